@@ -1,0 +1,40 @@
+//! What a user may ask of etcd, and how that becomes the settings of one member.
+
+pub mod base;
+pub mod config;
+pub mod flags;
+pub mod resolve;
+pub mod spec;
+pub mod text;
+pub mod urls;
+pub mod validate;
+pub mod version;
+pub mod yaml;
+
+#[cfg(test)]
+mod tests;
+
+/// A setting that cannot be used. The message says what to write instead.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {message}")]
+pub struct Invalid {
+    pub field: String,
+    pub message: String,
+}
+
+impl Invalid {
+    pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { field: field.into(), message: message.into() }
+    }
+}
+
+/// The candidate that `typed` most likely meant.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&typed, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,271 @@
+//! Lays the spec, and then the node's entry in it, over a member's base.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::Invalid;
+use super::base::{Base, PathType, Resources, Tls, Volume, host_path};
+use super::config::{DATA_VOLUME, MemberConfig};
+use super::flags::{self, Flags};
+use super::spec::{Listen, Metrics, NodeSpec, ProbeKind, Spec};
+use super::text::{TextMap, quantity};
+use super::urls::Endpoint;
+use super::version::Version;
+use crate::ids::NodeName;
+
+const KUBEADM_DATA: &str = "/var/lib/etcd";
+const KUBEADM_PKI: &str = "/etc/kubernetes/pki/etcd";
+
+/// The settings of the member on `node`. `spec` must be normalized. `adopted` is the base that the node
+/// recorded; offline there is none.
+pub fn resolve(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<MemberConfig, Invalid> {
+    let no_entry = NodeSpec::default();
+    let entry = spec.node(node).unwrap_or(&no_entry);
+    let at = format!("spec.nodes[{node}]");
+    let base = adopted.filter(|_| entry.base == Base::default()).unwrap_or(&entry.base);
+    let base = completed(base, node, entry.address.as_deref()).map_err(|why| Invalid::new(&at, why))?;
+
+    let image = spec.image.clone().or_else(|| base.image.clone());
+    let image = image.ok_or_else(|| Invalid::new("spec.image", format!("{node} has no image; name one here")))?;
+    let version = Version::of_image(&image).map_err(|why| Invalid::new("spec.image", format!("on {node}, {why}")))?;
+
+    let mut env = base.env.clone();
+    let mut resources = base.resources.clone();
+    let layers = [(&spec.env, &spec.remove_env, &spec.resources), (&entry.env, &entry.remove_env, &entry.resources)];
+    for (set, removed, amounts) in layers {
+        env.retain(|name, _| !removed.contains(name));
+        env.extend(set.clone());
+        resources.requests.extend(amounts.requests.clone());
+        resources.limits.extend(amounts.limits.clone());
+    }
+    let config = MemberConfig {
+        template_version: spec.template_version.unwrap_or(1),
+        image,
+        image_pull_policy: spec.image_pull_policy.or(base.image_pull_policy).unwrap_or_default(),
+        flags: layered_flags(spec, entry, &base, version.minor)
+            .map_err(|(flag, why)| Invalid::new(format!("args.{flag}"), format!("on {node}, {why}")))?,
+        env: env.into_iter().map(|(name, value)| (name, value.0)).collect(),
+        volumes: base.volumes.iter().chain(&spec.extra_volumes).cloned().collect(),
+        resources,
+        user: base.user.clone(),
+        pod_labels: base.pod_labels.clone().into_iter().chain(spec.pod_labels.clone()).collect(),
+        pod_annotations: base.pod_annotations.clone().into_iter().chain(spec.pod_annotations.clone()).collect(),
+        probe: spec.probe.kind,
+        restarted_at: None,
+    };
+    check(&config).map_err(|fault| Invalid::new(fault.field, format!("on {node}, {}", fault.message)))?;
+    check_data_stays(&config, &base, adopted, &at)?;
+    Ok(config)
+}
+
+/// Turns steady settings into those that found a cluster of exactly these members.
+pub fn make_founding(members: &mut [MemberConfig]) {
+    let own_entries: Vec<_> = members.iter().filter_map(|member| member.flag("initial-cluster")).collect();
+    let cluster = own_entries.join(",");
+    for member in members {
+        member.flags.insert("initial-cluster".into(), cluster.clone());
+        member.flags.insert("initial-cluster-state".into(), "new".into());
+    }
+}
+
+/// Fills what a base leaves out with what kubeadm would choose.
+fn completed(base: &Base, node: &NodeName, address: Option<&str>) -> Result<Base, String> {
+    let mut base = base.clone();
+    let is_blank = base.listen_client_urls.is_empty() && base.args.is_empty();
+    for (advertised, listeners, port) in [
+        (&mut base.peer_urls, &mut base.listen_peer_urls, 2380),
+        (&mut base.client_urls, &mut base.listen_client_urls, 2379),
+    ] {
+        if advertised.is_empty() {
+            let address = address.ok_or("give it an `address`, or a `base` with peerUrls and clientUrls")?;
+            advertised.push(Endpoint::new(true, address, port).to_string());
+        }
+        if listeners.is_empty() {
+            *listeners = listeners_for(advertised, port == 2379);
+        }
+    }
+    let mut added = Vec::new();
+    let sides = [
+        (&mut base.tls, &base.listen_client_urls, "server", "", "client-cert-auth"),
+        (&mut base.peer_tls, &base.listen_peer_urls, "peer", "peer-", "peer-client-cert-auth"),
+    ];
+    for (tls, listeners, stem, prefix, auth_flag) in sides {
+        let is_self_signed = base.args.contains_key(&format!("{prefix}auto-tls"));
+        if tls.is_none() && !is_self_signed && listeners.iter().any(|url| url.starts_with("https:")) {
+            let file = |name: String| format!("{KUBEADM_PKI}/{name}");
+            let ca = Some(file("ca.crt".into()));
+            *tls = Some(Tls { cert: file(format!("{stem}.crt")), key: file(format!("{stem}.key")), ca });
+            added.push((auth_flag, "true"));
+        }
+    }
+    if is_blank {
+        added.push(("listen-metrics-urls", "http://127.0.0.1:2381"));
+    }
+    for (flag, value) in added {
+        base.args.entry(flag.into()).or_insert_with(|| value.into());
+    }
+    base.name.get_or_insert_with(|| node.0.clone());
+    base.data_dir.get_or_insert_with(|| KUBEADM_DATA.into());
+    if base.volumes.is_empty() {
+        base.volumes = volumes_for(&base);
+    }
+    Ok(base)
+}
+
+/// etcd listens on IP addresses only, so a DNS name means every address.
+fn listeners_for(advertised: &[String], with_loopback: bool) -> Vec<String> {
+    let mut listeners = Vec::new();
+    for url in Endpoint::list(&advertised.join(",")) {
+        let hosts = match url.ip() {
+            None => vec!["0.0.0.0"],
+            Some(ip) if ip.is_loopback() || !with_loopback => vec![url.host.as_str()],
+            Some(ip) => vec![if ip.is_ipv6() { "::1" } else { "127.0.0.1" }, &url.host],
+        };
+        for listener in hosts.iter().map(|host| Endpoint::new(url.tls, host, url.port).to_string()) {
+            if !listeners.contains(&listener) {
+                listeners.push(listener);
+            }
+        }
+    }
+    listeners
+}
+
+/// Mounts the data and the certificates' folders where they are on the node.
+fn volumes_for(base: &Base) -> Vec<Volume> {
+    let tls = base.tls.iter().chain(&base.peer_tls);
+    let files = tls.flat_map(|tls| [&tls.cert, &tls.key].into_iter().chain(&tls.ca));
+    let folders = files.filter_map(|file| Some(("etcd-certs", Path::new(file).parent()?.to_str()?)));
+    let data = [(DATA_VOLUME, base.data_dir.as_deref()), ("etcd-wal", base.wal_dir.as_deref())];
+    let mut volumes: Vec<Volume> = Vec::new();
+    for (name, path) in data.into_iter().filter_map(|(name, path)| Some((name, path?))).chain(folders) {
+        if host_path(&volumes, path).is_none() {
+            let is_taken = volumes.iter().any(|volume| volume.name == name);
+            volumes.push(Volume {
+                name: if is_taken { format!("{name}-{}", volumes.len()) } else { name.to_owned() },
+                host_path: path.to_owned(),
+                mount_path: path.to_owned(),
+                read_only: false,
+                path_type: Some(PathType::DirectoryOrCreate),
+            });
+        }
+    }
+    volumes
+}
+
+fn keyed(args: &TextMap) -> Result<Flags, (String, String)> {
+    flags::keyed(args.iter().map(|(name, value)| (name.as_str(), value.0.as_str())))
+}
+
+fn layered_flags(spec: &Spec, entry: &NodeSpec, base: &Base, minor: u32) -> Result<Flags, (String, String)> {
+    let mut all = keyed(&base.args)?;
+    all.extend(flags_of_fields(base));
+    if let Some(metrics) = &spec.metrics {
+        all.insert("listen-metrics-urls".into(), metrics_url(metrics, base));
+    }
+    for (set, removed) in [(&spec.args, &spec.remove_args), (&entry.args, &entry.remove_args)] {
+        all.retain(|key, _| !removed.iter().any(|removed| flags::is_covered_by(key, removed)));
+        all.extend(keyed(set)?);
+    }
+    flags::spell(&all, minor)
+}
+
+fn flags_of_fields(base: &Base) -> Flags {
+    let name = base.name.clone().unwrap_or_default();
+    let own_entries: Vec<_> = base.peer_urls.iter().map(|url| format!("{name}={url}")).collect();
+    let mut flags = vec![
+        ("name".to_owned(), Some(name)),
+        ("data-dir".into(), base.data_dir.clone()),
+        ("wal-dir".into(), base.wal_dir.clone()),
+        ("initial-advertise-peer-urls".into(), Some(base.peer_urls.join(","))),
+        ("listen-peer-urls".into(), Some(base.listen_peer_urls.join(","))),
+        ("advertise-client-urls".into(), Some(base.client_urls.join(","))),
+        ("listen-client-urls".into(), Some(base.listen_client_urls.join(","))),
+        // With these two, an emptied data directory can neither found a cluster nor vote.
+        ("initial-cluster".into(), Some(own_entries.join(","))),
+        ("initial-cluster-state".into(), Some("existing".into())),
+    ];
+    for (prefix, tls) in [("", &base.tls), ("peer-", &base.peer_tls)] {
+        flags.push((format!("{prefix}cert-file"), tls.as_ref().map(|tls| tls.cert.clone())));
+        flags.push((format!("{prefix}key-file"), tls.as_ref().map(|tls| tls.key.clone())));
+        flags.push((format!("{prefix}trusted-ca-file"), tls.as_ref().and_then(|tls| tls.ca.clone())));
+    }
+    flags.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+fn metrics_url(metrics: &Metrics, base: &Base) -> String {
+    let listeners = Endpoint::list(&base.listen_client_urls.join(","));
+    let (wanted, otherwise) = match metrics.listen {
+        Listen::Loopback => (listeners.iter().find(|url| url.is_loopback()), "127.0.0.1"),
+        Listen::Node => (listeners.iter().find(|url| !url.is_loopback()), "0.0.0.0"),
+    };
+    Endpoint::new(false, wanted.map_or(otherwise, |url| &url.host), metrics.port).to_string()
+}
+
+/// Faults that only show once the layers are combined. The kubelet would drop such a pod, or etcd would not start.
+pub fn check(config: &MemberConfig) -> Result<(), Invalid> {
+    let (mut names, mut mounts) = (BTreeSet::new(), BTreeSet::new());
+    for volume in &config.volumes {
+        if !names.insert(&volume.name) || !mounts.insert(Path::new(&volume.mount_path)) {
+            let field = format!("spec.extraVolumes[{}]", volume.name);
+            return Err(Invalid::new(field, "another volume has this name or mount path; choose another"));
+        }
+    }
+    let folders = ["data-dir", "wal-dir"].into_iter().filter_map(|flag| Some((flag, config.flag(flag)?)));
+    for (flag, path) in folders.chain(config.file_flags()) {
+        if host_path(&config.volumes, path).is_none() {
+            return Err(Invalid::new(format!("args.{flag}"), format!("no volume holds {path}; mount its folder")));
+        }
+    }
+    for flag in ["listen-client-urls", "listen-peer-urls", "advertise-client-urls"] {
+        if config.endpoints(flag).is_empty() {
+            return Err(Invalid::new(format!("args.{flag}"), "etcd needs a URL here, like https://10.0.0.11:2379"));
+        }
+    }
+    let served: Vec<_> = ["listen-client-urls", "listen-peer-urls"].iter().flat_map(|f| config.endpoints(f)).collect();
+    if let Some(clash) =
+        config.endpoints("listen-metrics-urls").iter().find(|m| served.iter().any(|s| s.port == m.port))
+    {
+        return Err(Invalid::new(
+            "spec.metrics.port",
+            format!("etcd already uses port {}; choose another", clash.port),
+        ));
+    }
+    if config.probe == ProbeKind::Http && config.health_endpoint().is_none() {
+        return Err(Invalid::new("spec.probe.type", "Http needs a plain metrics listener; set spec.metrics"));
+    }
+    check_limits(&config.resources)
+}
+
+fn check_limits(resources: &Resources) -> Result<(), Invalid> {
+    for (name, limit) in &resources.limits {
+        if let Some(request) = resources.requests.get(name).filter(|request| quantity(&request.0) > quantity(&limit.0))
+        {
+            let message = format!("{} is less than the request of {}; raise it or lower that", limit.0, request.0);
+            return Err(Invalid::new(format!("spec.resources.limits.{name}"), message));
+        }
+    }
+    Ok(())
+}
+
+/// No layer may give the member another identity, or mount something else over its data.
+fn check_data_stays(config: &MemberConfig, base: &Base, adopted: Option<&Base>, at: &str) -> Result<(), Invalid> {
+    for folder in base.data_dir.iter().chain(&base.wal_dir) {
+        let mut extra = config.volumes.iter().skip(base.volumes.len());
+        let is_moved = host_path(&config.volumes, folder) != host_path(&base.volumes, folder);
+        if is_moved || extra.any(|volume| Path::new(&volume.mount_path).starts_with(folder)) {
+            return Err(Invalid::new(
+                "spec.extraVolumes",
+                format!("a volume would hide data in {folder}; mount it elsewhere"),
+            ));
+        }
+    }
+    let identity = |base: &Base| {
+        let on_host = |folder: &Option<String>| folder.as_ref().and_then(|folder| host_path(&base.volumes, folder));
+        (base.name.clone(), base.peer_urls.clone(), on_host(&base.data_dir), on_host(&base.wal_dir))
+    };
+    if adopted.is_some_and(|adopted| identity(adopted) != identity(base)) {
+        let message = "its name, peer URLs or data folders are not those of the adopted member; take `base` out";
+        return Err(Invalid::new(format!("{at}.base"), message));
+    }
+    Ok(())
+}
