@@ -1,5 +1,9 @@
 //! etcd-warden rolls etcd static-pod manifests across control-plane nodes, one at a time, behind a health gate.
 #![allow(dead_code)]
+mod api;
 mod ids;
 mod legacy;
+mod plan;
+mod render;
 mod settings;
+mod step;

@@ -6,6 +6,7 @@ pub mod flags;
 pub mod resolve;
 pub mod spec;
 pub mod text;
+pub mod upgrade;
 pub mod urls;
 pub mod validate;
 pub mod version;

@@ -1,0 +1,194 @@
+//! EtcdCluster: what the user wants, and how far that has got.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::member::{OrderId, Verb};
+use crate::ids::{MemberId, NodeName, Stamp, is_default};
+use crate::settings::spec::Spec;
+use crate::settings::{Invalid, yaml};
+
+pub const NAME: &str = "cluster";
+pub const API_VERSION: &str = "etcd-warden.io/v1alpha1";
+pub const KIND: &str = "EtcdCluster";
+/// `rollout pause` and `restart` use annotations, so that a spec kept in Git does not undo them.
+pub const PAUSED_ANNOTATION: &str = "etcd-warden.io/paused";
+pub const RESTART_ANNOTATION: &str = "etcd-warden.io/restarted-at";
+/// The epoch in which someone confirmed that a restored spec is still what they want.
+pub const RESUMED_ANNOTATION: &str = "etcd-warden.io/resumed-epoch";
+
+/// The etcd cluster as it should be. Every field is optional: an empty spec adopts the cluster as it is.
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "etcd-warden.io", version = "v1alpha1", kind = "EtcdCluster", status = "Status")]
+#[kube(doc = "The etcd of this Kubernetes cluster. Whoever can edit it is root on the control plane.")]
+pub struct EtcdClusterSpec {
+    #[serde(flatten)]
+    spec: Spec,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    /// The generation that the conditions speak of; -1 until the operator has seen one.
+    pub observed_generation: i64,
+    /// The revision that every member last ran.
+    #[serde(skip_serializing_if = "is_default")]
+    pub current_revision: Option<i64>,
+    /// The revision of the spec.
+    #[serde(skip_serializing_if = "is_default")]
+    pub target_revision: Option<i64>,
+    /// What every member ran before `currentRevision`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub previous_revision: Option<i64>,
+    /// How many voters are healthy, as in `3/3`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub healthy: String,
+    /// How many voters run the target revision.
+    #[serde(skip_serializing_if = "is_default")]
+    pub updated: String,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub members: Vec<MemberStatus>,
+    /// The operator's own record of orders. It is changed only by compare-and-swap.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ledger: Ledger,
+}
+
+impl Default for Status {
+    fn default() -> Self {
+        Self {
+            observed_generation: -1,
+            current_revision: None,
+            target_revision: None,
+            previous_revision: None,
+            healthy: String::new(),
+            updated: String::new(),
+            conditions: Vec::new(),
+            members: Vec::new(),
+            ledger: Ledger::default(),
+        }
+    }
+}
+
+impl Status {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    pub fn is(&self, kind: &str) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status == "True")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: i64,
+    pub last_transition_time: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MemberStatus {
+    pub node: NodeName,
+    #[serde(skip_serializing_if = "is_default")]
+    pub id: Option<MemberId>,
+    /// Leader, Follower, Learner or None.
+    pub role: String,
+    /// Healthy, Broken or Unknown.
+    pub health: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+    /// Unset while the member still runs the manifest that it was found with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: Option<i64>,
+    /// Whatever else is worth knowing about this member now.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ledger {
+    /// The newest order id that was handed out.
+    pub last: OrderId,
+    /// The one node that may disturb a healthy member.
+    #[serde(skip_serializing_if = "is_default")]
+    pub slot: Option<NodeName>,
+    /// Orders that their node has not answered yet.
+    #[serde(skip_serializing_if = "is_default")]
+    pub open: BTreeMap<NodeName, Grant>,
+    /// Each node's last answered order. A report from before it is stale.
+    #[serde(skip_serializing_if = "is_default")]
+    pub answered: BTreeMap<NodeName, OrderId>,
+    /// Why the target revision failed, by node. It is cleared when the target changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: BTreeMap<NodeName, String>,
+    /// A node had taken an order that this record did not know of, so the API was restored from a backup.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restored: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Grant {
+    pub id: OrderId,
+    pub verb: Verb,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stamp: Option<Stamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mend: bool,
+}
+
+/// An EtcdCluster as a user writes it in a file.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Document {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default)]
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub spec: Option<Spec>,
+    #[serde(default, skip_serializing, rename = "status")]
+    _status: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Document {
+    pub fn new(spec: Spec) -> Self {
+        let metadata = Metadata { name: NAME.into(), ..Metadata::default() };
+        Self { api_version: API_VERSION.into(), kind: KIND.into(), metadata, spec: Some(spec), _status: None }
+    }
+
+    /// Reads a file. Its spec is not normalized yet.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let document: Self = yaml::parse(text)?;
+        let expected = [
+            ("apiVersion", &document.api_version, API_VERSION),
+            ("kind", &document.kind, KIND),
+            ("metadata.name", &document.metadata.name, NAME),
+        ];
+        if let Some((field, found, wanted)) = expected.into_iter().find(|(_, found, wanted)| found != wanted) {
+            return Err(Invalid::new(field, format!("it is {found:?}; write {wanted}")).to_string());
+        }
+        Ok(document)
+    }
+}

@@ -1,0 +1,88 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::cluster::{EtcdCluster, NAME};
+use super::member::EtcdMember;
+use crate::settings::{flags, yaml};
+
+const VERSION: &str = "/spec/versions/0";
+const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
+
+/// The text of `deploy/crds.yaml`.
+pub fn text() -> Result<String, serde_json::Error> {
+    let (cluster, member) = (yaml::to_string(&cluster()?)?, yaml::to_string(&member()?)?);
+    Ok(format!("# Generated from src/api by `make generate`.\n{cluster}---\n{member}"))
+}
+
+fn set(crd: &mut Value, parent: &str, key: &str, value: Value) {
+    if let Some(parent) = crd.pointer_mut(parent) {
+        parent[key] = value;
+    }
+}
+
+/// Columns as name, path, type and whether only `-o wide` shows them.
+fn set_columns(crd: &mut Value, columns: &[(&str, &str, &str, bool)]) {
+    let age = ("Age", ".metadata.creationTimestamp", "date", false);
+    let column = |(name, path, kind, wide): &(&str, &str, &str, bool)| json!({"name": name, "jsonPath": path, "type": kind, "priority": u8::from(*wide)});
+    set(crd, VERSION, "additionalPrinterColumns", columns.iter().chain([&age]).map(column).collect());
+}
+
+fn cluster() -> Result<Value, serde_json::Error> {
+    let mut crd = serde_json::to_value(EtcdCluster::crd())?;
+    let progressing = |field: &str| format!(".status.conditions[?(@.type==\"Progressing\")].{field}");
+    set_columns(
+        &mut crd,
+        &[
+            ("Healthy", ".status.healthy", "string", false),
+            ("Updated", ".status.updated", "string", false),
+            ("Current", ".status.currentRevision", "integer", false),
+            ("Target", ".status.targetRevision", "integer", false),
+            ("State", &progressing("reason"), "string", false),
+            ("Message", &progressing("message"), "string", true),
+        ],
+    );
+    let name_rule = json!({"rule": format!("self.metadata.name == '{NAME}'"), "message": format!("name it `{NAME}`")});
+    set(&mut crd, SCHEMA, "x-kubernetes-validations", json!([name_rule]));
+    set(&mut crd, SCHEMA, "required", json!([]));
+    let (spec, status) = (format!("{SCHEMA}/properties/spec"), format!("{SCHEMA}/properties/status"));
+    set(&mut crd, &spec, "default", json!({}));
+    set(&mut crd, &status, "default", json!({"observedGeneration": -1}));
+    for owner in [spec.clone(), format!("{spec}/properties/nodes/items")] {
+        if let Some(Value::Object(args)) = crd.pointer_mut(&format!("{owner}/properties/args")) {
+            args.remove("additionalProperties");
+            args.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+            args.insert("properties".into(), refused_flags());
+        }
+    }
+    Ok(crd)
+}
+
+/// Rules cannot see into a map of untyped values, so each flag that the API server refuses is a property.
+/// The operator refuses the rest, and other spellings.
+fn refused_flags() -> Value {
+    let refused = ["name", "data-dir", "wal-dir", "initial-cluster", "initial-cluster-state", "force-new-cluster"];
+    let property = |flag: &'static str| {
+        let message = format!("this flag cannot be changed here, as {}", flags::protection(flag)?);
+        let kind = if flags::kind(flag) == Some(flags::Kind::Bool) { "boolean" } else { "string" };
+        Some((flag, json!({"type": kind, "x-kubernetes-validations": [{"rule": "false", "message": message}]})))
+    };
+    refused.into_iter().filter_map(property).collect()
+}
+
+fn member() -> Result<Value, serde_json::Error> {
+    let mut crd = serde_json::to_value(EtcdMember::crd())?;
+    set_columns(
+        &mut crd,
+        &[
+            ("Member", ".status.memberId", "string", false),
+            ("Health", ".status.health", "string", false),
+            ("Version", ".status.version", "string", false),
+            ("Step", ".status.step.reason", "string", false),
+            ("Problem", ".status.problem.reason", "string", false),
+            ("Stamp", ".status.stamp", "string", true),
+        ],
+    );
+    Ok(crd)
+}

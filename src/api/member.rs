@@ -1,0 +1,94 @@
+//! EtcdMember: the operator's orders to one node. Its status is the node's report.
+
+use std::fmt;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::report::Report;
+use crate::ids::{MemberId, is_default};
+use crate::settings::config::MemberConfig;
+use crate::settings::flags::Flags;
+use crate::settings::spec::Rollout;
+
+/// What the operator asks of one node. Only the operator writes it.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "etcd-warden.io", version = "v1alpha1", kind = "EtcdMember", status = "Report")]
+#[kube(doc = "One control-plane node: the operator's orders, and the node's report.")]
+#[serde(rename_all = "camelCase", default)]
+pub struct EtcdMemberSpec {
+    /// Settings to try without touching the member.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preflight: Option<MemberConfig>,
+    /// The newest order. It stays here after it has been carried out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Option<Order>,
+    /// Overrides from `repair` that the spec now has too, so that the node can forget them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub matched_overrides: Flags,
+}
+
+/// Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct OrderId {
+    pub epoch: u32,
+    pub sequence: u32,
+}
+
+impl fmt::Display for OrderId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.epoch, self.sequence)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Order {
+    pub id: OrderId,
+    pub verb: Verb,
+    /// For `Apply`: the settings to run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config: Option<MemberConfig>,
+    /// The number of the revision that was the target.
+    pub revision: i64,
+    /// The order is for a broken member and holds no slot: a member that serves declines it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mend: bool,
+    /// The updated members, to one of which a leader hands over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub successors: Vec<MemberId>,
+    pub terms: Terms,
+}
+
+/// `Apply` runs new settings, `Reinstate` puts the last good manifest back, and `Withdraw` cancels an
+/// earlier order that has disturbed nothing yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Verb {
+    Apply,
+    Reinstate,
+    Withdraw,
+}
+
+/// The part of `spec.rollout` that a node needs to finish or undo a step alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    pub min_ready_seconds: u32,
+    pub deadline_seconds: u32,
+    pub allow_downtime: bool,
+    pub hitless: bool,
+}
+
+impl From<&Rollout> for Terms {
+    fn from(rollout: &Rollout) -> Self {
+        let Rollout { min_ready_seconds, deadline_seconds, allow_downtime, hitless, .. } = *rollout;
+        Self { min_ready_seconds, deadline_seconds, allow_downtime, hitless }
+    }
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self::from(&Rollout::default())
+    }
+}

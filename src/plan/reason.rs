@@ -1,0 +1,92 @@
+//! Where a rollout stands, and why. The variant's name is the condition's reason.
+
+use crate::ids::NodeName;
+use crate::settings::Invalid;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error("every member runs revision {0}")]
+    Complete(i64),
+    #[error("the cluster is released: etcd runs on, unmanaged")]
+    Released,
+
+    #[error("the rollout is paused; unset rollout.paused, or run `etcd-warden rollout resume`")]
+    Paused,
+    #[error("{0} member(s) run the new revision, as rollout.canary asks; raise or unset it to go on")]
+    CanaryReached(usize),
+    #[error(
+        "the API was restored from a backup, so this spec may be old; check it, then run `etcd-warden rollout resume`"
+    )]
+    Restored,
+    #[error("{0}: the manifest is not the one that was rolled out; undo the edit, or set driftPolicy to Revert")]
+    Drifted(NodeName),
+
+    #[error("{0}; no member was touched")]
+    InvalidSpec(Invalid),
+    #[error("{0}: {1}")]
+    VersionRefused(NodeName, String),
+    #[error("{0}: the manifest was changed to a newer image, which is not downgraded; set spec.image to {1}")]
+    NewerImageHeld(NodeName, String),
+    #[error("{0}: {1}")]
+    PreflightFailed(NodeName, String),
+    #[error("{0}: {1}. Change the spec, or run `etcd-warden rollout undo` or `rollout restart`")]
+    RevisionFailed(NodeName, String),
+    #[error(
+        "{0}: etcd died after it had passed the gate; read its log, then change the spec or run `etcd-warden rollout restart`"
+    )]
+    MemberRelapsed(NodeName),
+    #[error("{0}: {1}")]
+    NodeBlocked(NodeName, String),
+    #[error("{0} and {1} belong to different etcd clusters; stop the member that does not belong")]
+    ForeignCluster(NodeName, NodeName),
+    #[error("etcd has raised the alarm CORRUPT; replace the member that `etcdctl alarm list` names, then disarm it")]
+    Corrupt,
+
+    #[error("no node has reported an etcd member yet; `kubectl -n etcd-warden get pods` shows the agents and keepers")]
+    Discovering,
+    #[error("no node reports the member {0}; check the agent and keeper on its node, or remove it if it is gone")]
+    MemberWithoutNode(String),
+    #[error("{0}: {1}")]
+    Preflight(NodeName, String),
+    #[error("with {0} member(s) a restart stops the cluster; set rollout.allowDowntime to accept that")]
+    DowntimeNotAllowed(usize),
+    #[error("{0}: {1}, so no other member is disturbed; {2}")]
+    MemberUnhealthy(NodeName, String, &'static str),
+    #[error("{0}: {1}")]
+    Rolling(NodeName, String),
+}
+
+/// What a reason means for the conditions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Done,
+    Paused,
+    /// Nothing more happens until someone acts.
+    Stopped,
+    Progressing,
+}
+
+impl Reason {
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Complete(_) | Self::Released => Stage::Done,
+            Self::Paused | Self::CanaryReached(_) | Self::Restored => Stage::Paused,
+            Self::InvalidSpec(_)
+            | Self::Drifted(_)
+            | Self::VersionRefused(..)
+            | Self::NewerImageHeld(..)
+            | Self::PreflightFailed(..)
+            | Self::RevisionFailed(..)
+            | Self::MemberRelapsed(_)
+            | Self::NodeBlocked(..)
+            | Self::ForeignCluster(..)
+            | Self::Corrupt => Stage::Stopped,
+            Self::Discovering
+            | Self::MemberWithoutNode(_)
+            | Self::Preflight(..)
+            | Self::DowntimeNotAllowed(_)
+            | Self::MemberUnhealthy(..)
+            | Self::Rolling(..) => Stage::Progressing,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The EtcdCluster's status, from the roll call and the outlook.
+
+use super::View;
+use super::choose::Outlook;
+use super::reason::{Reason, Stage};
+use super::roll_call::{RollCall, Seat, Standing};
+use crate::api::Notice;
+use crate::api::cluster::{Condition, Ledger, MemberStatus, Status};
+
+pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Option<i64>, outlook: &Outlook) -> Status {
+    let before = &view.status;
+    let voters = roll.roster.len();
+    let healthy = roll.voters().filter(|seat| seat.standing == Standing::Healthy).count();
+    let updated = roll.voters().filter(|seat| seat.is_updated()).count();
+    let current =
+        if voters > 0 && updated == voters && ledger.open.is_empty() { target } else { before.current_revision };
+    Status {
+        observed_generation: view.generation,
+        current_revision: current,
+        target_revision: target,
+        previous_revision: if current == before.current_revision {
+            before.previous_revision
+        } else {
+            before.current_revision
+        },
+        healthy: format!("{healthy}/{voters}"),
+        updated: format!("{updated}/{voters}"),
+        conditions: conditions(view, roll, &ledger, &outlook.reason, healthy),
+        members: roll.seats.iter().map(|seat| member(seat, before, target)).collect(),
+        ledger,
+    }
+}
+
+fn notice(reason: &str, message: impl Into<String>) -> Notice {
+    Notice { reason: reason.into(), message: message.into() }
+}
+
+fn conditions(view: &View, roll: &RollCall<'_>, ledger: &Ledger, reason: &Reason, healthy: usize) -> Vec<Condition> {
+    let (stage, outlook) = (reason.stage(), Notice::of(reason));
+    let count = format!("{healthy} of {} voters are known to be healthy", roll.roster.len());
+    let is_available = healthy > roll.roster.len() / 2;
+    let failure = ledger.failures.iter().next().map(|(node, why)| Reason::RevisionFailed(node.clone(), why.clone()));
+    let trouble = match stage {
+        Stage::Stopped => Some(outlook.clone()),
+        Stage::Done | Stage::Paused | Stage::Progressing => {
+            failure.as_ref().map(Notice::of).or_else(|| roll.voters().find_map(|seat| trouble(seat, ledger)))
+        }
+    };
+    let is_ready = stage == Stage::Done && trouble.is_none();
+    let all = [
+        ("Available", is_available, notice(if is_available { "Quorum" } else { "NoQuorumKnown" }, count)),
+        ("Progressing", stage == Stage::Progressing, outlook.clone()),
+        ("Degraded", trouble.is_some(), trouble.clone().unwrap_or_else(|| notice("AsExpected", ""))),
+        ("Ready", is_ready, trouble.filter(|_| stage == Stage::Done).unwrap_or_else(|| outlook.clone())),
+        ("Stalled", stage == Stage::Stopped, if stage == Stage::Stopped { outlook } else { notice("AsExpected", "") }),
+    ];
+    let condition = |(kind, holds, notice): (&str, bool, Notice)| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = view.status.condition(kind).filter(|before| before.status == status);
+        Condition {
+            kind: kind.into(),
+            status: status.into(),
+            reason: notice.reason,
+            message: notice.message,
+            observed_generation: view.generation,
+            last_transition_time: unchanged.map_or(&view.now, |before| &before.last_transition_time).clone(),
+        }
+    };
+    all.into_iter().map(condition).collect()
+}
+
+/// What is wrong with a member that is not in a step.
+fn trouble(seat: &Seat<'_>, ledger: &Ledger) -> Option<Notice> {
+    let (node, report) = (seat.node, seat.report);
+    if ledger.open.contains_key(node) || report.step.is_some() {
+        return None;
+    }
+    if let Some(problem) = &report.problem {
+        return Some(notice(&problem.reason, format!("{node}: {}", problem.message)));
+    }
+    if let Some(alarm) = report.alarms.first() {
+        return Some(notice("Alarm", format!("{node}: etcd has raised {alarm}; see `etcd-warden repair --help`")));
+    }
+    let cause = match &seat.standing {
+        Standing::Healthy => return None,
+        Standing::Broken if report.held => "the member is stopped; run `etcd-warden member start` there".into(),
+        Standing::Broken => "the member is not healthy; read its log, or run `etcd-warden repair` there".into(),
+        Standing::Unknown(why) => format!("{why}; check the node"),
+    };
+    Some(notice("MemberUnhealthy", format!("{node}: {cause}")))
+}
+
+fn member(seat: &Seat<'_>, before: &Status, target: Option<i64>) -> MemberStatus {
+    let report = seat.report;
+    let earlier = before.members.iter().find(|member| member.node == *seat.node).and_then(|member| member.revision);
+    let role = match report.own_view() {
+        Some(own) if own.learner => "Learner",
+        Some(own) if own.leader => "Leader",
+        Some(_) => "Follower",
+        None => "None",
+    };
+    let (health, doubt) = match &seat.standing {
+        Standing::Healthy => ("Healthy", None),
+        Standing::Broken => ("Broken", None),
+        Standing::Unknown(why) => ("Unknown", Some(why.clone())),
+    };
+    let overrides =
+        report.overrides.iter().map(|(flag, value)| format!("`repair` set {flag}={value}, until the spec matches"));
+    let notes = [
+        doubt,
+        report.problem.as_ref().map(|problem| problem.message.clone()),
+        report.held.then(|| "stopped by `member stop`".into()),
+        report
+            .drift
+            .as_ref()
+            .map(|drift| format!("the manifest {}", if drift.missing { "is missing" } else { "was edited" })),
+        report.plain_path.as_ref().map(|why| format!("restarted without the detour: {why}")),
+    ];
+    MemberStatus {
+        node: seat.node.clone(),
+        id: report.member_id.clone(),
+        role: role.into(),
+        health: health.into(),
+        version: report.version.clone(),
+        revision: if seat.is_updated() {
+            target
+        } else {
+            earlier.filter(|_| report.stamp.is_some() || report.base.is_none())
+        },
+        notes: notes.into_iter().flatten().chain(overrides).chain(report.notes.iter().cloned()).collect(),
+    }
+}

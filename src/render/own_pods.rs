@@ -1,0 +1,48 @@
+//! The static pods that etcd-warden runs for itself.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::fill;
+use crate::ids::NodeName;
+use crate::settings::Invalid;
+use crate::settings::base::PullPolicy;
+
+pub const KEEPER_FILE: &str = "etcd-warden-keeper.yaml";
+pub const TOOLS_FILE: &str = "etcd-warden-tools.yaml";
+
+pub struct KeeperPod<'a> {
+    pub node: &'a NodeName,
+    pub image: &'a str,
+    /// A digest of the binary, so that a new build under an old tag replaces the keeper too.
+    pub build: &'a str,
+    pub manifest_dir: &'a str,
+    pub port: u16,
+    pub net_admin: bool,
+}
+
+pub fn keeper(pod: &KeeperPod<'_>) -> Result<String, Invalid> {
+    let values = json!({
+        "node": format!("--node={}", pod.node),
+        "manifestDir": format!("--manifest-dir={}", pod.manifest_dir),
+        "image": pod.image,
+        "build": pod.build,
+        "port": pod.port,
+        "netAdmin": pod.net_admin,
+    });
+    fill("keeper", &values)
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolContainer<'a> {
+    pub name: &'a str,
+    pub image: &'a str,
+    pub pull_policy: PullPolicy,
+    /// The job's file, as the container sees it.
+    pub job: String,
+}
+
+pub fn tools(containers: &[ToolContainer<'_>], bin_dir: &str, jobs_dir: &str) -> Result<String, Invalid> {
+    fill("tools", &json!({"containers": containers, "binDir": bin_dir, "jobsDir": jobs_dir}))
+}

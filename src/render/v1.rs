@@ -1,0 +1,74 @@
+//! The values of template version 1. It is released: a change to its output needs a version 2.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, MemberConfig, OWN_PREFIX, STAMP_VARIABLE};
+use crate::settings::spec::ProbeKind;
+use crate::settings::urls::Endpoint;
+use crate::settings::version::Version;
+
+pub fn values(config: &MemberConfig) -> Value {
+    let stamp = config.stamp().0;
+    let mut labels = config.pod_labels.clone();
+    labels.extend(FIXED_LABELS.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    let mut annotations = config.pod_annotations.clone();
+    annotations.insert(ADVERTISE_ANNOTATION.into(), config.flag("advertise-client-urls").unwrap_or_default().into());
+    annotations.insert(format!("{OWN_PREFIX}stamp"), stamp.clone());
+    annotations.extend(config.restarted_at.clone().map(|time| (format!("{OWN_PREFIX}restarted-at"), time)));
+    let mut env = config.env.clone();
+    env.insert(STAMP_VARIABLE.into(), stamp);
+    let ids = [("runAsUser", config.user.uid), ("runAsGroup", config.user.gid)];
+    let identity: BTreeMap<_, _> = ids.into_iter().filter_map(|(field, id)| Some((field, id?))).collect();
+    json!({
+        "labels": labels,
+        "annotations": annotations,
+        "graceSeconds": config.grace_seconds(),
+        "identity": identity,
+        "privileged": config.user.privileged,
+        "image": config.image,
+        "imagePullPolicy": config.image_pull_policy,
+        "command": config.command(),
+        "env": env,
+        "resources": config.resources,
+        "probes": probes(config),
+        "volumes": config.volumes,
+    })
+}
+
+fn probes(config: &MemberConfig) -> Value {
+    let client = config.probe_endpoint().unwrap_or_else(|| Endpoint::new(false, "127.0.0.1", 2379));
+    let health = config.health_endpoint();
+    let at = |url: &Endpoint, path: Option<&str>| json!({"host": url.host, "port": url.port, "path": path});
+    let has_livez = config.version().is_some_and(|version| {
+        version >= Version::v3(5, 11) || (Version::v3(4, 29)..Version::v3(5, 0)).contains(&version)
+    });
+    // Liveness must depend on neither quorum nor alarms, and `/health` depends on both.
+    let alive = match &health {
+        Some(url) => at(url, has_livez.then_some("/livez")),
+        None => at(&client, None),
+    };
+    let ready = match (config.probe, &health) {
+        (ProbeKind::Http, Some(url)) => at(url, Some(if has_livez { "/readyz" } else { "/health" })),
+        (ProbeKind::Http, None) | (ProbeKind::Etcdctl, _) => json!({"exec": etcdctl_health(config, &client)}),
+    };
+    json!([
+        // Asked every second so that Ready is not delayed; patient for an hour so that a large database can load.
+        {"name": "startupProbe", "check": alive, "period": 1, "timeout": 15, "failures": 3600},
+        {"name": "livenessProbe", "check": alive, "period": 10, "timeout": 15, "failures": 8},
+        // Each run of etcdctl costs about 0.1 s of CPU.
+        {"name": "readinessProbe", "check": ready, "period": 5, "timeout": 15, "failures": 3},
+    ])
+}
+
+fn etcdctl_health(config: &MemberConfig, endpoint: &Endpoint) -> Vec<String> {
+    let mut command = vec!["etcdctl".to_owned(), format!("--endpoints={endpoint}")];
+    if endpoint.tls {
+        let tls = config.client_tls();
+        let files = [("cacert", tls.ca), ("cert", tls.cert), ("key", tls.key)];
+        command.extend(files.into_iter().filter_map(|(flag, path)| Some(format!("--{flag}={}", path?))));
+    }
+    command.extend(["endpoint".into(), "health".into()]);
+    command
+}

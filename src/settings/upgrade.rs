@@ -1,0 +1,87 @@
+//! Which etcd version may follow which.
+
+use super::version::Version;
+
+/// Releases that can corrupt data.
+const BAD_RELEASES: std::ops::RangeInclusive<Version> = Version::v3(5, 0)..=Version::v3(5, 5);
+
+/// The oldest release from which every member may move to `minor`.
+fn springboard(minor: u32) -> Version {
+    match minor {
+        6 => Version::v3(5, 32),
+        7 => Version::v3(6, 11),
+        _ => Version::v3(minor.saturating_sub(1), 0),
+    }
+}
+
+/// The steps from `oldest` up to `target`, in words.
+fn path(oldest: Version, target: Version) -> String {
+    let stops = (oldest.minor + 1..=target.minor).map(springboard).filter(|stop| *stop > oldest);
+    let stops: Vec<_> = stops.map(|stop| format!("{stop} or a later 3.{}", stop.minor)).collect();
+    format!("roll out {}, and then {target}", stops.join(", then "))
+}
+
+/// Whether a member may go from `own` to `target` while the voters run `others` besides.
+/// `floor` is the minor that the cluster is known to have reached for good. A refusal names the path that works.
+pub fn check(own: Version, others: &[Version], floor: Option<u32>, target: Version) -> Result<(), String> {
+    let oldest = others.iter().copied().fold(own, Version::min);
+    let lowest_minor = floor.unwrap_or(0).max(oldest.minor);
+    if target.minor < lowest_minor {
+        return Err(format!(
+            "the cluster has moved to etcd 3.{lowest_minor} and its data no longer opens in {target}; \
+             stay on 3.{lowest_minor} or later, or restore a snapshot from before the upgrade"
+        ));
+    }
+    if target == own {
+        return Ok(());
+    }
+    if BAD_RELEASES.contains(&target) {
+        return Err(format!("etcd {target} can corrupt data; use 3.5.6 or a later 3.5"));
+    }
+    if target.minor > own.minor && target.minor > lowest_minor && oldest < springboard(target.minor) {
+        return Err(format!("a member on etcd {oldest} cannot go straight to {target}; {}", path(oldest, target)));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(own: &str, others: &[&str], floor: Option<u32>, target: &str) -> String {
+        let others: Vec<_> = others.iter().map(|version| version.parse().unwrap()).collect();
+        check(own.parse().unwrap(), &others, floor, target.parse().unwrap()).err().unwrap_or_else(|| "ok".into())
+    }
+
+    #[test]
+    fn one_minor_at_a_time_and_patches_either_way() {
+        assert_eq!(verdict("3.4.23", &["3.4.23", "3.5.30"], None, "3.5.30"), "ok");
+        assert_eq!(verdict("3.5.30", &["3.5.30"], Some(5), "3.5.16"), "ok");
+        assert_eq!(verdict("3.5.32", &["3.5.33"], None, "3.6.14"), "ok");
+    }
+
+    #[test]
+    fn a_refusal_names_every_stop_on_the_way() {
+        let refusal = verdict("3.4.23", &[], None, "3.7.1");
+        assert!(refusal.ends_with("roll out 3.5.32 or a later 3.5, then 3.6.11 or a later 3.6, and then 3.7.1"));
+    }
+
+    #[test]
+    fn the_patch_floor_binds_every_member() {
+        assert!(verdict("3.5.33", &["3.5.31"], None, "3.6.14").contains("roll out 3.5.32 or a later 3.5"));
+        assert!(verdict("3.6.10", &[], None, "3.7.1").contains("3.6.11"));
+    }
+
+    #[test]
+    fn an_older_minor_starts_only_while_a_member_runs_it() {
+        assert_eq!(verdict("3.5.30", &["3.4.23"], None, "3.4.23"), "ok");
+        assert!(verdict("3.5.30", &["3.5.30"], None, "3.4.23").contains("stay on 3.5"));
+        assert!(verdict("3.4.23", &["3.5.30"], Some(5), "3.4.23").contains("stay on 3.5"));
+    }
+
+    #[test]
+    fn a_bad_release_can_be_adopted_but_not_chosen() {
+        assert_eq!(verdict("3.5.3", &["3.5.3"], None, "3.5.3"), "ok");
+        assert!(verdict("3.4.23", &[], None, "3.5.5").contains("3.5.6"));
+    }
+}

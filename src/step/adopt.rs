@@ -1,0 +1,82 @@
+//! Keeps the journal's picture of the member current. Nothing here touches the member.
+
+use super::Inbox;
+use super::journal::{Identity, Journal, Member, Release};
+use super::observation::{Manifest, Observation, Survey};
+
+/// Whether the manifest must be read as a legacy one: the base follows the file until the first step has changed it.
+pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
+    let [manifest] = manifests else { return false };
+    match &journal.member {
+        None => true,
+        Some(member) => journal.step.is_none() && member.good == member.original && !member.good.is(Some(manifest)),
+    }
+}
+
+/// The journal with the next piece of news in it, if there is any.
+pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
+    let member = match (first_reading(journal, seen), &journal.member) {
+        (Some(read), _) => Some(read),
+        (None, Some(member)) if journal.step.is_none() && has_rejoined(member, &seen.survey) => None,
+        (None, Some(member)) => Some(refreshed(member, inbox, &seen.survey)?),
+        (None, None) => return None,
+    };
+    Some(Journal { member, ..journal.clone() })
+}
+
+fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
+    let reading = seen.reading.as_ref()?.as_ref().ok().filter(|_| needs_reading(journal, &seen.manifests))?;
+    let manifest = seen.manifest()?;
+    let original = Release {
+        file: manifest.file.clone(),
+        text: manifest.text.clone(),
+        stamp: stamp_in(&manifest.text),
+        config: reading.config.clone(),
+    };
+    let known = journal.member.as_ref();
+    Some(Member {
+        base: reading.base.clone(),
+        notes: reading.notes.clone(),
+        good: original.clone(),
+        original,
+        identity: known.and_then(|member| member.identity.clone()),
+        roster: known.map(|member| member.roster.clone()).unwrap_or_default(),
+        gated: None,
+        floor: known.and_then(|member| member.floor),
+        overrides: Default::default(),
+        held: false,
+    })
+}
+
+/// The stamp in a manifest that an earlier installation, or `render`, wrote.
+fn stamp_in(text: &str) -> Option<crate::ids::Stamp> {
+    let pod: serde_json::Value = crate::settings::yaml::parse(text).ok()?;
+    let env = pod.pointer("/spec/containers/0/env")?.as_array()?;
+    let variable = env.iter().find(|variable| variable["name"] == crate::settings::config::STAMP_VARIABLE)?;
+    variable["value"].as_str().map(Into::into)
+}
+
+/// The node was reset and joined the same cluster again, as a new member.
+fn has_rejoined(member: &Member, survey: &Survey) -> bool {
+    let (Some(identity), Some(own), Some(roster)) = (&member.identity, &survey.own, &survey.roster) else {
+        return false;
+    };
+    own.cluster == identity.cluster && own.id != identity.member && roster.iter().all(|peer| peer.id != identity.member)
+}
+
+fn refreshed(member: &Member, inbox: &Inbox, survey: &Survey) -> Option<Member> {
+    if let (None, Some(own)) = (&member.identity, &survey.own) {
+        let identity = Some(Identity { member: own.id.clone(), cluster: own.cluster.clone() });
+        return Some(Member { identity, ..member.clone() });
+    }
+    if let Some(roster) = survey.roster.as_ref().filter(|roster| member.identity.is_some() && **roster != member.roster)
+    {
+        return Some(Member { roster: roster.clone(), ..member.clone() });
+    }
+    let is_matched = |key: &String, value: &String| inbox.orders.matched_overrides.get(key) == Some(value);
+    member.overrides.iter().any(|(key, value)| is_matched(key, value)).then(|| {
+        let mut next = member.clone();
+        next.overrides.retain(|key, value| !is_matched(key, value));
+        next
+    })
+}

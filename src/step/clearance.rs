@@ -1,0 +1,134 @@
+//! May this member be disturbed, now? Asked at the claim, and again in the turn that touches the manifest.
+
+use super::Turn;
+use super::journal::{Member, Phase, Release, Source, Work};
+use super::observation::{Millis, Observation};
+use super::reason::Reason;
+use crate::api::report::Verdict;
+use crate::settings::upgrade;
+use crate::settings::version::Version;
+
+/// An election or a slow disk can keep a sound member from serving for a few seconds.
+const BROKEN_AFTER: Millis = 5_000;
+
+pub fn two_manifests(seen: &Observation) -> Option<Reason> {
+    let files: Vec<_> = seen.manifests.iter().map(|manifest| manifest.file.as_str()).collect();
+    (files.len() > 1).then(|| Reason::TwoManifests(files.join(" and ")))
+}
+
+/// What keeps a node from taking any step, whatever the order.
+pub fn node_problem(member: &Member, seen: &Observation) -> Option<Reason> {
+    if let Some(problem) = two_manifests(seen) {
+        return Some(problem);
+    }
+    if let Some(own) = seen.survey.own.as_ref().filter(|_| member.identity.is_some() && member.answer(seen).is_none()) {
+        return Some(Reason::ForeignMember(own.id.to_string(), own.cluster.to_string()));
+    }
+    match member.listing() {
+        None if !member.roster.is_empty() => return Some(Reason::Removed),
+        Some(listing) if listing.learner => return Some(Reason::Learner),
+        None | Some(_) => {}
+    }
+    let data_dir = || member.good.config.host_path_of("data-dir").unwrap_or_default();
+    (!seen.has_data).then(|| Reason::NoData(data_dir()))
+}
+
+pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
+    let (seen, step) = (turn.seen, turn.step);
+    match node_problem(turn.member, seen) {
+        // Going back is the remedy for a revision that answers as someone else, and stopping is always one.
+        Some(Reason::ForeignMember(..)) if step.undoing.is_some() => {}
+        Some(Reason::ForeignMember(..) | Reason::Removed | Reason::NoData(_)) if step.work == Work::Stop => {}
+        Some(problem) => return Err(problem),
+        None => {}
+    }
+    if step.undoing.is_none() {
+        check_forward(turn)?;
+    }
+    if !seen.kubelet_syncing && step.work != Work::Defragment {
+        return Err(Reason::KubeletNotSyncing);
+    }
+    match turn.unhealthy_for {
+        None => check_peers(turn),
+        // The operator took the member for healthy. It orders a mend once it knows better.
+        Some(_) if matches!(step.source, Source::Order { mend: false, .. }) && !step.disturbed => {
+            Err(Reason::NotServing)
+        }
+        Some(_) if step.work == Work::Defragment => Err(Reason::NotServing),
+        Some(time) if seen.process.is_some() && time < BROKEN_AFTER => Err(Reason::NotServing),
+        Some(_) => Ok(()),
+    }
+}
+
+fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
+    let (seen, serves) = (turn.seen, turn.unhealthy_for.is_none());
+    if seen.kubeadm_running {
+        return Err(Reason::KubeadmRunning);
+    }
+    let Some(goal) = turn.step.goal() else { return Ok(()) };
+    if seen.survey.alarms().contains("CORRUPT") && matches!(turn.step.source, Source::Order { .. }) {
+        return Err(Reason::Corrupt);
+    }
+    if let Some(fault) = seen.disk_fault.as_ref().filter(|_| serves) {
+        return Err(Reason::DiskFault(fault.clone()));
+    }
+    check_version(turn, goal)?;
+    // A missing manifest that is put back as it was needs no trial, and its member should not wait for one.
+    if seen.manifest().is_none() && *goal == turn.member.good {
+        return Ok(());
+    }
+    match seen.preflight.as_ref().filter(|preflight| preflight.stamp == goal.config.stamp()) {
+        Some(preflight) if preflight.verdict == Verdict::Passed => {}
+        Some(preflight) => return Err(Reason::Preflight(preflight.message.clone())),
+        None => return Err(Reason::Preflight("it is about to start".into())),
+    }
+    if serves && !seen.old_image_held {
+        return Err(Reason::OldImageNotHeld(turn.member.good.config.image.clone()));
+    }
+    Ok(())
+}
+
+/// The image of a manifest that someone else has moved ahead of the last good one.
+pub fn newer_image<'a>(member: &Member, seen: &'a Observation) -> Option<&'a String> {
+    seen.manifest()?.image.as_ref().filter(|image| Version::in_tag(image) > member.good.config.version())
+}
+
+fn check_version(turn: &Turn<'_>, goal: &Release) -> Result<(), Reason> {
+    let (member, seen) = (turn.member, turn.seen);
+    let own = member.answer(seen).map(|own| own.version).or(member.good.config.version());
+    let (Some(own), Some(target)) = (own, goal.config.version()) else { return Ok(()) };
+    let edited =
+        newer_image(member, seen).filter(|image| !turn.step.disturbed && Version::in_tag(image) > Some(target));
+    if let Some(image) = edited {
+        return Err(Reason::NewerImage(image.clone()));
+    }
+    let others: Vec<_> = seen.survey.peers.values().map(|peer| peer.version).collect();
+    upgrade::check(own, &others, member.floor, target).map_err(Reason::VersionRefused)
+}
+
+/// P1 and P2, for a member that serves.
+fn check_peers(turn: &Turn<'_>) -> Result<(), Reason> {
+    let (member, survey) = (turn.member, &turn.seen.survey);
+    if survey.roster.is_none() {
+        return Err(Reason::NotServing);
+    }
+    let voters = member.other_voters().count() + 1;
+    if voters < 3 && !turn.step.terms.allow_downtime {
+        return Err(Reason::DowntimeNotAllowed(voters));
+    }
+    if let Some(peer) = member.other_voters().find(|peer| !survey.peer_serves(&peer.id)) {
+        return Err(Reason::PeerUnhealthy(peer.label()));
+    }
+    // Commands typed on two nodes have no slot between them. Each keeper claims before it looks, so one sees the other.
+    match member.other_voters().filter(|peer| survey.busy.contains(&peer.id)).min_by_key(|peer| &peer.id) {
+        Some(peer) => Err(Reason::PeerBusy(peer.label())),
+        None => Ok(()),
+    }
+}
+
+/// Of two keepers that claimed at once, the one with the lower member id keeps its claim.
+pub fn keeps_claim(turn: &Turn<'_>, reason: &Reason) -> bool {
+    matches!(reason, Reason::PeerBusy(_))
+        && turn.step.phase == Phase::Claimed
+        && turn.seen.survey.busy.iter().all(|peer| Some(peer) > turn.member.id())
+}

@@ -1,0 +1,133 @@
+//! Takes up orders and commands, and decides when a new one may replace the step under way.
+
+use super::journal::{Before, Claim, Journal, Member, Phase, Release, Reply, Source, Step, Work};
+use super::observation::{Millis, Observation};
+use super::{Inbox, Request, Task, gate, switch};
+use crate::api::member::{Order, Terms, Verb};
+use crate::api::report::Failure;
+use crate::settings::flags::Flags;
+use crate::settings::resolve;
+
+/// A member that is restarting normally serves again well within this. After it, no gate may block a remedy.
+const STUCK_AFTER: Millis = 15_000;
+
+/// The journal after taking up what the inbox holds, if anything can be taken now.
+pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for: Option<Millis>) -> Option<Journal> {
+    let member = journal.member.as_ref()?;
+    let step = journal.step.as_ref();
+    // A step whose own change has just reached the disk must note that first.
+    if step.is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
+        return None;
+    }
+    let is_loose = step.is_none_or(|step| !step.disturbed);
+    let is_stuck = step.is_some_and(|step| step.goal().is_some() && step.phase != Phase::Retiring)
+        && unhealthy_for.is_some_and(|time| time >= STUCK_AFTER);
+    let asked_by = match step.map(|step| &step.source) {
+        Some(Source::Request { id, .. }) => Some(id),
+        Some(Source::Order { .. }) | None => None,
+    };
+
+    let is_new = |request: &&Request| {
+        asked_by != Some(&request.id) && journal.reply.as_ref().is_none_or(|reply| reply.request != request.id)
+    };
+    if let Some(request) = inbox.request.as_ref().filter(is_new) {
+        let is_remedy = matches!(request.task, Task::Repair(_) | Task::Stop);
+        return (is_loose || is_stuck && is_remedy).then(|| take_request(journal, member, request));
+    }
+    let is_abandoned = asked_by.is_some() && inbox.request.is_none();
+    if step.is_some() && is_loose && (is_abandoned || inbox.leave) {
+        return Some(Journal { step: None, ..journal.clone() });
+    }
+    let order = inbox.orders.order.as_ref().filter(|order| order.id > journal.taken && !inbox.leave)?;
+    let may_replace = is_loose || is_stuck && order.verb == Verb::Apply && order.mend;
+    (may_replace && (asked_by.is_none() || is_abandoned)).then(|| take_order(journal, member, order))
+}
+
+fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
+    let mut next = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
+    let goal = match (order.verb, &order.config) {
+        _ if member.held => None,
+        (Verb::Withdraw, _) | (Verb::Apply, None) => None,
+        (Verb::Reinstate, _) => Some(Ok(member.good.clone())),
+        // It was written before the operator heard of a repair, and would undo it.
+        (Verb::Apply, Some(config)) if !config.has_flags(&member.overrides) => None,
+        (Verb::Apply, Some(config)) if config.identity() != member.good.config.identity() => {
+            Some(Err("it would change the member's name, peer URLs or data directory".to_owned()))
+        }
+        (Verb::Apply, Some(config)) => Some(Release::of(config.clone()).map_err(|invalid| invalid.to_string())),
+    };
+    match goal {
+        Some(Ok(goal)) => {
+            let (id, revision, mend) = (order.id, order.revision, order.mend);
+            let source = Source::Order { id, revision, mend, successors: order.successors.clone() };
+            begin(&mut next, member, source, Work::Install(Box::new(goal)), order.terms);
+        }
+        refused => {
+            if let Some(Err(why)) = refused {
+                let stamp = order.config.as_ref().map(|config| config.stamp());
+                next.failure =
+                    Some(Failure { order: order.id, stamp, message: format!("the order was refused: {why}") });
+            }
+            next.step = next.step.filter(|step| step.disturbed);
+        }
+    }
+    next
+}
+
+fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journal {
+    let mut next = journal.clone();
+    let reply = |result| Some(Reply { request: request.id.clone(), result });
+    let reinstate = || Ok(Work::Install(Box::new(member.good.clone())));
+    let (work, overrides) = match &request.task {
+        Task::ForgetOverrides => {
+            next.member = Some(Member { overrides: Flags::new(), ..member.clone() });
+            next.reply = reply(Ok("the overrides are forgotten; the operator will roll the spec's values".into()));
+            return next;
+        }
+        Task::Repair(_) | Task::Defragment if member.held => {
+            (Err("the member was stopped by `member stop`; run `etcd-warden member start` first".into()), Flags::new())
+        }
+        Task::Repair(flags) if flags.is_empty() => (reinstate(), Flags::new()),
+        Task::Repair(flags) => (repaired(journal, member, flags), flags.clone()),
+        Task::Start => (reinstate(), Flags::new()),
+        Task::Stop => (Ok(Work::Stop), Flags::new()),
+        Task::Defragment => (Ok(Work::Defragment), Flags::new()),
+        Task::Disarm => (Ok(Work::Disarm), Flags::new()),
+    };
+    match work {
+        Ok(work) => {
+            let terms =
+                Terms { allow_downtime: request.allow_downtime || journal.terms.allow_downtime, ..journal.terms };
+            begin(&mut next, member, Source::Request { id: request.id.clone(), overrides }, work, terms);
+        }
+        Err(why) => next.reply = reply(Err(why)),
+    }
+    next
+}
+
+fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, String> {
+    let good = journal.step.as_ref().map_or_else(|| member.good.clone(), |step| gate::way_back(step, &member.good));
+    let config = good.config.changed(&good.config.image, flags).map_err(|invalid| invalid.to_string())?;
+    resolve::check(&config).map_err(|invalid| invalid.to_string())?;
+    Ok(Work::Install(Box::new(Release::of(config).map_err(|invalid| invalid.to_string())?)))
+}
+
+/// A step that takes over from one that has disturbed the member inherits its duty to put things back.
+fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work, terms: Terms) {
+    let inherited = journal.step.clone().filter(|step| step.disturbed);
+    journal.close_step(Err("another command or order has taken over".into()));
+    journal.steps += 1;
+    journal.step = Some(Step {
+        number: journal.steps,
+        source,
+        work,
+        terms,
+        phase: Phase::Waiting,
+        disturbed: inherited.is_some(),
+        undoing: None,
+        fallback: inherited.as_ref().map_or_else(|| member.good.clone(), |step| gate::way_back(step, &step.fallback)),
+        before: inherited.map_or_else(Before::default, |step| step.before),
+        claim: Claim::default(),
+        spent: 0,
+    });
+}

@@ -1,0 +1,225 @@
+//! The node's own record: enough to finish or undo a step with no API.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::observation::{Answer, Manifest, Millis, Observation, ProcessId};
+use crate::api::member::{OrderId, Terms};
+use crate::api::report::Failure;
+use crate::ids::{ClusterId, MemberId, Stamp};
+use crate::render;
+use crate::settings::Invalid;
+use crate::settings::base::Base;
+use crate::settings::config::MemberConfig;
+use crate::settings::flags::Flags;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Journal {
+    pub member: Option<Member>,
+    /// The newest order that was taken up.
+    pub taken: OrderId,
+    /// The terms of that order, which commands typed on the node follow too.
+    pub terms: Terms,
+    /// How many steps have begun.
+    pub steps: u32,
+    pub step: Option<Step>,
+    pub failure: Option<Failure>,
+    /// How the last command typed on the node ended.
+    pub reply: Option<Reply>,
+    /// Why the last step had no detour.
+    pub plain_path: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Member {
+    pub base: Base,
+    pub notes: Vec<String>,
+    /// The manifest that the member was found with.
+    pub original: Release,
+    /// The last manifest that passed the gate; at first, the original.
+    pub good: Release,
+    /// Known once the member has answered.
+    pub identity: Option<Identity>,
+    /// The member list as last seen, so that peers can be asked while this member is down.
+    pub roster: Vec<Peer>,
+    /// The process that passed the gate, and the revision that it was ordered for.
+    pub gated: Option<(ProcessId, i64)>,
+    /// The minor from which there is no way back.
+    pub floor: Option<u32>,
+    pub overrides: Flags,
+    pub held: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub member: MemberId,
+    pub cluster: ClusterId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Peer {
+    pub id: MemberId,
+    /// Empty until the member has first started.
+    pub name: String,
+    pub client_urls: Vec<String>,
+    pub learner: bool,
+}
+
+/// A manifest that can be installed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Release {
+    pub file: String,
+    pub text: String,
+    /// What its process carries. A manifest that someone else wrote may give it none.
+    pub stamp: Option<Stamp>,
+    /// How to reach the member. Of a manifest that someone else wrote, this is our reading.
+    pub config: MemberConfig,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub number: u32,
+    pub source: Source,
+    pub work: Work,
+    pub terms: Terms,
+    pub phase: Phase,
+    /// The manifest has been changed, by this step or by one that it took over from.
+    pub disturbed: bool,
+    /// Why the step is being undone. `work` then installs the fallback.
+    pub undoing: Option<String>,
+    /// What to go back to.
+    pub fallback: Release,
+    /// How things stood before anything was disturbed.
+    pub before: Before,
+    /// What the present claim replaces.
+    pub claim: Claim,
+    /// How much of the deadline is used up.
+    pub spent: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Source {
+    Order { id: OrderId, revision: i64, mend: bool, successors: Vec<MemberId> },
+    Request { id: String, overrides: Flags },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Work {
+    Install(Box<Release>),
+    Stop,
+    Defragment,
+    Disarm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Phase {
+    /// For the conditions under which the member may be disturbed.
+    Waiting,
+    /// Other keepers can see the claim. Leadership moves and the detour opens.
+    Claimed,
+    /// There is no manifest while the old pod stops.
+    Retiring,
+    Gating,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Before {
+    pub process: Option<ProcessId>,
+    pub api_ready: bool,
+    pub alarms: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub manifest: Option<Manifest>,
+    /// This process cannot pass the gate, whatever its stamp.
+    pub process: Option<ProcessId>,
+    /// This may be the last member to start on this minor, after which the old one no longer opens the data.
+    pub no_return: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub request: String,
+    pub result: Result<String, String>,
+}
+
+impl Journal {
+    /// Ends the step, and answers the command that asked for it.
+    pub fn close_step(&mut self, result: Result<String, String>) {
+        if let Some(Source::Request { id, .. }) = self.step.take().map(|step| step.source) {
+            self.reply = Some(Reply { request: id, result });
+        }
+    }
+
+    /// Whether other keepers must leave their members alone.
+    pub fn is_busy(&self) -> bool {
+        self.step.as_ref().is_some_and(|step| step.phase != Phase::Waiting)
+    }
+
+    /// The settings with which the member can be reached now.
+    pub fn live_config(&self, manifest: Option<&Manifest>) -> Option<&MemberConfig> {
+        let goal = self.step.as_ref().and_then(Step::goal).filter(|goal| goal.is(manifest));
+        goal.or(self.member.as_ref().map(|member| &member.good)).map(|release| &release.config)
+    }
+}
+
+impl Member {
+    pub fn id(&self) -> Option<&MemberId> {
+        self.identity.as_ref().map(|identity| &identity.member)
+    }
+
+    /// The answer from the node's own address, if it is this member's.
+    pub fn answer<'a>(&self, seen: &'a Observation) -> Option<&'a Answer> {
+        let identity = self.identity.as_ref()?;
+        seen.survey.own.as_ref().filter(|own| own.id == identity.member && own.cluster == identity.cluster)
+    }
+
+    pub fn serves(&self, seen: &Observation) -> bool {
+        self.answer(seen).is_some_and(|own| own.serves)
+    }
+
+    pub fn other_voters(&self) -> impl Iterator<Item = &Peer> {
+        self.roster.iter().filter(|peer| !peer.learner && Some(&peer.id) != self.id())
+    }
+
+    pub fn listing(&self) -> Option<&Peer> {
+        self.roster.iter().find(|peer| Some(&peer.id) == self.id())
+    }
+}
+
+impl Peer {
+    pub fn label(&self) -> String {
+        if self.name.is_empty() { self.id.to_string() } else { self.name.clone() }
+    }
+}
+
+impl Release {
+    pub fn of(config: MemberConfig) -> Result<Self, Invalid> {
+        let text = render::manifest(&config)?;
+        Ok(Self { file: render::MANIFEST_FILE.into(), text, stamp: Some(config.stamp()), config })
+    }
+
+    pub fn is(&self, manifest: Option<&Manifest>) -> bool {
+        manifest.is_some_and(|manifest| manifest.file == self.file && manifest.text == self.text)
+    }
+}
+
+impl Step {
+    pub fn goal(&self) -> Option<&Release> {
+        match &self.work {
+            Work::Install(goal) => Some(goal),
+            Work::Stop | Work::Defragment | Work::Disarm => None,
+        }
+    }
+}

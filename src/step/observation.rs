@@ -1,0 +1,154 @@
+//! What the keeper sees on its node at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::journal::Peer;
+use crate::api::report::Preflight;
+use crate::ids::{ClusterId, MemberId, Stamp};
+use crate::settings::base::Base;
+use crate::settings::config::MemberConfig;
+use crate::settings::version::Version;
+
+/// Milliseconds on a clock that only runs forward.
+pub type Millis = u64;
+
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    pub now: Millis,
+    /// Changes when the node restarts.
+    pub boot: String,
+    /// Every file in the kubelet's folder that is, or is named like, the member's manifest.
+    pub manifests: Vec<Manifest>,
+    /// What the one manifest says, when `needs_reading` asks for it.
+    pub reading: Option<Result<Reading, String>>,
+    pub process: Option<Process>,
+    /// How often the kubelet has started the manifest's container since it was written, in this boot.
+    pub starts: u32,
+    /// The last error in that container's log.
+    pub last_error: Option<String>,
+    /// The kubelet is still cleaning up after a stopped etcd pod, and would put a new one back by 10 s.
+    pub pod_lingers: bool,
+    pub kubelet_syncing: bool,
+    pub kubeadm_running: bool,
+    /// The data directory holds a member's log.
+    pub has_data: bool,
+    /// Why a step could not write what it may have to write.
+    pub disk_fault: Option<String>,
+    /// A file that the last good manifest refers to, and that is gone.
+    pub missing_file: Option<String>,
+    pub survey: Survey,
+    /// Whether the node's API server is ready. It is asked only during a step; `false` if there is none.
+    pub api_ready: bool,
+    pub detour: Detour,
+    pub preflight: Option<Preflight>,
+    /// A container of the last good image is running, so the kubelet will not collect that image.
+    pub old_image_held: bool,
+    pub defrag: Chore,
+}
+
+impl Observation {
+    /// The member's manifest. Of several, the last by name is the one that the kubelet runs.
+    pub fn manifest(&self) -> Option<&Manifest> {
+        self.manifests.last()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub file: String,
+    pub text: String,
+    pub image: Option<String>,
+}
+
+/// A legacy manifest, understood.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    pub base: Base,
+    pub notes: Vec<String>,
+    /// The base with nothing laid over it.
+    pub config: MemberConfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub boot: String,
+    pub pid: u32,
+    /// Clock ticks from boot to its start, since pids are used again.
+    pub started: u64,
+}
+
+/// The etcd process that uses the member's data directory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Process {
+    pub id: ProcessId,
+    pub stamp: Option<Stamp>,
+    /// Rises with the bytes that it reads and writes on disk.
+    pub work: u64,
+}
+
+/// What every member answered when it was asked just now.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// Whoever answers at the node's own address.
+    pub own: Option<Answer>,
+    /// The other members that answered, with the id and cluster id that they should have.
+    pub peers: BTreeMap<MemberId, Answer>,
+    /// The member list, from a member that has just served a linearizable read.
+    pub roster: Option<Vec<Peer>>,
+    /// The members whose keeper says that it has claimed a step.
+    pub busy: BTreeSet<MemberId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub id: MemberId,
+    pub cluster: ClusterId,
+    pub version: Version,
+    /// It is a voter and served a linearizable read.
+    pub serves: bool,
+    pub is_leader: bool,
+    pub committed: u64,
+    pub applied: u64,
+    pub db_size: u64,
+    /// Asked only while an alarm is to be disarmed.
+    pub quota: Option<u64>,
+    /// `NOSPACE` and `CORRUPT`.
+    pub alarms: BTreeSet<String>,
+}
+
+impl Survey {
+    pub fn answers(&self) -> impl Iterator<Item = &Answer> {
+        self.own.iter().chain(self.peers.values())
+    }
+
+    pub fn alarms(&self) -> BTreeSet<String> {
+        self.answers().flat_map(|answer| answer.alarms.iter().cloned()).collect()
+    }
+
+    pub fn peer_serves(&self, id: &MemberId) -> bool {
+        self.peers.get(id).is_some_and(|answer| answer.serves)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Detour {
+    /// No rule, and no relayed connection.
+    #[default]
+    Closed,
+    Open,
+    /// The rule is gone, and connections are being closed as each falls quiet.
+    Draining,
+    /// It was asked for and cannot be had, for this reason.
+    Unavailable(String),
+}
+
+/// Work that runs in the background of the present step.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Chore {
+    #[default]
+    NotStarted,
+    Running,
+    Finished(Result<(), String>),
+}

@@ -1,0 +1,82 @@
+//! Why a node waits. Each sentence follows the node's name, and says what to do if anything is to be done.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    // What keeps a node from taking any step.
+    #[error("no etcd manifest is in the kubelet's folder; a node is adopted once it has one")]
+    NoManifest,
+    #[error("{0} each define the etcd pod, and the kubelet runs the last; move all but one out of the manifest folder")]
+    TwoManifests(String),
+    #[error("the manifest cannot be adopted: {0}")]
+    CannotAdopt(String),
+    #[error("the member has not answered yet, so its id is unknown; check that etcd runs, and read its log")]
+    NotIdentified,
+    #[error("the member is a learner; it is left alone until it votes")]
+    Learner,
+    #[error("the member has been removed from the cluster; reset the node, or join it again")]
+    Removed,
+    #[error(
+        "etcd here answers as member {0} of cluster {1}, which is not the adopted one; stop it, and check its data"
+    )]
+    ForeignMember(String, String),
+    #[error("the data directory {0} is empty; mount the member's disk, or remove the member and join the node again")]
+    NoData(String),
+    #[error("{0} is gone, and etcd cannot start without it; put it back")]
+    MissingFile(String),
+    #[error("the journal cannot be read ({0}), so the member is left alone; move the file away to adopt afresh")]
+    JournalDamaged(String),
+    #[error("{0}, so the member is left alone; make room on that disk, or make it writable")]
+    DiskFault(String),
+
+    // Before the member is disturbed.
+    #[error("the kubelet is not syncing pods; if that lasts, restart it")]
+    KubeletNotSyncing,
+    #[error("kubeadm is running; waiting until it has finished")]
+    KubeadmRunning,
+    #[error("waiting for preflight: {0}")]
+    Preflight(String),
+    #[error("waiting until the image {0} is held for a rollback; if that lasts, pull or load it on this node")]
+    OldImageNotHeld(String),
+    #[error("{0}")]
+    VersionRefused(String),
+    #[error("the manifest was changed to the newer image {0}, which is not downgraded; put that image in the spec")]
+    NewerImage(String),
+    #[error("etcd has raised the alarm CORRUPT; replace the member that `etcdctl alarm list` names, then disarm it")]
+    Corrupt,
+    #[error("member {0} is not healthy, so this one is left alone; bring it back, or remove it")]
+    PeerUnhealthy(String),
+    #[error("member {0} is in a step of its own; waiting for it")]
+    PeerBusy(String),
+    #[error("with {0} member(s) a restart stops the cluster; set rollout.allowDowntime, or pass --allow-downtime")]
+    DowntimeNotAllowed(usize),
+    #[error("the member is not serving; waiting to see whether it recovers")]
+    NotServing,
+    #[error("sending the API server to a peer")]
+    OpeningDetour,
+
+    // While it is disturbed.
+    #[error("waiting for the old etcd to stop")]
+    Stopping,
+    #[error("waiting for the kubelet to start etcd")]
+    Starting,
+    #[error("the kubelet has not started the etcd pod; restart the kubelet, and read its log")]
+    NeverStarted,
+    #[error("waiting for etcd to answer")]
+    Loading,
+    #[error("waiting for etcd to serve a linearizable read")]
+    Joining,
+    #[error("the deadline is paused while member {0} is not healthy; bring it back")]
+    PeerAtFault(String),
+    #[error("etcd has raised the alarm {0}; `etcdctl alarm list` names the member")]
+    NewAlarm(String),
+    #[error("waiting for the member to catch up with the leader")]
+    CatchingUp,
+    #[error("bringing the API server back from the peer")]
+    ClosingDetour,
+    #[error("waiting for this node's API server to be ready on the new etcd; its log says what it lacks")]
+    ApiNotReady,
+    #[error("the member is healthy; waiting for minReadySeconds")]
+    Settling,
+    #[error("defragmenting")]
+    Defragmenting,
+}

@@ -1,0 +1,102 @@
+//! The node's report, from its journal and what it sees.
+
+use super::journal::{Journal, Member, Phase, Step};
+use super::observation::{Answer, Observation};
+use super::reason::Reason;
+use super::{Action, clearance};
+use crate::api::Notice;
+use crate::api::report::{Drift, Health, MemberView, Report, StepReport};
+
+/// The report to send along with `action`. Only a turn that waits or rests has one: the others are about to change it.
+pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<Report> {
+    let waiting_for = match action {
+        Action::Wait(reason) => Some(reason),
+        Action::Rest | Action::Leave => None,
+        Action::Record { .. }
+        | Action::MoveLeader(_)
+        | Action::Retire(_)
+        | Action::Install(_)
+        | Action::Defragment
+        | Action::Disarm => return None,
+    };
+    Some(describe(journal, seen, waiting_for))
+}
+
+pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reason>) -> Report {
+    let common = Report {
+        taken: journal.taken,
+        step: journal.step.as_ref().map(|step| describe_step(step, waiting_for)),
+        failure: journal.failure.clone(),
+        problem: problem(journal, seen).map(|problem| Notice::of(&problem)),
+        plain_path: journal.plain_path.clone(),
+        ..Report::default()
+    };
+    let Some(member) = &journal.member else { return common };
+    let own = member.answer(seen);
+    let is_at_rest = journal.step.is_none() && !member.held;
+    let process = seen.process.as_ref().map(|process| &process.id);
+    let relapse = member.gated.as_ref().filter(|(gated, _)| gated.boot == seen.boot && Some(gated) != process);
+    let claimed_floor =
+        journal.step.as_ref().filter(|step| step.phase != Phase::Waiting).and_then(|step| step.claim.no_return);
+    Report {
+        base: Some(member.base.clone()),
+        notes: member.notes.clone(),
+        member_id: member.id().cloned(),
+        cluster_id: member.identity.as_ref().map(|identity| identity.cluster.clone()),
+        health: Some(health(own)),
+        version: own.map(|own| own.version).or(member.good.config.version()).map(|version| version.to_string()),
+        members: views(member, seen),
+        alarms: seen.survey.alarms().into_iter().collect(),
+        stamp: member.good.stamp.clone(),
+        preflight: seen.preflight.clone(),
+        drift: (is_at_rest && !member.good.is(seen.manifest())).then(|| Drift {
+            missing: seen.manifest().is_none(),
+            newer_image: clearance::newer_image(member, seen).cloned(),
+        }),
+        relapsed: relapse.filter(|_| is_at_rest).map(|(_, revision)| *revision),
+        floor: member.floor.max(claimed_floor),
+        overrides: member.overrides.clone(),
+        held: member.held,
+        ..common
+    }
+}
+
+fn describe_step(step: &Step, waiting_for: Option<&Reason>) -> StepReport {
+    let Notice { reason, message } = waiting_for.map(Notice::of).unwrap_or_default();
+    let message = if step.undoing.is_some() { format!("rolling back: {message}") } else { message };
+    StepReport { disturbed: step.disturbed, undoing: step.undoing.is_some(), reason, message }
+}
+
+fn problem(journal: &Journal, seen: &Observation) -> Option<Reason> {
+    if let Some(Err(why)) = &seen.reading {
+        return Some(Reason::CannotAdopt(why.clone()));
+    }
+    let Some(member) = &journal.member else {
+        return Some(clearance::two_manifests(seen).unwrap_or(Reason::NoManifest));
+    };
+    let unidentified = || member.listing().is_none().then_some(Reason::NotIdentified);
+    let missing_file = || seen.missing_file.clone().map(Reason::MissingFile);
+    clearance::node_problem(member, seen).or_else(unidentified).or_else(missing_file)
+}
+
+fn health(answer: Option<&Answer>) -> Health {
+    match answer {
+        Some(answer) if answer.serves => Health::Healthy,
+        Some(_) => Health::NotServing,
+        None => Health::Unreachable,
+    }
+}
+
+fn views(member: &Member, seen: &Observation) -> Vec<MemberView> {
+    let view = |peer: &super::journal::Peer| {
+        let answer = if Some(&peer.id) == member.id() { member.answer(seen) } else { seen.survey.peers.get(&peer.id) };
+        MemberView {
+            id: peer.id.clone(),
+            name: peer.name.clone(),
+            health: health(answer),
+            learner: peer.learner,
+            leader: answer.is_some_and(|answer| answer.is_leader),
+        }
+    };
+    member.roster.iter().map(view).collect()
+}

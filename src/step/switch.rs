@@ -1,0 +1,240 @@
+//! From a waiting step to the new manifest on disk.
+
+use super::journal::{Before, Claim, Phase, Release, Source, Step, Work};
+use super::observation::{Detour, Millis, Observation};
+use super::reason::Reason;
+use super::{Action, PhaseMemory, Turn, clearance, gate, record};
+use crate::api::report::Verdict;
+use crate::ids::MemberId;
+
+/// The kubelet forgets a stopped pod within 2 s. If it shows no sign of that, its back-off is the lesser evil.
+const LINGER_LIMIT: Millis = 5_000;
+/// Past its grace period and this, the old etcd is not being stopped at all.
+const STOP_MARGIN: Millis = 10_000;
+
+/// `Waiting`: claims the member once it may be disturbed.
+pub fn claim(turn: &Turn<'_>) -> Action {
+    let (seen, step) = (turn.seen, turn.step);
+    if let Some(action) = shortcut(turn) {
+        return action;
+    }
+    if let Err(reason) = clearance::check(turn) {
+        return refuse_or_wait(turn, reason);
+    }
+    let process = seen.process.as_ref();
+    turn.update(|next| {
+        next.phase = Phase::Claimed;
+        if !step.disturbed {
+            let process = process.map(|process| process.id.clone());
+            next.before = Before { process, api_ready: seen.api_ready, alarms: seen.survey.alarms() };
+            next.fallback = fallback(turn);
+        }
+        next.claim = Claim {
+            manifest: seen.manifest().cloned(),
+            // The kubelet may never have stopped the original process; going back then needs no new one.
+            process: process
+                .map(|process| process.id.clone())
+                .filter(|id| step.undoing.is_none() || Some(id) != step.before.process.as_ref()),
+            no_return: step.claim.no_return.filter(|_| step.disturbed).or_else(|| no_return(turn)),
+        };
+    })
+}
+
+/// Ends or skips what needs no disturbance.
+fn shortcut(turn: &Turn<'_>) -> Option<Action> {
+    let (seen, step) = (turn.seen, turn.step);
+    let serves = turn.unhealthy_for.is_none();
+    let goal = step.goal()?;
+    let runs_goal = seen.process.as_ref().is_some_and(|process| process.stamp == goal.stamp);
+    if goal.is(seen.manifest()) && (serves && runs_goal || step.undoing.is_some()) {
+        if !step.disturbed && *goal == turn.member.good {
+            return Some(gate::succeed(turn, goal, None));
+        }
+        return Some(turn.update(|next| {
+            next.phase = Phase::Gating;
+            next.claim.process = None;
+            if !step.disturbed {
+                next.before.alarms = seen.survey.alarms();
+            }
+        }));
+    }
+    let is_needless_mend = serves && matches!(step.source, Source::Order { mend: true, .. }) && step.undoing.is_none();
+    is_needless_mend.then(|| give_up(turn, "the member serves, so it is not mended".into()))
+}
+
+/// A command is told at once of what waiting cannot cure. An order waits, and the operator shows why.
+fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
+    let has_failed_preflight = turn.seen.preflight.as_ref().is_some_and(|trial| {
+        trial.verdict == Verdict::Failed && turn.step.goal().is_some_and(|goal| goal.config.stamp() == trial.stamp)
+    });
+    let is_final = matches!(reason, Reason::Preflight(_)) && has_failed_preflight
+        || matches!(
+            reason,
+            Reason::DowntimeNotAllowed(_)
+                | Reason::VersionRefused(_)
+                | Reason::NewerImage(_)
+                | Reason::NoData(_)
+                | Reason::Removed
+                | Reason::TwoManifests(_)
+        );
+    let is_command = matches!(turn.step.source, Source::Request { .. });
+    if is_final && turn.step.undoing.is_none() && (is_command || turn.step.disturbed) {
+        return give_up(turn, reason.to_string());
+    }
+    Action::Wait(reason)
+}
+
+/// Drops a step that has changed nothing. If it took over from one that had, that change is undone.
+fn give_up(turn: &Turn<'_>, why: String) -> Action {
+    if turn.step.disturbed { gate::undo(turn, why, false) } else { turn.end(Err(why), |_| {}) }
+}
+
+/// A hand edit that serves is a better place to go back to than a manifest that it may have been correcting.
+fn fallback(turn: &Turn<'_>) -> Release {
+    let good = &turn.member.good;
+    match (turn.seen.manifest(), &turn.seen.process) {
+        (Some(found), Some(process)) if turn.unhealthy_for.is_none() && !good.is(Some(found)) => {
+            let mut config = good.config.clone();
+            config.image = found.image.clone().unwrap_or(config.image);
+            Release { file: found.file.clone(), text: found.text.clone(), stamp: process.stamp.clone(), config }
+        }
+        _ => good.clone(),
+    }
+}
+
+/// Unless another voter is seen on an older minor, this member may be the last to leave it.
+fn no_return(turn: &Turn<'_>) -> Option<u32> {
+    let target = turn.step.goal()?.config.version()?.minor;
+    let is_older = |id: &MemberId| turn.seen.survey.peers.get(id).is_some_and(|peer| peer.version.minor < target);
+    let is_upgrade = turn.member.good.config.version()?.minor < target;
+    (is_upgrade && !turn.member.other_voters().any(|peer| is_older(&peer.id))).then_some(target)
+}
+
+/// Whether the manifest has moved on since the claim in the way that the step itself moves it.
+pub fn has_unrecorded_change(step: &Step, seen: &Observation) -> bool {
+    step.phase == Phase::Claimed
+        && step.work != Work::Defragment
+        && seen.manifest() != step.claim.manifest.as_ref()
+        && (seen.manifest().is_none() || step.goal().is_some_and(|goal| goal.is(seen.manifest())))
+}
+
+/// `Claimed`: asks everything afresh, and in the same turn touches the manifest.
+pub fn disturb(turn: &Turn<'_>) -> Action {
+    let (seen, step) = (turn.seen, turn.step);
+    if has_unrecorded_change(step, seen) {
+        return enter(turn, if seen.manifest().is_none() { Phase::Retiring } else { Phase::Gating });
+    }
+    let is_needless_mend = turn.unhealthy_for.is_none() && matches!(step.source, Source::Order { mend: true, .. });
+    if seen.manifest() != step.claim.manifest.as_ref() || is_needless_mend && step.undoing.is_none() {
+        return turn.update(|next| next.phase = Phase::Waiting);
+    }
+    if let Some(action) = make_way(turn) {
+        return action;
+    }
+    if !detour_peers(turn).is_empty() && matches!(seen.detour, Detour::Closed | Detour::Draining) {
+        return Action::Wait(Reason::OpeningDetour);
+    }
+    match (step.goal(), seen.manifest()) {
+        (Some(goal), Some(found)) if !retires_first(turn, goal, &found.file) => Action::Install(Box::new(goal.clone())),
+        (Some(goal), None) => Action::Install(Box::new(goal.clone())),
+        (Some(_) | None, Some(found)) => Action::Retire(found.file.clone()),
+        (None, None) => enter(turn, Phase::Retiring),
+    }
+}
+
+/// What must happen before a claimed member is disturbed: nothing, if it is cleared and does not lead.
+pub fn make_way(turn: &Turn<'_>) -> Option<Action> {
+    match clearance::check(turn) {
+        Err(reason) if clearance::keeps_claim(turn, &reason) => Some(Action::Wait(reason)),
+        Err(_) => Some(turn.update(|next| next.phase = Phase::Waiting)),
+        Ok(()) => successor(turn).map(Action::MoveLeader),
+    }
+}
+
+fn successor(turn: &Turn<'_>) -> Option<MemberId> {
+    turn.member.answer(turn.seen).filter(|own| own.is_leader && own.serves)?;
+    let updated = match &turn.step.source {
+        Source::Order { successors, .. } => successors.as_slice(),
+        Source::Request { .. } => &[],
+    };
+    let healthy = turn.member.other_voters().filter(|peer| turn.seen.survey.peer_serves(&peer.id));
+    healthy.min_by_key(|peer| !updated.contains(&peer.id)).map(|peer| peer.id.clone())
+}
+
+/// A pod that arrives while its namesake is stopping is put back by 10 s, so the fast path leaves a gap.
+/// So must a step that the kubelet might not take for a change, or that changes the file's name.
+fn retires_first(turn: &Turn<'_>, goal: &Release, found_file: &str) -> bool {
+    let process = turn.seen.process.as_ref();
+    let is_original = process.is_some() && turn.step.claim.process.is_none();
+    let looks_unchanged = goal.is(turn.seen.manifest()) || process.is_some_and(|process| process.stamp == goal.stamp);
+    found_file != goal.file || !is_original && (looks_unchanged || turn.seen.detour == Detour::Open)
+}
+
+fn enter(turn: &Turn<'_>, phase: Phase) -> Action {
+    let mut next = turn.journal.clone();
+    if let (Some(step), Some(member)) = (&mut next.step, &mut next.member) {
+        if step.phase == Phase::Claimed && step.goal().is_some() {
+            next.plain_path = match &turn.seen.detour {
+                Detour::Unavailable(why) => Some(why.clone()),
+                _ if step.terms.hitless && member.other_voters().count() < 2 => {
+                    Some("no peer can serve while this member is down".into())
+                }
+                Detour::Closed | Detour::Open | Detour::Draining => None,
+            };
+        }
+        (step.phase, step.disturbed) = (phase, true);
+        if phase == Phase::Gating {
+            member.floor = member.floor.max(step.claim.no_return);
+        }
+    }
+    record(turn.journal, next)
+}
+
+/// `Retiring`: installs the new manifest once the kubelet has finished with the old pod.
+pub fn await_retirement(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
+    let seen = turn.seen;
+    let Some(goal) = turn.step.goal() else { return await_stop(turn) };
+    if seen.manifest().is_some() {
+        return enter(turn, Phase::Gating);
+    }
+    let is_done = if seen.process.is_some() {
+        seen.now - memory.entered >= turn.step.fallback.config.grace_seconds() * 1000 + STOP_MARGIN
+    } else {
+        let gone_at = *memory.old_gone_at.get_or_insert(seen.now);
+        !seen.pod_lingers || seen.now - gone_at >= LINGER_LIMIT
+    };
+    if !seen.kubelet_syncing {
+        return Action::Wait(Reason::KubeletNotSyncing);
+    }
+    if is_done { Action::Install(Box::new(goal.clone())) } else { Action::Wait(Reason::Stopping) }
+}
+
+fn await_stop(turn: &Turn<'_>) -> Action {
+    if turn.seen.manifest().is_some() {
+        return turn.end(Err("someone put a manifest back while the member was stopping".into()), |_| {});
+    }
+    if turn.seen.process.is_some() {
+        return Action::Wait(if turn.seen.kubelet_syncing { Reason::Stopping } else { Reason::KubeletNotSyncing });
+    }
+    turn.end(Ok("the member is stopped, and stays so until `etcd-warden member start`".into()), |journal| {
+        if let Some(member) = &mut journal.member {
+            (member.held, member.gated) = (true, None);
+        }
+    })
+}
+
+/// The peers to which the API server may be sent: from the claim until the new member can take it back.
+pub fn detour_peers(turn: &Turn<'_>) -> Vec<MemberId> {
+    let Some(goal) = turn.step.goal().filter(|_| turn.step.terms.hitless) else { return Vec::new() };
+    let is_wanted = match turn.step.phase {
+        Phase::Waiting => turn.step.disturbed && turn.unhealthy_for.is_some(),
+        Phase::Claimed | Phase::Retiring => true,
+        Phase::Gating => gate::check_member(turn, goal).is_err(),
+    };
+    // With two members the peer loses its quorum when this one stops.
+    if !is_wanted || turn.member.other_voters().count() < 2 {
+        return Vec::new();
+    }
+    let healthy = turn.member.other_voters().filter(|peer| turn.seen.survey.peer_serves(&peer.id));
+    healthy.map(|peer| peer.id.clone()).collect()
+}
