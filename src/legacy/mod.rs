@@ -1,7 +1,21 @@
 //! Reads how etcd was set up before etcd-warden: one reader for `import` and for the keeper.
 
+mod arguments;
+mod launch;
+mod manifest;
+mod member;
+mod pod;
+mod pod_env;
+mod pod_notes;
+mod precedence;
+mod process;
+mod remarks;
+mod view;
+mod volumes;
+
 use std::collections::BTreeMap;
 
+use self::launch::Reader;
 use crate::ids::NodeName;
 use crate::settings::base::Base;
 
@@ -44,11 +58,15 @@ pub struct Refusal {
 }
 
 /// Reads the member that the file at `path` starts.
-pub fn read(_files: &dyn Files, path: &str, _context: &Context) -> Result<Member, Refusal> {
-    Err(Refusal { path: path.to_owned(), cause: "no layout matches".into() })
+pub fn read(files: &dyn Files, path: &str, context: &Context) -> Result<Member, Refusal> {
+    let mut reader = Reader::new(files, context);
+    let layout = files.read(path).and_then(|text| pod::layout(&mut reader, &launch::clean(&text)));
+    layout.and_then(|layout| member::assemble(reader, layout)).map_err(|cause| Refusal { path: path.to_owned(), cause })
 }
 
 /// Whether the kubelet would make an etcd member's pod, or any pod named `kube-system/etcd`, of this text.
 pub fn is_etcd_pod(text: &str) -> bool {
-    text.contains("etcd")
+    // The kubelet reads the first document only.
+    let first = manifest::documents(&launch::clean(text)).ok().and_then(|documents| documents.into_iter().next());
+    first.and_then(|document| manifest::Manifest::decode(document).ok()).is_some_and(|manifest| manifest.is_etcd())
 }

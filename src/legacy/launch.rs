@@ -1,0 +1,113 @@
+//! What every layout comes down to: how etcd is started, and what it sees.
+
+use std::collections::BTreeMap;
+
+use super::view::View;
+use super::{Context, Files};
+use crate::settings::base::Base;
+
+pub type Variables = BTreeMap<String, String>;
+
+/// One reading of one layout.
+pub struct Reader<'a> {
+    pub files: &'a dyn Files,
+    pub context: &'a Context,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(files: &'a dyn Files, context: &'a Context) -> Self {
+        Self { files, context, notes: Vec::new() }
+    }
+
+    pub fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub fn running_variable(&self, name: &str) -> Option<String> {
+        self.context.running.as_ref()?.env.get(name).cloned()
+    }
+}
+
+/// A program about to be started.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Launch {
+    pub command: Vec<String>,
+    pub env: Variables,
+    pub working_dir: Option<String>,
+}
+
+pub struct Layout {
+    /// What the layout says apart from etcd's own settings: image, resources, user, labels and annotations.
+    pub surroundings: Base,
+    pub view: View,
+    /// As far as the files give it.
+    pub launch: Launch,
+    /// Why the files do not give all of the launch.
+    pub gap: Option<String>,
+}
+
+/// Why a launch could not be worked out.
+#[derive(Debug, PartialEq)]
+pub enum Fault {
+    /// A value or a file is not to be had. The running process can make up for it.
+    Missing(String),
+    Refused(String),
+}
+
+impl From<String> for Fault {
+    fn from(cause: String) -> Self {
+        Self::Refused(cause)
+    }
+}
+
+impl Fault {
+    pub fn at(self, place: &str) -> Self {
+        match self {
+            Self::Missing(cause) => Self::Missing(format!("{place}: {cause}")),
+            Self::Refused(cause) => Self::Refused(format!("{place}: {cause}")),
+        }
+    }
+
+    /// The gap that an attempt left, or its refusal.
+    pub fn gap(attempt: Result<(), Self>) -> Result<Option<String>, String> {
+        match attempt {
+            Ok(()) => Ok(None),
+            Err(Self::Missing(cause)) => Ok(Some(cause)),
+            Err(Self::Refused(cause)) => Err(cause),
+        }
+    }
+}
+
+/// Linux passes no longer argument or variable. The limit also stops values that double on every line.
+const MAX_VALUE_BYTES: usize = 128 << 10;
+
+pub fn check_size(bytes: usize) -> Result<(), String> {
+    if bytes > MAX_VALUE_BYTES { Err("a value expands to more than 128 KiB; write it out".into()) } else { Ok(()) }
+}
+
+/// A file's text without what editors add.
+pub fn clean(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+pub fn is_shell(program: &str) -> bool {
+    ["sh", "bash", "dash", "ash"].contains(&file_name(program))
+}
+
+/// `etcd`, or a binary that carries its version, like `etcd-3.5.9`.
+pub fn is_etcd(program: &str) -> bool {
+    let suffix = file_name(program).strip_prefix("etcd");
+    suffix.is_some_and(|suffix| suffix.chars().all(|c| c.is_ascii_digit() || "-_.v".contains(c)))
+}

@@ -1,0 +1,155 @@
+//! Decodes pod manifests as the kubelet does, and finds etcd in them.
+
+use std::sync::LazyLock;
+
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::launch::{file_name, is_etcd, is_shell};
+use crate::settings::text::quote_scalars;
+use crate::settings::yaml;
+
+const OWN_NAMESPACE: &str = "etcd-warden";
+const NOT_MEMBERS: [&str; 2] = ["grpc-proxy", "gateway"];
+const BOOLEAN_FIELDS: [&str; 13] = [
+    "allowPrivilegeEscalation",
+    "automountServiceAccountToken",
+    "enableServiceLinks",
+    "hostIPC",
+    "hostNetwork",
+    "hostPID",
+    "privileged",
+    "readOnly",
+    "readOnlyRootFilesystem",
+    "runAsNonRoot",
+    "shareProcessNamespace",
+    "stdin",
+    "tty",
+];
+
+pub struct Manifest {
+    pub metadata: ObjectMeta,
+    pub spec: PodSpec,
+    /// The typed pod drops the fields that it does not know, and those must be reported.
+    pub raw: Value,
+}
+
+pub fn documents(text: &str) -> Result<Vec<Value>, String> {
+    let to_json = |document: serde_yaml::Deserializer| {
+        let mut value = serde_yaml::Value::deserialize(document).map_err(|error| error.to_string())?;
+        value.apply_merge().map_err(|error| error.to_string())?;
+        serde_json::to_value(value).map_err(|error| error.to_string())
+    };
+    yaml::documents(text)?.into_iter().map(to_json).collect()
+}
+
+impl Manifest {
+    pub fn decode(mut raw: Value) -> Result<Self, String> {
+        if raw["kind"] != "Pod" || raw["apiVersion"] != "v1" {
+            return Err("a static pod needs `apiVersion: v1` and `kind: Pod`".into());
+        }
+        quote_scalars(&mut raw);
+        read_as_yaml_1_1(&mut raw);
+        let pod: Pod = serde_path_to_error::deserialize(&raw)
+            .map_err(|error| format!("{error}; the kubelet rejects this too, so mend that field"))?;
+        Ok(Self { metadata: pod.metadata, spec: pod.spec.unwrap_or_default(), raw })
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty()).unwrap_or("default")
+    }
+
+    pub fn has_kubeadm_name(&self) -> bool {
+        (self.namespace(), self.name()) == ("kube-system", "etcd")
+    }
+
+    pub fn is_etcd(&self) -> bool {
+        let has_member = !self.members().is_empty() || self.is_kops();
+        self.has_kubeadm_name() || self.namespace() != OWN_NAMESPACE && has_member
+    }
+
+    pub fn is_kops(&self) -> bool {
+        self.spec
+            .containers
+            .iter()
+            .flat_map(command_line)
+            .any(|word| word.split_whitespace().any(|word| !word.starts_with('-') && file_name(word) == "etcd-manager"))
+    }
+
+    /// The containers that run an etcd member, with their positions.
+    pub fn members(&self) -> Vec<(usize, &Container)> {
+        self.spec.containers.iter().enumerate().filter(|(_, container)| runs_member(container)).collect()
+    }
+}
+
+/// Kubernetes reads `yes` as a boolean and `0644` as a number, where our parser sees text.
+fn read_as_yaml_1_1(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(read_as_yaml_1_1),
+        Value::Object(fields) => {
+            for (key, field) in fields.iter_mut().filter(|(key, _)| !["labels", "annotations"].contains(&key.as_str()))
+            {
+                let is_boolean = BOOLEAN_FIELDS.contains(&key.as_str());
+                match field.as_str().map(str::to_lowercase).as_deref() {
+                    Some("y" | "yes" | "on") if is_boolean => *field = true.into(),
+                    Some("n" | "no" | "off") if is_boolean => *field = false.into(),
+                    Some(octal) if key == "defaultMode" => *field = i32::from_str_radix(octal, 8).ok().into(),
+                    _ => read_as_yaml_1_1(field),
+                }
+            }
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
+    }
+}
+
+pub fn command_line(container: &Container) -> Vec<String> {
+    container.command.iter().chain(&container.args).flatten().cloned().collect()
+}
+
+/// Whether the manifest leaves the program to the image.
+pub fn uses_entrypoint(container: &Container) -> bool {
+    container.command.as_ref().is_none_or(Vec::is_empty)
+        && container.args.iter().flatten().next().is_none_or(|first| first.starts_with('-'))
+}
+
+fn has_etcd_image(container: &Container) -> bool {
+    let image = container.image.as_deref().unwrap_or_default();
+    let name = file_name(image.split('@').next().unwrap_or(image)).split(':').next().unwrap_or_default();
+    let architectures = ["-amd64", "-arm64", "-arm", "-ppc64le", "-s390x"];
+    let name = architectures.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
+    name == "etcd" || name.ends_with("-etcd")
+}
+
+fn runs_member(container: &Container) -> bool {
+    let words = command_line(container);
+    match words.split_first().filter(|_| !uses_entrypoint(container)) {
+        None => has_etcd_image(container),
+        Some((program, rest)) if is_etcd(program) => {
+            rest.first().is_none_or(|word| !NOT_MEMBERS.contains(&word.as_str()))
+        }
+        Some((program, rest)) if is_shell(program) => rest.iter().any(|script| script_starts_member(script)),
+        Some(_) => script_starts_member(&words.join(" ")),
+    }
+}
+
+/// Looks only at the text, so that a script too clever to read is still found, and then refused.
+fn script_starts_member(script: &str) -> bool {
+    static START: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+        let start = r"(?:^|[;&|(]|\b(?:then|else|do)\s)\s*";
+        let prefix = r"(?:(?:exec|(?:\S*/)?(?:env|nice|ionice|tini|dumb-init)|-\S+|\d+|\w+=\S*)\s+)*";
+        let program = r#"["']?(?:[^\s=]*/)?etcd[-_.v0-9]*["']?(?:[ \t]+(\S+)|[ \t]*(?:;|$))"#;
+        Regex::new(&format!("(?m){start}{prefix}{program}"))
+    });
+    let script = script.replace("\\\n", " ");
+    let mut starts = START.iter().flat_map(|start| start.captures_iter(&script));
+    starts.any(|start| {
+        start.get(1).is_none_or(|word| word.as_str() != "--version" && !NOT_MEMBERS.contains(&word.as_str()))
+    })
+}

@@ -1,0 +1,141 @@
+//! Reads a static pod.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Container, VolumeMount};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::launch::{Fault, Launch, Layout, Reader, Variables};
+use super::manifest::{self, Manifest};
+use super::view::{ForeignMount, View, absolute};
+use super::{pod_env, pod_notes, volumes};
+use crate::settings::base::{Base, PullPolicy, Resources, User, Volume};
+use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, OWN_PREFIX};
+
+pub fn layout(reader: &mut Reader, text: &str) -> Result<Layout, String> {
+    let manifest = etcd_pod(reader, manifest::documents(text)?)?;
+    if manifest.is_kops() {
+        return Err("another manager owns this etcd: the pod runs kOps' etcd-manager; change etcd through kOps".into());
+    }
+    let (index, container) = match manifest.members()[..] {
+        [member] => member,
+        [] => return Err("spec.containers: none is seen to start etcd; start it directly in `command`".into()),
+        _ => return Err("spec.containers: several run an etcd member; give each a pod of its own".into()),
+    };
+    let at = format!("spec.containers[{}]", container.name);
+    pod_notes::left_behind(reader, &manifest, index);
+
+    let mut launch = Launch { working_dir: container.working_dir.clone(), ..Launch::default() };
+    let gap = Fault::gap(pod_env::fill(reader, &manifest, container, &mut launch).map_err(|fault| fault.at(&at)))?;
+    let view = view(&manifest, container, &launch.env).map_err(|why| format!("{at}.{why}"))?;
+    let surroundings = surroundings(reader, &manifest, container).map_err(|why| format!("{at}.{why}"))?;
+    Ok(Layout { surroundings, view, launch, gap })
+}
+
+fn etcd_pod(reader: &mut Reader, documents: Vec<Value>) -> Result<Manifest, String> {
+    let count = documents.len();
+    let mut found = Vec::new();
+    for (index, document) in documents.into_iter().enumerate().filter(|(_, document)| document["kind"] == "Pod") {
+        found.extend(Some(Manifest::decode(document)?).filter(Manifest::is_etcd).map(|manifest| (index, manifest)));
+    }
+    let Some((index, manifest)) = found.pop() else {
+        return Err("the file holds no Pod that runs an etcd member; name etcd's static-pod manifest".into());
+    };
+    if !found.is_empty() {
+        return Err("the file holds several etcd pods; keep one a file".into());
+    }
+    if index > 0 {
+        reader
+            .note(format!("the etcd pod is document {} of the file, and the kubelet reads only the first", index + 1));
+    } else if count > 1 {
+        reader.note("the file's other documents are not carried over");
+    }
+    Ok(manifest)
+}
+
+fn view(manifest: &Manifest, container: &Container, env: &Variables) -> Result<View, String> {
+    let (mut volumes, mut foreign) = (Vec::new(), Vec::new());
+    for mount in container.volume_mounts.iter().flatten() {
+        let at = format!("volumeMounts[{}]", mount.name);
+        let source = manifest.spec.volumes.iter().flatten().enumerate().find(|(_, volume)| volume.name == mount.name);
+        let (index, source) = source.ok_or_else(|| format!("{at}: spec.volumes has no such volume; add it"))?;
+        let mount_path = absolute(Some("/"), &mount.mount_path).unwrap_or_default();
+        let Some(host) = &source.host_path else {
+            let fields = manifest.raw["spec"]["volumes"][index].as_object().into_iter().flatten();
+            let kind = fields.map(|(key, _)| key.as_str()).find(|key| *key != "name").unwrap_or("emptyDir");
+            foreign.push(ForeignMount { name: mount.name.clone(), kind: kind.to_owned(), mount_path });
+            continue;
+        };
+        let sub_path = sub_path(mount, env).map_err(|why| format!("{at}.subPathExpr: {why}"))?;
+        let host_path = absolute(None, &format!("{}/{sub_path}", host.path)).filter(|_| !host.path.is_empty());
+        // The type describes the volume's root, which a subPath is not.
+        let path_type = host.type_.as_deref().filter(|_| sub_path.is_empty());
+        volumes.push(Volume {
+            name: volumes::free_name(&volumes, &mount.name),
+            host_path: host_path.ok_or_else(|| format!("{at}: its hostPath is not absolute; write it from `/`"))?,
+            mount_path,
+            read_only: mount.read_only.unwrap_or_default(),
+            path_type: variant(path_type).map_err(|why| format!("{at}: hostPath.type: {why}"))?,
+        });
+    }
+    Ok(View::Container { volumes, foreign })
+}
+
+fn sub_path(mount: &VolumeMount, env: &Variables) -> Result<String, String> {
+    let Some(expression) = &mount.sub_path_expr else { return Ok(mount.sub_path.clone().unwrap_or_default()) };
+    match pod_env::expand(expression, |name| env.get(name).cloned())? {
+        (path, None) => Ok(path),
+        (_, Some(name)) => Err(format!("$({name}) has no value; pass --node, or define it in `env`")),
+    }
+}
+
+fn variant<T: DeserializeOwned>(name: Option<&str>) -> Result<Option<T>, String> {
+    let name = name.filter(|name| !name.is_empty());
+    name.map(|name| serde_json::from_value(name.into())).transpose().map_err(|error| error.to_string())
+}
+
+fn surroundings(reader: &mut Reader, manifest: &Manifest, container: &Container) -> Result<Base, String> {
+    let pull_policy =
+        variant(container.image_pull_policy.as_deref()).map_err(|why| format!("imagePullPolicy: {why}"))?;
+    let amounts = |amounts: Option<BTreeMap<String, Quantity>>| {
+        amounts.into_iter().flatten().map(|(name, amount)| (name, amount.0.as_str().into())).collect()
+    };
+    let resources = container.resources.clone().unwrap_or_default();
+    let mut pod_labels = users_own(&manifest.metadata.labels);
+    for (name, fixed) in FIXED_LABELS {
+        if let Some(value) = pod_labels.remove(name).filter(|value| value != fixed) {
+            reader.note(format!("the label {name}={value} becomes {name}={fixed}, which kubeadm relies on"));
+        }
+    }
+    Ok(Base {
+        image: container.image.clone(),
+        image_pull_policy: pull_policy.filter(|policy| *policy != PullPolicy::IfNotPresent),
+        resources: Resources { requests: amounts(resources.requests), limits: amounts(resources.limits) },
+        user: user(manifest, container)?,
+        pod_labels,
+        pod_annotations: users_own(&manifest.metadata.annotations),
+        ..Base::default()
+    })
+}
+
+fn users_own(pairs: &Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
+    let is_reserved = |key: &str| {
+        key.starts_with(OWN_PREFIX) || key.starts_with("kubernetes.io/config.") || key == ADVERTISE_ANNOTATION
+    };
+    pairs.clone().into_iter().flatten().filter(|(key, _)| !is_reserved(key)).collect()
+}
+
+fn user(manifest: &Manifest, container: &Container) -> Result<User, String> {
+    let pod = manifest.spec.security_context.clone().unwrap_or_default();
+    let own = container.security_context.clone().unwrap_or_default();
+    let id = |id: Option<i64>| {
+        id.map(|id| u32::try_from(id).map_err(|_| format!("securityContext: {id} is no user or group id; mend it")))
+    };
+    Ok(User {
+        uid: id(own.run_as_user.or(pod.run_as_user)).transpose()?,
+        gid: id(own.run_as_group.or(pod.run_as_group)).transpose()?,
+        privileged: own.privileged.unwrap_or_default(),
+    })
+}
