@@ -27,6 +27,20 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// What `reference` stands for, where it asks for the machine's name.
+    pub fn host_name(&mut self, reference: &str) -> Result<String, Fault> {
+        let filed = self.files.read("/etc/hostname").map(|text| clean(&text).trim().to_owned());
+        let name = self.context.node.as_ref().map(ToString::to_string).or(filed.clone().ok());
+        // Offline, /etc/hostname may be another machine's: it only completes the node's name.
+        let is_fuller = |filed: &String| {
+            name.as_ref().is_some_and(|name| filed.to_lowercase().split('.').next() == name.split('.').next())
+        };
+        let name = filed.ok().filter(is_fuller).or(name).filter(|name| !name.is_empty());
+        let name = name.ok_or_else(|| Fault::Missing(format!("{reference} is the node's name; pass --node")))?;
+        self.note(format!("assumed that {reference} is {name}"));
+        Ok(name)
+    }
+
     pub fn running_variable(&self, name: &str) -> Option<String> {
         self.context.running.as_ref()?.env.get(name).cloned()
     }
@@ -50,6 +64,12 @@ pub struct Layout {
     pub gap: Option<String>,
 }
 
+impl Layout {
+    pub fn on_host(launch: Launch) -> Self {
+        Self { surroundings: Base::default(), view: View::Host, launch, gap: None }
+    }
+}
+
 /// Why a launch could not be worked out.
 #[derive(Debug, PartialEq)]
 pub enum Fault {
@@ -65,6 +85,14 @@ impl From<String> for Fault {
 }
 
 impl Fault {
+    pub fn undefined(name: &str) -> Self {
+        Self::Missing(format!("nothing defines ${name}; define it, or write its value out"))
+    }
+
+    pub fn unreadable(why: String) -> Self {
+        Self::Missing(format!("{why}; put a copy of the node's files under --root, or write the values out"))
+    }
+
     pub fn at(self, place: &str) -> Self {
         match self {
             Self::Missing(cause) => Self::Missing(format!("{place}: {cause}")),

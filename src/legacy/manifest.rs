@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::launch::{file_name, is_etcd, is_shell};
+use super::launch::{clean, file_name, is_etcd, is_shell};
 use crate::settings::text::quote_scalars;
 use crate::settings::yaml;
 
@@ -46,6 +46,11 @@ pub fn documents(text: &str) -> Result<Vec<Value>, String> {
     yaml::documents(text)?.into_iter().map(to_json).collect()
 }
 
+/// The pod that the kubelet makes of a file: it reads the first document only.
+pub fn first_pod(text: &str) -> Result<Manifest, String> {
+    Manifest::decode(documents(&clean(text))?.into_iter().next().unwrap_or_default())
+}
+
 impl Manifest {
     pub fn decode(mut raw: Value) -> Result<Self, String> {
         if raw["kind"] != "Pod" || raw["apiVersion"] != "v1" {
@@ -72,7 +77,11 @@ impl Manifest {
 
     pub fn is_etcd(&self) -> bool {
         let has_member = !self.members().is_empty() || self.is_kops();
-        self.has_kubeadm_name() || self.namespace() != OWN_NAMESPACE && has_member
+        self.has_kubeadm_name() || !self.is_ours() && has_member
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.namespace() == OWN_NAMESPACE
     }
 
     pub fn is_kops(&self) -> bool {
@@ -83,8 +92,17 @@ impl Manifest {
             .any(|word| word.split_whitespace().any(|word| !word.starts_with('-') && file_name(word) == "etcd-manager"))
     }
 
-    /// The containers that run an etcd member, with their positions.
-    pub fn members(&self) -> Vec<(usize, &Container)> {
+    /// The members or, failing that, the containers of an etcd image: their script may be in a file of its own.
+    pub fn candidates(&self) -> Vec<(usize, &Container)> {
+        let members = self.members();
+        if !members.is_empty() {
+            return members;
+        }
+        self.spec.containers.iter().enumerate().filter(|(_, container)| has_etcd_image(container)).collect()
+    }
+
+    /// The containers that are seen to run an etcd member, with their positions.
+    fn members(&self) -> Vec<(usize, &Container)> {
         self.spec.containers.iter().enumerate().filter(|(_, container)| runs_member(container)).collect()
     }
 }
@@ -144,12 +162,10 @@ fn script_starts_member(script: &str) -> bool {
     static START: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
         let start = r"(?:^|[;&|(]|\b(?:then|else|do)\s)\s*";
         let prefix = r"(?:(?:exec|(?:\S*/)?(?:env|nice|ionice|tini|dumb-init)|-\S+|\d+|\w+=\S*)\s+)*";
-        let program = r#"["']?(?:[^\s=]*/)?etcd[-_.v0-9]*["']?(?:[ \t]+(\S+)|[ \t]*(?:;|$))"#;
+        let program = r#"["']?(?:[^\s=]*/)?etcd[-_.v0-9]*["']?(?:[ \t]+([-$"'\\>&12]\S*)|[ \t]*(?:;|$))"#;
         Regex::new(&format!("(?m){start}{prefix}{program}"))
     });
     let script = script.replace("\\\n", " ");
     let mut starts = START.iter().flat_map(|start| start.captures_iter(&script));
-    starts.any(|start| {
-        start.get(1).is_none_or(|word| word.as_str() != "--version" && !NOT_MEMBERS.contains(&word.as_str()))
-    })
+    starts.any(|start| start.get(1).is_none_or(|word| word.as_str() != "--version"))
 }

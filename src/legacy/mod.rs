@@ -1,6 +1,10 @@
 //! Reads how etcd was set up before etcd-warden: one reader for `import` and for the keeper.
 
 mod arguments;
+mod config_file;
+mod detect;
+mod env_file;
+mod import;
 mod launch;
 mod manifest;
 mod member;
@@ -10,14 +14,21 @@ mod pod_notes;
 mod precedence;
 mod process;
 mod remarks;
+mod shell;
+mod systemd;
 mod view;
 mod volumes;
+mod wrappers;
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
-use self::launch::Reader;
+use self::launch::{Launch, Layout, Reader};
 use crate::ids::NodeName;
 use crate::settings::base::Base;
+use crate::settings::spec::Spec;
 
 /// The files of a node. Paths are absolute, as the node sees them.
 pub trait Files {
@@ -60,13 +71,28 @@ pub struct Refusal {
 /// Reads the member that the file at `path` starts.
 pub fn read(files: &dyn Files, path: &str, context: &Context) -> Result<Member, Refusal> {
     let mut reader = Reader::new(files, context);
-    let layout = files.read(path).and_then(|text| pod::layout(&mut reader, &launch::clean(&text)));
-    layout.and_then(|layout| member::assemble(reader, layout)).map_err(|cause| Refusal { path: path.to_owned(), cause })
+    let member = detect::layout(&mut reader, path).and_then(|layout| member::assemble(reader, layout));
+    member.map_err(|cause| Refusal { path: path.to_owned(), cause })
+}
+
+/// A spec with one node, and the notes. `path` is a file, or a folder of manifests.
+pub fn import(files: &dyn Files, path: &str, context: &Context) -> Result<(Spec, Vec<String>), Refusal> {
+    let (path, mut notes) = import::choose_file(files, path)?;
+    let member = read(files, &path, context)?;
+    notes.extend(member.notes);
+    let spec = import::spec_of(member.base, context, &mut notes).map_err(|cause| Refusal { path, cause })?;
+    Ok((spec, notes))
+}
+
+/// Reads a member that runs on the host, outside any container, from no known file.
+pub fn from_process(files: &dyn Files, context: &Context) -> Result<Member, Refusal> {
+    let refusal = |cause| Refusal { path: "the etcd process".into(), cause };
+    let running = context.running.as_ref().ok_or_else(|| refusal("none runs; start it, or name its file".into()))?;
+    let layout = Layout::on_host(process::launch_of(running, &Launch::default()));
+    member::assemble(Reader::new(files, context), layout).map_err(refusal)
 }
 
 /// Whether the kubelet would make an etcd member's pod, or any pod named `kube-system/etcd`, of this text.
 pub fn is_etcd_pod(text: &str) -> bool {
-    // The kubelet reads the first document only.
-    let first = manifest::documents(&launch::clean(text)).ok().and_then(|documents| documents.into_iter().next());
-    first.and_then(|document| manifest::Manifest::decode(document).ok()).is_some_and(|manifest| manifest.is_etcd())
+    manifest::first_pod(text).is_ok_and(|pod| pod.is_etcd())
 }

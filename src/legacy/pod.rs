@@ -8,18 +8,18 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::launch::{Fault, Launch, Layout, Reader, Variables};
-use super::manifest::{self, Manifest};
+use super::manifest::Manifest;
 use super::view::{ForeignMount, View, absolute};
-use super::{pod_env, pod_notes, volumes};
+use super::{pod_env, pod_notes, volumes, wrappers};
 use crate::settings::base::{Base, PullPolicy, Resources, User, Volume};
 use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, OWN_PREFIX};
 
-pub fn layout(reader: &mut Reader, text: &str) -> Result<Layout, String> {
-    let manifest = etcd_pod(reader, manifest::documents(text)?)?;
+pub fn layout(reader: &mut Reader, documents: Vec<Value>) -> Result<Layout, String> {
+    let manifest = etcd_pod(reader, documents)?;
     if manifest.is_kops() {
         return Err("another manager owns this etcd: the pod runs kOps' etcd-manager; change etcd through kOps".into());
     }
-    let (index, container) = match manifest.members()[..] {
+    let (index, container) = match manifest.candidates()[..] {
         [member] => member,
         [] => return Err("spec.containers: none is seen to start etcd; start it directly in `command`".into()),
         _ => return Err("spec.containers: several run an etcd member; give each a pod of its own".into()),
@@ -30,6 +30,10 @@ pub fn layout(reader: &mut Reader, text: &str) -> Result<Layout, String> {
     let mut launch = Launch { working_dir: container.working_dir.clone(), ..Launch::default() };
     let gap = Fault::gap(pod_env::fill(reader, &manifest, container, &mut launch).map_err(|fault| fault.at(&at)))?;
     let view = view(&manifest, container, &launch.env).map_err(|why| format!("{at}.{why}"))?;
+    let gap = match gap {
+        None => Fault::gap(wrappers::follow(reader, &view, &mut launch).map_err(|fault| fault.at(&at)))?,
+        Some(cause) => Some(cause),
+    };
     let surroundings = surroundings(reader, &manifest, container).map_err(|why| format!("{at}.{why}"))?;
     Ok(Layout { surroundings, view, launch, gap })
 }
@@ -38,8 +42,10 @@ fn etcd_pod(reader: &mut Reader, documents: Vec<Value>) -> Result<Manifest, Stri
     let count = documents.len();
     let mut found = Vec::new();
     for (index, document) in documents.into_iter().enumerate().filter(|(_, document)| document["kind"] == "Pod") {
-        found.extend(Some(Manifest::decode(document)?).filter(Manifest::is_etcd).map(|manifest| (index, manifest)));
+        found.push((index, Manifest::decode(document)?));
     }
+    let is_seen = found.iter().any(|(_, pod)| pod.is_etcd());
+    found.retain(|(_, pod)| if is_seen { pod.is_etcd() } else { !pod.is_ours() && !pod.candidates().is_empty() });
     let Some((index, manifest)) = found.pop() else {
         return Err("the file holds no Pod that runs an etcd member; name etcd's static-pod manifest".into());
     };

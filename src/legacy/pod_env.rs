@@ -20,18 +20,13 @@ pub fn fill(reader: &mut Reader, manifest: &Manifest, container: &Container, lau
             Some(source) => referred(reader, manifest, name, source),
             None => expanded(reader, launch, text, flags::for_variable(name).is_some()),
         };
-        match Fault::gap(
-            value
-                .map(|value| drop(launch.env.insert(name.clone(), value)))
-                .map_err(|fault| fault.at(&format!("env[{name}]"))),
-        )? {
-            Some(cause) if gap.is_none() => gap = Some(cause),
-            Some(_) | None => {}
+        match value.map_err(|fault| fault.at(&format!("env[{name}]"))) {
+            Ok(value) => drop(launch.env.insert(name.clone(), value)),
+            Err(missing @ Fault::Missing(_)) => gap = gap.or(Some(missing)),
+            Err(refused @ Fault::Refused(_)) => return Err(refused),
         }
     }
-    if let Some(cause) = gap {
-        return Err(Fault::Missing(cause));
-    }
+    gap.map_or(Ok(()), Err)?;
 
     let mut words = command_line(container);
     if uses_entrypoint(container) {
@@ -39,20 +34,16 @@ pub fn fill(reader: &mut Reader, manifest: &Manifest, container: &Container, lau
         words.insert(0, "etcd".into());
     }
     // What the kubelet leaves of `$(...)` in a script is the shell's to judge.
-    let is_script = words.iter().any(|word| is_shell(word));
+    let is_script = words.iter().any(|word| !word.starts_with('-') && is_shell(word));
     let command = words.iter().map(|word| expanded(reader, launch, word, !is_script));
     launch.command = command.collect::<Result<_, _>>().map_err(|fault| fault.at("command"))?;
     Ok(())
 }
 
 fn expanded(reader: &Reader, launch: &Launch, text: &str, must_resolve: bool) -> Result<String, Fault> {
-    match expand(text, |name| {
-        launch
-            .env
-            .get(name)
-            .cloned()
-            .or_else(|| reader.running_variable(name).filter(|_| name.starts_with("KUBERNETES_")))
-    })? {
+    // The kubelet also defines the address of the `kubernetes` Service.
+    let of_kubelet = |name: &str| reader.running_variable(name).filter(|_| name.starts_with("KUBERNETES_"));
+    match expand(text, |name| launch.env.get(name).cloned().or_else(|| of_kubelet(name)))? {
         (_, Some(name)) if must_resolve => {
             Err(Fault::Missing(format!("nothing defines $({name}); define it in `env`")))
         }

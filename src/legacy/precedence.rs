@@ -1,8 +1,8 @@
 //! What etcd makes of its command line, variables and configuration file together.
 
-use super::arguments;
 use super::launch::{Launch, Reader, Variables};
-use super::view::View;
+use super::view::{View, absolute};
+use super::{arguments, config_file};
 use crate::settings::config::STAMP_VARIABLE;
 use crate::settings::flags::{self, Flags, Kind};
 use crate::settings::version::Version;
@@ -30,7 +30,7 @@ pub fn effective(
             None => drop(env.insert(variable.clone(), value.clone())),
             // etcd takes an empty variable for an unset one.
             Some(_) if value.is_empty() => {}
-            Some(flag) if !is_read(variable, &flag, version) => {
+            Some(flag) if !is_read(&flag, version) || variable.contains(|c: char| c.is_lowercase() || c == '-') => {
                 reader.note(format!("{variable} is not carried over, as it is no setting of this etcd"));
             }
             Some(flag) if flags.contains_key(&flag) => {
@@ -40,7 +40,15 @@ pub fn effective(
         }
     }
     refuse_rancher(&flags)?;
-    let _ = view; // CONFIG
+    if let Some(path) = flags.remove("config-file").filter(|path| !path.is_empty()) {
+        if !flags.is_empty() {
+            let ignored = flags.into_keys().collect::<Vec<_>>().join(", ");
+            reader.note(format!("with --config-file etcd ignores these, so they are not carried over: {ignored}"));
+        }
+        flags =
+            configured(reader, launch, view, &path, version).map_err(|why| format!("--config-file={path}: {why}"))?;
+        refuse_rancher(&flags)?;
+    }
     for (name, value) in flags.iter_mut().filter(|(name, _)| flags::kind(name) == Some(Kind::Bool)) {
         let entries = flags::entries(name, value).map_err(|why| format!("--{name}: {why}"))?;
         *value = entries.into_iter().map(|(_, value)| value).collect();
@@ -48,9 +56,27 @@ pub fn effective(
     Ok(Effective { flags, env })
 }
 
-/// etcd only warns about a variable for a flag that it lacks, where the flag itself would be fatal.
-fn is_read(variable: &str, flag: &str, version: Option<Version>) -> bool {
-    if flag == "version" || variable.contains(|c: char| c.is_lowercase() || c == '-') {
+fn configured(
+    reader: &mut Reader,
+    launch: &Launch,
+    view: &View,
+    path: &str,
+    version: Option<Version>,
+) -> Result<Flags, String> {
+    let path = absolute(launch.working_dir.as_deref(), path).ok_or("the path is relative; write it from `/`")?;
+    let text =
+        view.read(reader.files, &path).map_err(|why| format!("{why}; put a copy of the node's files under --root"))?;
+    let (read, ignored): (Flags, Flags) =
+        config_file::flags(reader, &text)?.into_iter().partition(|(flag, _)| is_read(flag, version));
+    for key in ignored.keys() {
+        reader.note(format!("`{key}` in {path} is not carried over, as it is no setting of this etcd"));
+    }
+    Ok(read)
+}
+
+/// etcd passes over a variable or a configuration key for a flag that it lacks, where the flag itself would be fatal.
+fn is_read(flag: &str, version: Option<Version>) -> bool {
+    if flag == "version" {
         return false;
     }
     let Some(version) = version.filter(|version| version.is_supported()) else { return true };

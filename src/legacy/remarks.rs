@@ -59,6 +59,16 @@ fn on_urls(reader: &mut Reader, base: &Base) {
             }
         }
     }
+    let sides = [(&base.client_urls, &base.listen_client_urls, 2379), (&base.peer_urls, &base.listen_peer_urls, 2380)];
+    for (advertised, listeners, port) in sides {
+        let is_default = *advertised == [format!("http://localhost:{port}")];
+        if is_default && listeners.first().is_some_and(|url| url.contains("//0.0.0.0:")) {
+            reader.note(format!(
+                "listening on 0.0.0.0, etcd may advertise the node's address in place of localhost:{port}; \
+                 compare with `etcdctl member list`"
+            ));
+        }
+    }
     let is_loopback = |urls: &[String]| Endpoint::list(&urls.join(",")).iter().all(Endpoint::is_loopback);
     if is_loopback(&base.peer_urls) {
         reader.note(format!("the peer URL {} is on loopback, so the cluster cannot grow", base.peer_urls.join(",")));
