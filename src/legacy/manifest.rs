@@ -48,7 +48,16 @@ pub fn documents(text: &str) -> Result<Vec<Value>, String> {
 
 /// The pod that the kubelet makes of a file: it reads the first document only.
 pub fn first_pod(text: &str) -> Result<Manifest, String> {
-    Manifest::decode(documents(&clean(text))?.into_iter().next().unwrap_or_default())
+    let text = clean(text);
+    let first = match documents(&text) {
+        Ok(documents) => documents.into_iter().next(),
+        // The kubelet runs such a pod, so it must be found for `read` to refuse it. With no alias, it cannot swell.
+        Err(why) if why.contains("is given twice") && !(text.contains('&') && text.contains('*')) => {
+            serde_yaml::Deserializer::from_str(&text).next().and_then(|document| Value::deserialize(document).ok())
+        }
+        Err(why) => return Err(why),
+    };
+    Manifest::decode(first.unwrap_or_default())
 }
 
 impl Manifest {

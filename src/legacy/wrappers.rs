@@ -38,7 +38,8 @@ pub fn follow(reader: &mut Reader, view: &View, launch: &mut Launch) -> Result<(
             note_program(reader, view, program);
             return Ok(());
         } else {
-            return Err(format!("the command runs `{program}`, which is neither etcd nor a shell script that can be read; start etcd directly").into());
+            let cause = "which is neither etcd nor a shell script that can be read; start etcd directly";
+            return Err(format!("the command runs `{program}`, {cause}").into());
         }
     }
     Err(format!("more than {MAX_WRAPPERS} programs start one another; start etcd directly").into())

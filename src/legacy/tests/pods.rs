@@ -192,6 +192,13 @@ fn only_a_pod_that_runs_a_member_or_has_its_name_is_an_etcd_pod() {
 }
 
 #[test]
+fn a_manifest_with_a_repeated_key_is_found_and_refused() {
+    let text = KUBEADM.replace("  hostNetwork: true\n", "  hostNetwork: true\n  hostNetwork: true\n");
+    assert!(is_etcd_pod(&text));
+    assert_refused(&[("/etcd.yaml", &text)], "`hostNetwork` is given twice");
+}
+
+#[test]
 fn the_pod_is_found_among_several_documents() {
     let member = member_of(&format!("---\nkind: ConfigMap\n---\n{KUBEADM}---\n"));
     assert_eq!(member.base, member_of(KUBEADM).base);

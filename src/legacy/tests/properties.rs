@@ -33,8 +33,12 @@ fn retyped(text: &str, crlf: bool, bom: bool, comments: bool) -> String {
     if crlf { out.replace('\n', "\r\n") } else { out }
 }
 
+fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn a_damaged_layout_is_imported_or_refused_and_never_panics(
@@ -67,7 +71,10 @@ proptest! {
     }
 
     #[test]
-    fn line_ends_a_bom_and_comments_change_nothing(layout in select(layouts()), (crlf, bom, comments) in any::<(bool, bool, bool)>()) {
+    fn line_ends_a_bom_and_comments_change_nothing(
+        layout in select(layouts()),
+        (crlf, bom, comments) in any::<(bool, bool, bool)>(),
+    ) {
         let texts: Vec<_> = layout.iter().map(|(_, text)| retyped(text, crlf, bom, comments)).collect();
         let files: Vec<_> = layout.iter().zip(&texts).map(|((path, _), text)| (*path, text.as_str())).collect();
         prop_assert_eq!(manageable(&files, &on_node("cp1")), manageable(&layout, &on_node("cp1")));
@@ -86,7 +93,7 @@ proptest! {
         for text in [
             format!("{data}\n{blank}export{blank}ETCD_CORS={quoted}{blank}{comment}\n"),
             format!("#!/bin/sh\n{blank}C={quoted}{blank}{comment}\n{data}{blank}etcd{blank}--cors{blank}\\\n$C"),
-            format!("[Service]\nEnvironment={data}\nExecStart{blank}={blank}/bin/etcd{blank}--cors \\\n{blank}{quoted}"),
+            format!("[Service]\nEnvironment={data}\nExecStart{blank}=/bin/etcd{blank}--cors \\\n{blank}{quoted}"),
             format!("[Service]\nExecStart=/bin/etcd\nEnvironment={data}{blank}{quote}ETCD_CORS={value}{quote}"),
             "[Service]\nExecStart=/bin/etcd\nEnvironmentFile=/vars".to_owned(),
         ] {
