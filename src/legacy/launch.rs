@@ -119,7 +119,7 @@ pub fn check_size(bytes: usize) -> Result<(), String> {
 
 /// A file's text without what editors add.
 pub fn clean(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 pub fn file_name(path: &str) -> &str {

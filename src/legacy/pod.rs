@@ -47,7 +47,7 @@ fn etcd_pod(reader: &mut Reader, documents: Vec<Value>) -> Result<Manifest, Stri
     let is_seen = found.iter().any(|(_, pod)| pod.is_etcd());
     found.retain(|(_, pod)| if is_seen { pod.is_etcd() } else { !pod.is_ours() && !pod.candidates().is_empty() });
     let Some((index, manifest)) = found.pop() else {
-        return Err("the file holds no Pod that runs an etcd member; name etcd's static-pod manifest".into());
+        return Err("the file holds no `kind: Pod` that runs an etcd member; name etcd's static-pod manifest".into());
     };
     if !found.is_empty() {
         return Err("the file holds several etcd pods; keep one a file".into());

@@ -147,7 +147,7 @@ fn user(reader: &mut Reader, service: &Service) -> User {
     let stays_root = start.trim_start_matches(['-', '@', ':']).starts_with(['+', '!']);
     let named = |directive| service.last(directive).filter(|_| !stays_root);
     let field = |file: &str, name: &str, column: usize| -> Option<u32> {
-        let text = reader.files.read(file).ok()?;
+        let text = View::Host.read(reader.files, file).ok()?;
         let mut rows = text.lines().map(|line| line.split(':').collect::<Vec<_>>());
         rows.find(|row| row.first() == Some(&name) || row.get(2) == Some(&name))?.get(column)?.parse().ok()
     };

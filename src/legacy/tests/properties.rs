@@ -21,7 +21,7 @@ fn noise() -> impl Strategy<Value = String> {
 }
 
 /// The file as another editor, or a more talkative person, would have left it.
-fn retyped(text: &str, crlf: bool, bom: bool, comments: bool) -> String {
+fn retyped(text: &str, line_end: &str, bom: bool, comments: bool) -> String {
     let mut out = String::from(if bom { "\u{feff}" } else { "" });
     for line in text.lines() {
         let starts_entry = line.starts_with(char::is_alphabetic) && !out.trim_end().ends_with('\\');
@@ -30,7 +30,7 @@ fn retyped(text: &str, crlf: bool, bom: bool, comments: bool) -> String {
         }
         out.extend([line, "\n"]);
     }
-    if crlf { out.replace('\n', "\r\n") } else { out }
+    out.replace('\n', line_end)
 }
 
 fn seeded() -> ProptestConfig {
@@ -73,9 +73,10 @@ proptest! {
     #[test]
     fn line_ends_a_bom_and_comments_change_nothing(
         layout in select(layouts()),
-        (crlf, bom, comments) in any::<(bool, bool, bool)>(),
+        line_end in select(&["\n", "\r\n", "\r"][..]),
+        (bom, comments) in any::<(bool, bool)>(),
     ) {
-        let texts: Vec<_> = layout.iter().map(|(_, text)| retyped(text, crlf, bom, comments)).collect();
+        let texts: Vec<_> = layout.iter().map(|(_, text)| retyped(text, line_end, bom, comments)).collect();
         let files: Vec<_> = layout.iter().zip(&texts).map(|((path, _), text)| (*path, text.as_str())).collect();
         prop_assert_eq!(manageable(&files, &on_node("cp1")), manageable(&layout, &on_node("cp1")));
         prop_assert_eq!(is_etcd_pod(files[0].1), is_etcd_pod(layout[0].1));
