@@ -1,5 +1,8 @@
 //! etcd-warden rolls etcd static-pod manifests across control-plane nodes, one at a time, behind a health gate.
-#![allow(dead_code)]
+//!
+//! Its interfaces are the command line and the custom resources. This library only holds the program.
+
+// Decisions: no I/O, clock or randomness.
 mod api;
 mod ids;
 mod legacy;
@@ -7,3 +10,14 @@ mod plan;
 mod render;
 mod settings;
 mod step;
+
+// Effects.
+mod agent;
+mod cli;
+mod etcd;
+mod keeper;
+mod kube_api;
+mod node;
+mod operator;
+
+pub use cli::main;

@@ -21,6 +21,28 @@ pub const RESTART_ANNOTATION: &str = "etcd-warden.io/restarted-at";
 /// The epoch in which someone confirmed that a restored spec is still what they want.
 pub const RESUMED_ANNOTATION: &str = "etcd-warden.io/resumed-epoch";
 
+/// What the `rollout` commands ask for through annotations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Steering {
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub restarted_at: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resumed_epoch: Option<u32>,
+}
+
+impl Steering {
+    pub fn of(annotations: &BTreeMap<String, String>) -> Self {
+        Self {
+            paused: annotations.get(PAUSED_ANNOTATION).is_some_and(|value| value != "false"),
+            restarted_at: annotations.get(RESTART_ANNOTATION).cloned(),
+            resumed_epoch: annotations.get(RESUMED_ANNOTATION).and_then(|epoch| epoch.parse().ok()),
+        }
+    }
+}
+
 /// The etcd cluster as it should be. Every field is optional: an empty spec adopts the cluster as it is.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "etcd-warden.io", version = "v1alpha1", kind = "EtcdCluster", status = "Status")]
@@ -35,6 +57,9 @@ pub struct EtcdClusterSpec {
 pub struct Status {
     /// The generation that the conditions speak of; -1 until the operator has seen one.
     pub observed_generation: i64,
+    /// The annotations that the conditions speak of, since a change to those raises no generation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_annotations: Steering,
     /// The revision that every member last ran.
     #[serde(skip_serializing_if = "is_default")]
     pub current_revision: Option<i64>,
@@ -64,6 +89,7 @@ impl Default for Status {
     fn default() -> Self {
         Self {
             observed_generation: -1,
+            observed_annotations: Steering::default(),
             current_revision: None,
             target_revision: None,
             previous_revision: None,

@@ -43,6 +43,7 @@ pub struct ToolContainer<'a> {
     pub job: String,
 }
 
-pub fn tools(containers: &[ToolContainer<'_>], bin_dir: &str, jobs_dir: &str) -> Result<String, Invalid> {
-    fill("tools", &json!({"containers": containers, "binDir": bin_dir, "jobsDir": jobs_dir}))
+/// `id` goes into the name, since the kubelet holds a pod back while its namesake is stopping.
+pub fn tools(id: &str, containers: &[ToolContainer<'_>], bin_dir: &str, jobs_dir: &str) -> Result<String, Invalid> {
+    fill("tools", &json!({"id": id, "containers": containers, "binDir": bin_dir, "jobsDir": jobs_dir}))
 }

@@ -141,7 +141,15 @@ impl MemberConfig {
     }
 
     pub fn quota(&self) -> u64 {
-        let quota = self.flag("quota-backend-bytes").and_then(|quota| quota.parse().ok());
+        // etcd reads numbers as Go does, and a negative quota is none.
+        let quota = self.flag("quota-backend-bytes").and_then(|text| match text.strip_prefix('0') {
+            Some(rest) => rest
+                .strip_prefix('x')
+                .map_or_else(|| u64::from_str_radix(text, 8), |hex| u64::from_str_radix(hex, 16))
+                .ok(),
+            None if text.starts_with('-') => Some(u64::MAX),
+            None => text.parse().ok(),
+        });
         quota.filter(|quota| *quota > 0).unwrap_or(DEFAULT_QUOTA)
     }
 

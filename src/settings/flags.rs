@@ -65,7 +65,8 @@ pub fn kind(name: &str) -> Option<Kind> {
 /// The flag that an `ETCD_*` variable sets.
 pub fn for_variable(variable: &str) -> Option<String> {
     let name = variable.strip_prefix("ETCD_")?.to_lowercase().replace('_', "-");
-    TABLE.contains_key(name.as_str()).then_some(name)
+    let is_read = variable == variable.to_uppercase() && name != "version";
+    (is_read && TABLE.contains_key(name.as_str())).then_some(name)
 }
 
 /// The key of a flag as a user typed it: leading dashes, capitals and underscores are forgiven.
@@ -148,7 +149,8 @@ fn boolean(value: &str) -> Option<bool> {
 
 fn count(value: &str) -> Option<String> {
     let digits = value.replace('_', "");
-    (digits.parse::<u64>().is_ok() && !digits.starts_with('+')).then_some(digits)
+    let is_hex = digits.strip_prefix("0x").is_some_and(|hex| u64::from_str_radix(hex, 16).is_ok());
+    (is_hex || digits.parse::<i128>().is_ok() && !digits.starts_with('+')).then_some(digits)
 }
 
 fn bytes(value: &str) -> Option<String> {

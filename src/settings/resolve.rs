@@ -90,7 +90,7 @@ fn completed(base: &Base, node: &NodeName, address: Option<&str>) -> Result<Base
         (&mut base.peer_tls, &base.listen_peer_urls, "peer", "peer-", "peer-client-cert-auth"),
     ];
     for (tls, listeners, stem, prefix, auth_flag) in sides {
-        let is_self_signed = base.args.contains_key(&format!("{prefix}auto-tls"));
+        let is_self_signed = base.args.get(&format!("{prefix}auto-tls")).is_some_and(|value| value.0 != "false");
         if tls.is_none() && !is_self_signed && listeners.iter().any(|url| url.starts_with("https:")) {
             let file = |name: String| format!("{KUBEADM_PKI}/{name}");
             let ca = Some(file("ca.crt".into()));

@@ -198,13 +198,24 @@ impl Spec {
 
     /// The part that shapes manifests, which is what a revision records.
     pub fn pod_settings(&self) -> Self {
-        let none = Self::default();
+        self.with_policy_of(&Self::default())
+    }
+
+    /// These pod settings, with the fields that say how to roll them taken from `other`.
+    pub fn with_policy_of(&self, other: &Self) -> Self {
         Self {
-            rollout: none.rollout,
-            drift_policy: none.drift_policy,
-            managed: none.managed,
-            revision_history_limit: none.revision_history_limit,
+            rollout: other.rollout.clone(),
+            drift_policy: other.drift_policy,
+            managed: other.managed,
+            revision_history_limit: other.revision_history_limit,
             ..self.clone()
         }
+    }
+
+    /// Reads a spec whose flags and variables may be wrong, for the sake of its other fields.
+    pub fn policy_from_json(json: &serde_json::Value) -> Result<Self, serde_json::Error> {
+        let mut fields = json.as_object().cloned().unwrap_or_default();
+        fields.retain(|field, _| !["args", "env", "resources", "nodes"].contains(&field.as_str()));
+        serde_json::from_value(fields.into())
     }
 }

@@ -146,6 +146,8 @@ fn normalize_env(at: &str, env: &TextMap, removed: &mut Vec<String>) -> Result<(
         require(is_name, &field, "a variable's name has only letters, digits, `_`, `.` and `-`, and no digit first")?;
         require(!value.0.contains('\0'), &field, "a NUL character cannot be passed to a process; remove it")?;
         require(name != STAMP_VARIABLE, &field, "etcd-warden sets this variable; take it out")?;
+        let is_harmless = !name.starts_with("ETCDCTL_") || name == "ETCDCTL_API" && value.0 == "3";
+        require(is_harmless, &field, "this would change what the readiness probe's etcdctl does; take it out")?;
         require(!removed.contains(name), &field, "removeEnv lists this variable too; keep one of the two")?;
         if let Some(flag) = flags::for_variable(name) {
             return Err(Invalid::new(field, format!("this sets a flag of etcd; set `{flag}` in args instead")));

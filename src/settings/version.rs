@@ -9,6 +9,22 @@ use regex::Regex;
 /// The minors of etcd 3 that the flag tables cover.
 pub const MINORS: std::ops::RangeInclusive<u32> = 4..=7;
 
+const EXAMPLE: &str = "registry.k8s.io/etcd:3.5.30-0";
+
+/// Checks the form of an image reference.
+pub fn check_reference(image: &str) -> Result<(), String> {
+    static REFERENCE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+        let registry = r"([a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?|\[[0-9a-fA-F:]+\])(:[0-9]+)?";
+        let part = "[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*";
+        let (tag, digest) = ("[a-zA-Z0-9_][a-zA-Z0-9_.-]*", "sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}");
+        Regex::new(&format!("^({registry}/)?{part}(/{part})*(:{tag})?(@({digest}))?$"))
+    });
+    if !REFERENCE.as_ref().is_ok_and(|reference| reference.is_match(image)) {
+        return Err(format!("{image:?} is not an image reference; write one like {EXAMPLE}"));
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
     pub major: u32,
@@ -33,16 +49,7 @@ impl Version {
 
     /// Checks an image reference, and returns the version in its tag.
     pub fn of_image(image: &str) -> Result<Self, String> {
-        static REFERENCE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
-            let registry = r"([a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?|\[[0-9a-fA-F:]+\])(:[0-9]+)?";
-            let part = "[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*";
-            let (tag, digest) = ("[a-zA-Z0-9_][a-zA-Z0-9_.-]*", "sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}");
-            Regex::new(&format!("^({registry}/)?{part}(/{part})*(:{tag})?(@({digest}))?$"))
-        });
-        const EXAMPLE: &str = "registry.k8s.io/etcd:3.5.30-0";
-        if !REFERENCE.as_ref().is_ok_and(|reference| reference.is_match(image)) {
-            return Err(format!("{image:?} is not an image reference; write one like {EXAMPLE}"));
-        }
+        check_reference(image)?;
         let version = Self::in_tag(image).ok_or_else(|| {
             format!("{image} has no etcd version in its tag; write one like {EXAMPLE}, which a digest may follow")
         })?;

@@ -1,0 +1,47 @@
+# Every target does its own set-up. `make help` lists them.
+SHELL := /bin/bash
+.SHELLFLAGS := -euo pipefail -c
+
+IMAGE ?= localhost/etcd-warden:dev
+PROFILE ?= release
+TARGET := $(shell rustc -vV | sed -n 's/^host: //p')
+BINARY = $(or $(CARGO_TARGET_DIR),target)/$(TARGET)/$(PROFILE:dev=debug)/etcd-warden
+
+# With an explicit target the flag makes the program static, and leaves build scripts and macros alone.
+export CARGO_BUILD_TARGET := $(TARGET)
+export CARGO_TARGET_$(shell tr a-z- A-Z_ <<<$(TARGET))_RUSTFLAGS := -C target-feature=+crt-static
+CARGO = PROTOC=$$(scripts/tool protoc) cargo
+SCRIPTS = $(shell git grep -lE '^(\#!/bin/(ba)?sh|\# shellcheck shell=)' -- .ci scripts test)
+
+.PHONY: help build image demo test lint test-offline test-lab generate bench soak
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+build: ## Build the static binary
+	$(CARGO) build --locked --profile $(PROFILE)
+
+image: build ## Write dist/image.tar, with no container engine
+	mkdir -p dist
+	scripts/mkimage dist/image.tar $(IMAGE) /usr/local/bin/etcd-warden $(BINARY):/usr/local/bin/etcd-warden
+
+demo: image ## Bring up the lab, adopt its etcd and upgrade it
+	test/demo $(BINARY)
+
+test: lint test-offline test-lab ## Run every check
+
+lint: ## rustfmt, clippy, shellcheck, and whether generated files are current
+	cargo fmt --check
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	"$$(scripts/tool shellcheck)" -x $(SCRIPTS)
+	$(CARGO) run --locked --quiet -- manifests --crds | diff -u deploy/crds.yaml - || { echo 'run `make generate`'; exit 1; }
+
+test-offline: ## The tests that need no root
+	$(CARGO) test --locked --lib --test cli
+
+test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some
+	$(CARGO) test --locked --test lab -- --test-threads 1 --nocapture $(ONLY)
+
+generate: ## Rewrite the generated files
+	$(CARGO) run --locked --quiet -- manifests --crds >deploy/crds.yaml.new
+	mv deploy/crds.yaml.new deploy/crds.yaml

@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- crds.yaml
+- namespace.yaml
+- rbac.yaml
+- operator.yaml
+- agent.yaml

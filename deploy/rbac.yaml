@@ -1,0 +1,81 @@
+# docs/security.md gives the reason for each rule.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: operator, namespace: etcd-warden}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: agent, namespace: etcd-warden}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: etcd-warden-operator}
+rules:
+- {apiGroups: [etcd-warden.io], resources: [etcdclusters], verbs: [list, watch]}
+- {apiGroups: [etcd-warden.io], resources: [etcdclusters/status], verbs: [update]}
+- {apiGroups: [etcd-warden.io], resources: [etcdmembers], verbs: [list, watch, create, update, delete]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: etcd-warden-operator}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: etcd-warden-operator}
+subjects:
+- {kind: ServiceAccount, name: operator, namespace: etcd-warden}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: operator, namespace: etcd-warden}
+rules:
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch, create, delete]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [etcd-warden-operator], verbs: [get, update]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: operator, namespace: etcd-warden}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: operator}
+subjects:
+- {kind: ServiceAccount, name: operator, namespace: etcd-warden}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: etcd-warden-agent}
+rules:
+- {apiGroups: [etcd-warden.io], resources: [etcdmembers], verbs: [list, watch]}
+- {apiGroups: [etcd-warden.io], resources: [etcdmembers/status], verbs: [update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: etcd-warden-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: etcd-warden-agent}
+subjects:
+- {kind: ServiceAccount, name: agent, namespace: etcd-warden}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: agent, namespace: etcd-warden}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: agent, namespace: etcd-warden}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: agent}
+subjects:
+- {kind: ServiceAccount, name: agent, namespace: etcd-warden}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: etcd-warden-api-servers, namespace: default}
+rules:
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: etcd-warden-api-servers, namespace: default}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: etcd-warden-api-servers}
+subjects:
+- {kind: ServiceAccount, name: operator, namespace: etcd-warden}
+- {kind: ServiceAccount, name: agent, namespace: etcd-warden}

@@ -1,0 +1,201 @@
+//! The agent: installs the keeper, and carries orders to it and its reports back.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::PostParams;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+
+use crate::api::member::EtcdMember;
+use crate::api::report::Report;
+use crate::api::{NAMESPACE, Notice};
+use crate::ids::NodeName;
+use crate::kube_api::mirror::{Mirror, Selector};
+use crate::kube_api::{Connection, Failure};
+use crate::node::disk;
+use crate::node::link::{Bulletin, Link, ToKeeper};
+use crate::render::own_pods::{self, KEEPER_FILE, KeeperPod};
+
+/// How often a missing keeper is looked for, and a failed write tried again.
+const RETRY: Duration = Duration::from_millis(500);
+/// How often the keeper's manifest is checked while nothing happens.
+const IDLE: Duration = Duration::from_secs(10);
+/// The kubelet restarts a keeper within this, and that is not worth a report.
+const KEEPER_GRACE: Duration = Duration::from_secs(3);
+const SWEEP_EVERY: Duration = Duration::from_secs(300);
+
+pub struct Options {
+    pub node: NodeName,
+    pub pod: String,
+    /// The kubelet's folder on the node, and where it is mounted in this pod.
+    pub manifest_dir: String,
+    pub manifest_mount: PathBuf,
+    pub keeper_port: u16,
+    pub net_admin: bool,
+}
+
+struct Agent<'a> {
+    connection: &'a Connection,
+    members: Mirror<EtcdMember>,
+    keeper_path: PathBuf,
+    keeper_manifest: String,
+    link: Option<Link>,
+    /// What was last sent on this link, and last heard on it.
+    sent: Option<ToKeeper>,
+    heard: Option<Report>,
+    last_contact: Instant,
+}
+
+pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
+    let changed = Arc::new(Notify::new());
+    let own = Selector { labels: None, fields: Some(format!("metadata.name={}", options.node)) };
+    let mut agent = Agent {
+        connection,
+        members: Mirror::start(connection, Api::all, own, &changed),
+        keeper_path: options.manifest_mount.join(KEEPER_FILE),
+        keeper_manifest: keeper_manifest(connection, options).await?,
+        link: None,
+        sent: None,
+        heard: None,
+        last_contact: Instant::now(),
+    };
+    let mut swept = Instant::now();
+    loop {
+        let is_settled = agent.turn().await;
+        tokio::select! {
+            () = changed.notified() => {}
+            () = agent.listen() => {}
+            () = tokio::time::sleep(if is_settled { IDLE } else { RETRY }) => {}
+        }
+        if swept.elapsed() >= SWEEP_EVERY {
+            swept = Instant::now();
+            agent.members.refresh();
+            connection.learn_servers().await;
+        }
+    }
+}
+
+/// The keeper runs the agent's own image, which is therefore on the node already and needs no pull secret.
+async fn keeper_manifest(connection: &Connection, options: &Options) -> Result<String> {
+    let pod = loop {
+        match connection
+            .call(|client| async { Api::<Pod>::namespaced(client, NAMESPACE).get(&options.pod).await })
+            .await
+        {
+            Ok(pod) => break pod,
+            Err(failure) => tracing::warn!("cannot read the agent's own pod: {failure}"),
+        }
+        tokio::time::sleep(RETRY).await;
+    };
+    let image =
+        pod.spec.and_then(|spec| spec.containers.into_iter().find(|container| container.name == "agent")?.image);
+    Ok(own_pods::keeper(&KeeperPod {
+        node: &options.node,
+        image: &image.context("the agent's pod has no container named agent")?,
+        build: &disk::file_digest(Path::new("/proc/self/exe"))?,
+        manifest_dir: &options.manifest_dir,
+        port: options.keeper_port,
+        net_admin: options.net_admin,
+    })?)
+}
+
+impl Agent<'_> {
+    /// Returns whether nothing is left to try again.
+    async fn turn(&mut self) -> bool {
+        // Until the API has answered, an absent EtcdMember does not mean that the cluster is released.
+        let Some(mut members) = self.members.objects() else { return true };
+        let member = members.pop_first().map(|(_, member)| member);
+        if self.link.is_none() {
+            self.link = Link::to_keeper().await.ok();
+        }
+        let installed = if member.is_some() { self.install_keeper() } else { Ok(()) };
+        self.tell(member.as_ref().map_or(ToKeeper::Leave, |member| ToKeeper::Orders(Box::new(member.spec.clone()))))
+            .await;
+        let Some(member) = member else { return self.link.is_some() || !self.keeper_path.exists() };
+        let is_installed = installed.is_ok();
+        self.report(member, installed.err()).await && is_installed && self.link.is_some()
+    }
+
+    /// A keeper is replaced only between steps.
+    fn install_keeper(&self) -> Result<()> {
+        let is_between_steps = match &self.heard {
+            Some(report) => report.step.is_none(),
+            None => self.link.is_none() && self.last_contact.elapsed() >= KEEPER_GRACE,
+        };
+        match std::fs::read_to_string(&self.keeper_path) {
+            Ok(found) if found == self.keeper_manifest || !is_between_steps => Ok(()),
+            Ok(_) | Err(_) => {
+                tracing::info!("installing the keeper");
+                disk::write_private(&self.keeper_path, &self.keeper_manifest)
+            }
+        }
+    }
+
+    async fn tell(&mut self, message: ToKeeper) {
+        let Some(link) = self.link.as_mut().filter(|_| self.sent.as_ref() != Some(&message)) else { return };
+        match timeout(KEEPER_GRACE, link.send(&message)).await {
+            Ok(Ok(())) => self.sent = Some(message),
+            Ok(Err(_)) | Err(_) => self.lose_keeper(),
+        }
+    }
+
+    /// Waits for the keeper's next report, and passes over those that it has already replaced.
+    async fn listen(&mut self) {
+        let Some(link) = &mut self.link else { return std::future::pending().await };
+        let mut received = link.receive::<Bulletin>().await;
+        while received.is_ok()
+            && let Some(newer) = futures::FutureExt::now_or_never(link.receive())
+        {
+            received = newer;
+        }
+        match received {
+            Ok(bulletin) => self.heard = Some(bulletin.report),
+            Err(_) => self.lose_keeper(),
+        }
+    }
+
+    fn lose_keeper(&mut self) {
+        (self.link, self.sent, self.heard, self.last_contact) = (None, None, None, Instant::now());
+    }
+
+    /// Writes the report if it has changed. Returns whether the API now holds it.
+    async fn report(&self, mut member: EtcdMember, install_error: Option<anyhow::Error>) -> bool {
+        let report = match &self.heard {
+            Some(report) => report.clone(),
+            None if self.last_contact.elapsed() < KEEPER_GRACE => return false,
+            None => {
+                let last = member.status.clone().unwrap_or_default();
+                let message = |error| format!("the keeper cannot be installed ({error:#}); make that folder writable");
+                let problem =
+                    install_error.map(|error| Notice { reason: "KeeperNotInstalled".into(), message: message(error) });
+                Report { keeper_down: true, problem, ..last }
+            }
+        };
+        if member.status.as_ref() == Some(&report) {
+            return true;
+        }
+        member.status = Some(report);
+        let name = member.metadata.name.clone().unwrap_or_default();
+        let write = |client| async {
+            Api::<EtcdMember>::all(client).replace_status(&name, &PostParams::default(), &member).await
+        };
+        match self.connection.call(write).await {
+            Ok(written) => {
+                self.members.wrote(written);
+                return true;
+            }
+            Err(Failure::Stale(_)) => self.members.refresh(),
+            Err(failure) => {
+                tracing::warn!("cannot write the report: {failure}");
+                self.members.distrust();
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+        false
+    }
+}

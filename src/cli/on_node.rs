@@ -1,0 +1,126 @@
+//! Commands typed on a node. They go through the keeper, and so through the same safety rules as an order.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use crate::node::link::{Bulletin, Link, ToKeeper};
+use crate::settings::text::TextMap;
+use crate::settings::validate::keyed_args;
+use crate::step::{Request, Task};
+
+/// The kubelet starts a keeper that has died again within its back-off.
+const KEEPER_BACK_WITHIN: Duration = Duration::from_secs(120);
+const RETRY: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  etcd-warden repair                                  put the last good manifest back, or restart a broken member
+  etcd-warden repair --set quota-backend-bytes=8Gi    then the same on each other node, for NOSPACE
+  etcd-warden repair --defrag")]
+pub struct RepairArgs {
+    /// Run with this flag until the spec has it too
+    #[arg(long, value_name = "FLAG=VALUE", value_parser = assignment, allow_hyphen_values = true)]
+    set: Vec<(String, String)>,
+    /// Defragment the database. Under NOSPACE its history is compacted first
+    #[arg(long)]
+    defrag: bool,
+    /// Forget what --set has set, so that the spec applies again
+    #[arg(long, conflicts_with_all = ["set", "defrag"])]
+    forget: bool,
+    #[command(flatten)]
+    downtime: Downtime,
+}
+
+#[derive(clap::Args)]
+pub struct Downtime {
+    /// Go ahead with one or two members, where that stops the cluster
+    #[arg(long)]
+    allow_downtime: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum MemberCommand {
+    /// Stop this node's member, and keep it stopped
+    Stop(Downtime),
+    /// Start it again
+    Start,
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    let (flag, value) = text.split_once('=').ok_or("write FLAG=VALUE, as in quota-backend-bytes=8Gi")?;
+    Ok((flag.to_owned(), value.to_owned()))
+}
+
+pub async fn repair(args: RepairArgs) -> Result<()> {
+    let typed: TextMap = args.set.iter().map(|(flag, value)| (flag.clone(), value.as_str().into())).collect();
+    if typed.len() < args.set.len() {
+        bail!("--set names a flag twice; keep one");
+    }
+    let flags = keyed_args("--set ", &typed)?;
+    let restart = (!flags.is_empty() || !args.defrag).then_some(Task::Repair(flags));
+    let tasks = if args.forget {
+        vec![Task::ForgetOverrides]
+    } else {
+        restart.into_iter().chain(args.defrag.then_some(Task::Defragment)).chain([Task::Disarm]).collect()
+    };
+    ask(tasks, args.downtime.allow_downtime).await
+}
+
+pub async fn member(command: MemberCommand) -> Result<()> {
+    match command {
+        MemberCommand::Stop(downtime) => ask(vec![Task::Stop], downtime.allow_downtime).await,
+        MemberCommand::Start => ask(vec![Task::Start], false).await,
+    }
+}
+
+async fn ask(tasks: Vec<Task>, allow_downtime: bool) -> Result<()> {
+    let hint = "run this as root on an adopted node, and check that its kubelet is running";
+    let mut link = Link::to_keeper().await.map_err(|error| anyhow!("{error:#}; {hint}"))?;
+    for task in tasks {
+        let id = format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_nanos());
+        let request = Request { id, task, allow_downtime };
+        let mut last = String::new();
+        let answer = loop {
+            match await_reply(&mut link, &request, &mut last).await {
+                Ok(answer) => break answer,
+                Err(_) => link = reconnect().await?,
+            }
+        };
+        super::print(&format!("{}\n", answer.map_err(|why| anyhow!(why))?))?;
+    }
+    Ok(())
+}
+
+/// The outer error is a lost connection, and the inner one the keeper's refusal.
+async fn await_reply(link: &mut Link, request: &Request, last: &mut String) -> Result<Result<String, String>> {
+    link.send(&ToKeeper::Request(request.clone())).await?;
+    loop {
+        let Bulletin { node, report, reply } = link.receive().await?;
+        if let Some(reply) = reply.filter(|reply| reply.request == request.id) {
+            return Ok(reply.result.map(|done| format!("{node}: {done}")).map_err(|why| format!("{node}: {why}")));
+        }
+        let problem = report.problem.map(|problem| problem.message);
+        if let (None, Some(problem)) = (&report.base, &problem) {
+            return Ok(Err(format!("{node}: {problem}")));
+        }
+        let doing = report.step.map(|step| step.message).filter(|message| !message.is_empty());
+        if let Some(news) = doing.or(problem).filter(|news| news != last) {
+            eprintln!("{node}: {news}");
+            *last = news;
+        }
+    }
+}
+
+async fn reconnect() -> Result<Link> {
+    let wait = async {
+        loop {
+            tokio::time::sleep(RETRY).await;
+            if let Ok(link) = Link::to_keeper().await {
+                return link;
+            }
+        }
+    };
+    let link = tokio::time::timeout(KEEPER_BACK_WITHIN, wait).await.ok();
+    link.context("the keeper has stopped; when the kubelet starts it again, it finishes or undoes the step")
+}

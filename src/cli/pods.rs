@@ -1,0 +1,162 @@
+//! What the pods run.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::kube_api::Connection;
+use crate::node::{KEEPER_PORT, MANIFEST_DIR};
+use crate::{agent, keeper, operator};
+
+#[derive(clap::Args)]
+struct Logging {
+    /// error, warn, info or debug
+    #[arg(long, default_value = "info", value_name = "LEVEL")]
+    log_level: tracing::Level,
+}
+
+impl Logging {
+    fn start(&self) {
+        let own = Targets::new().with_target("etcd_warden", self.log_level);
+        let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let _ = tracing_subscriber::registry().with(format).with(own).try_init();
+    }
+}
+
+#[derive(clap::Args)]
+struct InCluster {
+    /// The name of this pod
+    #[arg(long, env = "POD_NAME")]
+    pod: String,
+    /// The API server to try first; the others are found from the API and the kubernetes Service
+    #[arg(long, default_value = "https://127.0.0.1:6443", value_name = "URL")]
+    api_server: String,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+#[derive(clap::Args)]
+pub struct OperatorArgs {
+    /// The label of the nodes that run etcd
+    #[arg(long, default_value = "node-role.kubernetes.io/control-plane", value_name = "SELECTOR")]
+    node_selector: String,
+    #[command(flatten)]
+    common: InCluster,
+}
+
+#[derive(clap::Args)]
+pub struct AgentArgs {
+    /// The name of this node
+    #[arg(long, env = "NODE_NAME")]
+    node: String,
+    /// The kubelet's staticPodPath, which this pod must mount at /manifests
+    #[arg(long, default_value = MANIFEST_DIR, value_name = "DIR")]
+    manifest_dir: String,
+    /// The port of the keepers, the same on every node
+    #[arg(long, default_value_t = KEEPER_PORT, value_name = "PORT")]
+    keeper_port: u16,
+    /// Run the keeper without NET_ADMIN, and so without the detour
+    #[arg(long)]
+    no_net_admin: bool,
+    #[command(flatten)]
+    common: InCluster,
+}
+
+#[derive(clap::Args)]
+pub struct KeeperArgs {
+    /// The name of this node
+    #[arg(long)]
+    node: String,
+    /// Where the node's file system is mounted
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// The kubelet's staticPodPath
+    #[arg(long, default_value = MANIFEST_DIR, value_name = "DIR")]
+    manifest_dir: PathBuf,
+    /// For the kubelet's probes and the other keepers
+    #[arg(long, default_value_t = KEEPER_PORT)]
+    port: u16,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+#[derive(clap::Args)]
+pub struct ToolArgs {
+    job: PathBuf,
+}
+
+/// Runs until the kubelet asks the pod to stop. Process 1 of a container gets no default handler for that.
+async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let mut stop = signal(SignalKind::terminate())?;
+    tokio::select! {
+        result = work => result,
+        _ = stop.recv() => Ok(()),
+    }
+}
+
+pub async fn operator(args: OperatorArgs) -> Result<()> {
+    args.common.logging.start();
+    let connection = Connection::in_cluster(&args.common.api_server).await?;
+    let candidate = operator::Candidate::stand(&connection, args.common.pod);
+    let work = async {
+        operator::run(&connection, &candidate, &args.node_selector).await;
+        Ok(())
+    };
+    until_stopped(work).await?;
+    candidate.resign().await;
+    Ok(())
+}
+
+pub async fn agent(args: AgentArgs) -> Result<()> {
+    args.common.logging.start();
+    let options = agent::Options {
+        node: args.node.as_str().into(),
+        pod: args.common.pod,
+        manifest_dir: args.manifest_dir,
+        manifest_mount: "/manifests".into(),
+        keeper_port: args.keeper_port,
+        net_admin: !args.no_net_admin,
+    };
+    until_stopped(async { agent::run(&Connection::in_cluster(&args.common.api_server).await?, &options).await }).await
+}
+
+pub async fn keeper(args: KeeperArgs) -> Result<()> {
+    args.logging.start();
+    if let Some(root) = &args.root {
+        enter(root)?;
+    }
+    let options = keeper::Options { node: args.node.as_str().into(), manifest_dir: args.manifest_dir, port: args.port };
+    until_stopped(keeper::run(options)).await
+}
+
+/// From here on paths, absolute symlinks included, mean what they mean on the node.
+fn enter(root: &Path) -> Result<()> {
+    keep_resolver_builtin();
+    std::os::unix::fs::chroot(root).with_context(|| format!("cannot enter {}", root.display()))?;
+    Ok(std::env::set_current_dir("/")?)
+}
+
+/// The node's nsswitch.conf may name modules, and loading those into a static binary can crash it.
+#[allow(unsafe_code)]
+fn keep_resolver_builtin() {
+    #[cfg(target_env = "gnu")]
+    {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        // SAFETY: both strings are static and end in NUL, and no other thread is resolving a name yet.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+}
+
+pub async fn tool(args: ToolArgs) -> Result<()> {
+    until_stopped(async {
+        let _lock = keeper::tools::work(&args.job)?;
+        std::future::pending().await
+    })
+    .await
+}

@@ -1,0 +1,105 @@
+//! `render`
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use crate::api::cluster::{Document, RESTART_ANNOTATION};
+use crate::api::revision::Revision;
+use crate::ids::NodeName;
+use crate::node::disk;
+use crate::render::{self, MANIFEST_FILE};
+use crate::settings::Invalid;
+use crate::settings::config::MemberConfig;
+use crate::settings::resolve::make_founding;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  etcd-warden render -f cluster.yaml --node cp1
+  etcd-warden render -f cluster.yaml --bootstrap --out manifests")]
+pub struct Args {
+    /// The EtcdCluster, or - for standard input
+    #[arg(short, long = "filename", value_name = "FILE")]
+    file: PathBuf,
+    /// Render only this node
+    #[arg(long)]
+    node: Option<String>,
+    /// Write DIR/NODE/etcd.yaml instead of printing
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Render manifests that found a new cluster of the listed nodes. Never put one over an existing member
+    #[arg(long)]
+    bootstrap: bool,
+    /// Use this etcd image in place of spec.image
+    #[arg(long, value_name = "REF")]
+    image: Option<String>,
+}
+
+/// Reads a file, or standard input for `-`. Also returns what to call it in errors.
+pub fn read_input(file: &Path) -> Result<(String, String)> {
+    let is_stdin = file == Path::new("-");
+    let name = if is_stdin { "standard input".to_owned() } else { file.display().to_string() };
+    let text =
+        if is_stdin { disk::read_limited(std::io::stdin()) } else { File::open(file).and_then(disk::read_limited) };
+    Ok((text.with_context(|| name.clone())?, name))
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (text, name) = read_input(&args.file)?;
+    let manifests = manifests(&text, args).context(name)?;
+    let Some(out) = &args.out else {
+        return super::print(&manifests.into_values().collect::<Vec<_>>().join("---\n"));
+    };
+    for node in manifests.keys() {
+        let folder = out.join(&node.0);
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    for (node, manifest) in &manifests {
+        let path = out.join(&node.0).join(MANIFEST_FILE);
+        disk::write_private(&path, manifest)?;
+        super::print(&format!("{}\n", path.display()))?;
+    }
+    Ok(())
+}
+
+fn manifests(text: &str, args: &Args) -> Result<BTreeMap<NodeName, String>> {
+    let document = Document::parse(text).map_err(|why| anyhow!(why))?;
+    let mut spec = document.spec.unwrap_or_default();
+    spec.image = args.image.clone().or(spec.image);
+    let revision = Revision::new(&spec.normalized()?, document.metadata.annotations.get(RESTART_ANNOTATION).cloned());
+    let nodes: Vec<_> = revision.spec.nodes.iter().map(|node| node.name.clone()).collect();
+    if nodes.is_empty() {
+        bail!(Invalid::new("spec.nodes", "list the members here, each with a name and an address"));
+    }
+    if let Some(node) = args.node.as_deref().filter(|node| !nodes.contains(&(*node).into())) {
+        let listed: Vec<_> = nodes.iter().map(|node| node.0.as_str()).collect();
+        bail!(Invalid::new("spec.nodes", format!("{node} is not listed; pass one of {}", listed.join(", "))));
+    }
+    let mut configs = nodes.iter().map(|node| revision.config(node, None)).collect::<Result<Vec<_>, _>>()?;
+    check_distinct(&nodes, &configs)?;
+    if args.bootstrap {
+        make_founding(&mut configs);
+    }
+    let wanted =
+        nodes.into_iter().zip(configs).filter(|(node, _)| args.node.as_ref().is_none_or(|only| *only == node.0));
+    wanted.map(|(node, config)| Ok((node, render::manifest(&config)?))).collect()
+}
+
+/// Bases can repeat what the nodes' own names and addresses cannot.
+fn check_distinct(nodes: &[NodeName], configs: &[MemberConfig]) -> Result<(), Invalid> {
+    let mut owners = BTreeMap::new();
+    for (node, config) in nodes.iter().zip(configs) {
+        let identity = config.identity();
+        for value in identity.peer_urls.split(',').chain([identity.name]) {
+            if let Some(other) = owners.insert(value, node) {
+                return Err(Invalid::new(
+                    format!("spec.nodes[{node}].base"),
+                    format!("{other} has {value} too; give each its own"),
+                ));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! `rollout`
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::apps::v1::ControllerRevision;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{DynamicObject, ListParams, PostParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::cluster::{self, Access};
+use crate::api::NAMESPACE;
+use crate::api::cluster::{
+    Document, NAME, PAUSED_ANNOTATION, RESTART_ANNOTATION, RESUMED_ANNOTATION, Status, Steering,
+};
+use crate::api::revision::{self, Revision};
+use crate::kube_api::mirror::{Mirror, Selector};
+use crate::kube_api::{self, Connection, Failure};
+use crate::settings::spec::Spec;
+use crate::settings::yaml;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Show progress until the rollout ends; exit 1 if it has failed or is paused
+    Status {
+        /// Give up after this long, as in 90s, 10m or 1h
+        #[arg(long, value_parser = duration)]
+        timeout: Option<Duration>,
+    },
+    /// Start no further step
+    Pause,
+    /// Go on after `pause`, or after a restore
+    Resume,
+    /// Go back to the last revision that every member ran, and print the spec to commit
+    Undo {
+        /// Go to this revision instead
+        #[arg(long, value_name = "NUMBER")]
+        to_revision: Option<i64>,
+    },
+    /// Restart every member, one at a time. This also tries a failed revision again
+    Restart,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let spelt = if text.parse::<u64>().is_ok() { format!("{text}s") } else { text.to_owned() };
+    let duration = spelt.parse::<k8s_openapi::jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
+    duration.ok_or_else(|| "write a duration like 90s, 10m or 1h".into())
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let connection = &args.access.connect().await?;
+    let cluster = cluster::get(connection).await?;
+    let (annotations, done) = match args.verb {
+        Verb::Status { timeout } => return follow(connection, timeout).await,
+        Verb::Undo { to_revision } => return undo(connection, cluster, to_revision).await,
+        Verb::Pause => (json!({PAUSED_ANNOTATION: "true"}), "paused; a step that is under way is finished or undone"),
+        Verb::Restart => (json!({RESTART_ANNOTATION: Timestamp::now().to_string()}), "restarting"),
+        Verb::Resume if cluster.data["spec"]["rollout"]["paused"] == true => {
+            bail!("spec.rollout.paused is set, and only a change of the spec unsets it")
+        }
+        Verb::Resume => {
+            let ledger = kube_api::status_of(&cluster)?.ledger;
+            (
+                json!({PAUSED_ANNOTATION: null, RESUMED_ANNOTATION: ledger.restored.then(|| ledger.last.epoch.to_string())}),
+                "resumed",
+            )
+        }
+    };
+    cluster::patch(connection, json!({"metadata": {"annotations": annotations}})).await?;
+    super::print(&format!("{done}\n"))
+}
+
+/// The API may be away for a while in mid-rollout; the watch waits that out.
+pub async fn follow(connection: &Connection, timeout: Option<Duration>) -> Result<()> {
+    let changed = Arc::new(Notify::new());
+    let clusters = Mirror::start(connection, kube_api::clusters, Selector::default(), &changed);
+    let (began, mut last) = (Instant::now(), String::new());
+    let progress = async {
+        loop {
+            changed.notified().await;
+            let Some(mut objects) = clusters.objects() else { continue };
+            let cluster = objects.remove(NAME).context(cluster::NO_CLUSTER)?;
+            let status = kube_api::status_of(&cluster)?;
+            let state = status.condition("Progressing").filter(|_| is_current(&status, &cluster));
+            let line = state.map_or("waiting for the operator".into(), |state| {
+                format!("{} updated  {}", status.updated, state.message)
+            });
+            match state {
+                Some(state) if state.status == "False" && ["Complete", "Released"].contains(&state.reason.as_str()) => {
+                    if let Some(trouble) = status.condition("Degraded").filter(|_| status.is("Degraded")) {
+                        eprintln!("warning: {}", trouble.message);
+                    }
+                    return super::print(&format!("{}\n", state.message));
+                }
+                Some(state) if state.status == "False" => bail!("{}: {}", state.reason, state.message),
+                Some(_) | None if line != last => eprintln!("{:>5.1}s  {line}", began.elapsed().as_secs_f64()),
+                Some(_) | None => {}
+            }
+            last = line;
+        }
+    };
+    match timeout {
+        Some(timeout) => {
+            tokio::time::timeout(timeout, progress).await.ok().context("the rollout has not ended in time")?
+        }
+        None => progress.await,
+    }
+}
+
+/// Annotations do not raise the generation, so the status echoes them.
+fn is_current(status: &Status, cluster: &DynamicObject) -> bool {
+    Some(status.observed_generation) == cluster.metadata.generation
+        && status.observed_annotations == Steering::of(cluster.annotations())
+}
+
+async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Option<i64>) -> Result<()> {
+    let status = kube_api::status_of(&cluster)?;
+    let is_complete = status.current_revision == status.target_revision && !status.is("Stalled");
+    let number = number.or(if is_complete { status.previous_revision } else { status.current_revision });
+    let number = number.context("no earlier revision has run on every member; edit the spec, or pass --to-revision")?;
+    let params = ListParams::default().labels(revision::LABEL);
+    let stored = connection
+        .call(|client| async { Api::<ControllerRevision>::namespaced(client, NAMESPACE).list(&params).await })
+        .await?;
+    let data = stored.into_iter().find(|stored| stored.revision == number).and_then(|stored| stored.data);
+    let revision: Revision = serde_json::from_value(data.with_context(|| format!("there is no revision {number}"))?.0)?;
+
+    let generation = cluster.metadata.generation;
+    let document = loop {
+        let spec = revision.spec.with_policy_of(&Spec::policy_from_json(&cluster.data["spec"])?);
+        cluster.data["spec"] = json!(spec);
+        let mut document = Document::new(spec);
+        cluster.annotations_mut().remove(RESTART_ANNOTATION);
+        document
+            .metadata
+            .annotations
+            .extend(revision.restarted_at.clone().map(|time| (RESTART_ANNOTATION.into(), time)));
+        cluster.annotations_mut().extend(document.metadata.annotations.clone());
+        let write = |client| async { kube_api::clusters(client).replace(NAME, &PostParams::default(), &cluster).await };
+        match connection.call(write).await {
+            // The operator wrote the status meanwhile.
+            Err(Failure::Stale(_)) => cluster = cluster::get(connection).await?,
+            written => break written.map(|_| document)?,
+        }
+        if cluster.metadata.generation != generation {
+            bail!("someone changed the spec meanwhile, so nothing was undone; look at it, and try again");
+        }
+    };
+    eprintln!("going back to revision {number}; if the spec lives in Git, commit this:");
+    super::print(&yaml::to_string(&document)?)
+}

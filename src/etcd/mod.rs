@@ -1,0 +1,96 @@
+//! Talks to etcd. Every call has a deadline, since the client has none of its own.
+
+pub mod http;
+pub mod survey;
+pub mod tls;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions};
+use tokio::time::timeout;
+
+use self::tls::Credentials;
+use crate::ids::MemberId;
+use crate::settings::urls::Endpoint;
+
+/// A healthy member answers in milliseconds. Longer than this and it is not known to be healthy.
+pub const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+/// etcd's own request timeout is 7 s by default.
+const CHANGE_WITHIN: Duration = Duration::from_secs(10);
+/// A defragmentation rewrites the whole database.
+const DEFRAG_WITHIN: Duration = Duration::from_secs(1800);
+
+/// One member's client port.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Door {
+    pub endpoint: Endpoint,
+    pub credentials: Credentials,
+}
+
+impl Door {
+    fn options(&self) -> Result<ConnectOptions> {
+        let options = ConnectOptions::new().with_connect_timeout(ANSWER_WITHIN);
+        Ok(if self.endpoint.tls { options.with_tls(self.credentials.for_grpc()?) } else { options })
+    }
+
+    /// Dials on first use.
+    pub async fn client(&self) -> Result<Client> {
+        Ok(Client::connect([self.endpoint.to_string()], Some(self.options()?)).await?)
+    }
+
+    /// This must be the leader's door.
+    pub async fn move_leader(&self, to: &MemberId) -> Result<()> {
+        let id = u64::from_str_radix(&to.0, 16)?;
+        timeout(CHANGE_WITHIN, self.client().await?.move_leader(id)).await.context("leadership did not move")??;
+        Ok(())
+    }
+
+    /// Under NOSPACE the API server can no longer compact, and without that there is nothing to free.
+    pub async fn defragment(&self, compact_first: bool) -> Result<()> {
+        let mut client = self.client().await?;
+        let work = async {
+            if compact_first {
+                let revision = client.status().await?.header().map_or(0, etcd_client::ResponseHeader::revision);
+                match client.compact(revision, Some(CompactionOptions::new().with_physical())).await {
+                    Err(error) if !error.to_string().contains("has been compacted") => return Err(error),
+                    Ok(_) | Err(_) => {}
+                }
+            }
+            client.defragment().await
+        };
+        timeout(DEFRAG_WITHIN, work).await.context("etcd did not finish defragmenting")??;
+        Ok(())
+    }
+
+    pub async fn disarm_nospace(&self) -> Result<()> {
+        let mut client = self.client().await?;
+        let work = async {
+            let raised = client.alarm(AlarmAction::Get, AlarmType::None, None).await?;
+            for alarm in raised.alarms().iter().filter(|alarm| alarm.alarm() == AlarmType::Nospace) {
+                let mut options = AlarmOptions::new();
+                options.with_member(alarm.member_id());
+                client.alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(options)).await?;
+            }
+            anyhow::Ok(())
+        };
+        timeout(CHANGE_WITHIN, work).await.context("etcd did not disarm the alarm")?
+    }
+
+    /// etcd 3.4 has no call that says so, but it words the refusal of a login differently.
+    pub async fn has_auth_enabled(&self) -> bool {
+        let login = async {
+            let options = self.options()?.with_user("etcd-warden-preflight", "");
+            anyhow::Ok(Client::connect([self.endpoint.to_string()], Some(options)).await?)
+        };
+        matches!(timeout(ANSWER_WITHIN, login).await, Ok(Err(error)) if error.to_string().contains("authentication failed"))
+    }
+
+    /// Before 3.6 a member's quota shows only in its metrics.
+    pub async fn quota(&self) -> Result<u64> {
+        let (_, metrics) =
+            http::get(&self.endpoint, "/metrics", || self.credentials.for_rustls(), ANSWER_WITHIN).await?;
+        let value = metrics.lines().find_map(|line| line.strip_prefix("etcd_server_quota_backend_bytes "));
+        Ok(value.context("etcd reports no quota")?.trim().parse::<f64>()? as u64)
+    }
+}

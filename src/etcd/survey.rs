@@ -1,0 +1,127 @@
+//! Asks every member how it is, all at once.
+
+use std::collections::BTreeMap;
+
+use etcd_client::{Client, Error, StatusResponse};
+use futures::future::join_all;
+use tokio::time::timeout;
+
+use super::tls::Credentials;
+use super::{ANSWER_WITHIN, Door};
+use crate::ids::{ClusterId, MemberId};
+use crate::settings::config::MemberConfig;
+use crate::settings::urls::Endpoint;
+use crate::step::journal::{Member, Peer};
+use crate::step::observation::{Answer, Survey};
+
+/// Keeps connections between surveys: a TLS handshake costs more than all the questions.
+#[derive(Default)]
+pub struct Surveyor {
+    clients: BTreeMap<String, (Door, Client)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Questions {
+    pub own: bool,
+    pub quotas: bool,
+}
+
+pub fn own_door(config: &MemberConfig) -> Option<Door> {
+    Some(Door { endpoint: config.probe_endpoint()?, credentials: Credentials::of(config) })
+}
+
+/// A loopback URL would lead to this node, not to the peer.
+pub fn peer_endpoint(peer: &Peer) -> Option<Endpoint> {
+    Endpoint::list(&peer.client_urls.join(",")).into_iter().find(Endpoint::is_routable)
+}
+
+impl Surveyor {
+    /// `config` says how the own member is reached now. Peers are asked with the last good certificates,
+    /// so that a revision with bad ones cannot make them look unhealthy.
+    pub async fn survey(&mut self, member: &Member, config: &MemberConfig, questions: Questions) -> Survey {
+        let credentials = Credentials::of(&member.good.config);
+        let peers = member.roster.iter().filter(|peer| Some(&peer.id) != member.id()).filter_map(|peer| {
+            Some((Some(&peer.id), Door { endpoint: peer_endpoint(peer)?, credentials: credentials.clone() }))
+        });
+        let doors = own_door(config).filter(|_| questions.own).map(|door| (None, door)).into_iter().chain(peers);
+        let mut kept = std::mem::take(&mut self.clients);
+        let asked = join_all(doors.map(|(expected, door)| {
+            let client = kept.remove(&door.endpoint.to_string()).filter(|(same, _)| *same == door);
+            async move {
+                let client = match client {
+                    Some((_, client)) => client,
+                    None => door.client().await.inspect_err(|error| tracing::debug!("{error:#}")).ok()?,
+                };
+                let mut answer = ask(&client).await?;
+                if questions.quotas {
+                    answer.quota = door.quota().await.ok();
+                }
+                Some((expected, door, client, answer))
+            }
+        }));
+
+        let mut survey = Survey::default();
+        let mut source = None;
+        for (expected, door, client, answer) in asked.await.into_iter().flatten() {
+            let is_ours = member.identity.as_ref().is_none_or(|identity| identity.cluster == answer.cluster);
+            if is_ours && answer.serves && source.is_none() {
+                source = Some(client.clone());
+            }
+            self.clients.insert(door.endpoint.to_string(), (door, client));
+            match expected {
+                None => survey.own = Some(answer),
+                Some(id) if is_ours && *id == answer.id => drop(survey.peers.insert(answer.id.clone(), answer)),
+                Some(_) => {}
+            }
+        }
+        if let Some(client) = source {
+            survey.roster = roster(client).await;
+        }
+        survey
+    }
+}
+
+async fn ask(client: &Client) -> Option<Answer> {
+    let (mut maintenance, mut kv) = (client.maintenance_client(), client.kv_client());
+    let (status, read) =
+        tokio::join!(timeout(ANSWER_WITHIN, maintenance.status()), timeout(ANSWER_WITHIN, kv.get("health", None)));
+    let status = status.ok()?.inspect_err(|error| tracing::debug!("{error}")).ok()?;
+    answer(&status, read.is_ok_and(|read| read.err().is_none_or(|error| is_refusal_by_auth(&error))))
+}
+
+/// etcd checks permissions only after it has reached consensus on the read.
+fn is_refusal_by_auth(error: &Error) -> bool {
+    matches!(error, Error::GRpcStatus(status) if ["permission denied", "user name is empty"].iter().any(|text| status.message().contains(text)))
+}
+
+fn answer(status: &StatusResponse, has_read: bool) -> Option<Answer> {
+    let header = status.header()?;
+    // Status lists the alarms without a round of consensus, which asking for them would cost.
+    let alarms = status.errors().iter().filter_map(|error| error.split_once("alarm:")?.1.split_whitespace().next());
+    Some(Answer {
+        id: MemberId(format!("{:x}", header.member_id())),
+        cluster: ClusterId(format!("{:x}", header.cluster_id())),
+        version: status.version().parse().ok()?,
+        serves: has_read && !status.is_learner(),
+        is_leader: status.leader() == header.member_id(),
+        committed: status.raft_index(),
+        applied: status.raft_applied_index(),
+        db_size: status.db_size().try_into().unwrap_or(0),
+        quota: None,
+        alarms: alarms.map(str::to_owned).collect(),
+    })
+}
+
+/// The list is not linearizable, but this member has just applied everything for a read that was.
+async fn roster(mut client: Client) -> Option<Vec<Peer>> {
+    let list = timeout(ANSWER_WITHIN, client.member_list()).await.ok()?.ok()?;
+    let peer = |member: &etcd_client::Member| Peer {
+        id: MemberId(format!("{:x}", member.id())),
+        name: member.name().to_owned(),
+        client_urls: member.client_urls().to_vec(),
+        learner: member.is_learner(),
+    };
+    let mut peers: Vec<_> = list.members().iter().map(peer).collect();
+    peers.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+    Some(peers)
+}

@@ -1,0 +1,95 @@
+//! The member's certificates, read afresh for each connection so that renewed ones are used.
+
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use etcd_client::{Certificate, Identity, TlsOptions};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier};
+
+use crate::settings::base::host_path;
+use crate::settings::config::MemberConfig;
+
+/// Paths on the node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Credentials {
+    ca: Option<String>,
+    identity: Option<(String, String)>,
+}
+
+fn read(path: &str) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {path}"))
+}
+
+fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    Ok(ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?)
+}
+
+impl Credentials {
+    pub fn of(config: &MemberConfig) -> Self {
+        let tls = config.client_tls();
+        let on_host = |path: Option<String>| host_path(&config.volumes, &path?);
+        Self { ca: on_host(tls.ca), identity: on_host(tls.cert).zip(on_host(tls.key)) }
+    }
+
+    fn ca(&self) -> Result<Vec<u8>> {
+        read(self.ca.as_ref().context("etcd has no trusted-ca-file to check its certificate against")?)
+    }
+
+    pub fn for_grpc(&self) -> Result<TlsOptions> {
+        let options = TlsOptions::new().ca_certificate(Certificate::from_pem(self.ca()?));
+        Ok(match &self.identity {
+            Some((cert, key)) => options.identity(Identity::from_pem(read(cert)?, read(key)?)),
+            None => options,
+        })
+    }
+
+    pub fn for_rustls(&self) -> Result<ClientConfig> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.ca()?).flatten());
+        let builder = builder()?.with_root_certificates(roots);
+        let Some((cert, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
+        let chain = CertificateDer::pem_slice_iter(&read(cert)?).flatten().collect();
+        let key = PrivateKeyDer::from_pem_slice(&read(key)?).ok().with_context(|| format!("{key} holds no key"))?;
+        Ok(builder.with_client_auth_cert(chain, key)?)
+    }
+}
+
+/// For asking a process on this node whether it is ready, as the kubelet's probes do. Nothing secret is sent.
+pub fn unverified() -> Result<ClientConfig> {
+    Ok(builder()?.dangerous().with_custom_certificate_verifier(Arc::new(Unverified)).with_no_client_auth())
+}
+
+#[derive(Debug)]
+struct Unverified;
+
+type Signed = Result<HandshakeSignatureValid, rustls::Error>;
+
+impl ServerCertVerifier for Unverified {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer<'_>, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(&self, _: &[u8], _: &CertificateDer<'_>, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms.supported_schemes()
+    }
+}

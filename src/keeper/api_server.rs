@@ -1,0 +1,44 @@
+//! The node's own API server, seen from outside: the keeper has no credentials for it.
+
+use std::collections::BTreeSet;
+
+use super::detour::sockets;
+use super::process::{self, Pid};
+use crate::etcd::{ANSWER_WITHIN, http, tls};
+use crate::settings::urls::Endpoint;
+
+pub struct ApiServer(Pid);
+
+impl ApiServer {
+    pub fn find() -> Option<Self> {
+        process::named("kube-apiserver").into_iter().find(|pid| pid.is_on_node_network()).map(Self)
+    }
+
+    pub fn etcd_servers(&self) -> Vec<Endpoint> {
+        Endpoint::list(&self.0.flag("etcd-servers").unwrap_or_default())
+    }
+
+    /// `/readyz` may answer from a result that is a second or two old, so a connection to etcd must also outlast
+    /// the question: one that etcd turns away is gone in milliseconds.
+    pub async fn is_ready(&self) -> bool {
+        let host = self.0.flag("bind-address").unwrap_or_else(|| "0.0.0.0".into());
+        let port = self.0.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
+        let before = self.etcd_connections();
+        let answer =
+            http::get(&Endpoint::new(true, &host, port).dialable(), "/readyz", tls::unverified, ANSWER_WITHIN).await;
+        // With anonymous requests turned off, the connection is all the evidence that there is.
+        let says_ready = matches!(answer, Ok((200 | 401 | 403, _)));
+        says_ready && before.zip(self.etcd_connections()).is_none_or(|(before, after)| !before.is_disjoint(&after))
+    }
+
+    /// `None` where the kernel cannot list sockets.
+    fn etcd_connections(&self) -> Option<BTreeSet<u64>> {
+        let ports: Vec<_> = self.etcd_servers().iter().map(|server| server.port).collect();
+        let own: BTreeSet<_> = self.0.open_files().map(|(_, inode)| inode).collect();
+        let connections = sockets::list()
+            .ok()?
+            .into_iter()
+            .filter(|socket| socket.is_established() && ports.contains(&socket.remote_port()));
+        Some(connections.map(|socket| socket.inode()).filter(|inode| own.contains(inode)).collect())
+    }
+}

@@ -1,0 +1,97 @@
+//! Lists and closes the node's TCP sockets.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::netlink::{ACK, DUMP, Socket, message};
+
+// From linux/sock_diag.h and linux/inet_diag.h.
+const BY_FAMILY: u16 = 20;
+const DESTROY: u16 = 21;
+const FAMILIES: [u8; 2] = [2, 10];
+const TCP: u8 = 6;
+const ESTABLISHED: u8 = 1;
+const LISTEN: u8 = 10;
+const ID: std::ops::Range<usize> = 4..52;
+
+/// etcd sends GOAWAY as it closes a listener. Requests that were in flight then have this long to be answered.
+const DRAIN: Duration = Duration::from_millis(150);
+
+/// An `inet_diag_msg`.
+pub struct TcpSocket([u8; 72]);
+
+impl TcpSocket {
+    pub fn is_established(&self) -> bool {
+        self.0[1] == ESTABLISHED
+    }
+
+    fn local_port(&self) -> u16 {
+        u16::from_be_bytes([self.0[4], self.0[5]])
+    }
+
+    pub fn remote_port(&self) -> u16 {
+        u16::from_be_bytes([self.0[6], self.0[7]])
+    }
+
+    fn local_address(&self) -> &[u8] {
+        &self.0[8..24]
+    }
+
+    pub fn inode(&self) -> u64 {
+        u32::from_ne_bytes([self.0[68], self.0[69], self.0[70], self.0[71]]).into()
+    }
+
+    fn listens_for(&self, connection: &Self) -> bool {
+        let is_wildcard = self.local_address().iter().all(|byte| *byte == 0);
+        self.0[1] == LISTEN
+            && self.local_port() == connection.local_port()
+            && (is_wildcard || self.local_address() == connection.local_address())
+    }
+
+    fn destroy(&self, netlink: &Socket) -> io::Result<()> {
+        netlink.exchange(&message(DESTROY, ACK, &request(self.0[0], &self.0[ID])), 1).map(drop)
+    }
+}
+
+/// An `inet_diag_req_v2`.
+fn request(family: u8, id: &[u8]) -> Vec<u8> {
+    let states: u32 = 1 << ESTABLISHED | 1 << LISTEN;
+    [&[family, TCP, 0, 0][..], &states.to_ne_bytes(), id].concat()
+}
+
+/// The sockets that are listening or connected.
+pub fn list() -> io::Result<Vec<TcpSocket>> {
+    let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
+    let [v4, v6] = FAMILIES.map(|family| netlink.exchange(&message(BY_FAMILY, DUMP, &request(family, &[0; 48])), 1));
+    let found = v4?.into_iter().chain(v6.unwrap_or_default());
+    Ok(found.filter_map(|bytes| bytes.first_chunk().copied().map(TcpSocket)).collect())
+}
+
+/// Shortens a stopping etcd's wait for its watch streams, which never end by themselves.
+#[derive(Default)]
+pub struct StreamCloser {
+    /// Connections whose listener has closed, by inode, and when that was first seen.
+    orphans: BTreeMap<u64, Instant>,
+}
+
+impl StreamCloser {
+    /// Closes the connections to `ports` that etcd has told to leave. etcd stops its listeners one after another,
+    /// and one that is still open has warned nobody yet.
+    pub fn close_drained(&mut self, ports: &[u16]) -> io::Result<()> {
+        let sockets: Vec<_> = list()?.into_iter().filter(|socket| ports.contains(&socket.local_port())).collect();
+        let is_orphan =
+            |socket: &&TcpSocket| socket.is_established() && !sockets.iter().any(|other| other.listens_for(socket));
+        let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
+        let earlier = std::mem::take(&mut self.orphans);
+        let mut result = Ok(());
+        for socket in sockets.iter().filter(is_orphan) {
+            let since = earlier.get(&socket.inode()).copied().unwrap_or_else(Instant::now);
+            self.orphans.insert(socket.inode(), since);
+            if since.elapsed() >= DRAIN {
+                result = result.and(socket.destroy(&netlink));
+            }
+        }
+        result
+    }
+}

@@ -1,0 +1,139 @@
+//! What the kubelet leaves on disk about the etcd pod: its logs and its cgroup.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::ids::NodeName;
+use crate::node::disk;
+
+const POD_LOGS: &str = "/var/log/pods";
+/// The roots of cgroup v2 and of one v1 hierarchy.
+const CGROUP_ROOTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"];
+const LOG_TAIL: u64 = 64 << 10;
+const MAX_ERROR_CHARS: usize = 400;
+
+/// The etcd pods of this node that have logs, as uid and folder.
+fn pods(node: &NodeName) -> impl Iterator<Item = (String, PathBuf)> {
+    let prefix = format!("kube-system_etcd-{node}_");
+    let names = disk::names_in(Path::new(POD_LOGS)).unwrap_or_default().into_iter();
+    names.filter_map(move |name| {
+        Some((name.strip_prefix(&prefix)?.to_owned(), Path::new(POD_LOGS).join(&name).join("etcd")))
+    })
+}
+
+/// Counts starts of the container from its log files, of which the kubelet makes one a start and keeps only the last.
+#[derive(Default)]
+pub struct Starts {
+    since: Option<SystemTime>,
+    logs: BTreeMap<String, BTreeSet<String>>,
+    pub last_error: Option<String>,
+}
+
+impl Starts {
+    pub fn count(&mut self, node: &NodeName, since: SystemTime) -> u32 {
+        if self.since != Some(since) {
+            *self = Self { since: Some(since), ..Self::default() };
+        }
+        let mut fresh = Vec::new();
+        for (uid, folder) in pods(node) {
+            for name in disk::names_in(&folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".log")) {
+                let created = fs::metadata(folder.join(&name)).and_then(|log| log.created());
+                if let Some(created) = created.ok().filter(|created| *created >= since) {
+                    fresh.push((created, folder.join(&name)));
+                    self.logs.entry(uid.clone()).or_default().insert(name);
+                }
+            }
+        }
+        fresh.sort();
+        let error = fresh.iter().rev().find_map(|(_, log)| last_error(&tail(log)?));
+        self.last_error = error.or(self.last_error.take());
+        self.logs.values().map(|logs| logs.len() as u32).max().unwrap_or(0)
+    }
+}
+
+fn tail(log: &Path) -> Option<String> {
+    let mut file = File::open(log).ok()?;
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(LOG_TAIL))).ok()?;
+    let mut bytes = Vec::new();
+    file.take(LOG_TAIL).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The last line of the gravest kind in a container's log.
+fn last_error(log: &str) -> Option<String> {
+    let lines = log.lines().filter_map(|line| line.splitn(4, ' ').nth(3));
+    let (_, line) = lines.filter_map(gravity).max_by_key(|(gravity, _)| *gravity)?;
+    Some(line.chars().take(MAX_ERROR_CHARS).collect())
+}
+
+fn gravity(line: &str) -> Option<(u8, String)> {
+    if let Ok(entry) = serde_json::from_str::<serde_json::Value>(line) {
+        let (message, error) = (entry["msg"].as_str()?, entry["error"].as_str());
+        let gravity = match entry["level"].as_str()? {
+            "fatal" | "panic" => 3,
+            "error" => 2,
+            "warn" if error.is_some() => 1,
+            _ => return None,
+        };
+        return Some((gravity, error.map_or_else(|| message.to_owned(), |error| format!("{message}: {error}"))));
+    }
+    // etcd 3.4's default logger, and Go's runtime and flag parser.
+    let marked =
+        [(" C | ", 3), (" E | ", 2)].into_iter().find_map(|(mark, gravity)| Some((gravity, line.split_once(mark)?.1)));
+    let is_fatal =
+        ["panic:", "fatal error:", "flag provided", "invalid ", "exec "].iter().any(|start| line.starts_with(start));
+    marked.or(is_fatal.then_some((3, line))).map(|(gravity, text)| (gravity, text.to_owned()))
+}
+
+/// Removing a pod's cgroup is the last thing that the kubelet does before it lets a namesake start.
+pub fn has_etcd_cgroup(node: &NodeName, last_uid: Option<&str>) -> bool {
+    let uids = pods(node).map(|(uid, _)| uid).chain(last_uid.map(str::to_owned));
+    let names: Vec<_> = uids.flat_map(|uid| [format!("pod{}", uid.replace('-', "_")), format!("pod{uid}")]).collect();
+    CGROUP_ROOTS.iter().any(|root| holds_pod(Path::new(root), &names))
+}
+
+fn holds_pod(cgroup: &Path, pod_names: &[String]) -> bool {
+    disk::names_in(cgroup).unwrap_or_default().iter().any(|name| {
+        let stem = name.trim_end_matches(".slice");
+        let is_parent = ["kubelet", "kubepods", "burstable", "besteffort"].iter().any(|end| stem.ends_with(end));
+        pod_names.iter().any(|pod| stem.ends_with(pod)) || is_parent && holds_pod(&cgroup.join(name), pod_names)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn log(lines: &[&str]) -> String {
+        lines.iter().map(|line| format!("2026-01-01T00:00:00Z stderr F {line}\n")).collect()
+    }
+
+    #[test]
+    fn the_gravest_error_wins_over_later_noise() {
+        let lines = [
+            r#"{"level":"warn","msg":"early","error":"x"}"#,
+            r#"{"level":"fatal","msg":"cannot start","error":"unexpected TLS cipher suite"}"#,
+            r#"{"level":"warn","msg":"closing","error":"y"}"#,
+        ];
+        assert_eq!(last_error(&log(&lines)).unwrap(), "cannot start: unexpected TLS cipher suite");
+        assert_eq!(last_error(&log(&["2026-01-01 00:00:00.1 C | etcdmain: no"])).unwrap(), "etcdmain: no");
+        assert_eq!(last_error(&log(&[r#"{"level":"info","msg":"ready"}"#])), None);
+    }
+
+    #[test]
+    fn a_pod_is_found_under_either_cgroup_driver() {
+        let names = ["podabc".to_owned()];
+        for path in
+            ["kubepods/burstable/podabc", "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-podabc.slice"]
+        {
+            let root = tempfile::tempdir().unwrap();
+            fs::create_dir_all(root.path().join(path)).unwrap();
+            assert!(holds_pod(root.path(), &names));
+            fs::remove_dir(root.path().join(path)).unwrap();
+            assert!(!holds_pod(root.path(), &names));
+        }
+    }
+}

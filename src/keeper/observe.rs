@@ -1,0 +1,195 @@
+//! Looks at the node, and asks only what the present phase needs.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Instant, SystemTime};
+
+use anyhow::Result;
+use rustix::fs::StatVfsMountFlags;
+
+use super::api_server::ApiServer;
+use super::beacon::Beacon;
+use super::kubelet::{self, Starts};
+use super::manifests::Manifests;
+use super::process::{self, Pid, Tracker};
+use super::trial::{self, Trial};
+use crate::etcd::survey::{Questions, Surveyor};
+use crate::ids::NodeName;
+use crate::legacy::{self, Context};
+use crate::node::disk::Tree;
+use crate::settings::base::host_path;
+use crate::settings::config::MemberConfig;
+use crate::settings::resolve::resolve;
+use crate::settings::spec::Spec;
+use crate::step::journal::{Journal, Member, Phase, Work};
+use crate::step::observation::{Detour, Manifest, Observation, Reading};
+use crate::step::{self, Inbox};
+
+/// etcd allocates a 64 MB log file as it starts, and would not come back without room for it.
+const ROOM_TO_START: u64 = 128 << 20;
+
+pub struct Observer {
+    pub node: NodeName,
+    pub manifests: Manifests,
+    pub trial: Trial,
+    pub beacon: Beacon,
+    began: Instant,
+    boot: String,
+    booted_at: SystemTime,
+    tracker: Tracker,
+    surveyor: Surveyor,
+    starts: Starts,
+    last_pod_uid: Option<String>,
+}
+
+impl Observer {
+    pub fn new(node: NodeName, manifests: Manifests, trial: Trial, beacon: Beacon) -> Self {
+        Self {
+            node,
+            manifests,
+            trial,
+            beacon,
+            began: Instant::now(),
+            boot: process::boot(),
+            booted_at: process::booted_at().unwrap_or(SystemTime::UNIX_EPOCH),
+            tracker: Tracker::default(),
+            surveyor: Surveyor::default(),
+            starts: Starts::default(),
+            last_pod_uid: None,
+        }
+    }
+
+    pub async fn observe(&mut self, journal: &Journal, inbox: &Inbox, detour: Detour) -> Result<Observation> {
+        let good_file = journal.member.as_ref().map(|member| member.good.file.as_str());
+        let manifests = self.manifests.read(good_file)?;
+        let mut seen = Observation { boot: self.boot.clone(), manifests, detour, ..Observation::default() };
+        if step::needs_reading(journal, &seen.manifests) {
+            seen.reading = seen.manifests.first().map(|manifest| self.read_legacy(manifest));
+        }
+        if let Some(member) = &journal.member {
+            self.try_settings(journal, inbox, member, &mut seen).await;
+            self.look_at_step(journal, member, &mut seen);
+            // Last, so that the answers are fresh when the decision is made.
+            self.ask_around(journal, member, &mut seen).await;
+            let after = self.manifests.read(good_file)?;
+            if after != seen.manifests {
+                (seen.manifests, seen.reading) = (after, None);
+            }
+        }
+        seen.kubelet_syncing = self.beacon.is_kubelet_syncing();
+        seen.now = self.began.elapsed().as_millis() as u64;
+        Ok(seen)
+    }
+
+    /// The file says where the data is, that finds the process, and the process then outranks the file.
+    fn read_legacy(&mut self, manifest: &Manifest) -> Result<Reading, String> {
+        let path = self.manifests.path(&manifest.file);
+        let read = |running| {
+            let context = Context { node: Some(self.node.clone()), running };
+            legacy::read(&Tree(Path::new("/")), &path.to_string_lossy(), &context)
+                .map_err(|refusal| refusal.to_string())
+        };
+        let on_file = read(None);
+        let data_dir =
+            on_file.as_ref().ok().and_then(|member| host_path(&member.base.volumes, member.base.data_dir.as_ref()?));
+        let pid = match data_dir {
+            Some(data_dir) => self.tracker.find(&data_dir, &self.boot).map(|process| Pid(process.id.pid)),
+            None => process::named("etcd").into_iter().find(|pid| pid.is_on_node_network()),
+        };
+        // A process that is older than the file is about to be replaced by what the file says.
+        let is_current = |pid: &Pid| on_file.is_err() || !self.is_being_replaced(*pid, manifest);
+        let member = match pid.filter(is_current).and_then(Pid::running) {
+            Some(running) => read(Some(running))?,
+            None => on_file?,
+        };
+        let config = resolve(&Spec::default(), &self.node, Some(&member.base));
+        let config = config.map_err(|invalid| format!("{}: {}", path.display(), invalid.message))?;
+        Ok(Reading { base: member.base, notes: member.notes, config })
+    }
+
+    fn is_being_replaced(&self, pid: Pid, manifest: &Manifest) -> bool {
+        pid.started_at() < self.manifests.written_at(&manifest.file)
+    }
+
+    async fn try_settings(&mut self, journal: &Journal, inbox: &Inbox, member: &Member, seen: &mut Observation) {
+        let good = &member.good.config;
+        match step::preflight::wanted(journal, inbox) {
+            Some(config) => seen.preflight = Some(self.trial.run(config, good, self.beacon.is_kubelet_syncing()).await),
+            None => self.trial.stop().unwrap_or_else(|error| tracing::warn!("{error:#}")),
+        }
+        seen.old_image_held = self.trial.holds(&good.image);
+    }
+
+    fn look_at_step(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
+        let good = &member.good.config;
+        let log_dir =
+            good.host_path_of("wal-dir").or_else(|| Some(format!("{}/member/wal", good.host_path_of("data-dir")?)));
+        let mut logs = log_dir.into_iter().filter_map(|dir| fs::read_dir(dir).ok()).flatten().flatten();
+        seen.has_data = logs.any(|log| log.path().extension().is_some_and(|extension| extension == "wal"));
+        seen.missing_file = trial::missing_file(good);
+        let Some(step) = &journal.step else { return self.manifests.clear_staged() };
+
+        if matches!(step.work, Work::Install(_) | Work::Stop) {
+            let unprepared = self.manifests.prepare(member, step, seen.manifest()).err();
+            seen.disk_fault = unprepared.map(|error| format!("{error:#}")).or_else(|| data_disk_fault(good));
+        }
+        match step.phase {
+            Phase::Waiting | Phase::Claimed => seen.kubeadm_running = !process::named("kubeadm").is_empty(),
+            Phase::Retiring => seen.pod_lingers = kubelet::has_etcd_cgroup(&self.node, self.last_pod_uid.as_deref()),
+            Phase::Gating => {
+                if let Some(written) = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file)) {
+                    seen.starts = self.starts.count(&self.node, written.max(self.booted_at));
+                    seen.last_error = self.starts.last_error.clone();
+                }
+            }
+        }
+    }
+
+    async fn ask_around(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
+        let config = journal.live_config(seen.manifest()).unwrap_or(&member.good.config);
+        let data_dir = config.host_path_of("data-dir").unwrap_or_default();
+        let before = self.tracker.find(&data_dir, &self.boot);
+        let phase = journal.step.as_ref().map(|step| step.phase);
+        let is_claiming = matches!(phase, Some(Phase::Waiting | Phase::Claimed));
+        let questions = Questions {
+            // A member that is stopping may hold a question for seconds.
+            own: is_claiming || phase.is_none() || phase == Some(Phase::Gating) && before.is_some(),
+            quotas: journal.step.as_ref().is_some_and(|step| step.work == Work::Disarm),
+        };
+        let asks_api = before.is_some()
+            && (phase == Some(Phase::Waiting)
+                || phase == Some(Phase::Gating) && !matches!(seen.detour, Detour::Open | Detour::Draining));
+        let api = async {
+            if let Some(api) = asks_api.then(ApiServer::find).flatten() { api.is_ready().await } else { false }
+        };
+        let busy = async { if is_claiming { self.beacon.busy_peers(member).await } else { Default::default() } };
+        let busy_first = async {
+            // A peer that is no longer busy has finished its step, so its member's answer after this is not a last one.
+            let busy = busy.await;
+            (busy, self.surveyor.survey(member, config, questions).await)
+        };
+        let ((busy, survey), api_ready) = tokio::join!(busy_first, api);
+        (seen.survey, seen.api_ready) = (survey, api_ready);
+        seen.survey.busy = busy;
+
+        seen.process = self.tracker.find(&data_dir, &self.boot);
+        if seen.process.as_ref().map(|process| &process.id) != before.as_ref().map(|process| &process.id) {
+            // The answer may have come from either process.
+            seen.survey.own = None;
+        }
+        if let Some(process) = seen.process.as_ref().filter(|_| phase.is_some()) {
+            self.last_pod_uid = Pid(process.id.pid).pod_uid().or(self.last_pod_uid.take());
+        }
+    }
+}
+
+fn data_disk_fault(config: &MemberConfig) -> Option<String> {
+    ["data-dir", "wal-dir"].into_iter().filter_map(|flag| config.host_path_of(flag)).find_map(|dir| {
+        let disk = rustix::fs::statvfs(dir.as_str()).ok()?;
+        if disk.f_flag.contains(StatVfsMountFlags::RDONLY) {
+            return Some(format!("{dir} is read-only"));
+        }
+        (disk.f_bavail.saturating_mul(disk.f_frsize) < ROOM_TO_START)
+            .then(|| format!("{dir} has less than 128 MiB free"))
+    })
+}

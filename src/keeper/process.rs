@@ -1,0 +1,135 @@
+//! The node's processes, from /proc. Unlike a mirror pod, a process is never late or stale.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crate::legacy::Running;
+use crate::settings::config::STAMP_VARIABLE;
+use crate::step::observation::{Process, ProcessId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pid(pub u32);
+
+/// The live processes of this name, oldest pid first.
+pub fn named(name: &str) -> Vec<Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid);
+    pids.filter(|pid| pid.read("comm").is_some_and(|comm| comm.trim_end() == name) && pid.started().is_some()).collect()
+}
+
+/// Identifies this run of the node. Process 1 counts too, since a node may be a container that keeps its kernel.
+pub fn boot() -> String {
+    let kernel = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    format!("{}-{}", kernel.trim(), Pid(1).started().unwrap_or(0))
+}
+
+pub fn booted_at() -> Option<SystemTime> {
+    Pid(1).started_at()
+}
+
+impl Pid {
+    fn read(self, file: &str) -> Option<String> {
+        fs::read(format!("/proc/{}/{file}", self.0)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// `None` once it has exited, reaped or not.
+    fn started(self) -> Option<u64> {
+        let stat = self.read("stat")?;
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        fields.next().filter(|state| !["Z", "X"].contains(state))?;
+        fields.nth(18)?.parse().ok()
+    }
+
+    pub fn started_at(self) -> Option<SystemTime> {
+        let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        let started = self.started()? as f64 / rustix::param::clock_ticks_per_second() as f64;
+        SystemTime::now().checked_sub(Duration::try_from_secs_f64(uptime - started).ok()?)
+    }
+
+    pub fn command(self) -> Vec<String> {
+        self.read("cmdline").unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    /// The last value of `--name=value` or `--name value`.
+    pub fn flag(self, name: &str) -> Option<String> {
+        let command = self.command();
+        let value_at = |(index, word): (usize, &String)| match word.strip_prefix("--")?.strip_prefix(name)? {
+            "" => command.get(index + 1).cloned(),
+            rest => rest.strip_prefix('=').map(str::to_owned),
+        };
+        command.iter().enumerate().rev().find_map(value_at)
+    }
+
+    fn env(self) -> BTreeMap<String, String> {
+        let environ = self.read("environ").unwrap_or_default();
+        environ.split('\0').filter_map(|pair| pair.split_once('=')).map(|(k, v)| (k.to_owned(), v.to_owned())).collect()
+    }
+
+    /// The numbers on the lines of a file like `status` that start with one of `keys`.
+    fn numbers(self, file: &str, keys: &[&str]) -> Vec<u64> {
+        let text = self.read(file).unwrap_or_default();
+        let number =
+            |key: &&str| text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok());
+        keys.iter().filter_map(number).collect()
+    }
+
+    /// The device and inode of everything that it has open.
+    pub fn open_files(self) -> impl Iterator<Item = (u64, u64)> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.0)).into_iter().flatten().flatten();
+        descriptors.filter_map(|entry| fs::metadata(entry.path()).ok()).map(|file| (file.dev(), file.ino()))
+    }
+
+    /// Pods may run API servers and etcds of their own; the control plane's are on the node's network.
+    pub fn is_on_node_network(self) -> bool {
+        fs::read_link(format!("/proc/{}/ns/net", self.0)).ok() == fs::read_link("/proc/self/ns/net").ok()
+    }
+
+    /// The uid of the pod that it runs in.
+    pub fn pod_uid(self) -> Option<String> {
+        let cgroups = self.read("cgroup")?;
+        let uids =
+            cgroups.split("pod").skip(1).map(|rest| rest.split(['/', '.', ':', '\n']).next().unwrap_or_default());
+        uids.filter(|uid| uid.len() >= 32).map(str::to_owned).next()
+    }
+
+    pub fn running(self) -> Option<Running> {
+        let [uid, gid] = self.numbers("status", &["Uid:", "Gid:"])[..] else { return None };
+        Some(Running { command: self.command(), env: self.env(), uid: uid.try_into().ok()?, gid: gid.try_into().ok()? })
+    }
+}
+
+/// Follows the member's process, and searches /proc only while there is none.
+#[derive(Default)]
+pub struct Tracker {
+    known: Option<Process>,
+}
+
+impl Tracker {
+    /// The etcd that has this data directory's database open, or that was started from a manifest of ours.
+    pub fn find(&mut self, data_dir: &str, boot: &str) -> Option<Process> {
+        let is_alive = |process: &Process| Pid(process.id.pid).started() == Some(process.id.started);
+        self.known = self.known.take().filter(is_alive).or_else(|| search(data_dir, boot));
+        let process = self.known.as_mut()?;
+        process.work = Pid(process.id.pid).numbers("io", &["read_bytes:", "write_bytes:"]).iter().sum();
+        self.known.clone()
+    }
+}
+
+pub fn database(data_dir: &str) -> std::path::PathBuf {
+    Path::new(data_dir).join("member/snap/db")
+}
+
+fn search(data_dir: &str, boot: &str) -> Option<Process> {
+    let database = fs::metadata(database(data_dir)).ok().map(|file| (file.dev(), file.ino()));
+    let member = |pid: Pid| {
+        let stamp = pid.env().get(STAMP_VARIABLE).map(|stamp| stamp.as_str().into());
+        let is_member =
+            stamp.is_some() && pid.is_on_node_network() || pid.open_files().any(|file| Some(file) == database);
+        let id = ProcessId { boot: boot.to_owned(), pid: pid.0, started: pid.started()? };
+        is_member.then_some(Process { id, stamp, work: 0 })
+    };
+    named("etcd").into_iter().filter_map(member).min_by_key(|process| process.id.started)
+}

@@ -1,0 +1,79 @@
+//! The keeper's end of its socket, which only root can open.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tokio::net::UnixListener;
+use tokio::sync::watch;
+
+use crate::node::link::{Bulletin, Link, ToKeeper};
+use crate::node::{SOCKET, disk};
+use crate::step::Inbox;
+use crate::step::journal::Reply;
+
+/// `None` until the keeper has looked at its node.
+pub type Bulletins = watch::Receiver<Option<Bulletin>>;
+
+pub fn serve(inbox: watch::Sender<Inbox>, bulletins: Bulletins) -> Result<()> {
+    disk::remove(Path::new(SOCKET))?;
+    let listener = UnixListener::bind(SOCKET).with_context(|| format!("cannot listen on {SOCKET}"))?;
+    // The kubelet may have made the folder, and open to all.
+    fs::set_permissions(SOCKET, Permissions::from_mode(0o600))?;
+    tokio::spawn(async move {
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                tokio::task::yield_now().await;
+                continue;
+            };
+            if !stream.peer_cred().is_ok_and(|peer| peer.uid() == 0) {
+                continue;
+            }
+            let (inbox, bulletins) = (inbox.clone(), bulletins.clone());
+            tokio::spawn(async move {
+                let mut has_request = false;
+                if let Err(error) = converse(Link::new(stream), &inbox, bulletins, &mut has_request).await {
+                    tracing::debug!("{error:#}");
+                }
+                if has_request {
+                    inbox.send_modify(|inbox| inbox.request = None);
+                }
+            });
+        }
+    });
+    Ok(())
+}
+
+async fn converse(
+    mut link: Link,
+    inbox: &watch::Sender<Inbox>,
+    mut bulletins: Bulletins,
+    has_request: &mut bool,
+) -> Result<()> {
+    bulletins.mark_changed();
+    loop {
+        tokio::select! {
+            changed = bulletins.changed() => {
+                changed?;
+                let bulletin = bulletins.borrow_and_update().clone();
+                if let Some(bulletin) = bulletin {
+                    link.send(&bulletin).await?;
+                }
+            }
+            message = link.receive() => match message? {
+                ToKeeper::Orders(orders) => inbox.send_modify(|inbox| (inbox.orders, inbox.leave) = (*orders, false)),
+                ToKeeper::Leave => inbox.send_modify(|inbox| inbox.leave = true),
+                ToKeeper::Request(request) if !*has_request && inbox.borrow().request.is_some() => {
+                    let result = Err("another command is running on this node; wait for it, or interrupt it".to_owned());
+                    let bulletin = bulletins.borrow().clone().unwrap_or_default();
+                    link.send(&Bulletin { reply: Some(Reply { request: request.id, result }), ..bulletin }).await?;
+                }
+                ToKeeper::Request(request) => {
+                    *has_request = true;
+                    inbox.send_modify(|inbox| inbox.request = Some(request));
+                }
+            },
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The way to the Kubernetes API. Every call has a deadline, and a server that stalls is left for another.
+
+pub mod mirror;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, Client, Config};
+use tokio::sync::watch;
+
+use crate::api::cluster::{EtcdCluster, Status};
+use crate::settings::urls::Endpoint;
+
+/// A healthy server answers in milliseconds, and one whose etcd is gone hangs for a minute.
+const CALL_WITHIN: Duration = Duration::from_secs(5);
+/// Every API server's certificate has this name, whichever address it is dialled at.
+const SERVER_NAME: &str = "kubernetes.default.svc";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The object has changed, exists already or is gone: the caller's view is behind.
+    #[error("{0}")]
+    Stale(String),
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+    /// A write may have happened all the same.
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+#[derive(Clone)]
+struct Server {
+    url: String,
+    client: Client,
+}
+
+#[derive(Clone)]
+pub struct Connection {
+    config: Arc<Config>,
+    /// The addresses that may be tried. A client is built only for the one in use.
+    urls: watch::Sender<Vec<String>>,
+    current: watch::Sender<Server>,
+}
+
+impl Connection {
+    pub fn new(mut config: Config) -> Result<Self> {
+        config.default_retry = false;
+        config.connect_timeout = Some(CALL_WITHIN);
+        let server = Server { url: config.cluster_url.to_string(), client: Client::try_from(config.clone())? };
+        Ok(Self {
+            urls: watch::Sender::new(vec![server.url.clone()]),
+            current: watch::Sender::new(server),
+            config: Arc::new(config),
+        })
+    }
+
+    /// Starts with the node's own API server, which needs neither kube-proxy nor DNS, and learns of the others.
+    pub async fn in_cluster(local: &str) -> Result<Self> {
+        let mut config = Config::incluster_env().context("this command runs in a pod")?;
+        let service = std::mem::replace(&mut config.cluster_url, local.parse()?).to_string();
+        config.tls_server_name = Some(SERVER_NAME.into());
+        let connection = Self::new(config)?;
+        connection.urls.send_modify(|urls| urls.push(service));
+        connection.learn_servers().await;
+        Ok(connection)
+    }
+
+    /// Servers are only added: one that has dropped out of the list may be the next to come back.
+    pub async fn learn_servers(&self) {
+        let slice = self
+            .call(|client| async { Api::<EndpointSlice>::namespaced(client, "default").get("kubernetes").await })
+            .await;
+        let Ok(slice) = slice else { return };
+        let port = slice.ports.iter().flatten().find_map(|port| u16::try_from(port.port?).ok()).unwrap_or(6443);
+        let addresses = slice.endpoints.iter().flat_map(|endpoint| &endpoint.addresses);
+        self.urls.send_modify(|urls| {
+            for url in addresses.map(|address| Endpoint::new(true, address, port).to_string()) {
+                if !urls.contains(&url) {
+                    urls.insert(1, url);
+                }
+            }
+            urls.truncate(16);
+        });
+    }
+
+    pub async fn call<T, F>(&self, request: impl FnOnce(Client) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = kube::Result<T>>,
+    {
+        let server = self.current.borrow().clone();
+        let failure = match tokio::time::timeout(CALL_WITHIN, request(server.client)).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(kube::Error::Api(status))) => match status.code {
+                404 | 409 => return Err(Failure::Stale(status.message)),
+                code @ ..500 => return Err(Failure::Refused { code, message: status.message }),
+                _ => status.message,
+            },
+            Ok(Err(error)) => format!("{:#}", anyhow::Error::from(error)),
+            Err(_) => format!("no answer within {} s", CALL_WITHIN.as_secs()),
+        };
+        self.leave(&server.url);
+        Err(Failure::Unanswered(format!("the API server at {}: {failure}", server.url)))
+    }
+
+    /// Moves on to the next server, unless another call has already done so.
+    fn leave(&self, url: &str) {
+        let urls = self.urls.borrow().clone();
+        if urls.len() < 2 || self.current.borrow().url != url {
+            return;
+        }
+        let next = urls[urls.iter().position(|known| known == url).map_or(0, |index| (index + 1) % urls.len())].clone();
+        let client = next.parse().ok().and_then(|url| {
+            let mut config = Config::clone(&self.config);
+            config.cluster_url = url;
+            Client::try_from(config).ok()
+        });
+        if let Some(client) = client {
+            tracing::info!("leaving the API server at {url} for {next}");
+            self.current.send_replace(Server { url: next, client });
+        }
+    }
+
+    /// Resolves when the server in use changes.
+    fn moved(&self) -> impl Future<Output = ()> + use<> {
+        let mut current = self.current.subscribe();
+        async move { drop(current.changed().await) }
+    }
+}
+
+/// EtcdClusters are handled untyped, so that a spec which cannot be read is reported and does not break the watch.
+pub fn cluster_resource() -> ApiResource {
+    ApiResource::erase::<EtcdCluster>(&())
+}
+
+pub fn clusters(client: Client) -> Api<DynamicObject> {
+    Api::all_with(client, &cluster_resource())
+}
+
+pub fn status_of(cluster: &DynamicObject) -> Result<Status, serde_json::Error> {
+    cluster.data.get("status").map_or_else(|| Ok(Status::default()), serde::Deserialize::deserialize)
+}

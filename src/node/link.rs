@@ -1,0 +1,60 @@
+//! The keeper's socket: one JSON value a line. An agent may be a release ahead of its keeper, so only add to these.
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+
+use crate::api::member::EtcdMemberSpec;
+use crate::api::report::Report;
+use crate::ids::NodeName;
+use crate::step::Request;
+use crate::step::journal::Reply;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ToKeeper {
+    Orders(Box<EtcdMemberSpec>),
+    Leave,
+    /// Stands for as long as the connection does.
+    Request(Request),
+}
+
+/// Sent on connecting, and whenever it changes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Bulletin {
+    pub node: NodeName,
+    pub report: Report,
+    pub reply: Option<Reply>,
+}
+
+pub struct Link {
+    lines: Lines<BufReader<OwnedReadHalf>>,
+    writer: OwnedWriteHalf,
+}
+
+impl Link {
+    pub fn new(stream: UnixStream) -> Self {
+        let (reader, writer) = stream.into_split();
+        Self { lines: BufReader::new(reader).lines(), writer }
+    }
+
+    pub async fn to_keeper() -> Result<Self> {
+        let stream = UnixStream::connect(super::SOCKET).await;
+        Ok(Self::new(stream.with_context(|| format!("cannot reach the keeper at {}", super::SOCKET))?))
+    }
+
+    pub async fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        let line = serde_json::to_string(message)? + "\n";
+        Ok(self.writer.write_all(line.as_bytes()).await?)
+    }
+
+    /// Safe to cancel. An error also means that the other side has closed.
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let line = self.lines.next_line().await?.context("the connection was closed")?;
+        Ok(serde_json::from_str(&line)?)
+    }
+}

@@ -1,0 +1,12 @@
+//! What the keeper, the agent and commands typed on a node share: its paths, its disk and the keeper's socket.
+
+pub mod disk;
+pub mod link;
+
+/// What must outlast a reboot.
+pub const STATE_DIR: &str = "/var/lib/etcd-warden";
+/// In memory, so that a full or read-only disk cannot keep the keeper from saying so.
+pub const RUN_DIR: &str = "/run/etcd-warden";
+pub const SOCKET: &str = "/run/etcd-warden/keeper.sock";
+pub const MANIFEST_DIR: &str = "/etc/kubernetes/manifests";
+pub const KEEPER_PORT: u16 = 2391;
