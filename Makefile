@@ -32,7 +32,7 @@ test: lint test-offline test-lab ## Run every check
 
 lint: ## rustfmt, clippy, shellcheck, and whether generated files are current
 	cargo fmt --check
-	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --all-targets --test lab -- -D warnings
 	"$$(scripts/tool shellcheck)" -x $(SCRIPTS)
 	$(CARGO) run --locked --quiet -- manifests --crds | diff -u deploy/crds.yaml - || { echo 'run `make generate`'; exit 1; }
 
@@ -40,7 +40,10 @@ test-offline: ## The tests that need no root
 	$(CARGO) test --locked --lib --test cli
 
 test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some
-	$(CARGO) test --locked --test lab -- --test-threads 1 --nocapture $(ONLY)
+	PROTOC=$$(scripts/tool protoc) test/with-lab cargo test --locked --test lab -- --test-threads 1 --nocapture $(ONLY)
+
+bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, large or rest picks a part
+	PROTOC=$$(scripts/tool protoc) test/with-lab cargo bench --locked --bench rollout -- $(ONLY)
 
 generate: ## Rewrite the generated files
 	$(CARGO) run --locked --quiet -- manifests --crds >deploy/crds.yaml.new

@@ -171,7 +171,13 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Fee
         let outcome = async {
             let mut resume = self.list().await?;
             loop {
-                self.watch(&mut resume).await?;
+                match self.watch(&mut resume).await {
+                    Err(Failure::Unanswered(why)) => {
+                        tracing::info!("resuming the watch at {resume}: {why}");
+                        tokio::time::sleep(RETRY_AFTER).await;
+                    }
+                    other => other?,
+                }
             }
         };
         let outcome: Result<(), Failure> = outcome.await;
@@ -197,7 +203,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Fee
         Ok(resume)
     }
 
-    /// One watch request. An error means that a new list is needed.
+    /// One watch request. `resume` follows the last event or bookmark.
     async fn watch(&self, resume: &mut String) -> Result<(), Failure> {
         let Selector { labels, fields } = self.selector.clone();
         let params = WatchParams { label_selector: labels, field_selector: fields, ..WatchParams::default() }

@@ -1,0 +1,174 @@
+//! Kills, reboots and partitions in mid-rollout.
+
+use std::fs;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::support::lab::{Lab, MANIFEST, is_hitless};
+use crate::support::witness::Witness;
+use crate::support::{assert_says, poll, until};
+
+const PHASES: [&str; 4] = ["waiting", "claimed", "retiring", "gating"];
+
+/// The plain path has no moment without a manifest.
+fn phases() -> Vec<&'static str> {
+    PHASES.into_iter().filter(|phase| is_hitless() || *phase != "retiring").collect()
+}
+
+/// Returns as a node's step reaches a phase. Some last a few milliseconds, so a later one counts too.
+#[track_caller]
+pub fn await_phase(lab: &Lab, node: &str, phase: &str) {
+    let rank = |phase: &str| PHASES.iter().position(|known| *known == phase);
+    let reached = || lab.journal(node)["step"]["phase"].as_str().filter(|now| rank(now) >= rank(phase)).map(drop);
+    poll(&format!("{node} is {phase}"), Duration::from_millis(1), reached);
+}
+
+/// The next node to begin a step for `flag`.
+fn next_in_step(lab: &Lab, nodes: &[String], flag: &str) -> String {
+    let is_in_step = |node: &&String| {
+        lab.journal(node)["step"]["work"]["install"]["text"].as_str().is_some_and(|text| text.contains(flag))
+    };
+    poll("a step begins", Duration::from_millis(1), || nodes.iter().find(is_in_step).cloned())
+}
+
+/// Rolls revisions until each fault has struck one step, and checks that each rollout ends as an undisturbed one does.
+fn strike_steps<F>(
+    lab: &Lab,
+    faults: &[(&str, F)],
+    strike: impl Fn(&str, &F),
+    check: impl Fn(crate::support::witness::Testimony),
+) {
+    for round in faults.chunks(3) {
+        let (mut nodes, witness) = (lab.nodes(), Witness::of_members(lab));
+        let flag = lab.change();
+        for (phase, fault) in round {
+            let node = next_in_step(lab, &nodes, &flag);
+            await_phase(lab, &node, phase);
+            strike(&node, fault);
+            nodes.retain(|other| *other != node);
+        }
+        lab.settle();
+        lab.assert_all_run(&flag);
+        check(witness.finish());
+    }
+}
+
+#[test]
+fn kill_9_of_each_program_in_each_phase_changes_nothing() {
+    let lab = Lab::adopted();
+    let mut programs = ["keeper", "agent", "operator"];
+    for phase in phases() {
+        let nodes = lab.nodes();
+        let kill = |node: &str, program: &&str| {
+            let victims = nodes.iter().filter(|other| *program == "operator" || *other == node);
+            assert!(victims.filter(|node| lab.signal(node, "-KILL", program)).count() > 0);
+        };
+        strike_steps(&lab, &programs.map(|program| (phase, program)), kill, |testimony| {
+            testimony.assert_never_two_down();
+            assert_eq!(
+                testimony.outages().len(),
+                3,
+                "in {phase}, each member restarts once: {:?}",
+                testimony.outages()
+            );
+        });
+        // New pods have no crash back-off.
+        lab.kubectl(&["-n", "etcd-warden", "delete", "pods", "-l", "app.kubernetes.io/component in (operator,agent)"]);
+        lab.await_pods();
+        programs.rotate_left(1);
+    }
+}
+
+#[test]
+fn a_reboot_in_each_phase_leaves_a_healthy_member_and_no_rule() {
+    let lab = Lab::adopted();
+    let faults: Vec<_> = phases().into_iter().map(|phase| (phase, ())).collect();
+    strike_steps(
+        &lab,
+        &faults,
+        |node, ()| drop(lab.run(&["reboot", node])),
+        |testimony| testimony.assert_never_two_down(),
+    );
+}
+
+#[test]
+fn a_partitioned_or_dead_follower_halts_the_rollout_until_it_is_back() {
+    let lab = Lab::adopted();
+    let (order, etcds, witness) = (lab.rollout_order(), lab.etcds(), Witness::of_members(&lab));
+    let flag = lab.change();
+    until("the first member settles", || {
+        lab.log(&order[0], "keeper").last().is_some_and(|line| line.contains("minReadySeconds"))
+    });
+    lab.run(&["partition", &order[1]]);
+    until("the first member has passed", || lab.journal(&order[0])["step"].is_null());
+    lab.await_status(&["Unknown", &order[1], "bring"]);
+    let first = lab.etcd(&order[0]);
+    assert_eq!(lab.etcd(&order[2]), etcds[&order[2]]);
+
+    lab.run(&["halt", &order[1]]);
+    lab.run(&["heal", &order[1]]);
+    assert_eq!((lab.etcd(&order[0]), &lab.etcd(&order[2])), (first, &etcds[&order[2]]));
+    lab.run(&["boot", &order[1]]);
+    lab.settle();
+    lab.assert_all_run(&flag);
+    witness.finish();
+}
+
+#[test]
+fn a_real_410_after_compaction_is_survived() {
+    let lab = Lab::adopted();
+    let node = lab.rollout_order().remove(0);
+    assert!(lab.signal(&node, "-STOP", "agent"));
+    let count_410 = || lab.log(&node, "agent").iter().filter(|line| line.contains("410 Gone")).count();
+    let before = count_410();
+    // A restarted API server has no history, and etcd none after the compaction.
+    for node in lab.nodes() {
+        let old = lab.shell(&node, "pgrep -x kube-apiserver");
+        lab.shell(&node, &format!("kill -KILL {old}"));
+        until("the API server is back", || lab.is_api_ready(&node));
+    }
+    let put: serde_json::Value =
+        serde_json::from_str(&lab.run(&["etcdctl", "put", "/compact", "x", "-w", "json"])).unwrap();
+    lab.run(&["etcdctl", "compact", &put["header"]["revision"].to_string()]);
+    lab.patch(json!({"nodes": [{"name": node, "args": {"max-wals": 7}}]}));
+    lab.await_status(&[&format!("{node}: waiting for preflight to start")]);
+    assert!(lab.signal(&node, "-CONT", "agent"));
+    lab.rolls_out();
+    assert!(count_410() > before, "the agent met no 410");
+    assert_says(&lab.etcd_command(&node), &["--max-wals=7"]);
+}
+
+#[test]
+fn an_edit_made_while_the_operator_was_off_is_reverted_and_kept() {
+    let lab = Lab::adopted();
+    let (node, witness) = (lab.rollout_order().remove(0), Witness::of_members(&lab));
+    let scale =
+        |replicas: &str| lab.kubectl(&["-n", "etcd-warden", "scale", "deployment/operator", "--replicas", replicas]);
+    lab.patch(json!({"driftPolicy": "Report"}));
+    scale("0");
+    lab.kubectl(&["-n", "etcd-warden", "wait", "--for=delete", "pods", "-l", "app.kubernetes.io/component=operator"]);
+    let good = lab.manifest(&node);
+    let edited = good.replace("    - \"etcd\"\n", "    - \"etcd\"\n    - --max-snapshots=9\n");
+    lab.run(&["halt", &node]);
+    fs::write(lab.file(&node, MANIFEST), &edited).unwrap();
+    lab.run(&["boot", &node]);
+    until("the edit runs", || lab.etcd_command(&node).contains("--max-snapshots=9") && lab.is_api_ready(&node));
+
+    scale("2");
+    lab.await_status(&[&format!("Drifted: {node}")]);
+    assert_eq!(lab.manifest(&node), edited);
+    lab.patch(json!({"driftPolicy": null}));
+    lab.settle();
+    assert_eq!(lab.manifest(&node), good);
+    assert!(!lab.etcd_command(&node).contains("--max-snapshots=9"));
+    let mut aside = fs::read_dir(lab.file(&node, "var/lib/etcd-warden/aside")).unwrap();
+    assert!(aside.any(|file| fs::read_to_string(file.unwrap().path()).unwrap() == edited));
+
+    let command = lab.etcd_command(&node);
+    fs::remove_file(lab.file(&node, MANIFEST)).unwrap();
+    until("the missing manifest is put back", || lab.manifest(&node) == good && lab.journal(&node)["step"].is_null());
+    lab.settle();
+    assert_eq!(lab.etcd_command(&node), command);
+    witness.finish().assert_never_two_down();
+}

@@ -1,0 +1,15 @@
+//! Tests on real kubelets and real etcd. Run them with `make test-lab`.
+//!
+//! They run one at a time in the order of their names. The modules that share one three-node lab come first.
+#![allow(clippy::unwrap_used, reason = "helpers of tests are tests too")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod adoption;
+mod bad_input;
+mod bad_revisions;
+mod detour;
+mod faults;
+mod on_a_node;
+mod other_clusters;

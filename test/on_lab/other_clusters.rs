@@ -1,0 +1,85 @@
+//! Clusters that need a lab of their own.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::adoption::rolls_in_order;
+use crate::faults::await_phase;
+use crate::support::lab::{self, Lab, MANIFEST};
+use crate::support::witness::Witness;
+use crate::support::{ROOT, WARDEN, assert_says, image, printed, until};
+
+#[test]
+fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
+    let lab = Lab::up(&["--bare"]);
+    let (file, out) = (format!("{ROOT}/examples/cluster.yaml"), lab::dir().join("rendered"));
+    let render = |extra: &[&str]| {
+        lab.run(&[&["inside", WARDEN, "render", "-f", &file, "--out", out.to_str().unwrap()], extra].concat())
+    };
+    let place = |node: &str| fs::rename(out.join(node).join("etcd.yaml"), lab.file(node, MANIFEST)).unwrap();
+    render(&["--bootstrap"]);
+    ["cp1", "cp2", "cp3"].into_iter().for_each(place);
+    let endpoints = ["cp1", "cp2", "cp3"].map(|node| format!("https://{}", lab.socket(node, 2379))).join(",");
+    until("all three are healthy", || {
+        lab.attempt(&["etcdctl", "--endpoints", &endpoints, "endpoint", "health"]).status.success()
+    });
+    assert_eq!(lab.run(&["etcdctl", "--endpoints", &endpoints, "member", "list"]).matches("started").count(), 3);
+
+    lab.run(&["halt", "cp1"]);
+    fs::remove_dir_all(lab.file("cp1", "var/lib/etcd/member")).unwrap();
+    render(&[]);
+    place("cp1");
+    lab.run(&["boot", "cp1"]);
+    until("etcd refuses to start", || {
+        lab.log("cp1", "etcd").iter().any(|line| line.contains("cannot fetch cluster info"))
+    });
+    assert!(!lab.file("cp1", "var/lib/etcd/member/wal").exists());
+}
+
+#[test]
+fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
+    let lab = Lab::up(&["--ipv6", "--etcd", "3.4.23"]).adopt();
+    rolls_in_order(&lab, || lab.patch(json!({"image": image("3.5.30")})));
+    assert_eq!(lab.run(&["etcdctl", "endpoint", "status"]).matches("3.5.30").count(), 3);
+    for node in lab.nodes() {
+        assert_eq!(
+            lab.log(&node, "keeper").iter().filter(|line| line.contains("detour open")).count() >= 2,
+            lab::is_hitless()
+        );
+    }
+    let etcds = lab.etcds();
+    assert!(lab.warden(&["rollout", "undo"]).status.success());
+    assert_says(&lab.stops(), &["VersionRefused", "stay on 3.5 or later"]);
+    assert_eq!(lab.etcds(), etcds);
+}
+
+#[test]
+fn a_single_member_is_rolled_back_with_the_api_down_and_across_a_reboot() {
+    let lab = Lab::up(&["--nodes", "1"]);
+    lab.install();
+    let (original, etcd, witness) = (lab.manifest("cp1"), lab.etcd("cp1"), Witness::of_members(&lab));
+    lab.apply(json!({"args": {"cipher-suites": "NOPE"}}));
+    lab.await_status(&["DowntimeNotAllowed", "allowDowntime"]);
+    assert_says(&printed(&lab.warden_on("cp1", &["member", "stop"])), &["--allow-downtime"]);
+    assert_eq!(lab.etcd("cp1"), etcd);
+
+    let is_undone = |steps: u64| {
+        until("the keeper has undone the step", || {
+            lab.journal("cp1")["steps"].as_u64() >= Some(steps) && lab.journal("cp1")["step"].is_null()
+        });
+        assert_eq!(lab.manifest("cp1"), original);
+        until("the API is back", || lab.is_api_ready("cp1"));
+        lab.await_status(&["RevisionFailed: cp1", "cipher suite", "back on its last good manifest"]);
+    };
+    let steps = lab.journal("cp1")["steps"].as_u64().unwrap();
+    lab.patch(json!({"rollout": {"allowDowntime": true}}));
+    until("the API is down", || !lab.is_api_ready("cp1"));
+    is_undone(steps + 1);
+
+    assert!(lab.warden(&["rollout", "restart"]).status.success());
+    await_phase(&lab, "cp1", "gating");
+    lab.run(&["reboot", "cp1"]);
+    is_undone(steps + 2);
+    witness.finish();
+}

@@ -1,0 +1,311 @@
+//! The lab, driven as a user would drive a cluster.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::Duration;
+use std::{env, fs};
+
+use serde_json::{Value, json};
+
+use super::{PATIENCE, ROOT, WARDEN, poll, printed, until};
+
+/// The lab that is up has three adopted members, and no test has failed on it.
+static IS_REUSABLE: AtomicBool = AtomicBool::new(false);
+static CHANGES: AtomicU32 = AtomicU32::new(0);
+
+pub const MANIFEST: &str = "etc/kubernetes/manifests/etcd.yaml";
+pub const ON_NODE: &str = "/var/lib/etcd-warden/bin/etcd-warden";
+
+pub struct Lab {
+    is_shared: bool,
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let has_failed = std::thread::panicking();
+        IS_REUSABLE.store(self.is_shared && !has_failed, Ordering::SeqCst);
+        if has_failed {
+            let folder = format!(
+                "{ROOT}/target/lab-logs/{}",
+                std::thread::current().name().unwrap_or("main").replace("::", "-")
+            );
+            let _ = fs::remove_dir_all(&folder);
+            self.attempt(&["logs", &folder]);
+            let objects =
+                self.attempt(&["kubectl", "--request-timeout=5s", "get", "etcdclusters,etcdmembers", "-o", "yaml"]);
+            let _ = fs::write(format!("{folder}/objects.yaml"), printed(&objects));
+            eprintln!("the lab's logs are in {folder}");
+        }
+    }
+}
+
+pub fn dir() -> PathBuf {
+    let default = || PathBuf::from(env::var("TMPDIR").unwrap_or("/var/tmp".into())).join("etcd-warden-lab");
+    env::var("LAB_DIR").map_or_else(|_| default(), PathBuf::from)
+}
+
+/// `HITLESS=false` runs the tests on the plain path.
+pub fn is_hitless() -> bool {
+    env::var("HITLESS").as_deref() != Ok("false")
+}
+
+impl Lab {
+    /// A new lab, with these options of `lab up`.
+    pub fn up(options: &[&str]) -> Self {
+        IS_REUSABLE.store(false, Ordering::SeqCst);
+        let lab = Self { is_shared: false };
+        lab.run(&[&["up"], options].concat());
+        lab
+    }
+
+    /// Three adopted members with nothing left to do. A test leaves them so for the next one, whatever their spec.
+    pub fn adopted() -> Self {
+        let mut lab =
+            if IS_REUSABLE.swap(false, Ordering::SeqCst) { Self { is_shared: false } } else { Self::up(&[]).adopt() };
+        lab.is_shared = true;
+        lab.settle();
+        lab
+    }
+
+    pub fn share(&mut self) {
+        self.is_shared = true;
+    }
+
+    pub fn adopt(self) -> Self {
+        self.install();
+        self.apply(json!({}));
+        self.rolls_out();
+        self
+    }
+
+    pub fn install(&self) {
+        let (archive, binary) = (dir().join("etcd-warden.tar"), "/usr/local/bin/etcd-warden");
+        let mut make = Command::new(format!("{ROOT}/scripts/mkimage"));
+        assert!(
+            make.arg(&archive)
+                .args(["localhost/etcd-warden:dev", binary, &format!("{WARDEN}:{binary}")])
+                .status()
+                .unwrap()
+                .success()
+        );
+        self.run(&["load", archive.to_str().unwrap()]);
+        self.kubectl(&["apply", "-k", &format!("{ROOT}/deploy")]);
+        self.await_pods();
+    }
+
+    pub fn await_pods(&self) {
+        for workload in ["daemonset/agent", "deployment/operator"] {
+            self.kubectl(&["-n", "etcd-warden", "rollout", "status", workload, "--timeout=5m"]);
+        }
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(format!("{ROOT}/test/lab/lab"));
+        command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn attempt(&self, args: &[&str]) -> Output {
+        self.command(args).output().unwrap()
+    }
+
+    pub fn feed(&self, args: &[&str], input: &str) -> Output {
+        let mut child = self.command(args).stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        child.wait_with_output().unwrap()
+    }
+
+    /// Runs a command that must work, and returns its standard output.
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> String {
+        let output = self.attempt(args);
+        assert!(output.status.success(), "lab {args:?} failed:\n{}", printed(&output));
+        String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, args: &[&str]) -> String {
+        self.run(&[&["kubectl"], args].concat())
+    }
+
+    #[track_caller]
+    pub fn shell(&self, node: &str, script: &str) -> String {
+        self.run(&["on", node, "sh", "-ec", script])
+    }
+
+    pub fn warden(&self, args: &[&str]) -> Output {
+        self.attempt(&[&["inside", WARDEN], args].concat())
+    }
+
+    /// etcd-warden as typed on a node.
+    pub fn warden_on(&self, node: &str, args: &[&str]) -> Output {
+        self.attempt(&[&["on", node, "timeout", &PATIENCE.as_secs().to_string(), ON_NODE], args].concat())
+    }
+
+    #[track_caller]
+    pub fn do_on(&self, node: &str, args: &[&str]) -> String {
+        let output = self.warden_on(node, args);
+        assert!(output.status.success(), "{args:?} failed on {node}:\n{}", printed(&output));
+        printed(&output)
+    }
+
+    pub fn nodes(&self) -> Vec<String> {
+        self.run(&["nodes", "--joined"]).lines().map(str::to_owned).collect()
+    }
+
+    pub fn file(&self, node: &str, path: &str) -> PathBuf {
+        dir().join("nodes").join(node).join(path)
+    }
+
+    pub fn manifest(&self, node: &str) -> String {
+        fs::read_to_string(self.file(node, MANIFEST)).unwrap_or_default()
+    }
+
+    pub fn journal(&self, node: &str) -> Value {
+        let text = fs::read_to_string(self.file(node, "var/lib/etcd-warden/journal.json")).unwrap_or_default();
+        serde_json::from_str::<Value>(&text).map_or(Value::Null, |mut stored| stored["journal"].take())
+    }
+
+    /// The logs of our pods of one kind on a node, in the order of time.
+    pub fn log(&self, node: &str, container: &str) -> Vec<String> {
+        let pods = fs::read_dir(self.file(node, "var/log/pods")).unwrap().flatten();
+        let logs = pods.filter_map(|pod| fs::read_dir(pod.path().join(container)).ok()).flatten().flatten();
+        let text: String = logs.map(|log| fs::read_to_string(log.path()).unwrap_or_default()).collect();
+        let mut lines: Vec<_> = text.lines().filter_map(|line| line.splitn(4, ' ').nth(3)).map(str::to_owned).collect();
+        lines.sort();
+        lines
+    }
+
+    /// The process id and start time of each node's etcd: equal means not restarted.
+    pub fn etcds(&self) -> BTreeMap<String, String> {
+        self.nodes().into_iter().map(|node| (node.clone(), self.etcd(&node))).collect()
+    }
+
+    pub fn etcd(&self, node: &str) -> String {
+        let script = "for pid in $(pgrep -x etcd); do cut -d' ' -f1,22 /proc/$pid/stat; done";
+        String::from_utf8_lossy(&self.attempt(&["on", node, "sh", "-c", script]).stdout).trim().to_owned()
+    }
+
+    pub fn etcd_command(&self, node: &str) -> String {
+        printed(&self.attempt(&["on", node, "sh", "-c", r"tr '\0' ' ' </proc/$(pgrep -x etcd)/cmdline"]))
+    }
+
+    /// Signals one of our programs on a node. The node's PID namespace holds only what the lab started.
+    pub fn signal(&self, node: &str, signal: &str, program: &str) -> bool {
+        self.attempt(&["on", node, "pkill", signal, "-f", &format!("^/usr/local/bin/etcd-warden {program}")])
+            .status
+            .success()
+    }
+
+    pub fn has_detour_rule(&self, node: &str) -> bool {
+        self.run(&["on", node, "nft", "list", "tables"]).contains("etcd-warden")
+    }
+
+    pub fn leader(&self) -> String {
+        poll("there is a leader", Duration::from_millis(250), || {
+            let statuses: Value =
+                serde_json::from_slice(&self.attempt(&["etcdctl", "endpoint", "status", "-w", "json"]).stdout).ok()?;
+            let leader =
+                statuses.as_array()?.iter().find(|it| it["Status"]["leader"] == it["Status"]["header"]["member_id"])?;
+            self.nodes()
+                .into_iter()
+                .find(|node| leader["Endpoint"].as_str().unwrap().contains(&self.run(&["address", node])))
+        })
+    }
+
+    /// The nodes in the order in which a rollout takes them.
+    pub fn rollout_order(&self) -> Vec<String> {
+        let (leader, mut nodes) = (self.leader(), self.nodes());
+        nodes.sort_by_key(|node| *node == leader);
+        nodes
+    }
+
+    pub fn apply(&self, mut spec: Value) {
+        if !is_hitless() {
+            spec["rollout"]["hitless"] = false.into();
+        }
+        let cluster = json!({"apiVersion": "etcd-warden.io/v1alpha1", "kind": "EtcdCluster", "metadata": {"name": "cluster"}, "spec": spec});
+        let output = self.feed(&["kubectl", "apply", "-f", "-"], &cluster.to_string());
+        assert!(output.status.success(), "{}", printed(&output));
+    }
+
+    #[track_caller]
+    pub fn patch(&self, spec: Value) {
+        self.kubectl(&["patch", "etcdcluster", "cluster", "--type=merge", "-p", &json!({"spec": spec}).to_string()]);
+    }
+
+    /// Makes a harmless new revision, and returns the flag that shows it.
+    pub fn change(&self) -> String {
+        let value = 20_000 + CHANGES.fetch_add(1, Ordering::SeqCst);
+        self.patch(json!({"args": {"snapshot-count": value}}));
+        format!("--snapshot-count={value}")
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_slice(&self.warden(&["status", "-o", "json"]).stdout).unwrap_or_default()
+    }
+
+    /// Waits until `status` prints all of these.
+    #[track_caller]
+    pub fn await_status(&self, phrases: &[&str]) {
+        let mut last = String::new();
+        until(&format!("the status says {phrases:?}"), || {
+            let text = printed(&self.warden(&["status"]));
+            if text != last && env::var_os("VERBOSE").is_some() {
+                eprintln!("{text}");
+            }
+            last = text;
+            !last.contains("has not seen the latest spec") && phrases.iter().all(|phrase| last.contains(phrase))
+        });
+    }
+
+    fn rollout(&self) -> Output {
+        self.warden(&["rollout", "status", "--timeout", &(2 * PATIENCE.as_secs()).to_string()])
+    }
+
+    #[track_caller]
+    pub fn rolls_out(&self) {
+        let output = self.rollout();
+        assert!(output.status.success(), "the rollout failed:\n{}", printed(&output));
+    }
+
+    /// Waits for a rollout that must stop, and returns what the command printed last.
+    #[track_caller]
+    pub fn stops(&self) -> String {
+        let output = self.rollout();
+        assert_eq!(output.status.code(), Some(1), "the rollout did not stop:\n{}", printed(&output));
+        printed(&output).lines().last().unwrap().to_owned()
+    }
+
+    /// Waits until nothing is left to do, and every API server answers.
+    #[track_caller]
+    pub fn settle(&self) {
+        until("every API server is ready", || self.nodes().iter().all(|node| self.is_api_ready(node)));
+        let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+        until("the EtcdCluster is Ready", || {
+            self.status()["conditions"].as_array().is_some_and(|all| all.iter().any(is_ready))
+        });
+        self.rolls_out();
+    }
+
+    pub fn is_api_ready(&self, node: &str) -> bool {
+        let server = format!("https://{}", self.socket(node, 6443));
+        self.attempt(&["kubectl", "-s", &server, "--request-timeout=3s", "get", "--raw", "/readyz"]).status.success()
+    }
+
+    pub fn socket(&self, node: &str, port: u16) -> std::net::SocketAddr {
+        (self.run(&["address", node]).parse::<std::net::IpAddr>().unwrap(), port).into()
+    }
+
+    #[track_caller]
+    pub fn assert_all_run(&self, flag: &str) {
+        for node in self.nodes() {
+            let command = self.etcd_command(&node);
+            assert!(command.contains(flag), "{node} runs {command}, without {flag}");
+            assert!(!self.has_detour_rule(&node), "{node} still has the detour's rule");
+        }
+    }
+}

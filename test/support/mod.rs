@@ -1,0 +1,47 @@
+//! What the lab tests and the benchmark share. Each uses only part of it.
+#![allow(dead_code)]
+
+pub mod lab;
+pub mod witness;
+
+use std::process::Output;
+use std::time::{Duration, Instant};
+
+pub const WARDEN: &str = env!("CARGO_BIN_EXE_etcd-warden");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// Long enough for the kubelet's worst back-off. It bounds a failure, and no passing test waits for it.
+pub const PATIENCE: Duration = Duration::from_secs(420);
+
+pub fn image(version: &str) -> String {
+    format!("registry.k8s.io/etcd:{version}-0")
+}
+
+/// Everything that a command printed.
+pub fn printed(output: &Output) -> String {
+    format!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr))
+}
+
+/// Looks every `every` until there is evidence.
+#[track_caller]
+pub fn poll<T>(what: &str, every: Duration, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(every);
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    poll(what, Duration::from_millis(250), || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_says(text: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.contains(phrase), "expected {phrase:?} in:\n{text}");
+    }
+}
