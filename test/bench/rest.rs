@@ -1,0 +1,116 @@
+//! What etcd-warden costs while nothing happens, in a small cluster and in a large one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::Api;
+use serde_json::json;
+
+use crate::Targets;
+use crate::support::lab::Lab;
+use crate::support::witness::{api_client, inside};
+
+/// Two full watch cycles.
+const WINDOW: Duration = Duration::from_secs(60);
+/// Each program, with its limit in MiB.
+const PROGRAMS: [(&str, f64); 3] = [("operator", 25.0), ("agent", 15.0), ("keeper", 15.0)];
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    mebibytes: f64,
+    percent_of_a_core: f64,
+}
+
+/// Resident memory in KiB and nanoseconds on a CPU, for each process of a program.
+fn sample(lab: &Lab, program: &str) -> Vec<(f64, f64)> {
+    let script = format!(
+        "for pid in $(pgrep -f '^/usr/local/bin/etcd-warden {program}'); do \
+           echo $(awk '/^VmRSS/ {{print $2}}' /proc/$pid/status) $(cut -d' ' -f1 /proc/$pid/task/*/schedstat); done"
+    );
+    let lines: Vec<_> = lab.nodes().iter().map(|node| lab.shell(node, &script)).collect();
+    let numbers = |line: &str| line.split(' ').map(|number| number.parse().unwrap()).collect::<Vec<f64>>();
+    lines
+        .iter()
+        .flat_map(|text| text.lines())
+        .map(numbers)
+        .map(|numbers| (numbers[0], numbers[1..].iter().sum()))
+        .collect()
+}
+
+/// Everything that etcd-warden writes, but for its Lease, with the versions.
+fn own_objects(lab: &Lab) -> String {
+    let versions = r#"jsonpath={range .items[*]}{.metadata.name}@{.metadata.resourceVersion}{"\n"}{end}"#;
+    lab.kubectl(&["-n", "etcd-warden", "get", "etcdclusters,etcdmembers,controllerrevisions", "-o", versions])
+}
+
+/// The worst process of each program.
+fn costs(lab: &Lab, targets: &mut Targets) -> BTreeMap<&'static str, Cost> {
+    lab.settle();
+    crate::support::until("preflight has left", || {
+        lab.nodes().iter().all(|node| !lab.file(node, "etc/kubernetes/manifests/etcd-warden-tools.yaml").exists())
+    });
+    let (objects, before) = (own_objects(lab), PROGRAMS.map(|(program, _)| sample(lab, program)));
+    std::thread::sleep(WINDOW);
+    let mut costs = BTreeMap::new();
+    for ((program, limit), before) in PROGRAMS.into_iter().zip(before) {
+        let after = sample(lab, program);
+        assert!(!after.is_empty() && after.len() == before.len());
+        let mut cost = Cost::default();
+        for ((kibibytes, nanoseconds), (_, earlier)) in after.into_iter().zip(before) {
+            cost.mebibytes = cost.mebibytes.max(kibibytes / 1024.0);
+            cost.percent_of_a_core =
+                cost.percent_of_a_core.max((nanoseconds - earlier) / WINDOW.as_nanos() as f64 * 100.0);
+        }
+        targets
+            .check(&format!("{program}, resident MiB"), cost.mebibytes, &format!("at most {limit}"), |it| it <= limit);
+        targets.check(&format!("{program}, % of a core"), cost.percent_of_a_core, "under 0.5", |it| it < 0.5);
+        costs.insert(program, cost);
+    }
+    let after = own_objects(lab);
+    let written = after.lines().filter(|line| !objects.lines().any(|before| before == *line)).count();
+    targets.check("objects written besides the Lease", written as f64, "none", |it| it == 0.0);
+    costs
+}
+
+/// The new Nodes have no kubelet, and the pods no scheduler.
+fn grow(lab: &Lab) {
+    // Two cores cannot carry three controller managers that each react to 5,000 dead nodes.
+    for node in lab.nodes() {
+        lab.shell(
+            &node,
+            "cd /etc/kubernetes; mv manifests/kube-controller-manager.yaml manifests/kube-scheduler.yaml .",
+        );
+    }
+    let address = lab.socket("cp1", 6443);
+    let growth = inside(async move || {
+        let client = api_client(address).await;
+        let (nodes, pods) = (&Api::<Node>::all(client.clone()), &Api::<Pod>::namespaced(client, "default"));
+        let create = |index: u32| async move {
+            let (metadata, params) = (json!({"name": format!("extra-{index}")}), Default::default());
+            if index < 5_000 {
+                nodes.create(&params, &serde_json::from_value(json!({"metadata": metadata})).unwrap()).await.unwrap();
+            } else {
+                let spec = json!({"nodeName": format!("extra-{}", index % 5_000), "containers": [{"name": "app", "image": "app"}]});
+                pods.create(&params, &serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap())
+                    .await
+                    .unwrap();
+            }
+        };
+        futures::stream::iter(0..25_000).for_each_concurrent(16, create).await;
+    });
+    growth.join().unwrap();
+}
+
+pub fn measure(lab: &Lab, targets: &mut Targets) {
+    println!("At rest:");
+    let small = costs(lab, targets);
+    grow(lab);
+    println!("At rest, with 5,000 more Nodes and 20,000 more pods:");
+    for (program, large) in costs(lab, targets) {
+        let growth = (large.mebibytes / small[program].mebibytes - 1.0) * 100.0;
+        targets.check(&format!("{program}, % more memory"), growth, "at most 10", |it| it <= 10.0);
+    }
+    println!();
+}
