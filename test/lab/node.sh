@@ -60,8 +60,9 @@ boot() {
   keeper=$!
   record_process "$dir/unshare.pid" "$keeper"
   disown "$keeper"
-  await 30 "$node to start" pgrep -P "$keeper"
-  init=$(pgrep -P "$keeper")
+  # Until the shell has expanded the command above, it has other children.
+  await 30 "$node to start" pgrep -x -P "$keeper" node-init
+  init=$(pgrep -x -P "$keeper" node-init)
   record_process "$dir/init.pid" "$init"
   await 60 "$node to boot (see $dir/var/log/init.log)" test -e "/proc/$init/root/run/lab/$node-ready"
 }
