@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> anyhow::Result<std::process::ExitCode> {
+    etcd_warden::cli::run()
+}

@@ -1,0 +1,185 @@
+//! The Kubernetes API: versioned objects, and watches that can be late, repeat themselves or lose events.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use super::clock::{Actor, Clock, Millis, SECOND};
+use super::site::Site;
+use crate::api::cluster::Status;
+use crate::api::member::EtcdMemberSpec;
+use crate::api::report::Report;
+use crate::api::revision::Revision;
+use crate::settings::Invalid;
+use crate::settings::spec::Spec;
+
+const PROMPT: RangeInclusive<Millis> = 5..=30;
+const LATE: RangeInclusive<Millis> = 5..=20 * SECOND;
+const REPEATED: RangeInclusive<Millis> = 100..=40 * SECOND;
+/// How long the node controller waits for a kubelet's heartbeat.
+const NODE_GRACE: Millis = 50 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Cluster,
+    Revisions,
+    Node(usize),
+    Member(usize),
+}
+
+/// The part of the EtcdCluster that the user writes.
+#[derive(Clone)]
+pub struct Wish {
+    pub generation: i64,
+    pub spec: Result<Spec, Invalid>,
+    pub paused: bool,
+    pub restarted_at: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub spec: Rc<EtcdMemberSpec>,
+    pub report: Option<Rc<Report>>,
+}
+
+#[derive(Clone)]
+pub enum Object {
+    Cluster(Rc<Wish>, Rc<Status>),
+    Revisions(BTreeMap<String, i64>),
+    Node(usize, bool),
+    Member(usize, Option<Member>),
+}
+
+/// An object as it was at one version.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub key: Key,
+    pub version: u64,
+    pub object: Object,
+}
+
+#[derive(Default)]
+pub struct Weather {
+    pub is_stale: bool,
+    pub repeats: bool,
+    pub drops: bool,
+    pub times_out: bool,
+}
+
+pub struct Api {
+    pub wish: Rc<Wish>,
+    pub status: Rc<Status>,
+    pub revisions: BTreeMap<String, (i64, Revision)>,
+    pub members: Vec<Option<Member>>,
+    pub weather: Weather,
+    ready: Vec<bool>,
+    silent_since: Vec<Option<Millis>>,
+    versions: BTreeMap<Key, u64>,
+    watches: Vec<Watch>,
+}
+
+struct Watch {
+    client: Actor,
+    in_flight: Vec<(Millis, Snapshot)>,
+}
+
+impl Api {
+    pub fn new(nodes: usize, wish: Wish) -> Self {
+        Self {
+            wish: Rc::new(wish),
+            status: Rc::default(),
+            revisions: BTreeMap::new(),
+            members: vec![None; nodes],
+            weather: Weather::default(),
+            ready: vec![true; nodes],
+            silent_since: vec![None; nodes],
+            versions: BTreeMap::new(),
+            watches: Vec::new(),
+        }
+    }
+
+    pub fn version(&self, key: Key) -> u64 {
+        self.versions.get(&key).copied().unwrap_or(0)
+    }
+
+    pub fn get(&self, key: Key) -> Snapshot {
+        let object = match key {
+            Key::Cluster => Object::Cluster(self.wish.clone(), self.status.clone()),
+            Key::Revisions => {
+                Object::Revisions(self.revisions.iter().map(|(name, (number, _))| (name.clone(), *number)).collect())
+            }
+            Key::Node(node) => Object::Node(node, self.ready[node]),
+            Key::Member(node) => Object::Member(node, self.members[node].clone()),
+        };
+        Snapshot { key, version: self.version(key), object }
+    }
+
+    /// Starts a client's watch afresh, with a list.
+    pub fn list(&mut self, client: Actor) -> Vec<Snapshot> {
+        self.unwatch(client);
+        self.watches.push(Watch { client, in_flight: Vec::new() });
+        let of_nodes = (0..self.members.len()).flat_map(|node| [Key::Node(node), Key::Member(node)]);
+        let keys = [Key::Cluster, Key::Revisions].into_iter().chain(of_nodes);
+        keys.filter(|key| is_watched(client, *key)).map(|key| self.get(key)).collect()
+    }
+
+    pub fn unwatch(&mut self, client: Actor) {
+        self.watches.retain(|watch| watch.client != client);
+    }
+
+    /// Ends every watch, as 410 Gone does.
+    pub fn expire_watches(&mut self, clock: &mut Clock) {
+        self.watches.drain(..).for_each(|watch| clock.wake_in(watch.client, PROMPT));
+    }
+
+    /// The events that have reached a client, after a list if it has no watch.
+    pub fn receive(&mut self, client: Actor, clock: &mut Clock) -> Vec<Snapshot> {
+        let Some(watch) = self.watches.iter_mut().find(|watch| watch.client == client) else {
+            return self.list(client);
+        };
+        let arrived = watch.in_flight.partition_point(|(due, _)| *due <= clock.now);
+        if let Some((due, _)) = watch.in_flight.get(arrived) {
+            clock.wake_at(client, *due);
+        }
+        watch.in_flight.drain(..arrived).map(|(_, snapshot)| snapshot).collect()
+    }
+
+    /// Gives a changed object its next version, and tells its watchers.
+    pub fn publish(&mut self, key: Key, clock: &mut Clock) {
+        *self.versions.entry(key).or_default() += 1;
+        let (snapshot, weather) = (self.get(key), &self.weather);
+        for watch in self.watches.iter_mut().filter(|watch| is_watched(watch.client, key)) {
+            if weather.drops && clock.one_in(2) {
+                continue;
+            }
+            let earlier = watch.in_flight.iter().filter(|(_, sent)| sent.key == key).map(|(due, _)| *due);
+            let in_order = earlier.max().filter(|_| !weather.repeats).unwrap_or(0);
+            let first = clock.after(if weather.is_stale { LATE } else { PROMPT }).max(in_order);
+            let again = (weather.repeats && clock.one_in(2)).then(|| clock.after(REPEATED));
+            for due in [Some(first), again].into_iter().flatten() {
+                let place = watch.in_flight.partition_point(|(other, _)| *other <= due);
+                watch.in_flight.insert(place, (due, snapshot.clone()));
+                clock.wake_at(watch.client, due);
+            }
+        }
+    }
+
+    /// A kubelet sends its heartbeat through its own node's API server.
+    pub fn run_node_controller(&mut self, site: &Site, clock: &mut Clock) {
+        for node in site.nodes() {
+            let is_heard = site.is_syncing(node) && site.is_api_ready(node);
+            self.silent_since[node] = (!is_heard).then(|| self.silent_since[node].unwrap_or(clock.now));
+            let grace_ends = self.silent_since[node].map(|since| since + NODE_GRACE);
+            if let Some(time) = grace_ends.filter(|time| *time > clock.now) {
+                clock.wake_at(Actor::NodeController, time);
+            } else if self.ready[node] != is_heard && site.takes_writes() {
+                self.ready[node] = is_heard;
+                self.publish(Key::Node(node), clock);
+            }
+        }
+    }
+}
+
+fn is_watched(client: Actor, key: Key) -> bool {
+    if let Actor::Agent(node) = client { key == Key::Member(node) } else { true }
+}

@@ -1,0 +1,123 @@
+//! What must hold once the faults have stopped and nothing more happens: P4, P5, P7 and P8.
+
+use super::Checker;
+use crate::api::cluster::Status;
+use crate::settings::spec::{DriftPolicy, Spec};
+use crate::settings::version::Version;
+use crate::sim::api::Wish;
+use crate::sim::pod::Flaw;
+use crate::sim::site::Site;
+
+impl Checker {
+    /// Before anyone has come to help.
+    pub fn at_rest(&self, site: &Site) -> Result<(), String> {
+        let has_quorum = site.raft.leader.is_some();
+        let is_whole = site.nodes().all(|node| site.votes(node));
+        for (node, (machine, past)) in site.machines.iter().zip(&self.nodes).enumerate() {
+            let name = &machine.name;
+            let failed = machine.manifest.as_ref().filter(|pod| pod.flaw.is_some() && !past.pardoned.contains(pod));
+            // Undoing a member that serves has to wait for its peers.
+            if let Some(pod) = failed.filter(|_| is_whole || !site.serves(node)) {
+                return Err(format!("P4: {name} was left on {}", pod.label()));
+            }
+            let is_pardoned = machine.manifest.as_ref().is_some_and(|pod| past.pardoned.contains(pod));
+            if !site.votes(node) && !past.was_touched_by_hand && !is_pardoned {
+                return Err(format!("P5: the member on {name} was left down"));
+            }
+            if machine.detour.is_some() && site.serves(node) && has_quorum {
+                return Err(format!("P5: the detour on {name} outlived its step"));
+            }
+        }
+        Ok(())
+    }
+
+    /// After `repair` or `member start` on every node that needed it.
+    pub fn at_end(&self, site: &Site, wish: &Wish, status: &Status) -> Result<(), String> {
+        self.at_rest(site)?;
+        if wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed()) {
+            let reason = status.condition("Progressing").map(|condition| condition.reason.as_str());
+            let is_told =
+                reason == Some("Released") || !site.takes_writes() || site.nodes().any(|node| !site.serves(node));
+            return if is_told { Ok(()) } else { Err(format!("P8: the cluster is not released: {reason:?}")) };
+        }
+        if let Some(node) = site.nodes().find(|node| !site.serves(*node)) {
+            return Err(format!("P7: the member on {} could not be repaired", site.machines[node].name));
+        }
+        if site.raft.is_out_of_space {
+            return Err("P7: NOSPACE could not be lifted".into());
+        }
+        // With no API server that works, there is no status to judge.
+        if !site.is_api_up() {
+            return Ok(());
+        }
+        let condition = status.condition("Progressing").filter(|_| status.observed_generation == wish.generation);
+        let condition = condition.ok_or("P8: the status does not speak of the last spec")?;
+        let is_true = match &wish.spec {
+            Ok(spec) => self.is_true(&condition.reason, site, wish, spec),
+            Err(_) => condition.reason == "InvalidSpec",
+        };
+        if is_true {
+            Ok(())
+        } else {
+            Err(format!("P8: it ends with no ground for {}: {}", condition.reason, condition.message))
+        }
+    }
+
+    /// Whether the ground truth bears out the reason that the status ends with.
+    fn is_true(&self, reason: &str, site: &Site, wish: &Wish, spec: &Spec) -> bool {
+        let Some(edition) = self.editions.last() else { return false };
+        let pods = || site.machines.iter().filter_map(|machine| machine.answering());
+        let updated = pods().zip(&self.nodes).filter(|(pod, past)| edition.is_met_by(pod, &past.repaired)).count();
+        let is_edited = self.nodes.iter().any(|past| !past.is_ours && past.pods.len() > 1);
+        let has_flaw = edition.flaw.is_some() || self.nodes.iter().any(|past| !past.pardoned.is_empty());
+        match reason {
+            "Complete" => updated == site.machines.len() && !is_edited,
+            "Paused" => wish.paused || spec.rollout.paused,
+            "CanaryReached" => spec.rollout.canary.is_some_and(|canary| updated >= canary as usize),
+            "DowntimeNotAllowed" => site.machines.len() < 3 && !spec.rollout.allow_downtime,
+            "Drifted" => is_edited && spec.drift_policy == DriftPolicy::Report,
+            "RevisionFailed" => has_flaw || self.upsets > 0,
+            "MemberRelapsed" => self.upsets > 0,
+            "PreflightFailed" => {
+                let quota = edition.flags.get("quota-backend-bytes").and_then(|quota| quota.parse::<u64>().ok());
+                let is_too_small =
+                    site.machines.iter().any(|machine| quota.is_some_and(|quota| quota < machine.db_size));
+                edition.flaw == Some(Flaw::FailsPreflight) || is_too_small
+            }
+            "VersionRefused" => self.targets(spec).any(|target| pods().any(|pod| !may_follow(pod.version, target))),
+            // The spec is sound by itself, so it must clash with something that the model does not judge.
+            "InvalidSpec" => {
+                !spec.nodes.is_empty()
+                    || !spec.extra_volumes.is_empty()
+                    || spec.metrics.is_some()
+                    || self.has_unspellable_flag(spec)
+            }
+            // Its API server cannot use a member that had none working when it was mended.
+            "MemberUnhealthy" => pods().any(|pod| pod.flaw == Some(Flaw::Unusable)),
+            _ => false,
+        }
+    }
+
+    /// A spec without an image asks for the one that each node was adopted with.
+    fn targets(&self, spec: &Spec) -> impl Iterator<Item = Version> {
+        let named = spec.image.as_deref().and_then(Version::in_tag);
+        self.nodes.iter().flat_map(|past| &past.pods).map(move |pod| named.unwrap_or(pod.version))
+    }
+
+    fn has_unspellable_flag(&self, spec: &Spec) -> bool {
+        let flags = self.editions.last().map(|edition| edition.flags.clone()).unwrap_or_default();
+        self.targets(spec).any(|target| crate::settings::flags::spell(&flags, target.minor).is_err())
+    }
+}
+
+/// etcd's upgrade rules, written out again so that they are not the planner's own.
+fn may_follow(running: Version, target: Version) -> bool {
+    let is_corrupting = target.minor == 5 && target.patch <= 5;
+    let is_next = match (running.minor, target.minor) {
+        (4, 5) => true,
+        (5, 6) => running.patch >= 32,
+        (6, 7) => running.patch >= 11,
+        (from, to) => from == to,
+    };
+    running == target || is_next && !is_corrupting
+}

@@ -1,0 +1,74 @@
+//! Every install must have a cause: P4 and P6.
+
+use std::rc::Rc;
+
+use super::Checker;
+use crate::sim::pod::{Flaw, Pod};
+use crate::sim::site::Site;
+
+impl Checker {
+    pub fn installing(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
+        self.disturbing(site, node);
+        self.check_data(site, node, pod);
+        self.check_flaw(site, node, pod);
+        if !self.has_cause(site, node, pod) {
+            let (name, label) = (&site.machines[node].name, pod.label());
+            self.violated(format!("P6: {name} was restarted again or moved backwards, to {label}, with no cause"));
+        }
+        self.installs[node] += 1;
+        self.nodes[node].pods.push(pod.clone());
+    }
+
+    /// Each edition with a flaw may be tried once, on one member.
+    fn check_flaw(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
+        let (Some(flaw), past) = (pod.flaw, &mut self.nodes[node]) else { return };
+        // A flaw that the node already lived with is not the revision's. Nor can the gate judge by an API server that was down.
+        let is_inherited = past.pardoned.iter().any(|earlier| earlier.flaw == pod.flaw);
+        if is_inherited || flaw == Flaw::Unusable && !past.had_working_api {
+            return past.pardoned.push(pod.clone());
+        }
+        let name = &site.machines[node].name;
+        self.tries.push((flaw, node));
+        let tried: Vec<_> = self.tries.iter().filter(|(tried, _)| *tried == flaw).collect();
+        let asked = self.editions.iter().filter(|edition| edition.flaw == pod.flaw).count();
+        if flaw == Flaw::FailsPreflight {
+            self.violated(format!("P4: {name} was given a revision that fails preflight"));
+        } else if tried.len() > asked + self.lost_records {
+            let places: Vec<_> = tried.iter().map(|(_, node)| site.machines[*node].name.0.as_str()).collect();
+            self.violated(format!("P4: a revision that fails its gate was tried on {}", places.join(", then ")));
+        }
+    }
+
+    fn has_cause(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) -> bool {
+        let past = &mut self.nodes[node];
+        let last = past.pods.last();
+        let has_failed = |upsets: u32| upsets < self.upsets || last.is_some_and(|last| last.flaw.is_some());
+        let is_old = |old: &Rc<Pod>| old == pod || is_same_on_newer_minor(old, pod);
+        let may_go_back = past.undoable.take().is_some_and(has_failed) && past.pods.iter().any(is_old);
+        let mut editions = self.editions.iter().enumerate().skip(past.next_edition);
+        let edition =
+            editions.find(|(_, edition)| edition.is_met_by(pod, &past.repaired)).filter(|_| last != Some(pod));
+        // A fault that is still at work can fail this install too.
+        let is_upset = site.machines.iter().any(|machine| {
+            machine.is_off || machine.is_partitioned || machine.is_data_lost || machine.kubelet.is_stopped
+        });
+        let undoable = Some(self.upsets.saturating_sub(u32::from(is_upset)));
+        if may_go_back {
+            // The same manifest may also be the next edition's, whose own undoing must stay possible.
+            past.undoable = edition.and(undoable);
+        } else if let Some((index, _)) = edition {
+            (past.next_edition, past.undoable) = (index + 1, undoable);
+        } else if past.called_for > 0 {
+            past.called_for -= 1;
+        } else {
+            return false;
+        }
+        true
+    }
+}
+
+/// Past the point of no return, the way back is the old settings on the new image.
+fn is_same_on_newer_minor(old: &Pod, new: &Pod) -> bool {
+    old.version.minor < new.version.minor
+        && old.config.changed(&new.config.image, &Default::default()).is_ok_and(|moved| moved.flags == new.config.flags)
+}

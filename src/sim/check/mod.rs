@@ -1,0 +1,164 @@
+//! The promises P1 to P8 and P10. This shares no code with the planner or the step machine, and reads no
+//! journal or report: only the ground truth, what the user did, and the status that the user is shown.
+
+mod ending;
+mod history;
+mod safety;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::api::Wish;
+use super::pod::{FLAW_FLAG, Flaw, Pod};
+use super::scenario::Fault;
+use super::site::Site;
+use crate::api::revision::Revision;
+use crate::settings::flags::Flags;
+use crate::settings::validate::keyed_args;
+
+#[derive(Default)]
+pub struct Checker {
+    /// How many manifests we have installed on each node.
+    pub installs: Vec<u32>,
+    /// Each successive meaning of the spec.
+    editions: Vec<Edition>,
+    nodes: Vec<Past>,
+    is_downtime_allowed: bool,
+    /// How many things have happened that can fail a sound revision.
+    upsets: u32,
+    /// How often a full disk and a crash together have erased the record of a try.
+    lost_records: usize,
+    /// The flawed revisions that have been tried, and where.
+    tries: Vec<(Flaw, usize)>,
+    violation: Option<String>,
+}
+
+struct Edition {
+    revision: Revision,
+    flags: Flags,
+    flaw: Option<Flaw>,
+}
+
+/// What has been done to one node.
+#[derive(Default)]
+struct Past {
+    /// Every manifest that it has had, in order.
+    pods: Vec<Rc<Pod>>,
+    /// The first edition that it has not been given yet.
+    next_edition: usize,
+    /// The last install was a move forward, which may be undone. With the count of upsets before it.
+    undoable: Option<u32>,
+    /// Installs that a command or a hand edit has called for.
+    called_for: u32,
+    /// Flags that `repair` has set.
+    repaired: BTreeSet<String>,
+    /// Flawed manifests that the gate cannot be blamed for.
+    pardoned: Vec<Rc<Pod>>,
+    was_touched_by_hand: bool,
+    /// The manifest on disk is our doing.
+    is_ours: bool,
+    /// Its API server was working on its own member when we last disturbed that.
+    had_working_api: bool,
+}
+
+impl Edition {
+    fn is_met_by(&self, pod: &Pod, repaired: &BTreeSet<String>) -> bool {
+        let has = |(flag, value): (&String, &String)| {
+            pod.config.flag(flag) == Some(value)
+                || repaired.contains(flag)
+                || !pod.config.flags.contains_key(flag)
+                    && pod.config.has_flags(&Flags::from([(flag.clone(), value.clone())]))
+        };
+        pod.stamp.is_some()
+            && pod.config.restarted_at == self.revision.restarted_at
+            && self.revision.spec.image.as_ref().is_none_or(|image| *image == pod.config.image)
+            && self.flags.iter().all(has)
+    }
+}
+
+impl Checker {
+    pub fn new(site: &Site, wish: &Wish) -> Self {
+        let past =
+            |machine: &super::site::Machine| Past { pods: Vec::from_iter(machine.manifest.clone()), ..Past::default() };
+        let nodes = site.machines.iter().map(past).collect();
+        let mut checker = Self { installs: vec![0; site.machines.len()], nodes, ..Self::default() };
+        checker.wished(wish);
+        checker
+    }
+
+    /// The first promise that was broken.
+    pub fn verdict(&mut self) -> Result<(), String> {
+        self.violation.take().map_or(Ok(()), Err)
+    }
+
+    fn violated(&mut self, message: String) {
+        self.violation.get_or_insert(message);
+    }
+
+    pub fn wished(&mut self, wish: &Wish) {
+        let Ok(spec) = &wish.spec else { return };
+        self.is_downtime_allowed |= spec.rollout.allow_downtime;
+        let revision = Revision::new(spec, wish.restarted_at.clone());
+        if self.editions.last().is_none_or(|last| last.revision != revision) {
+            let flags = keyed_args("", &spec.args).unwrap_or_default();
+            let flaw = Flaw::named(flags.get(FLAW_FLAG).map(String::as_str));
+            self.editions.push(Edition { revision, flags, flaw });
+        }
+    }
+
+    pub fn command_typed(&mut self, node: usize, flags: &Flags, allows_downtime: bool) {
+        self.is_downtime_allowed |= allows_downtime;
+        self.nodes[node].repaired.extend(flags.keys().cloned());
+        self.touched_by_hand(node);
+    }
+
+    pub fn record_lost(&mut self, node: usize) {
+        self.lost_records += 1;
+        self.touched_by_hand(node);
+    }
+
+    pub fn fault_struck(&mut self, fault: Fault, node: usize) {
+        match fault {
+            Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest => {
+                self.nodes[node].is_ours = false;
+                self.touched_by_hand(node);
+            }
+            Fault::TornJournal => self.touched_by_hand(node),
+            Fault::KillEtcd
+            | Fault::NoSpace
+            | Fault::Reboot
+            | Fault::PowerCut
+            | Fault::Partition
+            | Fault::LostDisk
+            | Fault::StopKubelet
+            | Fault::DetourPeerFails => {
+                self.upsets += 1;
+            }
+            // None of these is a reason to give up on a sound revision.
+            Fault::CrashOperator
+            | Fault::CrashAgent
+            | Fault::CrashKeeper
+            | Fault::CrashAfterWrite(_)
+            | Fault::RebootAfterWrite(_)
+            | Fault::SlowStart
+            | Fault::BadRevision(_)
+            | Fault::LeaderChange
+            | Fault::StaleEvents
+            | Fault::RepeatedEvents
+            | Fault::DroppedEvents
+            | Fault::TimedOutWrites
+            | Fault::TwoOperators
+            | Fault::FullDisk
+            | Fault::NoDetour => {}
+        }
+    }
+
+    /// That calls for one install and perhaps its undoing, and the present edition may have to be given again.
+    fn touched_by_hand(&mut self, node: usize) {
+        let past = &mut self.nodes[node];
+        past.called_for += 2;
+        past.next_edition = past.next_edition.saturating_sub(1);
+        past.was_touched_by_hand = true;
+        self.upsets += 1;
+    }
+}

@@ -1,0 +1,78 @@
+//! What must hold at every moment: P1, P2, P3 and P10.
+
+use super::Checker;
+use crate::api::cluster::Status;
+use crate::sim::pod::{Flaw, Pod};
+use crate::sim::site::Site;
+
+/// A message that names no node must at least tell the reader to do one of these.
+const REMEDIES: [&str; 8] = ["run `", "set ", "`kubectl", "check ", "raise ", "replace ", "write ", "use "];
+
+impl Checker {
+    /// We are about to change a node's manifest, or to block its member.
+    pub fn disturbing(&mut self, site: &Site, node: usize) {
+        let machine = &site.machines[node];
+        let is_condemned = |node: usize| self.nodes[node].is_ours && site.machines[node].is_doomed();
+        let (was_condemned, name) = (is_condemned(node), &machine.name);
+        let unfit = site.nodes().find(|other| *other != node && (!site.serves(*other) || is_condemned(*other)));
+        if machine.manifest.is_some() && !was_condemned || !self.nodes[node].is_ours {
+            let is_usable = machine.answering().is_some_and(|pod| pod.flaw != Some(Flaw::Unusable));
+            self.nodes[node].had_working_api = site.serves(node) && is_usable && site.is_api_ready(node);
+        }
+        self.nodes[node].is_ours = true;
+        // A member whose manifest is already gone or replaced will be stopped whatever we do now.
+        if !site.serves(node) || machine.is_doomed() {
+            return;
+        }
+        if let Some(other) = unfit {
+            let other = &site.machines[other].name;
+            self.violated(format!("P1: {name} was disturbed while {other} was not healthy, or about to be stopped"));
+        }
+        if site.machines.len() - 1 < site.quorum() && !self.is_downtime_allowed {
+            self.violated(format!("P2: disturbing {name} costs the quorum, and downtime was not allowed"));
+        }
+    }
+
+    pub(super) fn check_data(&mut self, site: &Site, node: usize, pod: &Pod) {
+        let (machine, minor) = (&site.machines[node], site.raft.minor);
+        let name = &machine.name;
+        if machine.is_data_lost {
+            self.violated(format!("P3: a manifest was installed over the empty data directory of {name}"));
+        }
+        if !(minor..=minor + 1).contains(&pod.version.minor) {
+            self.violated(format!("P3: {name} was given etcd {}, which cannot open data of 3.{minor}", pod.version));
+        }
+        if self.nodes[node].pods.first().is_some_and(|first| first.config.identity() != pod.config.identity()) {
+            self.violated(format!("P3: {name} was given another name or data directory"));
+        }
+    }
+
+    pub fn site_changed(&mut self, site: &Site) {
+        for (past, machine) in self.nodes.iter_mut().zip(&site.machines).filter(|(past, _)| !past.is_ours) {
+            if let Some(pod) = machine.manifest.as_ref().filter(|pod| past.pods.last() != Some(pod)) {
+                past.pods.push(pod.clone());
+                past.pardoned.push(pod.clone());
+            }
+        }
+        let copies = site.machines.iter().filter(|machine| machine.log >= site.raft.acknowledged).count();
+        if copies < site.quorum() {
+            self.violated(format!("P3: only {copies} member(s) hold the last acknowledged write"));
+        }
+    }
+
+    pub fn status_written(&mut self, site: &Site, status: &Status) {
+        let waits =
+            status.condition("Progressing").filter(|now| !["Complete", "Released"].contains(&now.reason.as_str()));
+        let trouble = status.condition("Degraded").filter(|degraded| degraded.status == "True");
+        for condition in waits.into_iter().chain(trouble) {
+            let message = condition.message.trim_end();
+            let names_node = site.machines.iter().any(|machine| message.contains(&machine.name.0));
+            let is_helpful = names_node
+                || condition.reason == "InvalidSpec"
+                || REMEDIES.iter().any(|remedy| message.contains(remedy));
+            if !is_helpful || message.ends_with(':') {
+                self.violated(format!("P10: {} lacks a node, a cause or a remedy: {message:?}", condition.reason));
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Holds the end of a run against what its scenario expects.
+
+use std::fmt::Debug;
+
+use super::clock::{Millis, SECOND};
+use super::scenario::Scenario;
+use super::world::World;
+
+fn expect<T: Debug>(
+    field: &str,
+    wanted: Option<T>,
+    found: impl Debug,
+    holds: impl FnOnce(&T) -> bool,
+) -> Result<(), String> {
+    wanted
+        .filter(|wanted| !holds(wanted))
+        .map_or(Ok(()), |wanted| Err(format!("expect.{field}: wanted {wanted:?}, found {found:?}")))
+}
+
+impl World {
+    pub fn check_expectations(&self, scenario: &Scenario) -> Result<(), String> {
+        let (wanted, site) = (&scenario.expect, &self.site);
+        // A story whose fault never struck proves nothing.
+        if let Some(cue) = self.cues.first().filter(|_| !scenario.random) {
+            return Err(format!("{}: its moment never came", cue.field));
+        }
+        let condition = self.api.status.condition("Progressing");
+        let (reason, message) = condition.map_or(("", ""), |condition| (&condition.reason, &condition.message));
+        expect("reason", wanted.reason.as_deref(), (reason, message), |wanted| *wanted == reason)?;
+        expect("message", wanted.message.as_deref(), message, |part| message.contains(part))?;
+
+        let versions = site.machines.iter().map(|machine| machine.answering().map(|pod| pod.version.to_string()));
+        let versions: Vec<_> = versions.map(|version| version.unwrap_or_else(|| "none".into())).collect();
+        expect("version", wanted.version.as_ref(), &versions, |wanted| versions.iter().all(|found| found == *wanted))?;
+        let healthy = site.nodes().filter(|node| site.serves(*node)).count();
+        expect("healthy", wanted.healthy, healthy, |wanted| *wanted == healthy)?;
+        for (machine, count) in site.machines.iter().zip(&self.checker.installs) {
+            let field = format!("installs.{}", machine.name);
+            expect(&field, wanted.installs.get(&machine.name), count, |wanted| *wanted == count)?;
+        }
+        let changes = site.raft.leader_changes;
+        expect("maxLeaderChanges", wanted.max_leader_changes, changes, |most| changes <= *most)?;
+        let stall = |machine: &super::site::Machine| {
+            machine.longest_api_stall.max(machine.api_stalled_since.map_or(0, |since| self.clock.now - since))
+        };
+        let stall = site.machines.iter().map(stall).max().unwrap_or(0);
+        let found = format_args!("{stall} ms");
+        expect("maxApiStallSeconds", wanted.max_api_stall_seconds, found, |most| stall <= Millis::from(*most) * SECOND)
+    }
+}

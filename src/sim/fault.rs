@@ -1,0 +1,198 @@
+//! What each fault does, and how it ends.
+
+use std::rc::Rc;
+
+use super::clock::{Actor, Millis, SECOND};
+use super::pod::{FLAW_FLAG, Flaw};
+use super::scenario::Fault;
+use super::script::{Cue, Deed};
+use super::site::Rule;
+use super::world::World;
+
+const PROCESS_RESTARTS_IN: Millis = SECOND;
+const USUAL_LENGTH: Millis = 30 * SECOND;
+
+impl World {
+    /// A fault that has nothing to strike yet waits until it has.
+    pub fn can_strike(&self, fault: Fault, node: usize) -> bool {
+        let (machine, keeper) = (&self.site.machines[node], &self.keepers[node]);
+        let is_adopted = keeper.stored.member.as_ref().is_some_and(|member| member.identity.is_some());
+        if matches!(fault, Fault::BadRevision(_)) {
+            self.site.takes_writes()
+        } else if fault == Fault::DetourPeerFails {
+            matches!(machine.detour, Some(Rule::To(_)))
+        } else if fault == Fault::TornJournal {
+            // In mid-step the journal holds the only way back, and nothing is promised without it.
+            let is_sound = machine.manifest.as_ref().is_some_and(|pod| pod.flaw.is_none());
+            is_adopted && is_sound && keeper.journal().step.is_none() && keeper.stored.step.is_none()
+        } else if matches!(fault, Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::LostDisk)
+        {
+            is_adopted && !keeper.is_journal_torn && machine.manifest.is_some()
+        } else {
+            true
+        }
+    }
+
+    pub fn inject(&mut self, fault: Fault, node: usize, lasts: Option<Millis>) {
+        let (back_at, length) = (self.clock.now + lasts.unwrap_or(PROCESS_RESTARTS_IN), lasts.unwrap_or(USUAL_LENGTH));
+        let node = match (fault, self.site.machines[node].detour) {
+            (Fault::DetourPeerFails, Some(Rule::To(peer))) => peer,
+            _ => node,
+        };
+        self.announce(fault, node, "");
+        self.checker.fault_struck(fault, node);
+        match fault {
+            Fault::CrashOperator => self.restart_operator(0, Some(back_at)),
+            Fault::CrashAgent => self.restart_agent(node, back_at),
+            Fault::CrashKeeper => self.kill_keeper(node, back_at),
+            Fault::CrashAfterWrite(number) => self.traps.push((self.writes + number, false)),
+            Fault::RebootAfterWrite(number) => self.traps.push((self.writes + number, true)),
+            Fault::KillEtcd => self.site.kill_etcd(node, &mut self.clock),
+            Fault::SlowStart => self.site.machines[node].slow_start = length,
+            Fault::BadRevision(flaw) => {
+                let mut spec = self.api.wish.spec.clone().unwrap_or_default();
+                spec.args.insert(FLAW_FLAG.into(), flaw.value().into());
+                self.apply(spec);
+            }
+            Fault::LeaderChange if self.site.raft.leader.is_some() => self.site.move_leader(node, &mut self.clock),
+            Fault::LeaderChange => {}
+            Fault::EditManifest => self.edit_manifest(node, "log-level", "warn"),
+            Fault::BreakManifest => self.edit_manifest(node, FLAW_FLAG, Flaw::Crashes.value()),
+            Fault::RemoveManifest => self.site.write_manifest(node, None, &mut self.clock),
+            Fault::NoSpace => {
+                for machine in &mut self.site.machines {
+                    machine.db_size = machine.manifest.as_ref().map_or(machine.db_size, |pod| pod.quota + 1);
+                }
+            }
+            Fault::Reboot
+            | Fault::PowerCut
+            | Fault::Partition
+            | Fault::StaleEvents
+            | Fault::RepeatedEvents
+            | Fault::DroppedEvents
+            | Fault::TimedOutWrites
+            | Fault::TwoOperators
+            | Fault::FullDisk
+            | Fault::LostDisk
+            | Fault::TornJournal
+            | Fault::StopKubelet
+            | Fault::NoDetour
+            | Fault::DetourPeerFails => {
+                self.switch(fault, node, true);
+                let at = self.clock.now + length;
+                self.cues.push(Cue { field: String::new(), at, when: None, node: Some(node), deed: Deed::Heal(fault) });
+                self.clock.wake_at(Actor::Script, at);
+            }
+        }
+    }
+
+    pub fn heal(&mut self, fault: Fault, node: usize) {
+        self.announce(fault, node, " ends");
+        self.checker.fault_struck(fault, node);
+        self.switch(fault, node, false);
+        self.clock.wake_at(Actor::Kubelet(node), self.clock.now);
+    }
+
+    fn announce(&mut self, fault: Fault, node: usize, suffix: &str) {
+        let is_everywhere = matches!(
+            fault,
+            Fault::CrashOperator
+                | Fault::CrashAfterWrite(_)
+                | Fault::RebootAfterWrite(_)
+                | Fault::PowerCut
+                | Fault::BadRevision(_)
+                | Fault::StaleEvents
+                | Fault::RepeatedEvents
+                | Fault::DroppedEvents
+                | Fault::TimedOutWrites
+                | Fault::TwoOperators
+                | Fault::NoSpace
+        );
+        let place = if is_everywhere { String::new() } else { format!(" on {}", self.site.machines[node].name) };
+        self.clock.log("fault", format_args!("{fault:?}{place}{suffix}"));
+    }
+
+    /// Begins or ends a fault that lasts.
+    fn switch(&mut self, fault: Fault, node: usize, is_on: bool) {
+        let machine = &mut self.site.machines[node];
+        match fault {
+            Fault::Reboot | Fault::DetourPeerFails => self.switch_power(node, !is_on),
+            Fault::PowerCut => self.site.nodes().for_each(|node| self.switch_power(node, !is_on)),
+            Fault::Partition => machine.is_partitioned = is_on,
+            Fault::FullDisk => machine.is_disk_full = is_on,
+            Fault::StopKubelet => machine.kubelet.is_stopped = is_on,
+            Fault::NoDetour => machine.lacks_nftables = is_on,
+            Fault::TimedOutWrites => self.api.weather.times_out = is_on,
+            Fault::TwoOperators => self.restart_operator(1, is_on.then_some(self.clock.now)),
+            Fault::StaleEvents => self.api.weather.is_stale = is_on,
+            Fault::RepeatedEvents => self.api.weather.repeats = is_on,
+            Fault::DroppedEvents => self.api.weather.drops = is_on,
+            Fault::LostDisk => {
+                machine.is_data_lost = is_on;
+                if is_on {
+                    self.site.kill_etcd(node, &mut self.clock);
+                }
+            }
+            // It ends as the message advises: the file is moved away.
+            Fault::TornJournal if is_on || self.keepers[node].is_journal_torn => {
+                self.kill_keeper(node, self.clock.now + PROCESS_RESTARTS_IN);
+                let keeper = &mut self.keepers[node];
+                (keeper.is_journal_torn, keeper.stored) = (is_on, Rc::default());
+                keeper.commands.abandon();
+                self.foreign_pods.extend(self.site.machines[node].manifest.clone());
+            }
+            Fault::TornJournal
+            | Fault::CrashOperator
+            | Fault::CrashAgent
+            | Fault::CrashKeeper
+            | Fault::CrashAfterWrite(_)
+            | Fault::RebootAfterWrite(_)
+            | Fault::KillEtcd
+            | Fault::SlowStart
+            | Fault::BadRevision(_)
+            | Fault::LeaderChange
+            | Fault::EditManifest
+            | Fault::BreakManifest
+            | Fault::RemoveManifest
+            | Fault::NoSpace => {}
+        }
+        if !is_on && matches!(fault, Fault::RepeatedEvents | Fault::DroppedEvents) {
+            self.api.expire_watches(&mut self.clock);
+        }
+    }
+
+    fn switch_power(&mut self, node: usize, has_power: bool) {
+        if has_power {
+            self.site.machines[node].is_off = false;
+            return self.clock.wake_at(Actor::Kubelet(node), self.clock.now);
+        }
+        self.kill_keeper(node, self.clock.now);
+        self.restart_agent(node, self.clock.now);
+        self.keepers[node].trial = None;
+        self.keepers[node].commands.abandon();
+        self.site.power_off(node);
+    }
+
+    fn edit_manifest(&mut self, node: usize, flag: &str, value: &str) {
+        let edited = self.site.machines[node].manifest.as_ref().map(|pod| Rc::new(pod.edited(flag, value)));
+        self.foreign_pods.extend(edited.clone());
+        self.site.write_manifest(node, edited, &mut self.clock);
+    }
+
+    /// Counts a write by one of our processes, and kills the writer if a trap is set for it.
+    pub fn count_write(&mut self, writer: Actor) {
+        self.writes += 1;
+        self.last_activity = self.clock.now;
+        let Some(&(_, takes_node)) = self.traps.iter().find(|(number, _)| *number == self.writes) else { return };
+        match writer {
+            Actor::Keeper(node) | Actor::Agent(node) if takes_node => self.inject(Fault::Reboot, node, None),
+            Actor::Keeper(node) => self.inject(Fault::CrashKeeper, node, None),
+            Actor::Agent(node) => self.inject(Fault::CrashAgent, node, None),
+            Actor::Operator(replica) => {
+                self.announce(Fault::CrashOperator, 0, "");
+                self.restart_operator(replica, Some(self.clock.now + PROCESS_RESTARTS_IN));
+            }
+            Actor::Script | Actor::Raft | Actor::NodeController | Actor::Kubelet(_) => {}
+        }
+    }
+}

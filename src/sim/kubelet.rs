@@ -1,0 +1,174 @@
+//! The kubelet and the etcd process that it runs, with the timings measured on the lab.
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use super::clock::{Actor, Clock, Millis, SECOND};
+use super::pod::{Flaw, Pod};
+use super::site::{Process, Rule, Site, State};
+
+const NOTICES_A_FILE: RangeInclusive<Millis> = 50..=400;
+/// Open watch streams hold up a shutdown, unless the detour has taken them away.
+const STOP_WITH_STREAMS: RangeInclusive<Millis> = 6_500..=7_500;
+const STOP_WITHOUT_STREAMS: RangeInclusive<Millis> = 1_000..=2_000;
+const CLEANS_UP: RangeInclusive<Millis> = 500..=2_000;
+/// For a pod that arrives while its namesake is still stopping.
+const PUT_BACK: Millis = 10 * SECOND;
+/// The kubelet first deletes the mirror pod, through its own node's API server.
+const MIRROR_POD_TIMEOUT: Millis = 30 * SECOND;
+const STARTS_A_POD: RangeInclusive<Millis> = 500..=1_000;
+const ETCD_LOADS: RangeInclusive<Millis> = 200..=400;
+const FIRST_BACK_OFF: Millis = 10 * SECOND;
+const LONGEST_BACK_OFF: Millis = 300 * SECOND;
+
+#[derive(Default)]
+pub struct Kubelet {
+    pub is_stopped: bool,
+    /// Of the present manifest's container, since it was written.
+    pub starts: u32,
+    pub lingers_until: Option<Millis>,
+    pod: Option<Rc<Pod>>,
+    looks_at: Option<Millis>,
+    starts_at: Option<Millis>,
+    back_off: Millis,
+    is_put_back: bool,
+    has_mirror_pod: bool,
+}
+
+impl Kubelet {
+    pub fn running(pod: Rc<Pod>) -> Self {
+        Self { pod: Some(pod), starts: 1, has_mirror_pod: true, ..Self::default() }
+    }
+}
+
+/// Clears a timer that has run out, and says so.
+fn has_run_out(timer: &mut Option<Millis>, now: Millis) -> bool {
+    timer.take_if(|time| *time <= now).is_some()
+}
+
+impl Site {
+    pub fn is_syncing(&self, node: usize) -> bool {
+        !self.machines[node].is_off && !self.machines[node].kubelet.is_stopped
+    }
+
+    pub fn write_manifest(&mut self, node: usize, pod: Option<Rc<Pod>>, clock: &mut Clock) {
+        let machine = &mut self.machines[node];
+        (machine.manifest, machine.last_error, machine.kubelet.starts) = (pod, None, 0);
+        machine.kubelet.looks_at.get_or_insert(clock.after(NOTICES_A_FILE));
+        clock.wake_at(Actor::Kubelet(node), clock.now);
+        self.has_changed = true;
+    }
+
+    pub fn power_off(&mut self, node: usize) {
+        let machine = &mut self.machines[node];
+        (machine.is_off, machine.process, machine.detour, machine.defragments_until) = (true, None, None, None);
+        machine.kubelet = Kubelet::default();
+        machine.boots += 1;
+    }
+
+    pub fn kill_etcd(&mut self, node: usize, clock: &mut Clock) {
+        let machine = &mut self.machines[node];
+        let kubelet = &mut machine.kubelet;
+        machine.defragments_until = None;
+        if machine.process.take().is_some() && kubelet.pod.is_some() {
+            kubelet.starts_at = Some(clock.after(STARTS_A_POD) + kubelet.back_off);
+            kubelet.back_off = (kubelet.back_off * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
+        }
+        clock.wake_at(Actor::Kubelet(node), clock.now);
+        self.has_changed = true;
+    }
+
+    pub fn run_kubelet(&mut self, node: usize, clock: &mut Clock) {
+        self.run_process(node, clock);
+        let (machine, now) = (&mut self.machines[node], clock.now);
+        has_run_out(&mut machine.kubelet.looks_at, now);
+        self.has_changed |= has_run_out(&mut machine.kubelet.lingers_until, now);
+        self.has_changed |= has_run_out(&mut machine.defragments_until, now);
+        self.has_changed |=
+            machine.detour.take_if(|rule| matches!(rule, Rule::Orphaned { expires } if *expires <= now)).is_some();
+        if machine.kubelet.looks_at.is_none() && self.is_syncing(node) {
+            self.stop_stale_pod(node, clock);
+            self.admit_pod(node, clock);
+            self.start_container(node, clock);
+        }
+        let machine = &self.machines[node];
+        let process = machine.process.as_ref().and_then(|process| match process.state {
+            State::Loading { until } | State::Stopping { until } => Some(until),
+            State::Up => None,
+        });
+        let rule = machine.detour.and_then(|rule| match rule {
+            Rule::Orphaned { expires } => Some(expires),
+            Rule::To(_) => None,
+        });
+        let Kubelet { looks_at, starts_at, lingers_until, .. } = machine.kubelet;
+        let timers = [process, rule, looks_at, starts_at, lingers_until, machine.defragments_until];
+        if let Some(next) = timers.into_iter().flatten().filter(|time| *time > now).min() {
+            clock.wake_at(Actor::Kubelet(node), next);
+        }
+    }
+
+    fn run_process(&mut self, node: usize, clock: &mut Clock) {
+        let error = self.machines[node].process.as_ref().and_then(|process| self.fatal_error(node, &process.pod));
+        let machine = &mut self.machines[node];
+        let Some(process) = &mut machine.process else { return };
+        match (process.state, error) {
+            (State::Loading { until }, Some(error)) if until <= clock.now => {
+                clock.log(&machine.name, format_args!("etcd exits: {error}"));
+                machine.last_error = Some(error);
+                self.kill_etcd(node, clock);
+            }
+            (State::Loading { until }, None) if until <= clock.now => {
+                clock.log(&machine.name, format_args!("etcd {} is up", process.pod.version));
+                (process.state, self.has_changed) = (State::Up, true);
+            }
+            (State::Stopping { until }, _) if until <= clock.now => {
+                (machine.process, self.has_changed) = (None, true);
+                machine.kubelet.lingers_until = Some(clock.after(CLEANS_UP));
+            }
+            (State::Loading { .. } | State::Up | State::Stopping { .. }, _) => {}
+        }
+    }
+
+    fn stop_stale_pod(&mut self, node: usize, clock: &mut Clock) {
+        let machine = &mut self.machines[node];
+        let kubelet = &mut machine.kubelet;
+        if kubelet.pod.is_none() || kubelet.pod == machine.manifest {
+            return;
+        }
+        (kubelet.pod, kubelet.starts_at, kubelet.back_off, self.has_changed) = (None, None, 0, true);
+        match &mut machine.process {
+            Some(process) => {
+                clock.log(&machine.name, "the kubelet stops etcd");
+                let has_streams = machine.detour.is_none() && process.state == State::Up;
+                let until = clock.after(if has_streams { STOP_WITH_STREAMS } else { STOP_WITHOUT_STREAMS });
+                process.state = State::Stopping { until };
+            }
+            None => kubelet.lingers_until = Some(clock.after(CLEANS_UP)),
+        }
+    }
+
+    fn admit_pod(&mut self, node: usize, clock: &mut Clock) {
+        let (is_api_ready, machine) = (self.is_api_ready(node), &mut self.machines[node]);
+        let kubelet = &mut machine.kubelet;
+        let Some(pod) = machine.manifest.as_ref().filter(|_| kubelet.pod.is_none()) else { return };
+        if machine.process.is_some() || kubelet.lingers_until.is_some() {
+            kubelet.is_put_back = true;
+            return;
+        }
+        let put_back = if std::mem::take(&mut kubelet.is_put_back) { PUT_BACK } else { 0 };
+        let stall = if kubelet.has_mirror_pod && !is_api_ready { MIRROR_POD_TIMEOUT } else { 0 };
+        kubelet.starts_at = (pod.flaw != Some(Flaw::NeverStarts)).then(|| clock.after(STARTS_A_POD) + put_back + stall);
+        (kubelet.pod, kubelet.has_mirror_pod) = (Some(pod.clone()), true);
+    }
+
+    fn start_container(&mut self, node: usize, clock: &mut Clock) {
+        let machine = &mut self.machines[node];
+        let kubelet = &mut machine.kubelet;
+        if let (true, Some(pod)) = (has_run_out(&mut kubelet.starts_at, clock.now), &kubelet.pod) {
+            let until = clock.after(ETCD_LOADS) + std::mem::take(&mut machine.slow_start);
+            machine.process = Some(Process { pod: pod.clone(), started: clock.now, state: State::Loading { until } });
+            kubelet.starts += 1;
+            self.has_changed = true;
+        }
+    }
+}

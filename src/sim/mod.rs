@@ -1,0 +1,74 @@
+//! The simulator: the real planner and step machine against a seeded model of everything around them.
+//!
+//! `site`, `etcd` and `kubelet` are the ground truth. `operator`, `agent` and `keeper` stand in for our effects,
+//! and `script` for the user and for bad luck. `check` sees the ground truth and the status, and nothing else.
+
+mod agent;
+mod api;
+mod check;
+mod clock;
+mod command;
+mod etcd;
+mod expect;
+mod fault;
+mod keeper;
+mod kubelet;
+mod observe;
+mod operator;
+mod pod;
+mod random;
+mod scenario;
+mod script;
+mod site;
+mod world;
+
+#[cfg(test)]
+mod tests;
+
+use std::num::NonZero;
+use std::ops::Range;
+
+pub use self::scenario::Scenario;
+use self::world::World;
+
+pub struct Outcome {
+    pub timeline: String,
+    pub failure: Option<Failure>,
+}
+
+/// A broken promise or an unmet expectation.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("seed {seed}: {message}")]
+pub struct Failure {
+    pub seed: u64,
+    pub message: String,
+}
+
+/// Runs one seed. The same scenario and seed always give the same outcome.
+pub fn run(scenario: &Scenario, seed: u64) -> Outcome {
+    let (world, failure) = play(scenario, seed, true);
+    Outcome { timeline: world.clock.into_timeline(), failure }
+}
+
+/// Runs many seeds on all cores, and returns those that fail, in order.
+pub fn sweep(scenario: &Scenario, seeds: Range<u64>) -> Vec<Failure> {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let share = |core: usize| -> Vec<Failure> {
+        seeds.clone().skip(core).step_by(cores).filter_map(|seed| play(scenario, seed, false).1).collect()
+    };
+    let mut failures: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..cores).map(|core| scope.spawn(move || share(core))).collect();
+        let results = workers.into_iter().map(|worker| worker.join());
+        results.flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    });
+    failures.sort_by_key(|failure| failure.seed);
+    failures
+}
+
+fn play(scenario: &Scenario, seed: u64, with_timeline: bool) -> (World, Option<Failure>) {
+    let drawn = scenario.random.then(|| random::scenario(seed));
+    let scenario = drawn.as_ref().unwrap_or(scenario);
+    let mut world = World::new(&scenario.cluster, seed);
+    let failure = world.play(scenario, with_timeline).err().map(|message| Failure { seed, message });
+    (world, failure)
+}

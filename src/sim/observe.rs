@@ -1,0 +1,148 @@
+//! What a keeper can see of the ground truth.
+
+use super::clock::{Actor, Millis};
+use super::keeper::Process;
+use super::pod::{FLAW_FLAG, Flaw, Pod};
+use super::site::State;
+use super::world::World;
+use crate::api::report::Preflight;
+use crate::ids::NodeName;
+use crate::settings::config::MemberConfig;
+use crate::settings::resolve::resolve;
+use crate::settings::spec::Spec;
+use crate::step::journal::{Journal, Peer, Work};
+use crate::step::observation::{self, Answer, Chore, Manifest, Observation, ProcessId, Reading, Survey};
+use crate::step::preflight::{self, Findings};
+
+const TRIAL_TAKES: std::ops::RangeInclusive<Millis> = 1_000..=3_000;
+
+/// The preflight pod.
+pub struct Trial {
+    config: MemberConfig,
+    answers_at: Millis,
+    has_answered: bool,
+    /// With the database's size that it was judged for.
+    verdict: Option<(u64, Preflight)>,
+}
+
+impl World {
+    pub fn observe(&mut self, node: usize, keeper: &Process) -> Observation {
+        let preflight = self.run_trial(node, keeper);
+        let (machine, journal, now) = (&self.site.machines[node], &*keeper.journal, self.clock.now);
+        let boot = machine.boots.to_string();
+        let manifests = Vec::from_iter(machine.manifest.as_ref().map(|pod| Manifest {
+            file: pod.file.clone(),
+            text: pod.text.clone(),
+            image: Some(pod.config.image.clone()),
+        }));
+        let to_read = machine.manifest.as_ref().filter(|_| crate::step::needs_reading(journal, &manifests));
+        Observation {
+            now,
+            reading: to_read.map(|pod| read(pod, &machine.name)),
+            manifests,
+            process: machine.process.as_ref().map(|process| observation::Process {
+                id: ProcessId { boot: boot.clone(), pid: 100, started: process.started },
+                stamp: process.pod.stamp.clone(),
+                work: if matches!(process.state, State::Loading { .. }) { now - process.started } else { 0 },
+            }),
+            boot,
+            starts: machine.kubelet.starts,
+            last_error: machine.last_error.map(Into::into),
+            pod_lingers: machine.kubelet.lingers_until.is_some(),
+            kubelet_syncing: self.site.is_syncing(node),
+            kubeadm_running: false,
+            has_data: !machine.is_data_lost,
+            disk_fault: machine.is_disk_full.then(|| "the disk is full".into()),
+            missing_file: None,
+            survey: self.survey(node, journal),
+            api_ready: journal.step.is_some() && self.site.is_api_ready(node),
+            detour: keeper.detour.clone(),
+            preflight,
+            old_image_held: self.keepers[node].trial.as_ref().is_some_and(|trial| trial.has_answered),
+            defrag: match (keeper.defragmenting == Some(journal.steps), machine.defragments_until) {
+                (false, _) => Chore::NotStarted,
+                (true, Some(_)) => Chore::Running,
+                (true, None) => Chore::Finished(Ok(())),
+            },
+        }
+    }
+
+    fn survey(&self, node: usize, journal: &Journal) -> Survey {
+        let site = &self.site;
+        let is_disarming = journal.step.as_ref().is_some_and(|step| matches!(step.work, Work::Disarm));
+        let ask = |other: usize| {
+            let machine = &site.machines[other];
+            machine.answering().map(|pod| Answer {
+                id: machine.id.clone(),
+                cluster: "c1".into(),
+                version: pod.version,
+                serves: site.serves(other),
+                is_leader: site.raft.leader == Some(other),
+                committed: machine.log,
+                applied: machine.log,
+                db_size: machine.db_size,
+                quota: is_disarming.then_some(pod.quota),
+                alarms: site.raft.is_out_of_space.then(|| "NOSPACE".to_owned()).into_iter().collect(),
+            })
+        };
+        let knows_peers = site.serves(node) || journal.member.as_ref().is_some_and(|member| !member.roster.is_empty());
+        let peers = || site.nodes().filter(|other| knows_peers && *other != node && site.reaches(node, *other));
+        let is_busy = |other: &usize| {
+            let keeper = &self.keepers[*other];
+            !keeper.is_journal_torn && keeper.process.as_ref().is_some_and(|process| process.journal.is_busy())
+        };
+        let listing = |machine: &super::site::Machine| Peer {
+            id: machine.id.clone(),
+            name: machine.name.0.clone(),
+            client_urls: Vec::new(),
+            learner: false,
+        };
+        let has_roster = site.serves(node) || peers().any(|other| site.serves(other));
+        Survey {
+            own: ask(node),
+            peers: peers().filter_map(ask).map(|answer| (answer.id.clone(), answer)).collect(),
+            roster: has_roster.then(|| site.machines.iter().map(listing).collect()),
+            busy: peers().filter(is_busy).map(|other| site.machines[other].id.clone()).collect(),
+        }
+    }
+
+    fn run_trial(&mut self, node: usize, keeper: &Process) -> Option<Preflight> {
+        let slot = &mut self.keepers[node].trial;
+        let wanted = preflight::wanted(&keeper.journal, &keeper.inbox);
+        slot.take_if(|trial| Some(&trial.config) != wanted);
+        let (config, good) = (wanted?, &keeper.journal.member.as_ref()?.good.config);
+        let trial = slot.get_or_insert_with(|| Trial {
+            config: config.clone(),
+            answers_at: self.clock.after(TRIAL_TAKES),
+            has_answered: false,
+            verdict: None,
+        });
+        if self.clock.now < trial.answers_at {
+            self.clock.wake_at(Actor::Keeper(node), trial.answers_at);
+        } else if !trial.has_answered && self.site.is_syncing(node) {
+            (trial.has_answered, trial.verdict) = (true, None);
+        }
+        let db_size = self.site.machines[node].db_size;
+        trial.verdict.take_if(|(judged_for, _)| *judged_for != db_size);
+        let (_, verdict) = trial.verdict.get_or_insert_with(|| {
+            let etcd = trial.has_answered.then(|| try_flags(config));
+            let findings = Findings { etcd, has_etcdctl: true, db_size, ..Findings::default() };
+            (db_size, preflight::judge(config, good, &findings))
+        });
+        Some(verdict.clone())
+    }
+}
+
+/// `etcd FLAGS --version`.
+fn try_flags(config: &MemberConfig) -> Result<String, String> {
+    if Flaw::named(config.flag(FLAW_FLAG)) == Some(Flaw::FailsPreflight) {
+        return Err(format!("invalid value for flag -{FLAW_FLAG}"));
+    }
+    config.version().map(|version| format!("etcd Version: {version}")).ok_or_else(|| "no such file".into())
+}
+
+fn read(pod: &Pod, node: &NodeName) -> Result<Reading, String> {
+    let base = pod.base(node);
+    let config = resolve(&Spec::default(), node, Some(&base)).map_err(|invalid| invalid.to_string())?;
+    Ok(Reading { base, notes: Vec::new(), config })
+}

@@ -1,0 +1,99 @@
+//! What a manifest means to the model.
+
+use serde::Deserialize;
+
+use crate::ids::{NodeName, Stamp};
+use crate::settings::base::Base;
+use crate::settings::config::MemberConfig;
+use crate::settings::version::Version;
+
+/// The model reads a revision's flaw from this flag, so that a spec can set it and `repair` can mend it.
+pub const FLAW_FLAG: &str = "cipher-suites";
+pub const SOUND_VALUE: &str = "TLS_AES_128_GCM_SHA256";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Flaw {
+    FailsPreflight,
+    Crashes,
+    NeverStarts,
+    NeverServes,
+    /// The member is healthy, but the API server cannot use it.
+    Unusable,
+}
+
+impl Flaw {
+    pub const ALL: [Self; 5] =
+        [Self::FailsPreflight, Self::Crashes, Self::NeverStarts, Self::NeverServes, Self::Unusable];
+
+    pub fn value(self) -> &'static str {
+        match self {
+            Self::FailsPreflight => "FAILS_PREFLIGHT",
+            Self::Crashes => "CRASHES",
+            Self::NeverStarts => "NEVER_STARTS",
+            Self::NeverServes => "NEVER_SERVES",
+            Self::Unusable => "UNUSABLE",
+        }
+    }
+
+    pub fn named(value: Option<&str>) -> Option<Self> {
+        Self::ALL.into_iter().find(|flaw| Some(flaw.value()) == value)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub file: String,
+    pub text: String,
+    pub config: MemberConfig,
+    pub version: Version,
+    pub quota: u64,
+    pub stamp: Option<Stamp>,
+    pub flaw: Option<Flaw>,
+}
+
+/// To the kubelet, the same text is the same pod.
+impl PartialEq for Pod {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Pod {
+    pub fn new(file: &str, text: String, config: MemberConfig, stamp: Option<Stamp>) -> Self {
+        let version = config.version().unwrap_or(Version::v3(0, 0));
+        let (flaw, quota) = (Flaw::named(config.flag(FLAW_FLAG)), config.quota());
+        Self { file: file.into(), text, config, version, quota, stamp, flaw }
+    }
+
+    /// The same pod after someone has set a flag in an editor, which leaves the stamp as it was.
+    pub fn edited(&self, flag: &str, value: &str) -> Self {
+        let mut config = self.config.clone();
+        config.flags.insert(flag.into(), value.into());
+        Self::new(&self.file, format!("{}# {flag}={value}\n", self.text), config, self.stamp.clone())
+    }
+
+    /// What a legacy reader makes of this manifest.
+    pub fn base(&self, node: &NodeName) -> Base {
+        let flags = self.config.flags.iter();
+        let free = flags.filter(|(flag, _)| crate::settings::flags::protection(flag).is_none() && !is_field(flag));
+        let args = free.map(|(flag, value)| (flag.clone(), value.as_str().into())).collect();
+        Base { args, ..kubeadm_base(node, &self.config.image) }
+    }
+
+    pub fn label(&self) -> String {
+        let origin = if self.stamp.is_some() { "" } else { ", as kubeadm wrote it" };
+        let flaw = self.flaw.map(|flaw| format!(", {}", flaw.value())).unwrap_or_default();
+        format!("{}{origin}{flaw}", self.version)
+    }
+}
+
+/// Flags that a base holds in fields of their own.
+fn is_field(flag: &str) -> bool {
+    flag.ends_with("-file") || flag.ends_with("-client-urls") || flag.ends_with("-peer-urls")
+}
+
+pub fn kubeadm_base(node: &NodeName, image: &str) -> Base {
+    let url = |port: u16| vec![format!("https://{node}.example:{port}")];
+    Base { image: Some(image.into()), peer_urls: url(2380), client_urls: url(2379), ..Base::default() }
+}

@@ -1,0 +1,185 @@
+//! A scenario file: a cluster, what is done to it, and what should come of that.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::pod::Flaw;
+use crate::ids::NodeName;
+use crate::settings::spec::Spec;
+use crate::settings::text::TextMap;
+use crate::settings::validate::keyed_args;
+use crate::settings::version::Version;
+use crate::settings::yaml;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Scenario {
+    /// The seed picks the cluster, the changes and the faults.
+    pub(super) random: bool,
+    pub(super) cluster: Cluster,
+    pub(super) changes: Vec<Event<Change>>,
+    pub(super) faults: Vec<Event<Fault>>,
+    pub(super) expect: Expectations,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Cluster {
+    /// The nodes are cp1, cp2 and so on. cp1 leads at first.
+    pub members: usize,
+    pub version: String,
+    pub spec: Spec,
+    /// The story begins once `spec` has been rolled out. Otherwise it begins as the EtcdCluster is created.
+    pub adopted: bool,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self { members: 3, version: "3.5.16".into(), spec: Spec::default(), adopted: true }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, bound = "T: Deserialize<'de>")]
+pub struct Event<T> {
+    /// In seconds. With `when`, the earliest time.
+    #[serde(default)]
+    pub at: u32,
+    pub when: Option<Moment>,
+    /// Left out, it is the node whose step `when` waited for, or else cp1.
+    pub node: Option<NodeName>,
+    /// For how many seconds a fault lasts.
+    #[serde(rename = "for")]
+    pub lasts: Option<u32>,
+    #[serde(rename = "do", with = "serde_yaml::with::singleton_map")]
+    pub what: T,
+}
+
+/// A point that a step on some node has reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Moment {
+    Waiting,
+    Claimed,
+    Retiring,
+    Gating,
+    Undoing,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Change {
+    /// Replaces the whole spec.
+    Apply(Box<Spec>),
+    Pause,
+    Resume,
+    Restart,
+    Undo,
+    Repair(TextMap),
+    Defrag,
+    MemberStop,
+    MemberStart,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Fault {
+    CrashOperator,
+    CrashAgent,
+    CrashKeeper,
+    /// Whichever of our processes makes the write with this number dies right after it.
+    CrashAfterWrite(u32),
+    /// The same, but the writer's node goes down with it.
+    RebootAfterWrite(u32),
+    Reboot,
+    PowerCut,
+    Partition,
+    KillEtcd,
+    SlowStart,
+    BadRevision(Flaw),
+    LeaderChange,
+    StaleEvents,
+    RepeatedEvents,
+    DroppedEvents,
+    TimedOutWrites,
+    TwoOperators,
+    FullDisk,
+    LostDisk,
+    TornJournal,
+    StopKubelet,
+    EditManifest,
+    BreakManifest,
+    RemoveManifest,
+    NoSpace,
+    NoDetour,
+    DetourPeerFails,
+}
+
+/// How things stand once nothing more happens by itself.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Expectations {
+    /// The reason of the condition Progressing.
+    pub reason: Option<String>,
+    /// Part of its message.
+    pub message: Option<String>,
+    /// What every member runs.
+    pub version: Option<String>,
+    /// How many members serve.
+    pub healthy: Option<usize>,
+    /// How many manifests we installed on each node that is named.
+    pub installs: BTreeMap<NodeName, u32>,
+    pub max_leader_changes: Option<u32>,
+    /// The longest that any API server may be without its etcd.
+    pub max_api_stall_seconds: Option<u32>,
+}
+
+pub fn node_name(index: usize) -> NodeName {
+    NodeName(format!("cp{}", index + 1))
+}
+
+pub fn image_of(version: &str) -> String {
+    format!("registry.k8s.io/etcd:{version}-0")
+}
+
+impl Scenario {
+    /// Errors name the field.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let scenario: Self = yaml::parse(text)?;
+        scenario.validate()?;
+        Ok(scenario)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let members = self.cluster.members;
+        if !(1..=7).contains(&members) {
+            return Err(format!("cluster.members: it is {members}; write a number from 1 to 7"));
+        }
+        self.cluster.version.parse::<Version>().map_err(|why| format!("cluster.version: {why}"))?;
+        Version::of_image(&image_of(&self.cluster.version)).map_err(|why| format!("cluster.version: {why}"))?;
+        let has_story = self.cluster != Cluster::default() || !self.changes.is_empty() || !self.faults.is_empty();
+        if self.random && (has_story || self.expect != Expectations::default()) {
+            return Err("random: the seed picks everything; take the other fields out".into());
+        }
+        let check_node = |field: String, node: Option<&NodeName>| match node {
+            Some(node) if (0..members).all(|index| node_name(index) != *node) => {
+                Err(format!("{field}: there is no node {node}; the nodes are cp1 to cp{members}"))
+            }
+            Some(_) | None => Ok(()),
+        };
+        for (index, change) in self.changes.iter().enumerate() {
+            check_node(format!("changes[{index}].node"), change.node.as_ref())?;
+            if change.lasts.is_some() {
+                return Err(format!("changes[{index}].for: only a fault lasts; take it out"));
+            }
+            if let Change::Repair(flags) = &change.what {
+                keyed_args(&format!("changes[{index}].do.repair"), flags).map_err(|invalid| invalid.to_string())?;
+            }
+        }
+        for (index, fault) in self.faults.iter().enumerate() {
+            check_node(format!("faults[{index}].node"), fault.node.as_ref())?;
+        }
+        self.expect.installs.keys().try_for_each(|node| check_node("expect.installs".into(), Some(node)))
+    }
+}

@@ -1,0 +1,149 @@
+//! Plays a scenario's events at their moments, and makes the user's changes.
+
+use std::rc::Rc;
+
+use super::api::{Key, Wish};
+use super::clock::{Actor, Millis, SECOND};
+use super::scenario::{Change, Event, Fault, Moment, Scenario};
+use super::world::World;
+use crate::ids::NodeName;
+use crate::settings::spec::Spec;
+use crate::settings::validate::keyed_args;
+use crate::step::Task;
+
+#[derive(Clone)]
+pub enum Deed {
+    Change(Change),
+    Fault(Fault, Option<Millis>),
+    Heal(Fault),
+}
+
+pub struct Cue {
+    /// Where the scenario file has it.
+    pub field: String,
+    pub at: Millis,
+    pub when: Option<Moment>,
+    pub node: Option<usize>,
+    pub deed: Deed,
+}
+
+impl World {
+    pub fn load_script(&mut self, scenario: &Scenario) {
+        let changes = scenario.changes.iter().enumerate();
+        let changes =
+            changes.map(|(n, event)| self.cue(format!("changes[{n}]"), event, Deed::Change(event.what.clone())));
+        let faults = scenario.faults.iter().enumerate().map(|(n, event)| {
+            let lasts = event.lasts.map(|seconds| Millis::from(seconds) * SECOND);
+            self.cue(format!("faults[{n}]"), event, Deed::Fault(event.what, lasts))
+        });
+        self.cues = changes.chain(faults).collect();
+        self.clock.wake_at(Actor::Script, self.clock.now);
+    }
+
+    fn cue<T>(&self, field: String, event: &Event<T>, deed: Deed) -> Cue {
+        let index = |name: &NodeName| self.site.machines.iter().position(|machine| machine.name == *name);
+        let at = self.clock.now + Millis::from(event.at) * SECOND;
+        Cue { field, at, when: event.when, node: event.node.as_ref().and_then(index), deed }
+    }
+
+    /// Runs after every turn, so that a cue catches a moment however short it is.
+    pub fn run_script(&mut self) {
+        while let Some((index, node)) = self.cues.iter().enumerate().find_map(|(n, cue)| Some((n, self.stage_of(cue)?)))
+        {
+            match self.cues.remove(index).deed {
+                Deed::Change(change) => self.change(change, node),
+                Deed::Fault(fault, lasts) => self.inject(fault, node, lasts),
+                Deed::Heal(fault) => self.heal(fault, node),
+            }
+            self.last_activity = self.clock.now;
+            self.site.has_changed = true;
+            self.settle();
+        }
+        if let Some(next) = self.next_cue() {
+            self.clock.wake_at(Actor::Script, next);
+        }
+    }
+
+    pub fn next_cue(&self) -> Option<Millis> {
+        self.cues.iter().map(|cue| cue.at).filter(|at| *at > self.clock.now).min()
+    }
+
+    /// The node on which a cue is to be played now, if it is.
+    fn stage_of(&self, cue: &Cue) -> Option<usize> {
+        if cue.at > self.clock.now {
+            return None;
+        }
+        let stepping = match cue.when {
+            Some(moment) => self.keepers.iter().position(|keeper| keeper.is_at(moment))?,
+            None => 0,
+        };
+        let node = cue.node.unwrap_or(stepping);
+        let is_possible = match &cue.deed {
+            Deed::Change(Change::Apply(_) | Change::Pause | Change::Resume | Change::Restart | Change::Undo) => {
+                self.site.takes_writes()
+            }
+            Deed::Change(Change::Repair(_) | Change::Defrag | Change::MemberStop | Change::MemberStart) => {
+                self.keepers[node].process.is_some()
+            }
+            Deed::Fault(fault, _) => self.can_strike(*fault, node),
+            Deed::Heal(_) => true,
+        };
+        is_possible.then_some(node)
+    }
+
+    fn change(&mut self, change: Change, node: usize) {
+        match change {
+            Change::Apply(spec) => self.apply(*spec),
+            Change::Pause => self.edit_wish("rollout pause", |wish| wish.paused = true),
+            Change::Resume => self.edit_wish("rollout resume", |wish| wish.paused = false),
+            Change::Restart => {
+                let now = self.clock.now.to_string();
+                self.edit_wish("rollout restart", |wish| wish.restarted_at = Some(now));
+            }
+            Change::Undo => self.undo(),
+            Change::Repair(args) => self.type_command(node, Task::Repair(keyed_args("", &args).unwrap_or_default())),
+            Change::Defrag => self.type_command(node, Task::Defragment),
+            Change::MemberStop => self.type_command(node, Task::Stop),
+            Change::MemberStart => self.type_command(node, Task::Start),
+        }
+    }
+
+    pub fn apply(&mut self, spec: Spec) {
+        let words = format!("applies {}", describe(&spec));
+        self.edit_wish(&words, |wish| (wish.spec, wish.generation) = (spec.normalized(), wish.generation + 1));
+    }
+
+    /// Goes back to what every member last ran, or if that is the target, to the revision before.
+    fn undo(&mut self) {
+        let status = &self.api.status;
+        let is_finished = status.current_revision == status.target_revision;
+        let number = if is_finished { status.previous_revision } else { status.current_revision };
+        let Some((_, revision)) = self.api.revisions.values().find(|(stored, _)| Some(*stored) == number).cloned()
+        else {
+            return self.clock.log("user", "rollout undo finds no earlier revision");
+        };
+        self.edit_wish("rollout undo", |wish| {
+            let Spec { rollout, drift_policy, managed, revision_history_limit, .. } =
+                wish.spec.clone().unwrap_or_default();
+            wish.spec = Ok(Spec { rollout, drift_policy, managed, revision_history_limit, ..revision.spec });
+            (wish.restarted_at, wish.generation) = (revision.restarted_at, wish.generation + 1);
+        });
+    }
+
+    fn edit_wish(&mut self, words: &str, edit: impl FnOnce(&mut Wish)) {
+        self.clock.log("user", words);
+        edit(Rc::make_mut(&mut self.api.wish));
+        self.checker.wished(&self.api.wish);
+        self.api.publish(Key::Cluster, &mut self.clock);
+    }
+}
+
+/// A spec on one line, without its defaults.
+pub fn describe(spec: &Spec) -> String {
+    let mut json = serde_json::to_value(spec).unwrap_or_default();
+    let defaults = serde_json::to_value(Spec::default().rollout).unwrap_or_default();
+    if let Some(rollout) = json.get_mut("rollout").and_then(|rollout| rollout.as_object_mut()) {
+        rollout.retain(|field, value| defaults[field] != *value);
+    }
+    json.to_string().replace('"', "").replace(',', ", ")
+}

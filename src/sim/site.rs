@@ -1,0 +1,127 @@
+//! The ground truth: machines, their disks and processes, and the network between them.
+
+use std::rc::Rc;
+
+use super::clock::Millis;
+use super::etcd::Raft;
+use super::kubelet::Kubelet;
+use super::pod::Pod;
+use crate::ids::{MemberId, NodeName};
+
+pub struct Site {
+    pub machines: Vec<Machine>,
+    pub raft: Raft,
+    /// Something has happened that a keeper or a client could notice.
+    pub has_changed: bool,
+}
+
+#[derive(Default)]
+pub struct Machine {
+    pub name: NodeName,
+    pub id: MemberId,
+    pub is_off: bool,
+    pub boots: u32,
+    pub is_partitioned: bool,
+    pub is_disk_full: bool,
+    pub is_data_lost: bool,
+    pub lacks_nftables: bool,
+    pub manifest: Option<Rc<Pod>>,
+    pub kubelet: Kubelet,
+    pub process: Option<Process>,
+    /// How much longer than usual the next etcd takes to load.
+    pub slow_start: Millis,
+    pub last_error: Option<&'static str>,
+    /// The index of the last write on its disk.
+    pub log: u64,
+    pub db_size: u64,
+    pub defragments_until: Option<Millis>,
+    pub detour: Option<Rule>,
+    pub api_stalled_since: Option<Millis>,
+    pub longest_api_stall: Millis,
+}
+
+pub struct Process {
+    pub pod: Rc<Pod>,
+    pub started: Millis,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Loading { until: Millis },
+    Up,
+    Stopping { until: Millis },
+}
+
+/// Where the kernel sends the API server's connections to etcd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    To(usize),
+    /// The keeper that relayed them is dead.
+    Orphaned {
+        expires: Millis,
+    },
+}
+
+impl Machine {
+    /// The pod of the etcd that answers here.
+    pub fn answering(&self) -> Option<&Rc<Pod>> {
+        self.process.as_ref().filter(|process| process.state == State::Up).map(|process| &process.pod)
+    }
+
+    /// The process runs, but the kubelet will stop it as soon as it looks at the manifest.
+    pub fn is_doomed(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| Some(&process.pod) != self.manifest.as_ref())
+    }
+}
+
+impl Site {
+    pub fn nodes(&self) -> std::ops::Range<usize> {
+        0..self.machines.len()
+    }
+
+    pub fn index_of(&self, id: &MemberId) -> Option<usize> {
+        self.machines.iter().position(|machine| machine.id == *id)
+    }
+
+    pub fn is_connected(&self, node: usize) -> bool {
+        let machine = &self.machines[node];
+        !machine.is_off && (!machine.is_partitioned || self.machines.len() == 1)
+    }
+
+    pub fn reaches(&self, from: usize, to: usize) -> bool {
+        from == to || self.is_connected(from) && self.is_connected(to)
+    }
+
+    /// An API server knows one etcd: its node's, or the one at the end of the detour.
+    pub fn is_api_ready(&self, node: usize) -> bool {
+        match self.machines[node].detour {
+            None => self.serves_api(node),
+            Some(Rule::To(peer)) => self.reaches(node, peer) && self.serves_api(peer),
+            Some(Rule::Orphaned { .. }) => false,
+        }
+    }
+
+    fn serves_api(&self, node: usize) -> bool {
+        self.serves(node)
+            && self.machines[node].answering().is_some_and(|pod| pod.flaw != Some(super::pod::Flaw::Unusable))
+    }
+
+    /// Our clients leave a stalled API server for another.
+    pub fn is_api_up(&self) -> bool {
+        self.nodes().any(|node| self.is_api_ready(node))
+    }
+
+    pub fn takes_writes(&self) -> bool {
+        self.is_api_up() && !self.raft.is_out_of_space
+    }
+
+    pub fn time_api_stalls(&mut self, now: Millis) {
+        for node in self.nodes() {
+            let (is_ready, machine) = (self.is_api_ready(node), &mut self.machines[node]);
+            let since = machine.api_stalled_since.unwrap_or(now);
+            machine.longest_api_stall = machine.longest_api_stall.max(now - since);
+            machine.api_stalled_since = (!is_ready).then_some(since);
+        }
+    }
+}

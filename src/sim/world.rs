@@ -1,0 +1,177 @@
+//! Everything in one run, and the loop that gives each actor its turns.
+
+use std::rc::Rc;
+
+use super::agent::Agent;
+use super::api::{Api, Wish};
+use super::check::Checker;
+use super::clock::{Actor, Clock, Millis, SECOND};
+use super::etcd::Raft;
+use super::keeper::Keeper;
+use super::kubelet::Kubelet;
+use super::operator::Operator;
+use super::pod::{Pod, kubeadm_base};
+use super::scenario::{Cluster, Scenario, image_of, node_name};
+use super::script::{Cue, describe};
+use super::site::{Machine, Process, Site, State};
+use crate::render::MANIFEST_FILE;
+use crate::settings::resolve::resolve;
+use crate::settings::spec::Spec;
+
+/// Longer than the kubelet's longest back-off: what has not stirred by then never will.
+const SILENCE: Millis = 400 * SECOND;
+/// A rollout makes about 40 writes a member. This many, with nothing new from outside, is a loop.
+const WRITES_TO_CONVERGE: u32 = 3_000;
+/// Starting a stopped member, repairing it and making room may each need the one before.
+const ROUNDS_OF_REPAIR: usize = 4;
+const DB_SIZE: u64 = 200 << 20;
+
+pub struct World {
+    pub clock: Clock,
+    pub site: Site,
+    pub api: Api,
+    pub operators: [Operator; 2],
+    pub agents: Vec<Agent>,
+    pub keepers: Vec<Keeper>,
+    pub checker: Checker,
+    pub cues: Vec<Cue>,
+    /// Manifests that a keeper found, and may put back.
+    pub foreign_pods: Vec<Rc<Pod>>,
+    /// By our processes, to the API, a disk or etcd.
+    pub writes: u32,
+    /// The writes after which the writer dies, and whether its node does too.
+    pub traps: Vec<(u32, bool)>,
+    /// The last write or cue.
+    pub last_activity: Millis,
+    /// The last change to the ground truth.
+    pub last_change: Millis,
+}
+
+impl World {
+    pub fn new(cluster: &Cluster, seed: u64) -> Self {
+        let machines: Vec<_> = (0..cluster.members).map(|node| kubeadm_machine(node, &cluster.version)).collect();
+        let foreign_pods: Vec<_> = machines.iter().filter_map(|machine| machine.manifest.clone()).collect();
+        let raft = Raft::new(foreign_pods.first().map_or(0, |pod| pod.version.minor));
+        let site = Site { machines, raft, has_changed: true };
+        let wish = Wish { generation: 1, spec: cluster.spec.clone().normalized(), paused: false, restarted_at: None };
+        Self {
+            clock: Clock::new(seed),
+            checker: Checker::new(&site, &wish),
+            api: Api::new(cluster.members, wish),
+            operators: [Operator::new(Some(0)), Operator::new(None)],
+            agents: site.nodes().map(|_| Agent::default()).collect(),
+            keepers: site.nodes().map(|_| Keeper::default()).collect(),
+            site,
+            cues: Vec::new(),
+            foreign_pods,
+            writes: 0,
+            traps: Vec::new(),
+            last_activity: 0,
+            last_change: 0,
+        }
+    }
+
+    /// Plays the scenario until nothing more happens, mends what is left broken, and judges both ends.
+    pub fn play(&mut self, scenario: &Scenario, with_timeline: bool) -> Result<(), String> {
+        let Cluster { members, version, spec, adopted } = &scenario.cluster;
+        self.settle();
+        if *adopted {
+            self.run_until_silent().map_err(|why| format!("during adoption: {why}"))?;
+        }
+        self.begin(with_timeline);
+        let state = if *adopted { "adopted" } else { "about to be adopted" };
+        self.clock.log("start", format_args!("{members} member(s) on etcd {version}, {state} with {}", describe(spec)));
+        self.load_script(scenario);
+        self.run_until_silent()?;
+        self.checker.at_rest(&self.site)?;
+        let expected = self.check_expectations(scenario);
+        self.cues.clear();
+        self.traps.clear();
+        for _ in 0..ROUNDS_OF_REPAIR {
+            if self.administer() {
+                self.run_until_silent()?;
+            }
+        }
+        self.checker.at_end(&self.site, &self.api.wish, &self.api.status)?;
+        self.clock.now = self.last_activity.max(self.last_change);
+        self.clock.log("end", format_args!("{} healthy, {} updated", self.api.status.healthy, self.api.status.updated));
+        expected
+    }
+
+    /// What is counted for the expectations starts here.
+    fn begin(&mut self, with_timeline: bool) {
+        self.clock.begin(with_timeline);
+        (self.writes, self.site.raft.leader_changes, self.last_activity) = (0, 0, self.clock.now);
+        self.site.machines.iter_mut().for_each(|machine| machine.longest_api_stall = 0);
+        self.checker.installs.fill(0);
+    }
+
+    fn run_until_silent(&mut self) -> Result<(), String> {
+        let (mut cues, mut writes) = (self.cues.len(), self.writes);
+        while let Some(actor) = self.clock.advance(self.busy_until() + SILENCE) {
+            match actor {
+                Actor::Script => {}
+                Actor::Raft => self.site.run_raft(&mut self.clock),
+                Actor::NodeController => self.api.run_node_controller(&self.site, &mut self.clock),
+                Actor::Kubelet(node) => self.site.run_kubelet(node, &mut self.clock),
+                Actor::Keeper(node) => self.run_keeper(node),
+                Actor::Agent(node) => self.run_agent(node),
+                Actor::Operator(replica) => self.run_operator(replica),
+            }
+            self.settle();
+            self.run_script();
+            self.checker.verdict()?;
+            if cues != self.cues.len() {
+                (cues, writes) = (self.cues.len(), self.writes);
+            } else if self.writes - writes > WRITES_TO_CONVERGE {
+                return Err(format!("P8: {WRITES_TO_CONVERGE} writes after the last change or fault, and no end"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Until when something is known to be coming: a cue, a process that is back, or a slow start that ends.
+    fn busy_until(&self) -> Millis {
+        let loading = self.site.machines.iter().filter_map(|machine| match machine.process.as_ref()? {
+            Process { state: State::Loading { until }, started, .. } if until - started > SECOND => Some(*until),
+            Process { .. } => None,
+        });
+        let restarts = self.keepers.iter().map(|keeper| keeper.starts_at).chain(self.operators[0].runs_from);
+        let restarts = restarts.chain(self.agents.iter().map(|agent| agent.runs_from));
+        loading.chain(restarts).chain(self.next_cue()).fold(self.last_activity, Millis::max)
+    }
+
+    /// Lets a change to the ground truth take effect, and wakes those who poll it at their next tick.
+    pub fn settle(&mut self) {
+        if !self.site.has_changed {
+            return;
+        }
+        self.site.run_raft(&mut self.clock);
+        self.site.time_api_stalls(self.clock.now);
+        self.checker.site_changed(&self.site);
+        (self.site.has_changed, self.last_change) = (false, self.clock.now);
+        self.api.run_node_controller(&self.site, &mut self.clock);
+        let is_calm = self.site.nodes().all(|node| self.site.serves(node));
+        for node in self.site.nodes() {
+            let is_at_rest = is_calm && self.keepers[node].journal().step.is_none();
+            self.clock.wake_in(Actor::Keeper(node), if is_at_rest { 50..=2 * SECOND } else { 50..=250 });
+            self.clock.wake_in(Actor::Agent(node), 5..=100);
+        }
+        (0..self.operators.len()).for_each(|replica| self.clock.wake_in(Actor::Operator(replica), 5..=100));
+    }
+}
+
+fn kubeadm_machine(node: usize, version: &str) -> Machine {
+    let name = node_name(node);
+    let config = resolve(&Spec::default(), &name, Some(&kubeadm_base(&name, &image_of(version)))).unwrap_or_default();
+    let pod = Rc::new(Pod::new(MANIFEST_FILE, format!("kind: Pod # kubeadm's, on {name}\n"), config, None));
+    Machine {
+        id: format!("a{}", node + 1).as_str().into(),
+        name,
+        manifest: Some(pod.clone()),
+        kubelet: Kubelet::running(pod.clone()),
+        process: Some(Process { pod, started: 0, state: State::Up }),
+        db_size: DB_SIZE,
+        ..Machine::default()
+    }
+}

@@ -1,0 +1,2 @@
+# The seed picks the cluster, the changes and the faults.
+random: true
