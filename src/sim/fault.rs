@@ -25,7 +25,7 @@ impl World {
             // In mid-step the journal holds the only way back, and nothing is promised without it.
             let is_sound = machine.manifest.as_ref().is_some_and(|pod| pod.flaw.is_none());
             is_adopted && is_sound && keeper.journal().step.is_none() && keeper.stored.step.is_none()
-        } else if matches!(fault, Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::LostDisk)
+        } else if matches!(fault, Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest)
         {
             is_adopted && !keeper.is_journal_torn && machine.manifest.is_some()
         } else {

@@ -77,6 +77,9 @@ impl World {
         self.settle();
         if *adopted {
             self.run_until_silent().map_err(|why| format!("during adoption: {why}"))?;
+            self.site.move_leader(0, &mut self.clock);
+            self.settle();
+            self.run_until_silent()?;
         }
         self.begin(with_timeline);
         let state = if *adopted { "adopted" } else { "about to be adopted" };
@@ -108,7 +111,8 @@ impl World {
 
     fn run_until_silent(&mut self) -> Result<(), String> {
         let (mut cues, mut writes) = (self.cues.len(), self.writes);
-        while let Some(actor) = self.clock.advance(self.busy_until() + SILENCE) {
+        let mut busy_until = self.busy_until().max(self.clock.now);
+        while let Some(actor) = self.clock.advance(busy_until + SILENCE) {
             match actor {
                 Actor::Script => {}
                 Actor::Raft => self.site.run_raft(&mut self.clock),
@@ -121,6 +125,7 @@ impl World {
             self.settle();
             self.run_script();
             self.checker.verdict()?;
+            busy_until = busy_until.max(self.busy_until());
             if cues != self.cues.len() {
                 (cues, writes) = (self.cues.len(), self.writes);
             } else if self.writes - writes > WRITES_TO_CONVERGE {

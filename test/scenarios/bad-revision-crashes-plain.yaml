@@ -1,0 +1,5 @@
+# The same crash on the plain path. Nothing retries the revision.
+cluster: {spec: {rollout: {hitless: false}}}
+faults:
+- do: {badRevision: crashes}
+expect: {reason: RevisionFailed, message: "cipher suite", healthy: 3, installs: {cp1: 0, cp2: 2, cp3: 0}}

@@ -1,0 +1,6 @@
+# A large database loads for longer than the deadline, which is no failure.
+changes:
+- do: {apply: {image: "registry.k8s.io/etcd:3.5.30-0"}}
+faults:
+- {node: cp2, for: 500, do: slowStart}
+expect: {reason: Complete, version: 3.5.30, installs: {cp1: 1, cp2: 1, cp3: 1}}

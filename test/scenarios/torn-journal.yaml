@@ -1,0 +1,6 @@
+# A damaged journal stops the work until it is moved away.
+changes:
+- do: {apply: {image: "registry.k8s.io/etcd:3.5.30-0"}}
+faults:
+- {node: cp2, for: 60, do: tornJournal}
+expect: {reason: Complete, version: 3.5.30, installs: {cp1: 1, cp2: 1, cp3: 1}}
