@@ -52,6 +52,9 @@ pub struct Order {
     pub config: Option<MemberConfig>,
     /// The number of the revision that was the target.
     pub revision: i64,
+    /// As the node reported it. A keeper that has adopted afresh declines the order, which it may have run before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adoption: Option<String>,
     /// The order is for a broken member and holds no slot: a member that serves declines it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mend: bool,

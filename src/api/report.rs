@@ -19,6 +19,9 @@ pub struct Report {
     /// What the member was adopted with.
     #[serde(skip_serializing_if = "is_default")]
     pub base: Option<Base>,
+    /// Changes when the keeper adopts the member afresh, and so forgets which orders it has taken.
+    #[serde(skip_serializing_if = "is_default")]
+    pub adoption: Option<String>,
     /// What adoption did not carry over, or had to assume.
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
@@ -104,6 +107,8 @@ pub struct StepReport {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub order: OrderId,
+    /// The revision that was the target.
+    pub revision: i64,
     /// What the order would have run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stamp: Option<Stamp>,

@@ -31,7 +31,9 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         if let Some(failure) = report.failure.as_ref().filter(|failure| is_news(failure.order)) {
             let target = targets.nodes.get(node).map(|target| &target.stamp);
             let is_reinstatement = failure.stamp == report.stamp && report.drift.is_some();
-            if failure.stamp.as_ref() == target || is_reinstatement || targets.revision.is_err() {
+            // A `repair` since then may have changed the node's stamp, but not the revision.
+            let is_target = failure.stamp.as_ref() == target || Some(failure.revision) == target_revision;
+            if is_target || is_reinstatement || targets.revision.is_err() {
                 ledger.failures.insert(node.clone(), failure.message.clone());
             }
         }

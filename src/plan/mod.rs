@@ -5,6 +5,7 @@
 
 mod choose;
 mod ledger;
+mod needs;
 pub mod reason;
 mod roll_call;
 mod status;
@@ -123,6 +124,7 @@ fn deliver(
             verb: grant.verb,
             config: seat.target.filter(|target| grant.stamp.as_ref() == Some(&target.stamp)).map(|t| t.config.clone()),
             revision: revision.unwrap_or_default(),
+            adoption: seat.report.adoption.clone(),
             mend: grant.mend,
             successors: roll
                 .voters()

@@ -25,8 +25,7 @@ impl World {
             // In mid-step the journal holds the only way back, and nothing is promised without it.
             let is_sound = machine.manifest.as_ref().is_some_and(|pod| pod.flaw.is_none());
             is_adopted && is_sound && keeper.journal().step.is_none() && keeper.stored.step.is_none()
-        } else if matches!(fault, Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest)
-        {
+        } else if matches!(fault, Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest) {
             is_adopted && !keeper.is_journal_torn && machine.manifest.is_some()
         } else {
             true
@@ -137,6 +136,9 @@ impl World {
             Fault::TornJournal if is_on || self.keepers[node].is_journal_torn => {
                 self.kill_keeper(node, self.clock.now + PROCESS_RESTARTS_IN);
                 let keeper = &mut self.keepers[node];
+                if keeper.stored.failure.is_some() && self.api.status.ledger.failures.is_empty() {
+                    self.checker.record_lost(node);
+                }
                 (keeper.is_journal_torn, keeper.stored) = (is_on, Rc::default());
                 keeper.commands.abandon();
                 self.foreign_pods.extend(self.site.machines[node].manifest.clone());

@@ -95,7 +95,19 @@ fn is_field(flag: &str) -> bool {
 
 pub fn kubeadm_base(node: &NodeName, image: &str) -> Base {
     let url = |port: u16| vec![format!("https://{node}.example:{port}")];
-    let volume = |name: &str, path: &str| Volume { name: name.into(), host_path: path.into(), mount_path: path.into(), ..Volume::default() };
-    Base { name: Some(node.0.clone()), image: Some(image.into()), data_dir: Some("/var/lib/etcd".into()), peer_urls: url(2380), client_urls: url(2379),
-    volumes: vec![volume("etcd-data", "/var/lib/etcd"), volume("etcd-certs", "/etc/kubernetes/pki/etcd")], ..Base::default() }
+    let volume = |name: &str, path: &str| Volume {
+        name: name.into(),
+        host_path: path.into(),
+        mount_path: path.into(),
+        ..Volume::default()
+    };
+    Base {
+        name: Some(node.0.clone()),
+        image: Some(image.into()),
+        data_dir: Some("/var/lib/etcd".into()),
+        peer_urls: url(2380),
+        client_urls: url(2379),
+        volumes: vec![volume("etcd-data", "/var/lib/etcd"), volume("etcd-certs", "/etc/kubernetes/pki/etcd")],
+        ..Base::default()
+    }
 }

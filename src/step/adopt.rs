@@ -3,6 +3,7 @@
 use super::Inbox;
 use super::journal::{Identity, Journal, Member, Release};
 use super::observation::{Manifest, Observation, Survey};
+use crate::ids::digest;
 
 /// Whether the manifest must be read as a legacy one: the base follows the file until the first step has changed it.
 pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
@@ -35,6 +36,7 @@ fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
     };
     let known = journal.member.as_ref();
     Some(Member {
+        adoption: known.map_or_else(|| digest(&(&seen.boot, seen.now)), |member| member.adoption.clone()),
         base: reading.base.clone(),
         notes: reading.notes.clone(),
         good: original.clone(),

@@ -29,8 +29,11 @@ pub fn node_problem(member: &Member, seen: &Observation) -> Option<Reason> {
         Some(listing) if listing.learner => return Some(Reason::Learner),
         None | Some(_) => {}
     }
-    let data_dir = || member.good.config.host_path_of("data-dir").unwrap_or_default();
-    (!seen.has_data).then(|| Reason::NoData(data_dir()))
+    (!seen.has_data).then(|| no_data(member))
+}
+
+pub fn no_data(member: &Member) -> Reason {
+    Reason::NoData(member.good.config.host_path_of("data-dir").unwrap_or_default())
 }
 
 pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {

@@ -32,7 +32,8 @@ pub fn check_member<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId
         return Err(Reason::Joining);
     }
     // An alarm outlasts the revision that raised it, so it cannot count against going back.
-    if let Some(alarm) = own.alarms.difference(&step.before.alarms).next().filter(|_| step.undoing.is_none()) {
+    let known = step.before.alarms.as_ref().filter(|_| step.undoing.is_none());
+    if let Some(alarm) = known.and_then(|before| own.alarms.difference(before).next()) {
         return Err(Reason::NewAlarm(alarm.clone()));
     }
     let leader = seen.survey.answers().find(|answer| answer.is_leader);
@@ -184,10 +185,7 @@ fn fail(turn: &Turn<'_>, cause: String) -> Action {
 /// Turns the step around. `is_failure` says that the goal was tried, so that it must not be ordered again.
 pub fn undo(turn: &Turn<'_>, cause: String, is_failure: bool) -> Action {
     let mut next = turn.journal.clone();
-    if let (Source::Order { id, .. }, true) = (&turn.step.source, is_failure) {
-        let stamp = turn.step.goal().and_then(|goal| goal.stamp.clone());
-        next.failure = Some(Failure { order: *id, stamp, message: cause.clone() });
-    }
+    next.failure = turn.step.failure(&cause).filter(|_| is_failure).or(next.failure);
     if let Some(step) = &mut next.step {
         step.work = Work::Install(Box::new(way_back(step, &step.fallback)));
         (step.undoing, step.phase, step.disturbed, step.spent) = (Some(cause), Phase::Waiting, true, 0);
@@ -220,7 +218,7 @@ fn end_undone(turn: &Turn<'_>, outcome: &str) -> Action {
         }
         let (Some(member), Some(goal)) = (&mut journal.member, step.goal()) else { return };
         (member.gated, member.held) = (None, false);
-        if member.floor > member.good.config.version().map(|version| version.minor) {
+        if member.is_past_return() {
             member.good = goal.clone();
         }
     })

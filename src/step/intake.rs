@@ -46,7 +46,7 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
 fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
     let mut next = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
     let goal = match (order.verb, &order.config) {
-        _ if member.held => None,
+        _ if member.held || order.adoption.as_ref() != Some(&member.adoption) => None,
         (Verb::Withdraw, _) | (Verb::Apply, None) => None,
         (Verb::Reinstate, _) => Some(Ok(member.good.clone())),
         // It was written before the operator heard of a repair, and would undo it.
@@ -65,8 +65,12 @@ fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
         refused => {
             if let Some(Err(why)) = refused {
                 let stamp = order.config.as_ref().map(|config| config.stamp());
-                next.failure =
-                    Some(Failure { order: order.id, stamp, message: format!("the order was refused: {why}") });
+                next.failure = Some(Failure {
+                    order: order.id,
+                    revision: order.revision,
+                    stamp,
+                    message: format!("the order was refused: {why}"),
+                });
             }
             next.step = next.step.filter(|step| step.disturbed);
         }
@@ -77,7 +81,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
 fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journal {
     let mut next = journal.clone();
     let reply = |result| Some(Reply { request: request.id.clone(), result });
-    let reinstate = || Ok(Work::Install(Box::new(member.good.clone())));
+    let reinstate = || Ok(Work::Install(Box::new(last_good(journal, member))));
     let (work, overrides) = match &request.task {
         Task::ForgetOverrides => {
             next.member = Some(Member { overrides: Flags::new(), ..member.clone() });
@@ -98,6 +102,11 @@ fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journa
         Ok(work) => {
             let terms =
                 Terms { allow_downtime: request.allow_downtime || journal.terms.allow_downtime, ..journal.terms };
+            // The revision had its try and did not pass, so it must not be ordered again by itself.
+            let tried = journal.step.as_ref().filter(|step| step.disturbed && step.undoing.is_none());
+            let failure =
+                tried.and_then(|step| step.failure("the member was not serving, and a command on the node took over"));
+            next.failure = failure.or(next.failure);
             begin(&mut next, member, Source::Request { id: request.id.clone(), overrides }, work, terms);
         }
         Err(why) => next.reply = reply(Err(why)),
@@ -105,8 +114,16 @@ fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journa
     next
 }
 
+/// The last good settings, on an image that still opens the data.
+fn last_good(journal: &Journal, member: &Member) -> Release {
+    match &journal.step {
+        Some(step) if member.is_past_return() => gate::way_back(step, &step.fallback),
+        Some(_) | None => member.good.clone(),
+    }
+}
+
 fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, String> {
-    let good = journal.step.as_ref().map_or_else(|| member.good.clone(), |step| gate::way_back(step, &member.good));
+    let good = last_good(journal, member);
     let config = good.config.changed(&good.config.image, flags).map_err(|invalid| invalid.to_string())?;
     resolve::check(&config).map_err(|invalid| invalid.to_string())?;
     Ok(Work::Install(Box::new(Release::of(config).map_err(|invalid| invalid.to_string())?)))

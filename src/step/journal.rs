@@ -35,6 +35,8 @@ pub struct Journal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Member {
+    /// When the member was adopted. It tells this journal from one that was lost.
+    pub adoption: String,
     pub base: Base,
     pub notes: Vec<String>,
     /// The manifest that the member was found with.
@@ -135,7 +137,8 @@ pub enum Phase {
 pub struct Before {
     pub process: Option<ProcessId>,
     pub api_ready: bool,
-    pub alarms: BTreeSet<String>,
+    /// Unknown if no member answered.
+    pub alarms: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -189,6 +192,11 @@ impl Member {
         self.answer(seen).is_some_and(|own| own.serves)
     }
 
+    /// Whether the data may no longer open in the last good manifest's etcd.
+    pub fn is_past_return(&self) -> bool {
+        self.floor > self.good.config.version().map(|version| version.minor)
+    }
+
     pub fn other_voters(&self) -> impl Iterator<Item = &Peer> {
         self.roster.iter().filter(|peer| !peer.learner && Some(&peer.id) != self.id())
     }
@@ -216,6 +224,13 @@ impl Release {
 }
 
 impl Step {
+    /// The record of an order whose goal was tried in vain. A command gets a reply instead.
+    pub fn failure(&self, message: &str) -> Option<Failure> {
+        let Source::Order { id, revision, .. } = self.source else { return None };
+        let stamp = self.goal().and_then(|goal| goal.stamp.clone());
+        Some(Failure { order: id, revision, stamp, message: message.into() })
+    }
+
     pub fn goal(&self) -> Option<&Release> {
         match &self.work {
             Work::Install(goal) => Some(goal),

@@ -127,6 +127,11 @@ impl Survey {
         self.answers().flat_map(|answer| answer.alarms.iter().cloned()).collect()
     }
 
+    /// An alarm is stored with the data, so one may be raised though no member is there to say so.
+    pub fn known_alarms(&self) -> Option<BTreeSet<String>> {
+        self.answers().next().map(|_| self.alarms())
+    }
+
     pub fn peer_serves(&self, id: &MemberId) -> bool {
         self.peers.get(id).is_some_and(|answer| answer.serves)
     }

@@ -40,6 +40,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
         journal.step.as_ref().filter(|step| step.phase != Phase::Waiting).and_then(|step| step.claim.no_return);
     Report {
         base: Some(member.base.clone()),
+        adoption: Some(member.adoption.clone()),
         notes: member.notes.clone(),
         member_id: member.id().cloned(),
         cluster_id: member.identity.as_ref().map(|identity| identity.cluster.clone()),

@@ -26,7 +26,7 @@ pub fn claim(turn: &Turn<'_>) -> Action {
         next.phase = Phase::Claimed;
         if !step.disturbed {
             let process = process.map(|process| process.id.clone());
-            next.before = Before { process, api_ready: seen.api_ready, alarms: seen.survey.alarms() };
+            next.before = Before { process, api_ready: seen.api_ready, alarms: seen.survey.known_alarms() };
             next.fallback = fallback(turn);
         }
         next.claim = Claim {
@@ -54,7 +54,7 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
             next.phase = Phase::Gating;
             next.claim.process = None;
             if !step.disturbed {
-                next.before.alarms = seen.survey.alarms();
+                next.before.alarms = seen.survey.known_alarms();
             }
         }));
     }
@@ -125,7 +125,11 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
         return enter(turn, if seen.manifest().is_none() { Phase::Retiring } else { Phase::Gating });
     }
     let is_needless_mend = turn.unhealthy_for.is_none() && matches!(step.source, Source::Order { mend: true, .. });
-    if seen.manifest() != step.claim.manifest.as_ref() || is_needless_mend && step.undoing.is_none() {
+    // The gate compares with how things stood at the claim, so that must still be how they stand.
+    let has_news = !step.disturbed
+        && (seen.survey.known_alarms() != step.before.alarms
+            || seen.api_ready && !step.before.api_ready && turn.unhealthy_for.is_none());
+    if seen.manifest() != step.claim.manifest.as_ref() || has_news || is_needless_mend && step.undoing.is_none() {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
     if let Some(action) = make_way(turn) {
@@ -206,6 +210,9 @@ pub fn await_retirement(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
     if !seen.kubelet_syncing {
         return Action::Wait(Reason::KubeletNotSyncing);
     }
+    if !seen.has_data {
+        return Action::Wait(clearance::no_data(turn.member));
+    }
     if is_done { Action::Install(Box::new(goal.clone())) } else { Action::Wait(Reason::Stopping) }
 }
 
@@ -219,6 +226,9 @@ fn await_stop(turn: &Turn<'_>) -> Action {
     turn.end(Ok("the member is stopped, and stays so until `etcd-warden member start`".into()), |journal| {
         if let Some(member) = &mut journal.member {
             (member.held, member.gated) = (true, None);
+            if member.is_past_return() {
+                member.good = turn.step.fallback.clone();
+            }
         }
     })
 }

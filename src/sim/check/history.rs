@@ -11,7 +11,7 @@ impl Checker {
         self.disturbing(site, node);
         self.check_data(site, node, pod);
         self.check_flaw(site, node, pod);
-        if !self.has_cause(site, node, pod) {
+        if !self.has_cause(node, pod) {
             let (name, label) = (&site.machines[node].name, pod.label());
             self.violated(format!("P6: {name} was restarted again or moved backwards, to {label}, with no cause"));
         }
@@ -39,7 +39,7 @@ impl Checker {
         }
     }
 
-    fn has_cause(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) -> bool {
+    fn has_cause(&mut self, node: usize, pod: &Rc<Pod>) -> bool {
         let past = &mut self.nodes[node];
         let last = past.pods.last();
         let has_failed = |upsets: u32| upsets < self.upsets || last.is_some_and(|last| last.flaw.is_some());
@@ -48,11 +48,7 @@ impl Checker {
         let mut editions = self.editions.iter().enumerate().skip(past.next_edition);
         let edition =
             editions.find(|(_, edition)| edition.is_met_by(pod, &past.repaired)).filter(|_| last != Some(pod));
-        // A fault that is still at work can fail this install too.
-        let is_upset = site.machines.iter().any(|machine| {
-            machine.is_off || machine.is_partitioned || machine.is_data_lost || machine.kubelet.is_stopped
-        });
-        let undoable = Some(self.upsets.saturating_sub(u32::from(is_upset)));
+        let undoable = Some(past.upsets_before);
         if may_go_back {
             // The same manifest may also be the next edition's, whose own undoing must stay possible.
             past.undoable = edition.and(undoable);

@@ -26,7 +26,7 @@ pub struct Checker {
     is_downtime_allowed: bool,
     /// How many things have happened that can fail a sound revision.
     upsets: u32,
-    /// How often a full disk and a crash together have erased the record of a try.
+    /// How often the only record of a try was destroyed: by a torn journal, or by a crash while the disk was full.
     lost_records: usize,
     /// The flawed revisions that have been tried, and where.
     tries: Vec<(Flaw, usize)>,
@@ -59,6 +59,8 @@ struct Past {
     is_ours: bool,
     /// Its API server was working on its own member when we last disturbed that.
     had_working_api: bool,
+    /// The count of upsets at that moment.
+    upsets_before: u32,
 }
 
 impl Edition {

@@ -18,6 +18,11 @@ impl Checker {
         if machine.manifest.is_some() && !was_condemned || !self.nodes[node].is_ours {
             let is_usable = machine.answering().is_some_and(|pod| pod.flaw != Some(Flaw::Unusable));
             self.nodes[node].had_working_api = site.serves(node) && is_usable && site.is_api_ready(node);
+            let is_upset = site.machines.iter().any(|machine| {
+                machine.is_off || machine.is_partitioned || machine.is_data_lost || machine.kubelet.is_stopped
+            });
+            // A fault that is still at work can fail the step as well as a new one can.
+            self.nodes[node].upsets_before = self.upsets.saturating_sub(u32::from(is_upset));
         }
         self.nodes[node].is_ours = true;
         // A member whose manifest is already gone or replaced will be stopped whatever we do now.

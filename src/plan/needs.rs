@@ -1,0 +1,181 @@
+//! What each member needs done, and what keeps the target revision from it.
+
+use std::collections::BTreeSet;
+
+use super::View;
+use super::reason::Reason;
+use super::roll_call::{RollCall, Seat};
+use crate::api::cluster::{Grant, Ledger};
+use crate::api::member::Verb;
+use crate::api::report::Verdict;
+use crate::ids::{NodeName, Stamp};
+use crate::settings::spec::{DriftPolicy, Spec};
+use crate::settings::upgrade;
+use crate::settings::version::Version;
+
+/// Something that a member needs done.
+pub struct Need<'a> {
+    pub seat: &'a Seat<'a>,
+    pub verb: Verb,
+    pub stamp: Option<Stamp>,
+}
+
+impl Need<'_> {
+    pub fn is_granted_by(&self, grant: &Grant) -> bool {
+        grant.verb == self.verb && grant.stamp == self.stamp
+    }
+}
+
+pub struct Situation<'a> {
+    pub view: &'a View,
+    pub roll: &'a RollCall<'a>,
+    pub spec: &'a Spec,
+    pub revision: Option<i64>,
+}
+
+impl<'a> Situation<'a> {
+    /// What may be worked on, why the target revision may not if so, and where it should be tried.
+    pub fn needs(&self, ledger: &Ledger) -> (Vec<Need<'a>>, Option<Reason>, BTreeSet<NodeName>) {
+        if let Some(reason) = self.standstill(ledger) {
+            return (Vec::new(), Some(reason), BTreeSet::new());
+        }
+        let outdated: Vec<_> = self.roll.voters().filter(|seat| !seat.is_updated()).collect();
+        let refusal = self.refusal(ledger, &outdated);
+        let tried = outdated.iter().filter(|seat| refusal.is_none() && !seat.report.held);
+        let preflight = tried.map(|seat| seat.node.clone()).collect();
+        let need = |seat: &'a Seat<'a>| {
+            let drift = seat.report.drift.as_ref();
+            let reverts = self.spec.drift_policy == DriftPolicy::Revert;
+            // A manifest that was taken away is a member that someone has stopped.
+            if seat.report.held || blockage(seat).is_some() || !reverts && drift.is_some_and(|drift| drift.missing) {
+                return None;
+            }
+            let is_being_reinstated = ledger.open.get(seat.node).is_some_and(|grant| grant.verb == Verb::Reinstate);
+            // A node that is putting its manifest back runs a trial of that, and so says nothing of the target's.
+            let is_untried = is_being_reinstated && passed_preflight(seat).is_err();
+            let may_apply =
+                refusal.is_none() && !seat.is_updated() && self.failed_preflight(seat).is_none() && !is_untried;
+            if let Some(target) = seat.target.filter(|_| may_apply) {
+                return Some(Need { seat, verb: Verb::Apply, stamp: Some(target.stamp.clone()) });
+            }
+
+            let has_drifted = drift.is_some_and(|drift| drift.newer_image.is_none() || drift.missing)
+                || is_being_reinstated && seat.report.step.is_some();
+            let has_failed_before =
+                seat.report.failure.as_ref().is_some_and(|failure| failure.stamp == seat.report.stamp)
+                    && ledger.failures.contains_key(seat.node);
+            (reverts && has_drifted && !has_failed_before).then_some(Need { seat, verb: Verb::Reinstate, stamp: None })
+        };
+        let needs: Vec<_> = self.roll.voters().filter_map(need).collect();
+        let hold = refusal.or_else(|| self.obstacle(&outdated));
+        let is_reinstating = needs.iter().any(|need| need.verb == Verb::Reinstate);
+        let drifted =
+            || self.roll.voters().find(|seat| seat.report.drift.is_some() && !is_reinstating && needs.is_empty());
+        let hold = hold.or_else(|| drifted().map(|seat| Reason::Drifted(seat.node.clone())));
+        (needs, hold, preflight)
+    }
+
+    /// What stops all work, putting a manifest back included.
+    fn standstill(&self, ledger: &Ledger) -> Option<Reason> {
+        let mut clusters =
+            self.roll.seats.iter().filter_map(|seat| Some((seat.node, seat.report.cluster_id.as_ref()?)));
+        let first = clusters.next();
+        let has_work = self.roll.roster.is_empty()
+            || self.roll.voters().any(|seat| !seat.is_updated() || seat.report.drift.is_some());
+        if !self.spec.is_managed() {
+            Some(Reason::Released)
+        } else if let Some(((one, _), (other, _))) =
+            first.zip(clusters.find(|(_, id)| Some(*id) != first.map(|(_, id)| id)))
+        {
+            Some(Reason::ForeignCluster(one.clone(), other.clone()))
+        } else if self.roll.voters().any(|seat| seat.report.alarms.iter().any(|alarm| alarm == "CORRUPT")) {
+            Some(Reason::Corrupt)
+        } else if self.roll.roster.is_empty() {
+            let blocked = self.roll.seats.iter().find_map(blockage);
+            Some(self.roll.invalid.cloned().map(Reason::InvalidSpec).or(blocked).unwrap_or(Reason::Discovering))
+        } else if has_work && (ledger.restored || self.view.paused || self.spec.rollout.paused) {
+            let pause = if ledger.restored { Reason::Restored } else { Reason::Paused };
+            Some(self.roll.invalid.cloned().map_or(pause, Reason::InvalidSpec))
+        } else {
+            None
+        }
+    }
+
+    /// Why the target revision goes to no further member.
+    fn refusal(&self, ledger: &Ledger, outdated: &[&Seat<'_>]) -> Option<Reason> {
+        if let Some(invalid) = self.roll.invalid {
+            return Some(Reason::InvalidSpec(invalid.clone()));
+        }
+        if let Some((node, message)) = ledger.failures.iter().next() {
+            return Some(Reason::RevisionFailed(node.clone(), message.clone()));
+        }
+        if let Some(reason) = self.roll.voters().find_map(|seat| self.version_refusal(seat)) {
+            return Some(reason);
+        }
+        outdated.first()?;
+        let updated = || self.roll.voters().filter(|seat| seat.is_updated());
+        if let Some(seat) =
+            updated().find(|seat| seat.report.relapsed.is_some() && seat.report.relapsed == self.revision)
+        {
+            return Some(Reason::MemberRelapsed(seat.node.clone()));
+        }
+        let count = updated().count();
+        self.spec.rollout.canary.filter(|canary| count >= *canary as usize).map(|_| Reason::CanaryReached(count))
+    }
+
+    fn version_refusal(&self, seat: &Seat<'_>) -> Option<Reason> {
+        let target = seat.target?.config.version()?;
+        let newer = seat.report.drift.as_ref().and_then(|drift| drift.newer_image.as_ref());
+        if let Some(image) = newer.filter(|image| Version::in_tag(image) > Some(target)) {
+            return Some(Reason::NewerImageHeld(seat.node.clone(), image.clone()));
+        }
+        let others: Vec<_> = self.roll.voters().filter_map(Seat::version).collect();
+        let floor = self.roll.voters().filter_map(|seat| seat.report.floor).max();
+        let refusal = upgrade::check(seat.version()?, &others, floor, target).err()?;
+        Some(Reason::VersionRefused(seat.node.clone(), refusal))
+    }
+
+    /// What keeps healthy members from being disturbed for the target, while a broken one may still be mended.
+    fn obstacle(&self, outdated: &[&Seat<'_>]) -> Option<Reason> {
+        let failed = || outdated.iter().find_map(|seat| self.failed_preflight(seat));
+        self.roll.voters().find_map(blockage).or_else(failed)
+    }
+
+    fn failed_preflight(&self, seat: &Seat<'_>) -> Option<Reason> {
+        let target = seat.target?;
+        let trial = seat.report.preflight.as_ref().filter(|trial| trial.stamp == target.stamp)?;
+        let pull_error = || self.view.nodes.get(seat.node)?.pull_errors.get(&target.config.image);
+        let message = match trial.verdict {
+            Verdict::Passed => return None,
+            Verdict::Failed => trial.message.clone(),
+            Verdict::Running => {
+                format!(
+                    "{} cannot be pulled ({}); correct spec.image, or load it on the node",
+                    target.config.image,
+                    pull_error()?
+                )
+            }
+        };
+        Some(Reason::PreflightFailed(seat.node.clone(), message))
+    }
+}
+
+/// A problem on a node that no order can mend.
+pub fn blockage(seat: &Seat<'_>) -> Option<Reason> {
+    const PASSING: [&str; 5] = ["NoManifest", "NotIdentified", "Learner", "Removed", "MissingFile"];
+    let problem = seat.report.problem.as_ref().filter(|problem| !PASSING.contains(&problem.reason.as_str()))?;
+    Some(Reason::NodeBlocked(seat.node.clone(), problem.message.clone()))
+}
+
+pub fn passed_preflight(seat: &Seat<'_>) -> Result<(), Reason> {
+    let trial =
+        seat.report.preflight.as_ref().filter(|trial| seat.target.is_some_and(|target| target.stamp == trial.stamp));
+    match trial {
+        Some(trial) if trial.verdict == Verdict::Passed => Ok(()),
+        Some(trial) => Err(Reason::Preflight(seat.node.clone(), trial.message.clone())),
+        None => Err(Reason::Preflight(
+            seat.node.clone(),
+            "waiting for preflight to start; if that lasts, check the node's agent".into(),
+        )),
+    }
+}
