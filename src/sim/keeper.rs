@@ -202,7 +202,7 @@ impl World {
             }
             Action::Retire(_) => {
                 self.clock.log(&self.site.machines[node].name, "the keeper retires the manifest");
-                self.checker.disturbing(&self.site, node);
+                self.checker.changing_manifest(&self.site, node);
                 self.site.write_manifest(node, None, &mut self.clock);
             }
             Action::Install(release) => self.install(node, *release),

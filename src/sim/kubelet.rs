@@ -26,7 +26,7 @@ pub struct Kubelet {
     pub is_stopped: bool,
     /// Of the present manifest's container, since it was written.
     pub starts: u32,
-    pub lingers_until: Option<Millis>,
+    lingers_until: Option<Millis>,
     pod: Option<Rc<Pod>>,
     looks_at: Option<Millis>,
     starts_at: Option<Millis>,
@@ -36,6 +36,11 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
+    /// It has not yet finished with a pod whose manifest is gone or replaced.
+    pub fn has_stale_pod(&self, manifest: Option<&Rc<Pod>>) -> bool {
+        self.lingers_until.is_some() || self.pod.is_some() && self.pod.as_ref() != manifest
+    }
+
     pub fn running(pod: Rc<Pod>) -> Self {
         Self { pod: Some(pod), starts: 1, has_mirror_pod: true, ..Self::default() }
     }

@@ -48,7 +48,7 @@ impl World {
             boot,
             starts: machine.kubelet.starts,
             last_error: machine.last_error.map(Into::into),
-            pod_lingers: machine.kubelet.lingers_until.is_some(),
+            pod_lingers: machine.kubelet.has_stale_pod(machine.manifest.as_ref()),
             kubelet_syncing: self.site.is_syncing(node),
             kubeadm_running: false,
             has_data: !machine.is_data_lost,

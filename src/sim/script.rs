@@ -52,6 +52,11 @@ impl World {
         {
             match self.cues.remove(index).deed {
                 Deed::Change(change) => self.change(change, node),
+                // Setting a trap stirs nobody, so that the run is the undisturbed one until it springs.
+                Deed::Fault(trap @ (Fault::CrashAfterWrite(_) | Fault::RebootAfterWrite(_)), _) => {
+                    self.inject(trap, node, None);
+                    continue;
+                }
                 Deed::Fault(fault, lasts) => self.inject(fault, node, lasts),
                 Deed::Heal(fault) => self.heal(fault, node),
             }

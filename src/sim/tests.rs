@@ -1,1 +1,117 @@
+use std::fs;
+use std::path::{Path, PathBuf};
 
+use super::scenario::{Event, Fault};
+use super::world::World;
+use super::{Scenario, play, run, sweep};
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("test/scenarios")
+}
+
+fn load(path: &Path) -> Scenario {
+    Scenario::parse(&fs::read_to_string(path).unwrap()).unwrap_or_else(|why| panic!("{}: {why}", path.display()))
+}
+
+#[test]
+fn every_scenario_meets_its_expectations_and_its_transcript() {
+    let files = fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
+    let files: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "yaml")).collect();
+    assert!(!files.is_empty());
+    for path in files {
+        let (outcome, golden) = (run(&load(&path), 0), path.with_extension("txt"));
+        assert_eq!(outcome.failure, None, "{}\n{}", path.display(), outcome.timeline);
+        if std::env::var("UPDATE_GOLDEN").is_ok_and(|value| value == "1") {
+            fs::write(&golden, &outcome.timeline).unwrap();
+        }
+        let expected = fs::read_to_string(&golden).unwrap_or_default();
+        assert!(
+            outcome.timeline == expected,
+            "{} differs; UPDATE_GOLDEN=1 rewrites it:\n{}",
+            golden.display(),
+            outcome.timeline
+        );
+    }
+}
+
+#[test]
+fn two_thousand_random_seeds_break_no_promise() {
+    let failures = sweep(&load(&folder().join("random.yaml")), 0..2_000);
+    assert_eq!(failures, [], "replay one with `etcd-warden simulate test/scenarios/random.yaml --seed N`");
+}
+
+/// The outcome, and for each node its manifest and how often that was replaced.
+fn end_state(world: &World) -> (String, Vec<String>, Vec<u32>) {
+    let manifests = world.site.machines.iter().map(|machine| machine.manifest.as_ref().unwrap().text.clone());
+    let reason = world.api.status.condition("Progressing").unwrap().reason.clone();
+    (reason, manifests.collect(), world.checker.installs.clone())
+}
+
+/// The checker has already made sure that a run ends with every member serving, and none on a failed revision.
+fn crash_at_every_write(name: &str) {
+    let scenario = Scenario { expect: Default::default(), ..load(&folder().join(name)) };
+    let (undisturbed, failure) = play(&scenario, 0, false);
+    assert_eq!(failure, None);
+    assert!(undisturbed.writes > 20);
+    let expected = end_state(&undisturbed);
+    let untouched =
+        end_state(&play(&Scenario { cluster: scenario.cluster.clone(), ..Scenario::default() }, 0, false).0);
+    for write in 1..=undisturbed.writes {
+        for fault in [Fault::CrashAfterWrite(write), Fault::RebootAfterWrite(write)] {
+            let mut crashing = scenario.clone();
+            crashing.faults.push(Event { at: 0, when: None, node: None, lasts: None, what: fault });
+            let (world, failure) = play(&crashing, 0, true);
+            let (found, timeline) = (end_state(&world), world.clock.into_timeline());
+            assert_eq!(failure, None, "{fault:?}\n{timeline}");
+            assert!(timeline.matches("  fault  ").count() > crashing.faults.len(), "nothing crashed:\n{timeline}");
+            let is_known = |node: usize| [&expected.1[node], &untouched.1[node]].contains(&&found.1[node]);
+            let is_rolled_back = found.0 == "RevisionFailed" && (0..found.1.len()).all(is_known);
+            let may_roll_back = matches!(fault, Fault::RebootAfterWrite(_));
+            assert!(found == expected || may_roll_back && is_rolled_back, "{fault:?}\n{timeline}");
+        }
+    }
+}
+
+#[test]
+fn a_crash_at_any_write_on_the_fast_path_changes_nothing() {
+    crash_at_every_write("upgrade-fast.yaml");
+}
+
+#[test]
+fn a_crash_at_any_write_on_the_plain_path_changes_nothing() {
+    crash_at_every_write("upgrade-plain.yaml");
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_rollback_changes_nothing() {
+    crash_at_every_write("bad-revision-unusable.yaml");
+    crash_at_every_write("bad-revision-crashes-plain.yaml");
+}
+
+#[test]
+fn an_unmet_expectation_fails_with_its_seed() {
+    let failure = run(&Scenario::parse("expect: {version: 3.6.0}").unwrap(), 7).failure.unwrap();
+    assert!(failure.to_string().starts_with("seed 7: expect.version"), "{failure}");
+}
+
+#[test]
+fn a_fault_that_never_strikes_fails_the_scenario() {
+    let failure = run(&Scenario::parse("faults: [{when: undoing, do: reboot}]").unwrap(), 0).failure.unwrap();
+    assert_eq!(failure.message, "faults[0]: its moment never came");
+}
+
+#[test]
+fn a_bad_scenario_is_refused_by_field() {
+    for (text, part) in [
+        ("cluster: {member: 3}", "did you mean `members`"),
+        ("cluster: {members: 0}", "cluster.members"),
+        ("cluster: {version: 3.3.1}", "cluster.version"),
+        ("faults: [{do: rebot}]", "did you mean `reboot`"),
+        ("faults: [{node: cp4, do: reboot}]", "faults[0].node"),
+        ("changes: [{do: {repair: {data-dir: /x}}}]", "changes[0].do.repair"),
+        ("{random: true, faults: [{do: reboot}]}", "random"),
+    ] {
+        let error = Scenario::parse(text).unwrap_err();
+        assert!(error.contains(part), "{error}");
+    }
+}

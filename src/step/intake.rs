@@ -35,7 +35,7 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
         return (is_loose || is_stuck && is_remedy).then(|| take_request(journal, member, request));
     }
     let is_abandoned = asked_by.is_some() && inbox.request.is_none();
-    if step.is_some() && is_loose && (is_abandoned || inbox.leave) {
+    if step.is_some() && is_loose && (is_abandoned || inbox.leave && asked_by.is_none()) {
         return Some(Journal { step: None, ..journal.clone() });
     }
     let order = inbox.orders.order.as_ref().filter(|order| order.id > journal.taken && !inbox.leave)?;

@@ -16,6 +16,9 @@ pub mod report;
 mod switch;
 mod upkeep;
 
+#[cfg(test)]
+mod tests;
+
 use serde::{Deserialize, Serialize};
 
 use self::journal::{Journal, Member, Phase, Release, Step, Work};

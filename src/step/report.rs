@@ -34,6 +34,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     let Some(member) = &journal.member else { return common };
     let own = member.answer(seen);
     let is_at_rest = journal.step.is_none() && !member.held;
+    let is_untouched = journal.step.as_ref().is_none_or(|step| !step.disturbed) && !member.held;
     let process = seen.process.as_ref().map(|process| &process.id);
     let relapse = member.gated.as_ref().filter(|(gated, _)| gated.boot == seen.boot && Some(gated) != process);
     let claimed_floor =
@@ -50,7 +51,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
         alarms: seen.survey.alarms().into_iter().collect(),
         stamp: member.good.stamp.clone(),
         preflight: seen.preflight.clone(),
-        drift: (is_at_rest && !member.good.is(seen.manifest())).then(|| Drift {
+        drift: (is_untouched && !member.good.is(seen.manifest())).then(|| Drift {
             missing: seen.manifest().is_none(),
             newer_image: clearance::newer_image(member, seen).cloned(),
         }),

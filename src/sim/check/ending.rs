@@ -12,16 +12,18 @@ impl Checker {
     /// Before anyone has come to help.
     pub fn at_rest(&self, site: &Site) -> Result<(), String> {
         let has_quorum = site.raft.leader.is_some();
-        let is_whole = site.nodes().all(|node| site.votes(node));
+
         for (node, (machine, past)) in site.machines.iter().zip(&self.nodes).enumerate() {
             let name = &machine.name;
             let failed = machine.manifest.as_ref().filter(|pod| pod.flaw.is_some() && !past.pardoned.contains(pod));
-            // Undoing a member that serves has to wait for its peers.
-            if let Some(pod) = failed.filter(|_| is_whole || !site.serves(node)) {
+            // Undoing a member that serves waits for every peer, and the deadline pauses while they deny it a quorum.
+            let peers = site.nodes().filter(|other| *other != node && site.votes(*other)).count();
+            let needed = if site.serves(node) { site.machines.len() } else { site.quorum() };
+            if let Some(pod) = failed.filter(|_| peers + 1 >= needed || machine.answering().is_none()) {
                 return Err(format!("P4: {name} was left on {}", pod.label()));
             }
             let is_pardoned = machine.manifest.as_ref().is_some_and(|pod| past.pardoned.contains(pod));
-            if !site.votes(node) && !past.was_touched_by_hand && !is_pardoned {
+            if !site.votes(node) && !past.was_touched_by_hand && !is_pardoned && failed.is_none() {
                 return Err(format!("P5: the member on {name} was left down"));
             }
             if machine.detour.is_some() && site.serves(node) && has_quorum {

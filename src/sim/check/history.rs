@@ -8,9 +8,14 @@ use crate::sim::site::Site;
 
 impl Checker {
     pub fn installing(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
-        self.disturbing(site, node);
+        let past = &self.nodes[node];
+        // Someone took the manifest away before it could be judged, so writing it again is still the same try.
+        let is_same_try = !past.is_ours && site.machines[node].manifest.is_none() && past.pods.last() == Some(pod);
+        self.changing_manifest(site, node);
         self.check_data(site, node, pod);
-        self.check_flaw(site, node, pod);
+        if !is_same_try {
+            self.check_flaw(site, node, pod);
+        }
         if !self.has_cause(node, pod) {
             let (name, label) = (&site.machines[node].name, pod.label());
             self.violated(format!("P6: {name} was restarted again or moved backwards, to {label}, with no cause"));

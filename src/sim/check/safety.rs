@@ -9,22 +9,29 @@ use crate::sim::site::Site;
 const REMEDIES: [&str; 8] = ["run `", "set ", "`kubectl", "check ", "raise ", "replace ", "write ", "use "];
 
 impl Checker {
-    /// We are about to change a node's manifest, or to block its member.
-    pub fn disturbing(&mut self, site: &Site, node: usize) {
-        let machine = &site.machines[node];
-        let is_condemned = |node: usize| self.nodes[node].is_ours && site.machines[node].is_doomed();
-        let (was_condemned, name) = (is_condemned(node), &machine.name);
-        let unfit = site.nodes().find(|other| *other != node && (!site.serves(*other) || is_condemned(*other)));
-        if machine.manifest.is_some() && !was_condemned || !self.nodes[node].is_ours {
+    /// We are about to change a node's manifest.
+    pub fn changing_manifest(&mut self, site: &Site, node: usize) {
+        self.disturbing(site, node);
+        let (machine, past) = (&site.machines[node], &mut self.nodes[node]);
+        let is_continuing = past.is_ours && (machine.manifest.is_none() || machine.is_doomed());
+        past.is_ours = true;
+        if !is_continuing {
             let is_usable = machine.answering().is_some_and(|pod| pod.flaw != Some(Flaw::Unusable));
-            self.nodes[node].had_working_api = site.serves(node) && is_usable && site.is_api_ready(node);
+            past.had_working_api = site.serves(node) && is_usable && site.is_api_ready(node);
+            // A fault that is still at work can fail the step as well as a new one can.
             let is_upset = site.machines.iter().any(|machine| {
                 machine.is_off || machine.is_partitioned || machine.is_data_lost || machine.kubelet.is_stopped
             });
-            // A fault that is still at work can fail the step as well as a new one can.
-            self.nodes[node].upsets_before = self.upsets.saturating_sub(u32::from(is_upset));
+            let is_upset = is_upset || site.raft.is_out_of_space && !site.serves(node);
+            past.upsets_before = self.upsets.saturating_sub(u32::from(is_upset));
         }
-        self.nodes[node].is_ours = true;
+    }
+
+    /// We are about to stop or block a node's member.
+    pub fn disturbing(&mut self, site: &Site, node: usize) {
+        let (machine, name) = (&site.machines[node], &site.machines[node].name);
+        let is_condemned = |node: usize| self.nodes[node].is_ours && site.machines[node].is_doomed();
+        let unfit = site.nodes().find(|other| *other != node && (!site.serves(*other) || is_condemned(*other)));
         // A member whose manifest is already gone or replaced will be stopped whatever we do now.
         if !site.serves(node) || machine.is_doomed() {
             return;

@@ -1,0 +1,150 @@
+use super::journal::{Identity, Peer, Source};
+use super::observation::{Answer, Manifest};
+use super::preflight::{Findings, judge};
+use super::*;
+use crate::api::member::{Order, OrderId, Terms, Verb};
+use crate::api::report::Verdict;
+use crate::settings::config::MemberConfig;
+use crate::settings::resolve::resolve;
+use crate::settings::spec::Spec;
+use crate::settings::version::Version;
+
+fn config(version: &str, args: &str) -> MemberConfig {
+    let text = format!("{{image: 'etcd:{version}', args: {{{args}}}, nodes: [{{name: cp1, address: 10.0.0.1}}]}}");
+    let spec = crate::settings::yaml::parse::<Spec>(&text).unwrap().normalized().unwrap();
+    resolve(&spec, &"cp1".into(), None).unwrap()
+}
+
+/// The only member of a cluster, healthy and at rest.
+fn node() -> (Journal, Observation) {
+    let good = Release::of(config("3.5.16", "")).unwrap();
+    let manifest = Manifest { file: good.file.clone(), text: good.text.clone(), image: None };
+    let mut seen =
+        Observation { manifests: vec![manifest], has_data: true, kubelet_syncing: true, ..Observation::default() };
+    let roster = vec![Peer { id: "a1".into(), name: "cp1".into(), client_urls: Vec::new(), learner: false }];
+    seen.survey.roster = Some(roster.clone());
+    seen.survey.own = Some(Answer {
+        id: "a1".into(),
+        cluster: "c1".into(),
+        version: Version::v3(5, 16),
+        serves: true,
+        is_leader: true,
+        committed: 1,
+        applied: 1,
+        db_size: 0,
+        quota: None,
+        alarms: Default::default(),
+    });
+    let member = Member {
+        adoption: "first".into(),
+        base: Default::default(),
+        notes: Vec::new(),
+        original: good.clone(),
+        good,
+        identity: Some(Identity { member: "a1".into(), cluster: "c1".into() }),
+        roster,
+        gated: None,
+        floor: None,
+        overrides: Flags::new(),
+        held: false,
+    };
+    (Journal { member: Some(member), ..Journal::default() }, seen)
+}
+
+fn ordering(config: MemberConfig, adoption: &str) -> Inbox {
+    let order = Order {
+        id: OrderId { epoch: 1, sequence: 5 },
+        verb: Verb::Apply,
+        config: Some(config),
+        revision: 2,
+        adoption: Some(adoption.into()),
+        mend: false,
+        successors: Vec::new(),
+        terms: Terms::default(),
+    };
+    Inbox { orders: EtcdMemberSpec { order: Some(order), ..EtcdMemberSpec::default() }, ..Inbox::default() }
+}
+
+/// Stores what the machine records, and returns its first other action.
+fn settle(journal: &mut Journal, inbox: &Inbox, seen: &Observation) -> Action {
+    let mut memory = Memory::default();
+    for _ in 0..10 {
+        match decide(journal, inbox, seen, &mut memory).action {
+            Action::Record { journal: next, .. } => *journal = *next,
+            action => return action,
+        }
+    }
+    panic!("it records for ever: {journal:#?}");
+}
+
+#[test]
+fn an_order_that_is_not_newer_is_ignored() {
+    let (mut journal, seen) = node();
+    journal.taken = OrderId { epoch: 2, sequence: 1 };
+    assert_eq!(settle(&mut journal, &ordering(config("3.5.30", ""), "first"), &seen), Action::Rest);
+    assert_eq!(journal.taken.epoch, 2);
+}
+
+#[test]
+fn an_order_for_an_earlier_adoption_is_answered_but_not_run() {
+    let (mut journal, seen) = node();
+    assert_eq!(settle(&mut journal, &ordering(config("3.5.30", ""), "lost"), &seen), Action::Rest);
+    assert_eq!((journal.taken.sequence, journal.failure), (5, None));
+}
+
+#[test]
+fn an_order_that_renames_the_member_is_refused() {
+    let (mut journal, seen) = node();
+    let mut renamed = config("3.5.16", "");
+    renamed.flags.insert("name".into(), "other".into());
+    assert_eq!(settle(&mut journal, &ordering(renamed, "first"), &seen), Action::Rest);
+    assert!(journal.failure.unwrap().message.contains("member's name"));
+}
+
+#[test]
+fn a_second_manifest_stops_a_step_by_name() {
+    let (mut journal, mut seen) = node();
+    seen.manifests.push(Manifest { file: "etcd.yaml.backup".into(), text: String::new(), image: None });
+    let action = settle(&mut journal, &ordering(config("3.5.30", ""), "first"), &seen);
+    assert_eq!(action, Action::Wait(Reason::TwoManifests("etcd.yaml and etcd.yaml.backup".into())));
+}
+
+#[test]
+fn a_release_waits_for_a_command_that_is_running() {
+    let (mut journal, mut seen) = node();
+    seen.kubeadm_running = true;
+    let request = Request { id: "1".into(), task: Task::Stop, allow_downtime: true };
+    let inbox = Inbox { request: Some(request), leave: true, ..Inbox::default() };
+    assert_eq!(settle(&mut journal, &inbox, &seen), Action::Wait(Reason::KubeadmRunning));
+    assert!(matches!(journal.step.as_ref().unwrap().source, Source::Request { .. }));
+    assert_eq!(settle(&mut journal, &Inbox { request: None, ..inbox }, &seen), Action::Leave);
+}
+
+fn sound() -> Findings {
+    Findings { etcd: Some(Ok("etcd Version: 3.5.30\n".into())), has_etcdctl: true, ..Findings::default() }
+}
+
+#[test]
+fn preflight_names_what_it_found() {
+    let (good, next) = (config("3.4.23", ""), config("3.5.30", "quota-backend-bytes: 1Gi"));
+    for (findings, verdict, part) in [
+        (sound(), Verdict::Passed, ""),
+        (Findings { etcd: None, ..sound() }, Verdict::Running, "pulling"),
+        (Findings { etcd: None, waited: 601_000, ..sound() }, Verdict::Failed, "crictl pull"),
+        (Findings { etcd: Some(Err("\nbad flag\nusage".into())), ..sound() }, Verdict::Failed, "(bad flag)"),
+        (Findings { etcd: Some(Ok("etcd Version: 3.5.9".into())), ..sound() }, Verdict::Failed, "not its tag"),
+        (Findings { has_etcdctl: false, ..sound() }, Verdict::Failed, "probe.type"),
+        (Findings { missing_file: Some("/a.crt".into()), ..sound() }, Verdict::Failed, "/a.crt"),
+        (Findings { db_size: 2 << 30, ..sound() }, Verdict::Failed, "2048 MiB"),
+        (Findings { auth_enabled: true, ..sound() }, Verdict::Failed, "auth disable"),
+    ] {
+        let trial = judge(&next, &good, &findings);
+        assert!(trial.verdict == verdict && trial.message.contains(part), "{findings:?} gave {trial:?}");
+    }
+}
+
+#[test]
+fn a_quota_that_was_already_too_small_blocks_nothing() {
+    let (good, next) = (config("3.5.30", ""), config("3.5.30", "log-level: warn"));
+    assert_eq!(judge(&next, &good, &Findings { db_size: 3 << 30, ..sound() }).verdict, Verdict::Passed);
+}
