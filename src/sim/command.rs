@@ -52,6 +52,8 @@ impl World {
         );
 
         let disarms = matches!(task, Task::Repair(_) | Task::Defragment) && self.site.raft.is_out_of_space;
+        // Where there is no keeper, a command runs the keeper's code itself.
+        self.keepers[node].is_installed = true;
         let commands = &mut self.keepers[node].commands;
         for task in std::iter::once(task).chain(disarms.then_some(Task::Disarm)) {
             commands.typed += 1;
@@ -81,10 +83,9 @@ impl World {
 
     /// Does on the nodes what the messages advise. Says whether anything needed it.
     pub fn administer(&mut self) -> bool {
-        let is_managed = |node: &usize| self.keepers[*node].is_installed;
-        let broken: Vec<_> = self.site.nodes().filter(is_managed).filter(|node| !self.site.votes(*node)).collect();
+        let broken: Vec<_> = self.site.nodes().filter(|node| !self.site.votes(*node)).collect();
         let is_full = broken.is_empty() && self.site.raft.is_out_of_space;
-        let full: Vec<_> = self.site.nodes().filter(is_managed).filter(|_| is_full).collect();
+        let full: Vec<_> = self.site.nodes().filter(|_| is_full).collect();
         for &node in &broken {
             let member = self.keepers[node].journal().member.as_ref();
             let is_flawed =

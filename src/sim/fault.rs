@@ -19,9 +19,6 @@ impl World {
         let is_adopted = keeper.stored.member.as_ref().is_some_and(|member| member.identity.is_some());
         if matches!(fault, Fault::BadRevision(_)) {
             self.site.takes_writes()
-        } else if fault == Fault::NoSpace {
-            // The model runs commands only through a keeper, and none could be installed afterwards.
-            self.keepers.iter().all(|keeper| keeper.is_installed)
         } else if fault == Fault::DetourPeerFails {
             matches!(machine.detour, Some(Rule::To(_)))
         } else if fault == Fault::TornJournal {

@@ -12,7 +12,7 @@ use super::kubelet::Kubelet;
 use super::operator::Operator;
 use super::pod::{Pod, kubeadm_base};
 use super::scenario::{Cluster, Scenario, image_of, node_name};
-use super::script::{Cue, describe};
+use super::script::{Cue, Deed, describe};
 use super::site::{Machine, Process, Site, State};
 use crate::render::MANIFEST_FILE;
 use crate::settings::resolve::resolve;
@@ -126,7 +126,8 @@ impl World {
             self.run_script();
             self.checker.verdict()?;
             busy_until = busy_until.max(self.busy_until());
-            if cues != self.cues.len() {
+            let is_fault_at_work = self.cues.iter().any(|cue| matches!(cue.deed, Deed::Heal(_)));
+            if cues != self.cues.len() || is_fault_at_work {
                 (cues, writes) = (self.cues.len(), self.writes);
             } else if self.writes - writes > WRITES_TO_CONVERGE {
                 return Err(format!("P8: {WRITES_TO_CONVERGE} writes after the last change or fault, and no end"));

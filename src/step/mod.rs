@@ -21,7 +21,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use self::journal::{Journal, Member, Phase, Release, Step, Work};
+use self::journal::{Journal, Member, Phase, Release, Source, Step, Work};
 use self::observation::{Millis, Observation, ProcessId};
 use self::reason::Reason;
 use crate::api::member::EtcdMemberSpec;
@@ -95,6 +95,8 @@ pub struct Decision {
 pub struct Memory {
     last_tick: Option<Millis>,
     unhealthy_since: Option<Millis>,
+    /// When, during this step, another keeper may last have touched its manifest.
+    contested_at: Option<Millis>,
     phase: PhaseMemory,
 }
 
@@ -122,6 +124,8 @@ struct Turn<'a> {
     unhealthy_for: Option<Millis>,
     /// The time since the last decision.
     elapsed: Millis,
+    /// The time since `Memory::contested_at`.
+    uncontested_for: Option<Millis>,
 }
 
 pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Memory) -> Decision {
@@ -130,13 +134,18 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     memory.unhealthy_since = if serves { None } else { memory.unhealthy_since.or(Some(seen.now)) };
     let unhealthy_for = memory.unhealthy_since.map(|since| seen.now - since);
 
-    let turn = journal.member.as_ref().zip(journal.step.as_ref());
-    let turn = turn.map(|(member, step)| Turn { journal, member, step, seen, unhealthy_for, elapsed });
     let key = journal.step.as_ref().map(|step| (step.number, step.undoing.is_some(), step.phase));
+    // A command holds no slot, so it must allow for a step that it has not seen.
+    let is_command = journal.step.as_ref().is_some_and(|step| matches!(step.source, Source::Request { .. }));
+    let is_contested = !seen.survey.busy.is_empty() || is_command && memory.phase.key != key;
+    memory.contested_at = is_contested.then_some(seen.now).or(memory.contested_at).filter(|_| key.is_some());
+    let uncontested_for = memory.contested_at.map(|since| seen.now - since);
     if memory.phase.key != key {
         memory.phase = PhaseMemory { key, entered: seen.now, ..PhaseMemory::default() };
     }
 
+    let turn = journal.member.as_ref().zip(journal.step.as_ref());
+    let turn = turn.map(|(member, step)| Turn { journal, member, step, seen, unhealthy_for, elapsed, uncontested_for });
     let bookkeeping = adopt::update(journal, inbox, seen).or_else(|| intake::take(journal, inbox, seen, unhealthy_for));
     let action = match (bookkeeping, &turn) {
         (Some(next), _) => record(journal, next),

@@ -47,6 +47,8 @@ pub enum Reason {
     PeerUnhealthy(String),
     #[error("member {0} is in a step of its own; waiting for it")]
     PeerBusy(String),
+    #[error("making sure that no other member is about to stop")]
+    WatchingPeers,
     #[error("with {0} member(s) a restart stops the cluster; set rollout.allowDowntime, or pass --allow-downtime")]
     DowntimeNotAllowed(usize),
     #[error("the member is not serving; waiting to see whether it recovers")]

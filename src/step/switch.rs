@@ -11,6 +11,8 @@ use crate::ids::MemberId;
 const LINGER_LIMIT: Millis = 5_000;
 /// Past its grace period and this, the old etcd is not being stopped at all.
 const STOP_MARGIN: Millis = 10_000;
+/// A keeper that dies just after changing its manifest shows no claim, and its member serves for this much longer.
+const KUBELET_REACTS_WITHIN: Millis = 2_000;
 
 /// `Waiting`: claims the member once it may be disturbed.
 pub fn claim(turn: &Turn<'_>) -> Action {
@@ -151,6 +153,12 @@ pub fn make_way(turn: &Turn<'_>) -> Option<Action> {
     match clearance::check(turn) {
         Err(reason) if clearance::keeps_claim(turn, &reason) => Some(Action::Wait(reason)),
         Err(_) => Some(turn.update(|next| next.phase = Phase::Waiting)),
+        Ok(())
+            if turn.unhealthy_for.is_none()
+                && turn.uncontested_for.is_some_and(|time| time < KUBELET_REACTS_WITHIN) =>
+        {
+            Some(Action::Wait(Reason::WatchingPeers))
+        }
         Ok(()) => successor(turn).map(Action::MoveLeader),
     }
 }

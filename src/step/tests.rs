@@ -1,4 +1,4 @@
-use super::journal::{Identity, Peer, Source};
+use super::journal::{Identity, Peer};
 use super::observation::{Answer, Manifest};
 use super::preflight::{Findings, judge};
 use super::*;

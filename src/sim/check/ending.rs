@@ -36,12 +36,6 @@ impl Checker {
     /// After `repair` or `member start` on every node that needed it.
     pub fn at_end(&self, site: &Site, wish: &Wish, status: &Status) -> Result<(), String> {
         self.at_rest(site)?;
-        if wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed()) {
-            let reason = status.condition("Progressing").map(|condition| condition.reason.as_str());
-            let is_told =
-                reason == Some("Released") || !site.takes_writes() || site.nodes().any(|node| !site.serves(node));
-            return if is_told { Ok(()) } else { Err(format!("P8: the cluster is not released: {reason:?}")) };
-        }
         if let Some(node) = site.nodes().find(|node| !site.serves(*node)) {
             return Err(format!("P7: the member on {} could not be repaired", site.machines[node].name));
         }
@@ -74,6 +68,7 @@ impl Checker {
         let has_flaw = edition.flaw.is_some() || self.nodes.iter().any(|past| !past.pardoned.is_empty());
         match reason {
             "Complete" => updated == site.machines.len() && !is_edited,
+            "Released" => !spec.is_managed(),
             "Paused" => wish.paused || spec.rollout.paused,
             "CanaryReached" => spec.rollout.canary.is_some_and(|canary| updated >= canary as usize),
             "DowntimeNotAllowed" => site.machines.len() < 3 && !spec.rollout.allow_downtime,
