@@ -72,7 +72,12 @@ impl Checker {
             "Paused" => wish.paused || spec.rollout.paused,
             "CanaryReached" => spec.rollout.canary.is_some_and(|canary| updated >= canary as usize),
             "DowntimeNotAllowed" => site.machines.len() < 3 && !spec.rollout.allow_downtime,
-            "Drifted" => is_edited && spec.drift_policy == DriftPolicy::Report,
+            "Drifted" => {
+                // A rollback returns to a hand edit that was serving.
+                let is_back_on_edit =
+                    pods().zip(&self.nodes).any(|(pod, past)| pod.flaw.is_none() && past.pardoned.contains(pod));
+                (is_edited || is_back_on_edit) && spec.drift_policy == DriftPolicy::Report
+            }
             "RevisionFailed" => has_flaw || self.upsets > 0,
             "MemberRelapsed" => self.upsets > 0,
             "PreflightFailed" => {
