@@ -4,11 +4,14 @@
 
 // Decisions: no I/O, clock or randomness.
 mod api;
+pub mod cli;
 mod ids;
 mod legacy;
 mod plan;
 mod render;
 mod settings;
+mod sim;
+mod sim;
 mod step;
 
 // Effects.

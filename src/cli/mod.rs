@@ -7,6 +7,7 @@ mod on_node;
 mod pods;
 mod render;
 mod rollout;
+mod simulate;
 mod status;
 
 use std::io::Write;
@@ -29,6 +30,8 @@ enum Command {
     Render(render::Args),
     /// Print an EtcdCluster that matches a legacy manifest, unit or environment file, offline
     Import(import::Args),
+    /// Rehearse a rollout against a model of the cluster, offline
+    Simulate(simulate::Args),
     /// Print the YAML that installs etcd-warden
     Manifests(manifests::Args),
     /// Show the cluster and its members
@@ -54,8 +57,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match dispatch(Cli::parse().command) {
-        Ok(code) => code,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -63,10 +66,11 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch(command: Command) -> Result<ExitCode> {
+fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Render(args) => render::run(&args),
         Command::Import(args) => import::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
         Command::Manifests(args) => manifests::run(&args),
         Command::Status(args) => block_on(status::run(args)),
         Command::Rollout(args) => block_on(rollout::run(args)),
@@ -76,8 +80,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Agent(args) => block_on(pods::agent(args)),
         Command::Keeper(args) => block_on(pods::keeper(args)),
         Command::Tool(args) => block_on(pods::tool(args)),
-    }?;
-    Ok(ExitCode::SUCCESS)
+    }
 }
 
 /// One thread is plenty, and keeps the pods small.
@@ -92,10 +95,6 @@ fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
 #[derive(Debug, thiserror::Error)]
 #[error("standard output was closed")]
 struct ClosedPipe;
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.is::<ClosedPipe>()
-}
 
 /// Writes a result to standard output.
 fn print(text: &str) -> Result<()> {

@@ -157,7 +157,7 @@ impl Observer {
             quotas: journal.step.as_ref().is_some_and(|step| step.work == Work::Disarm),
         };
         let asks_api = before.is_some()
-            && (phase == Some(Phase::Waiting)
+            && (is_claiming && journal.step.as_ref().is_some_and(|step| !step.disturbed && !step.before.api_ready)
                 || phase == Some(Phase::Gating) && !matches!(seen.detour, Detour::Open | Detour::Draining));
         let api = async {
             if let Some(api) = asks_api.then(ApiServer::find).flatten() { api.is_ready().await } else { false }

@@ -48,8 +48,8 @@ impl Trial {
     /// Starts or continues the trial of `config`, and says how it stands.
     pub async fn run(&mut self, config: &MemberConfig, good: &MemberConfig, kubelet_syncing: bool) -> Preflight {
         let obstacle = match self.ensure_pod(config, good, kubelet_syncing).await {
-            Ok(Some(findings)) => return judge(config, good, &findings),
-            Ok(None) => (Verdict::Running, Reason::KubeletNotSyncing),
+            Ok(Some(findings)) if findings.etcd.is_some() || kubelet_syncing => return judge(config, good, &findings),
+            Ok(_) => (Verdict::Running, Reason::KubeletNotSyncing),
             Err(error) => (Verdict::Failed, Reason::DiskFault(format!("{error:#}"))),
         };
         Preflight { stamp: config.stamp(), verdict: obstacle.0, message: obstacle.1.to_string() }
