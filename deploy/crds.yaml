@@ -127,6 +127,25 @@ spec:
                   - name
                   type: object
                 type: array
+              guard:
+                description: "The pods through which drains and rollouts share one disruption budget."
+                properties:
+                  enabled:
+                    default: true
+                    description: "There are never guards with fewer than three members."
+                    type: boolean
+                type: object
+              handoff:
+                description: "How members leave the layout that they were found with."
+                properties:
+                  mode:
+                    default: Takeover
+                    description: "`Takeover` replaces the legacy manifest. `WaitForLegacy` stands by until its owner removes it."
+                    enum:
+                    - Takeover
+                    - WaitForLegacy
+                    type: string
+                type: object
               image:
                 description: "The etcd image. Its tag must hold the version, and a digest may follow."
                 maxLength: 512
@@ -141,6 +160,14 @@ spec:
                 - null
                 nullable: true
                 type: string
+              kubeadm:
+                description: "Life beside kubeadm."
+                properties:
+                  syncConfig:
+                    default: true
+                    description: "After a rollout, write the image and flags to the ConfigMap `kubeadm-config`, for nodes that join later."
+                    type: boolean
+                type: object
               managed:
                 description: "False releases the cluster: etcd runs on untouched, and the keepers leave. The default is true."
                 nullable: true
@@ -456,6 +483,17 @@ spec:
                     maximum: 604800.0
                     minimum: 1.0
                     type: integer
+                  drain:
+                    default: false
+                    description: "Cordon and drain a node before its member restarts."
+                    type: boolean
+                  drainTimeoutSeconds:
+                    default: 600
+                    description: "How long a drain may take before the rollout stops."
+                    format: uint32
+                    maximum: 604800.0
+                    minimum: 1.0
+                    type: integer
                   hitless:
                     default: true
                     description: "While a member restarts, send its node's API server to a healthy peer."
@@ -588,15 +626,20 @@ spec:
                           type: object
                         mend:
                           type: boolean
+                        since:
+                          description: "When the slot was taken, from which a drain is timed."
+                          nullable: true
+                          type: string
                         stamp:
                           description: "A digest of one member's settings. The manifest hands it to the etcd process, where it can be read back."
                           nullable: true
                           type: string
                         verb:
-                          description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, and `Withdraw` cancels an\nearlier order that has disturbed nothing yet."
+                          description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet."
                           enum:
                           - Apply
                           - Reinstate
+                          - Restore
                           - Withdraw
                           type: string
                       required:
@@ -655,6 +698,8 @@ spec:
                   restartedAt:
                     nullable: true
                     type: string
+                  restoreLegacy:
+                    type: boolean
                   resumedEpoch:
                     format: uint32
                     minimum: 0.0
@@ -740,6 +785,12 @@ spec:
           spec:
             description: "What the operator asks of one node. Only the operator writes it."
             properties:
+              handOverTo:
+                description: "The node is cordoned: while its member leads, it hands over to one of these."
+                items:
+                  description: "An etcd member id, in hexadecimal as etcdctl prints it."
+                  type: string
+                type: array
               matchedOverrides:
                 additionalProperties:
                   type: string
@@ -749,10 +800,18 @@ spec:
                 description: "The newest order. It stays here after it has been carried out."
                 nullable: true
                 properties:
+                  adoption:
+                    description: "As the node reported it. A keeper that has adopted afresh declines the order, which it may have run before."
+                    nullable: true
+                    type: string
                   config:
                     description: "For `Apply`: the settings to run."
                     nullable: true
                     properties:
+                      awaits:
+                        description: "The path of the legacy manifest or unit that must be gone before etcd starts."
+                        nullable: true
+                        type: string
                       env:
                         additionalProperties:
                           type: string
@@ -904,10 +963,11 @@ spec:
                     - minReadySeconds
                     type: object
                   verb:
-                    description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, and `Withdraw` cancels an\nearlier order that has disturbed nothing yet."
+                    description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet."
                     enum:
                     - Apply
                     - Reinstate
+                    - Restore
                     - Withdraw
                     type: string
                 required:
@@ -920,6 +980,10 @@ spec:
                 description: "Settings to try without touching the member."
                 nullable: true
                 properties:
+                  awaits:
+                    description: "The path of the legacy manifest or unit that must be gone before etcd starts."
+                    nullable: true
+                    type: string
                   env:
                     additionalProperties:
                       type: string
@@ -1026,6 +1090,10 @@ spec:
             description: "The node's report. Only the node's agent writes it."
             nullable: true
             properties:
+              adoption:
+                description: "Changes when the keeper adopts the member afresh, and so forgets which orders it has taken."
+                nullable: true
+                type: string
               alarms:
                 items:
                   type: string
@@ -1217,6 +1285,10 @@ spec:
                     - epoch
                     - sequence
                     type: object
+                  revision:
+                    description: "The revision that was the target."
+                    format: int64
+                    type: integer
                   stamp:
                     description: "What the order would have run."
                     nullable: true
@@ -1224,6 +1296,7 @@ spec:
                 required:
                 - message
                 - order
+                - revision
                 type: object
               floor:
                 description: "The minor of etcd 3 from which there is no way back."
@@ -1281,6 +1354,27 @@ spec:
                 items:
                   type: string
                 type: array
+              original:
+                description: "The manifest or unit that the member was found with."
+                nullable: true
+                properties:
+                  canWait:
+                    description: "Neither its file nor its pod has the name of ours."
+                    type: boolean
+                  hasStandby:
+                    description: "Our manifest stands by beside it."
+                    type: boolean
+                  inUse:
+                    description: "It is still the last good one."
+                    type: boolean
+                  path:
+                    type: string
+                required:
+                - canWait
+                - hasStandby
+                - inUse
+                - path
+                type: object
               overrides:
                 additionalProperties:
                   type: string

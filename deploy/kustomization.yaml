@@ -4,5 +4,6 @@ resources:
 - crds.yaml
 - namespace.yaml
 - rbac.yaml
+- policy.yaml
 - operator.yaml
 - agent.yaml

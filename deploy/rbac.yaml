@@ -14,7 +14,11 @@ rules:
 - {apiGroups: [etcd-warden.io], resources: [etcdclusters], verbs: [list, watch]}
 - {apiGroups: [etcd-warden.io], resources: [etcdclusters/status], verbs: [update]}
 - {apiGroups: [etcd-warden.io], resources: [etcdmembers], verbs: [list, watch, create, update, delete]}
-- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+# Only rollout.drain needs these three.
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -30,7 +34,9 @@ rules:
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch, create, delete]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [etcd-warden-operator], verbs: [get, update]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -79,3 +85,16 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: etcd-warden-api
 subjects:
 - {kind: ServiceAccount, name: operator, namespace: etcd-warden}
 - {kind: ServiceAccount, name: agent, namespace: etcd-warden}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: etcd-warden-kubeadm-config, namespace: kube-system}
+rules:
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config], verbs: [list, watch, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: etcd-warden-kubeadm-config, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: etcd-warden-kubeadm-config}
+subjects:
+- {kind: ServiceAccount, name: operator, namespace: etcd-warden}

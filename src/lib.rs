@@ -4,13 +4,11 @@
 
 // Decisions: no I/O, clock or randomness.
 mod api;
-pub mod cli;
 mod ids;
 mod legacy;
 mod plan;
 mod render;
 mod settings;
-mod sim;
 mod sim;
 mod step;
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::PostParams;
@@ -17,8 +17,8 @@ use crate::api::{NAMESPACE, Notice};
 use crate::ids::NodeName;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{Connection, Failure};
-use crate::node::disk;
 use crate::node::link::{Bulletin, Link, ToKeeper};
+use crate::node::{RELEASED_FILE, disk};
 use crate::render::own_pods::{self, KEEPER_FILE, KeeperPod};
 
 /// How often a missing keeper is looked for, and a failed write tried again.
@@ -53,7 +53,7 @@ struct Agent<'a> {
 
 pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
     let changed = Arc::new(Notify::new());
-    let own = Selector { labels: None, fields: Some(format!("metadata.name={}", options.node)) };
+    let own = Selector::named(&options.node.0);
     let mut agent = Agent {
         connection,
         members: Mirror::start(connection, Api::all, own, &changed),
@@ -123,6 +123,9 @@ impl Agent<'_> {
 
     /// A keeper is replaced only between steps.
     fn install_keeper(&self) -> Result<()> {
+        if self.keeper_path.with_file_name(RELEASED_FILE).exists() {
+            bail!("the node was released with `release --local`; remove {RELEASED_FILE} from its manifest folder");
+        }
         let is_between_steps = match &self.heard {
             Some(report) => report.step.is_none(),
             None => self.link.is_none() && self.last_contact.elapsed() >= KEEPER_GRACE,
@@ -132,6 +135,7 @@ impl Agent<'_> {
             Ok(_) | Err(_) => {
                 tracing::info!("installing the keeper");
                 disk::write_private(&self.keeper_path, &self.keeper_manifest)
+                    .map_err(|error| anyhow!("{error:#}; make that folder writable"))
             }
         }
     }
@@ -170,7 +174,7 @@ impl Agent<'_> {
             None if self.last_contact.elapsed() < KEEPER_GRACE => return false,
             None => {
                 let last = member.status.clone().unwrap_or_default();
-                let message = |error| format!("the keeper cannot be installed ({error:#}); make that folder writable");
+                let message = |error| format!("the keeper is not installed: {error}");
                 let problem =
                     install_error.map(|error| Notice { reason: "KeeperNotInstalled".into(), message: message(error) });
                 Report { keeper_down: true, problem, ..last }

@@ -20,6 +20,8 @@ pub const PAUSED_ANNOTATION: &str = "etcd-warden.io/paused";
 pub const RESTART_ANNOTATION: &str = "etcd-warden.io/restarted-at";
 /// The epoch in which someone confirmed that a restored spec is still what they want.
 pub const RESUMED_ANNOTATION: &str = "etcd-warden.io/resumed-epoch";
+/// Set by `release --restore-legacy` while the original manifests roll back in.
+pub const RESTORE_LEGACY_ANNOTATION: &str = "etcd-warden.io/restore-legacy";
 
 /// What the `rollout` commands ask for through annotations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,12 +33,15 @@ pub struct Steering {
     pub restarted_at: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub resumed_epoch: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub restore_legacy: bool,
 }
 
 impl Steering {
     pub fn of(annotations: &BTreeMap<String, String>) -> Self {
         Self {
             paused: annotations.get(PAUSED_ANNOTATION).is_some_and(|value| value != "false"),
+            restore_legacy: annotations.get(RESTORE_LEGACY_ANNOTATION).is_some_and(|value| value == "true"),
             restarted_at: annotations.get(RESTART_ANNOTATION).cloned(),
             resumed_epoch: annotations.get(RESUMED_ANNOTATION).and_then(|epoch| epoch.parse().ok()),
         }
@@ -174,6 +179,9 @@ pub struct Grant {
     pub stamp: Option<Stamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub mend: bool,
+    /// When the slot was taken, from which a drain is timed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub since: Option<String>,
 }
 
 /// An EtcdCluster as a user writes it in a file.

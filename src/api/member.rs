@@ -27,6 +27,9 @@ pub struct EtcdMemberSpec {
     /// Overrides from `repair` that the spec now has too, so that the node can forget them.
     #[serde(skip_serializing_if = "is_default")]
     pub matched_overrides: Flags,
+    /// The node is cordoned: while its member leads, it hands over to one of these.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hand_over_to: Vec<MemberId>,
 }
 
 /// Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken.
@@ -64,12 +67,13 @@ pub struct Order {
     pub terms: Terms,
 }
 
-/// `Apply` runs new settings, `Reinstate` puts the last good manifest back, and `Withdraw` cancels an
-/// earlier order that has disturbed nothing yet.
+/// `Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and
+/// `Withdraw` cancels an earlier order that has disturbed nothing yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Verb {
     Apply,
     Reinstate,
+    Restore,
     Withdraw,
 }
 

@@ -22,6 +22,9 @@ pub struct Report {
     /// Changes when the keeper adopts the member afresh, and so forgets which orders it has taken.
     #[serde(skip_serializing_if = "is_default")]
     pub adoption: Option<String>,
+    /// The manifest or unit that the member was found with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub original: Option<Original>,
     /// What adoption did not carry over, or had to assume.
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
@@ -128,6 +131,18 @@ pub enum Verdict {
     Running,
     Passed,
     Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Original {
+    pub path: String,
+    /// It is still the last good one.
+    pub in_use: bool,
+    /// Neither its file nor its pod has the name of ours.
+    pub can_wait: bool,
+    /// Our manifest stands by beside it.
+    pub has_standby: bool,
 }
 
 /// The manifest on the node is not the last good one.

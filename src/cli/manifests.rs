@@ -7,9 +7,10 @@ use crate::settings::yaml;
 
 /// The image that the files in deploy/ name.
 const DEFAULT_IMAGE: &str = "localhost/etcd-warden:dev";
-const FILES: [&str; 4] = [
+const FILES: [&str; 5] = [
     include_str!("../../deploy/namespace.yaml"),
     include_str!("../../deploy/rbac.yaml"),
+    include_str!("../../deploy/policy.yaml"),
     include_str!("../../deploy/operator.yaml"),
     include_str!("../../deploy/agent.yaml"),
 ];

@@ -5,6 +5,7 @@ mod import;
 mod manifests;
 mod on_node;
 mod pods;
+mod release;
 mod render;
 mod rollout;
 mod simulate;
@@ -38,6 +39,8 @@ enum Command {
     Status(status::Args),
     /// Follow, pause, resume, undo or restart a rollout
     Rollout(rollout::Args),
+    /// Stop managing the cluster, or one node; etcd runs on
+    Release(release::Args),
     /// On a node: put the member right, with no API
     Repair(on_node::RepairArgs),
     /// On a node: stop or start the member
@@ -49,6 +52,10 @@ enum Command {
     Agent(pods::AgentArgs),
     /// Run the keeper (in its pod)
     Keeper(pods::KeeperArgs),
+    /// Run a guard (in its pod)
+    Guard,
+    #[command(hide = true)]
+    Wait(crate::node::waiter::Watch),
     #[command(hide = true)]
     Tool(pods::ToolArgs),
 }
@@ -74,11 +81,14 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Manifests(args) => manifests::run(&args),
         Command::Status(args) => block_on(status::run(args)),
         Command::Rollout(args) => block_on(rollout::run(args)),
+        Command::Release(args) => block_on(release::run(args)),
         Command::Repair(args) => block_on(on_node::repair(args)),
         Command::Member(command) => block_on(on_node::member(command)),
         Command::Operator(args) => block_on(pods::operator(args)),
         Command::Agent(args) => block_on(pods::agent(args)),
         Command::Keeper(args) => block_on(pods::keeper(args)),
+        Command::Guard => block_on(pods::guard()),
+        Command::Wait(watch) => block_on(pods::wait(watch)),
         Command::Tool(args) => block_on(pods::tool(args)),
     }
 }

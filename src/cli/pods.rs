@@ -8,6 +8,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::kube_api::Connection;
+use crate::node::waiter::Watch;
 use crate::node::{KEEPER_PORT, MANIFEST_DIR};
 use crate::{agent, keeper, operator};
 
@@ -34,6 +35,9 @@ struct InCluster {
     /// The API server to try first; the others are found from the API and the kubernetes Service
     #[arg(long, default_value = "https://127.0.0.1:6443", value_name = "URL")]
     api_server: String,
+    /// The port of the keepers, the same for the operator and every agent
+    #[arg(long, default_value_t = KEEPER_PORT, value_name = "PORT")]
+    keeper_port: u16,
     #[command(flatten)]
     logging: Logging,
 }
@@ -55,9 +59,6 @@ pub struct AgentArgs {
     /// The kubelet's staticPodPath, which this pod must mount at /manifests
     #[arg(long, default_value = MANIFEST_DIR, value_name = "DIR")]
     manifest_dir: String,
-    /// The port of the keepers, the same on every node
-    #[arg(long, default_value_t = KEEPER_PORT, value_name = "PORT")]
-    keeper_port: u16,
     /// Run the keeper without NET_ADMIN, and so without the detour
     #[arg(long)]
     no_net_admin: bool,
@@ -100,9 +101,14 @@ async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
 pub async fn operator(args: OperatorArgs) -> Result<()> {
     args.common.logging.start();
     let connection = Connection::in_cluster(&args.common.api_server).await?;
-    let candidate = operator::Candidate::stand(&connection, args.common.pod);
+    let candidate = operator::Candidate::stand(&connection, args.common.pod.clone());
+    let options = operator::Options {
+        pod: args.common.pod,
+        node_selector: args.node_selector,
+        keeper_port: args.common.keeper_port,
+    };
     let work = async {
-        operator::run(&connection, &candidate, &args.node_selector).await;
+        operator::run(&connection, &candidate, &options).await;
         Ok(())
     };
     until_stopped(work).await?;
@@ -117,7 +123,7 @@ pub async fn agent(args: AgentArgs) -> Result<()> {
         pod: args.common.pod,
         manifest_dir: args.manifest_dir,
         manifest_mount: "/manifests".into(),
-        keeper_port: args.keeper_port,
+        keeper_port: args.common.keeper_port,
         net_admin: !args.no_net_admin,
     };
     until_stopped(async { agent::run(&Connection::in_cluster(&args.common.api_server).await?, &options).await }).await
@@ -159,4 +165,18 @@ pub async fn tool(args: ToolArgs) -> Result<()> {
         std::future::pending().await
     })
     .await
+}
+
+/// A guard is only something to evict. The keeper answers its probe.
+pub async fn guard() -> Result<()> {
+    until_stopped(std::future::pending()).await
+}
+
+pub async fn wait(watch: Watch) -> Result<()> {
+    let mut stop = signal(SignalKind::terminate())?;
+    tokio::select! {
+        () = watch.wait() => Ok(()),
+        // Success would start etcd.
+        _ = stop.recv() => anyhow::bail!("stopped while waiting"),
+    }
 }

@@ -97,7 +97,10 @@ pub async fn follow(connection: &Connection, timeout: Option<Duration>) -> Resul
                 format!("{} updated  {}", status.updated, state.message)
             });
             match state {
-                Some(state) if state.status == "False" && ["Complete", "Released"].contains(&state.reason.as_str()) => {
+                Some(state)
+                    if state.status == "False"
+                        && ["Complete", "Released", "LegacyRestored"].contains(&state.reason.as_str()) =>
+                {
                     if let Some(trouble) = status.condition("Degraded").filter(|_| status.is("Degraded")) {
                         eprintln!("warning: {}", trouble.message);
                     }

@@ -39,6 +39,10 @@ impl Door {
         Ok(Client::connect([self.endpoint.to_string()], Some(self.options()?)).await?)
     }
 
+    pub async fn version(&self) -> Result<String> {
+        Ok(timeout(ANSWER_WITHIN, self.client().await?.status()).await??.version().to_owned())
+    }
+
     /// This must be the leader's door.
     pub async fn move_leader(&self, to: &MemberId) -> Result<()> {
         let id = u64::from_str_radix(&to.0, 16)?;

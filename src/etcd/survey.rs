@@ -36,6 +36,12 @@ pub fn peer_endpoint(peer: &Peer) -> Option<Endpoint> {
 }
 
 impl Surveyor {
+    pub async fn ask_one(&mut self, door: Door) -> Option<Answer> {
+        let (client, answer) = ask_at(&door, std::mem::take(&mut self.clients).into_values().next()).await?;
+        self.clients.insert(door.endpoint.to_string(), (door, client));
+        Some(answer)
+    }
+
     /// `config` says how the own member is reached now. Peers are asked with the last good certificates,
     /// so that a revision with bad ones cannot make them look unhealthy.
     pub async fn survey(&mut self, member: &Member, config: &MemberConfig, questions: Questions) -> Survey {
@@ -46,13 +52,9 @@ impl Surveyor {
         let doors = own_door(config).filter(|_| questions.own).map(|door| (None, door)).into_iter().chain(peers);
         let mut kept = std::mem::take(&mut self.clients);
         let asked = join_all(doors.map(|(expected, door)| {
-            let client = kept.remove(&door.endpoint.to_string()).filter(|(same, _)| *same == door);
+            let known = kept.remove(&door.endpoint.to_string());
             async move {
-                let client = match client {
-                    Some((_, client)) => client,
-                    None => door.client().await.inspect_err(|error| tracing::debug!("{error:#}")).ok()?,
-                };
-                let mut answer = ask(&client).await?;
+                let (client, mut answer) = ask_at(&door, known).await?;
                 if questions.quotas {
                     answer.quota = door.quota().await.ok();
                 }
@@ -79,6 +81,16 @@ impl Surveyor {
         }
         survey
     }
+}
+
+/// Dials unless a connection through the same door is known. One that gives no answer is dropped.
+async fn ask_at(door: &Door, known: Option<(Door, Client)>) -> Option<(Client, Answer)> {
+    let client = match known.filter(|(same, _)| same == door) {
+        Some((_, client)) => client,
+        None => door.client().await.inspect_err(|error| tracing::debug!("{error:#}")).ok()?,
+    };
+    let answer = ask(&client).await?;
+    Some((client, answer))
 }
 
 async fn ask(client: &Client) -> Option<Answer> {

@@ -6,12 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::ids::digest;
 use crate::legacy;
 use crate::node::disk;
 use crate::render::MANIFEST_FILE;
+use crate::settings::config::is_unit;
 use crate::settings::yaml;
 use crate::step::journal::{Member, Release, Step};
 use crate::step::observation::Manifest;
@@ -70,6 +71,9 @@ impl Manifests {
     /// Writes ahead all that a step may need, so that finishing or undoing it takes only renames, which work on a
     /// full disk. Whatever is about to be replaced and is not our own last good manifest is copied first.
     pub fn prepare(&self, member: &Member, step: &Step, found: Option<&Manifest>) -> Result<()> {
+        if found.is_some_and(|found| is_unit(&found.file)) {
+            return Ok(());
+        }
         if let Some(found) = found.filter(|found| !step.goal().is_some_and(|goal| goal.is(Some(found)))) {
             let copy = if member.original.is(Some(found)) {
                 Some(self.state.join("original").join(&found.file))
@@ -106,11 +110,17 @@ impl Manifests {
     }
 
     pub fn install(&self, release: &Release) -> Result<()> {
-        disk::rename(&self.stage(release)?, &self.path(&release.file))
+        disk::rename(&self.stage(release)?, &self.own_path(&release.file)?)
     }
 
     pub fn retire(&self, file: &str) -> Result<()> {
-        disk::remove(&self.path(file))
+        disk::remove(&self.own_path(file)?)
+    }
+
+    /// A unit is listed under its absolute path, and is never ours to change.
+    fn own_path(&self, file: &str) -> Result<PathBuf> {
+        ensure!(!file.contains('/'), "{file} is outside the manifest folder");
+        Ok(self.path(file))
     }
 
     pub fn clear_staged(&self) {

@@ -7,6 +7,7 @@ mod kubelet;
 mod manifests;
 mod observe;
 mod process;
+mod reading;
 mod socket;
 mod store;
 pub mod tools;
@@ -34,7 +35,7 @@ use crate::etcd::Door;
 use crate::etcd::survey::{own_door, peer_endpoint};
 use crate::ids::{MemberId, NodeName};
 use crate::node::link::Bulletin;
-use crate::node::{RUN_DIR, STATE_DIR, disk};
+use crate::node::{RELEASED_FILE, RUN_DIR, STATE_DIR, disk};
 use crate::render::own_pods::KEEPER_FILE;
 use crate::step::journal::{Journal, Phase};
 use crate::step::observation::{Chore, Observation};
@@ -79,7 +80,7 @@ pub async fn run(options: Options) -> Result<()> {
     let bulletin = watch::Sender::new(None);
     socket::serve(inbox_sender.clone(), bulletin.subscribe())?;
     let store = Store::new(Path::new(STATE_DIR));
-    let beacon = Beacon::serve(options.port, store.load().is_ok_and(|journal| journal.is_busy())).await?;
+    let beacon = Beacon::serve(options.port, &store.load().unwrap_or_default()).await?;
     if let Err(error) = tools::install_binary() {
         tracing::warn!("{error:#}");
     }
@@ -99,10 +100,18 @@ pub async fn run(options: Options) -> Result<()> {
     };
     keeper.load().await;
     loop {
-        let asked = inbox.borrow_and_update().clone();
+        let mut asked = inbox.borrow_and_update().clone();
+        asked.leave |= options.manifest_dir.join(RELEASED_FILE).exists();
         let pause = keeper.turn(&asked).await;
         let _ = tokio::time::timeout(pause, inbox.changed()).await;
     }
+}
+
+/// Whether this node's journal has a step that must still be finished or undone.
+pub fn has_open_step() -> bool {
+    Store::new(Path::new(STATE_DIR))
+        .load()
+        .is_ok_and(|journal| journal.is_busy() || journal.step.is_some_and(|step| step.disturbed))
 }
 
 impl Keeper {
@@ -116,6 +125,7 @@ impl Keeper {
             }
             tokio::time::sleep(PACE_CALM).await;
         };
+        self.observer.beacon.follow(&self.journal);
     }
 
     /// Returns how long to pause before the next turn.
@@ -202,7 +212,7 @@ impl Keeper {
             }
             None => {}
         }
-        self.observer.beacon.set_busy(journal.is_busy());
+        self.observer.beacon.follow(&journal);
         self.journal = journal;
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! Looks at the node, and asks only what the present phase needs.
 
 use std::fs;
-use std::path::Path;
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
@@ -12,17 +11,13 @@ use super::beacon::Beacon;
 use super::kubelet::{self, Starts};
 use super::manifests::Manifests;
 use super::process::{self, Pid, Tracker};
+use super::reading;
 use super::trial::{self, Trial};
 use crate::etcd::survey::{Questions, Surveyor};
 use crate::ids::NodeName;
-use crate::legacy::{self, Context};
-use crate::node::disk::Tree;
-use crate::settings::base::host_path;
-use crate::settings::config::MemberConfig;
-use crate::settings::resolve::resolve;
-use crate::settings::spec::Spec;
+use crate::settings::config::{MemberConfig, is_unit};
 use crate::step::journal::{Journal, Member, Phase, Work};
-use crate::step::observation::{Detour, Manifest, Observation, Reading};
+use crate::step::observation::{Detour, Observation};
 use crate::step::{self, Inbox};
 
 /// etcd allocates a 64 MB log file as it starts, and would not come back without room for it.
@@ -60,55 +55,41 @@ impl Observer {
     }
 
     pub async fn observe(&mut self, journal: &Journal, inbox: &Inbox, detour: Detour) -> Result<Observation> {
-        let good_file = journal.member.as_ref().map(|member| member.good.file.as_str());
-        let manifests = self.manifests.read(good_file)?;
-        let mut seen = Observation { boot: self.boot.clone(), manifests, detour, ..Observation::default() };
-        if step::needs_reading(journal, &seen.manifests) {
-            seen.reading = seen.manifests.first().map(|manifest| self.read_legacy(manifest));
+        let mut seen = Observation { boot: self.boot.clone(), detour, ..Observation::default() };
+        self.list_manifests(journal, &mut seen)?;
+        if let Some(found) = seen.manifest().filter(|_| step::needs_reading(journal, &seen.manifests)) {
+            let (path, written) = (self.manifests.path(&found.file), self.manifests.written_at(&found.file));
+            seen.reading = Some(reading::read(&self.node, &path, written).await);
         }
         if let Some(member) = &journal.member {
             self.try_settings(journal, inbox, member, &mut seen).await;
             self.look_at_step(journal, member, &mut seen);
             // Last, so that the answers are fresh when the decision is made.
             self.ask_around(journal, member, &mut seen).await;
-            let after = self.manifests.read(good_file)?;
-            if after != seen.manifests {
-                (seen.manifests, seen.reading) = (after, None);
-            }
+            let before = std::mem::take(&mut seen.manifests);
+            self.list_manifests(journal, &mut seen)?;
+            seen.reading = seen.reading.filter(|_| seen.manifests == before);
         }
         seen.kubelet_syncing = self.beacon.is_kubelet_syncing();
         seen.now = self.began.elapsed().as_millis() as u64;
         Ok(seen)
     }
 
-    /// The file says where the data is, that finds the process, and the process then outranks the file.
-    fn read_legacy(&mut self, manifest: &Manifest) -> Result<Reading, String> {
-        let path = self.manifests.path(&manifest.file);
-        let read = |running| {
-            let context = Context { node: Some(self.node.clone()), running };
-            legacy::read(&Tree(Path::new("/")), &path.to_string_lossy(), &context)
-                .map_err(|refusal| refusal.to_string())
+    fn list_manifests(&mut self, journal: &Journal, seen: &mut Observation) -> Result<()> {
+        seen.manifests = self.manifests.read(journal.member.as_ref().map(|member| member.good.file.as_str()))?;
+        let Some(member) = &journal.member else {
+            match seen.manifests.is_empty().then(reading::find_unit).flatten() {
+                Some(Ok(unit)) => seen.manifests.push(unit),
+                Some(Err(why)) => seen.reading = Some(Err(why)),
+                None => {}
+            }
+            return Ok(());
         };
-        let on_file = read(None);
-        let data_dir =
-            on_file.as_ref().ok().and_then(|member| host_path(&member.base.volumes, member.base.data_dir.as_ref()?));
-        let pid = match data_dir {
-            Some(data_dir) => self.tracker.find(&data_dir, &self.boot).map(|process| Pid(process.id.pid)),
-            None => process::named("etcd").into_iter().find(|pid| pid.is_on_node_network()),
-        };
-        // A process that is older than the file is about to be replaced by what the file says.
-        let is_current = |pid: &Pid| on_file.is_err() || !self.is_being_replaced(*pid, manifest);
-        let member = match pid.filter(is_current).and_then(Pid::running) {
-            Some(running) => read(Some(running))?,
-            None => on_file?,
-        };
-        let config = resolve(&Spec::default(), &self.node, Some(&member.base));
-        let config = config.map_err(|invalid| format!("{}: {}", path.display(), invalid.message))?;
-        Ok(Reading { base: member.base, notes: member.notes, config })
-    }
-
-    fn is_being_replaced(&self, pid: Pid, manifest: &Manifest) -> bool {
-        pid.started_at() < self.manifests.written_at(&manifest.file)
+        if is_unit(&member.original.file) {
+            seen.manifests.splice(..0, reading::unit_as_manifest(&member.original.file));
+        }
+        step::handoff::set_apart(member, seen);
+        Ok(())
     }
 
     async fn try_settings(&mut self, journal: &Journal, inbox: &Inbox, member: &Member, seen: &mut Observation) {
@@ -129,7 +110,7 @@ impl Observer {
         seen.missing_file = trial::missing_file(good);
         let Some(step) = &journal.step else { return self.manifests.clear_staged() };
 
-        if matches!(step.work, Work::Install(_) | Work::Stop) {
+        if step.moves_manifest() {
             let unprepared = self.manifests.prepare(member, step, seen.manifest()).err();
             seen.disk_fault = unprepared.map(|error| format!("{error:#}")).or_else(|| data_disk_fault(good));
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::legacy::Running;
-use crate::settings::config::STAMP_VARIABLE;
+use crate::settings::config::{STAMP_VARIABLE, is_unit};
 use crate::step::observation::{Process, ProcessId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +93,15 @@ impl Pid {
         let uids =
             cgroups.split("pod").skip(1).map(|rest| rest.split(['/', '.', ':', '\n']).next().unwrap_or_default());
         uids.filter(|uid| uid.len() >= 32).map(str::to_owned).next()
+    }
+
+    /// The systemd unit that it runs in.
+    pub fn unit(self) -> Option<String> {
+        self.read("cgroup")?
+            .lines()
+            .filter_map(|line| line.rsplit('/').next())
+            .find(|name| is_unit(name))
+            .map(str::to_owned)
     }
 
     pub fn running(self) -> Option<Running> {

@@ -11,7 +11,8 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::node::{RUN_DIR, STATE_DIR, disk};
+use crate::node::{RUN_DIR, disk};
+use crate::render::BIN_DIR;
 use crate::render::own_pods::{self, TOOLS_FILE, ToolContainer};
 use crate::settings::base::PullPolicy;
 
@@ -40,15 +41,14 @@ fn jobs_dir() -> PathBuf {
     Path::new(RUN_DIR).join("jobs")
 }
 
-/// Where users find the binary on a node, too.
-pub fn install_binary() -> Result<PathBuf> {
-    let (folder, own) = (Path::new(STATE_DIR).join("bin"), Path::new("/proc/self/exe"));
+pub fn install_binary() -> Result<()> {
+    let (folder, own) = (Path::new(BIN_DIR), Path::new("/proc/self/exe"));
     let binary = folder.join("etcd-warden");
     if disk::file_digest(&binary).ok() != Some(disk::file_digest(own)?) {
-        disk::make_private_dir(&folder)?;
+        disk::make_private_dir(folder)?;
         disk::write(&binary, File::open(own)?, 0o755)?;
     }
-    Ok(folder)
+    Ok(())
 }
 
 /// Removes the pod, and what it left.
@@ -59,7 +59,7 @@ pub fn stop(manifest_dir: &Path) -> Result<()> {
 
 impl Pod {
     pub fn start(manifest_dir: &Path, jobs: Vec<Job>) -> Result<Self> {
-        let bin_dir = install_binary()?;
+        install_binary()?;
         stop(manifest_dir)?;
         disk::make_private_dir(&jobs_dir())?;
         let id = format!("{:x}", SystemTime::UNIX_EPOCH.elapsed()?.as_millis());
@@ -75,7 +75,7 @@ impl Pod {
                 job: format!("/warden/jobs/{file}"),
             });
         }
-        let manifest = own_pods::tools(&id, &containers, &bin_dir.to_string_lossy(), &jobs_dir().to_string_lossy())?;
+        let manifest = own_pods::tools(&id, &containers, BIN_DIR, &jobs_dir().to_string_lossy())?;
         disk::write_private(&manifest_dir.join(TOOLS_FILE), &manifest)?;
         Ok(Self { id, jobs, started: Instant::now() })
     }

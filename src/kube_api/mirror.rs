@@ -23,6 +23,12 @@ pub struct Selector {
     pub fields: Option<String>,
 }
 
+impl Selector {
+    pub fn named(name: &str) -> Self {
+        Self { labels: None, fields: Some(format!("metadata.name={name}")) }
+    }
+}
+
 /// The copy itself. It never goes back behind a write of our own.
 pub struct Cache<K> {
     objects: BTreeMap<String, K>,

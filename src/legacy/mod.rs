@@ -25,7 +25,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use self::launch::{Launch, Layout, Reader};
+use self::launch::Reader;
 use crate::ids::NodeName;
 use crate::settings::base::Base;
 use crate::settings::spec::Spec;
@@ -82,14 +82,6 @@ pub fn import(files: &dyn Files, path: &str, context: &Context) -> Result<(Spec,
     notes.extend(member.notes);
     let spec = import::spec_of(member.base, context, &mut notes).map_err(|cause| Refusal { path, cause })?;
     Ok((spec, notes))
-}
-
-/// Reads a member that runs on the host, outside any container, from no known file.
-pub fn from_process(files: &dyn Files, context: &Context) -> Result<Member, Refusal> {
-    let refusal = |cause| Refusal { path: "the etcd process".into(), cause };
-    let running = context.running.as_ref().ok_or_else(|| refusal("none runs; start it, or name its file".into()))?;
-    let layout = Layout::on_host(process::launch_of(running, &Launch::default()));
-    member::assemble(Reader::new(files, context), layout).map_err(refusal)
 }
 
 /// Whether the kubelet would make an etcd member's pod, or any pod named `kube-system/etcd`, of this text.

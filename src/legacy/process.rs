@@ -49,7 +49,7 @@ pub fn settings(reader: &mut Reader, layout: &mut Layout) -> Result<Effective, S
     Ok(actual)
 }
 
-pub fn launch_of(running: &Running, filed: &Launch) -> Launch {
+fn launch_of(running: &Running, filed: &Launch) -> Launch {
     let is_meant = |name: &str| {
         filed.env.contains_key(name)
             || flags::for_variable(name).is_some()

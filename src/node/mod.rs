@@ -1,7 +1,9 @@
 //! What the keeper, the agent and commands typed on a node share: its paths, its disk and the keeper's socket.
 
 pub mod disk;
+pub mod legacy_owner;
 pub mod link;
+pub mod waiter;
 
 /// What must outlast a reboot.
 pub const STATE_DIR: &str = "/var/lib/etcd-warden";
@@ -10,3 +12,5 @@ pub const RUN_DIR: &str = "/run/etcd-warden";
 pub const SOCKET: &str = "/run/etcd-warden/keeper.sock";
 pub const MANIFEST_DIR: &str = "/etc/kubernetes/manifests";
 pub const KEEPER_PORT: u16 = 2391;
+/// In the manifest folder, where keeper and agent both see it: this node was released with `release --local`.
+pub const RELEASED_FILE: &str = ".etcd-warden-released";

@@ -38,10 +38,6 @@ impl Candidate {
         self.leads_until.borrow().is_some_and(|until| Instant::now() < until)
     }
 
-    pub async fn elected(&self) {
-        let _ = self.leads_until.subscribe().wait_for(|until| until.is_some_and(|until| Instant::now() < until)).await;
-    }
-
     /// Lets the other replica take over at its next round.
     pub async fn resign(&self) {
         self.leads_until.send_replace(None);

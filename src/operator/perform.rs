@@ -1,93 +1,130 @@
 //! Carries out the planner's one action.
 
+use std::fmt::Debug;
+
 use k8s_openapi::api::apps::v1::ControllerRevision;
+use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::runtime::RawExtension;
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::world::{Snapshot, World};
-use crate::api::cluster::NAME;
+use super::Options;
+use super::guards::{guard_name, own};
+use super::world::{Snapshot, World, kubeadm_configs};
+use crate::api::cluster::{NAME, Status};
 use crate::api::member::{EtcdMember, EtcdMemberSpec};
-use crate::api::{NAMESPACE, revision};
+use crate::api::revision::{self, Revision};
+use crate::ids::NodeName;
 use crate::kube_api::mirror::Mirror;
 use crate::kube_api::{self, Connection, Failure};
 use crate::plan::Action;
+use crate::plan::kubeadm::{self, KubeadmConfig};
 
-fn revisions(client: Client) -> Api<ControllerRevision> {
-    Api::namespaced(client, NAMESPACE)
+/// Writes against the objects as they were seen.
+pub struct Writer<'a> {
+    pub connection: &'a Connection,
+    pub world: &'a World,
+    pub options: &'a Options,
+    pub seen: &'a Snapshot,
 }
 
-pub async fn perform(
-    connection: &Connection,
-    world: &World,
-    mut seen: Snapshot,
-    action: Action,
-) -> Result<(), Failure> {
-    let post = &PostParams::default();
-    // Deleting the EtcdCluster then removes what belongs to it, with no finalizer that could get stuck.
-    let owner = seen.cluster.owner_ref(&kube_api::cluster_resource());
-    let owned = |name: String| ObjectMeta {
-        name: Some(name),
-        owner_references: owner.clone().map(|owner| vec![owner]),
-        ..ObjectMeta::default()
-    };
-    match action {
-        Action::SaveRevision { revision, number } => {
-            tracing::info!("saving revision {number}");
-            let metadata = ObjectMeta {
-                labels: Some([(revision::LABEL.into(), number.to_string())].into()),
-                ..owned(revision.name())
-            };
-            let object = &ControllerRevision { metadata, revision: number, data: Some(RawExtension(json!(revision))) };
-            world
-                .revisions
-                .wrote(connection.call(|client| async { revisions(client).create(post, object).await }).await?);
-        }
-        Action::WriteStatus(status) => {
-            if let Some(news) =
-                status.condition("Progressing").filter(|news| Some(*news) != seen.view.status.condition("Progressing"))
-            {
-                tracing::info!("{}: {}", news.reason, news.message);
+impl Writer<'_> {
+    pub async fn perform(&self, action: Action) -> Result<(), Failure> {
+        let (world, seen) = (self.world, self.seen);
+        match action {
+            Action::SaveRevision { revision, number } => self.save_revision(&revision, number).await,
+            Action::PruneRevision(name) => self.delete(&world.revisions, own, seen.revisions.get(&name)).await,
+            Action::WriteStatus(status) => self.write_status(&status).await,
+            Action::CreateMember(node) => self.write_member(&node, EtcdMemberSpec::default()).await,
+            Action::WriteMember(node, spec) => self.write_member(&node, *spec).await,
+            Action::DeleteMember(node) => self.delete(&world.members, Api::all, seen.members.get(&node.0)).await,
+            Action::SetBudget(min_available) => self.set_budget(min_available).await,
+            Action::CreateGuard(node) => self.create_guard(&node).await,
+            Action::DeleteGuard(node) => self.delete_guard(seen.pods.get(&guard_name(&node))).await,
+            Action::EvictGuard(node) => self.evict_guard(&node).await,
+            Action::Cordon(node) => self.set_cordon(&node, true).await,
+            Action::Uncordon(node) => self.set_cordon(&node, false).await,
+            Action::Drain(node) => {
+                self.drain(&node).await.map(|staying| world.drained(node, seen.view.status.ledger.last, staying))
             }
-            seen.cluster.data["status"] = json!(status);
-            let write = |client| async { kube_api::clusters(client).replace_status(NAME, post, &seen.cluster).await };
-            world.clusters.wrote(connection.call(write).await?);
-        }
-        Action::CreateMember(node) => {
-            let member = &EtcdMember { metadata: owned(node.0), spec: EtcdMemberSpec::default(), status: None };
-            world.members.wrote(connection.call(|client| async { Api::all(client).create(post, member).await }).await?);
-        }
-        Action::WriteMember(node, spec) => {
-            let Some(member) = seen.members.remove(&node.0) else { return Ok(()) };
-            let member = &EtcdMember { spec: *spec, ..member };
-            world.members.wrote(
-                connection.call(|client| async { Api::all(client).replace(&node.0, post, member).await }).await?,
-            );
-        }
-        Action::DeleteMember(node) => delete(connection, &world.members, Api::all, seen.members.get(&node.0)).await?,
-        Action::PruneRevision(name) => {
-            delete(connection, &world.revisions, revisions, seen.revisions.get(&name)).await?
+            Action::WriteKubeadmConfig(config) => self.write_kubeadm_config(config).await,
         }
     }
-    Ok(())
-}
 
-/// Deletes an object only as it was seen.
-async fn delete<K>(
-    connection: &Connection,
-    mirror: &Mirror<K>,
-    api: fn(Client) -> Api<K>,
-    object: Option<&K>,
-) -> Result<(), Failure>
-where
-    K: Resource + Clone + std::fmt::Debug + serde::de::DeserializeOwned + Send + Sync + 'static,
-{
-    let Some(object) = object else { return Ok(()) };
-    let params = DeleteParams::default()
-        .preconditions(Preconditions { resource_version: object.resource_version(), uid: object.uid() });
-    connection.call(|client| async { api(client).delete(&object.name_any(), &params).await }).await?;
-    mirror.deleted(object);
-    Ok(())
+    /// Deleting the EtcdCluster then removes the object, with no finalizer that could get stuck.
+    pub fn owned(&self, name: String) -> ObjectMeta {
+        let owner = self.seen.cluster.owner_ref(&kube_api::cluster_resource());
+        ObjectMeta { name: Some(name), owner_references: owner.map(|owner| vec![owner]), ..ObjectMeta::default() }
+    }
+
+    async fn save_revision(&self, revision: &Revision, number: i64) -> Result<(), Failure> {
+        tracing::info!("saving revision {number}");
+        let labels = Some([(revision::LABEL.into(), number.to_string())].into());
+        let metadata = ObjectMeta { labels, ..self.owned(revision.name()) };
+        let object = ControllerRevision { metadata, revision: number, data: Some(RawExtension(json!(revision))) };
+        let write = |client| async { own(client).create(&PostParams::default(), &object).await };
+        self.world.revisions.wrote(self.connection.call(write).await?);
+        Ok(())
+    }
+
+    async fn write_status(&self, status: &Status) -> Result<(), Failure> {
+        let before = self.seen.view.status.condition("Progressing");
+        if let Some(news) = status.condition("Progressing").filter(|news| Some(*news) != before) {
+            tracing::info!("{}: {}", news.reason, news.message);
+        }
+        let mut cluster = self.seen.cluster.clone();
+        cluster.data["status"] = json!(status);
+        let write =
+            |client| async { kube_api::clusters(client).replace_status(NAME, &PostParams::default(), &cluster).await };
+        self.world.clusters.wrote(self.connection.call(write).await?);
+        Ok(())
+    }
+
+    async fn write_member(&self, node: &NodeName, spec: EtcdMemberSpec) -> Result<(), Failure> {
+        let write = |client| async {
+            let (members, params) = (Api::all(client), PostParams::default());
+            match self.seen.members.get(&node.0) {
+                Some(member) => members.replace(&node.0, &params, &EtcdMember { spec, ..member.clone() }).await,
+                None => {
+                    members
+                        .create(&params, &EtcdMember { metadata: self.owned(node.0.clone()), spec, status: None })
+                        .await
+                }
+            }
+        };
+        self.world.members.wrote(self.connection.call(write).await?);
+        Ok(())
+    }
+
+    async fn write_kubeadm_config(&self, config: KubeadmConfig) -> Result<(), Failure> {
+        let Some(mut object): Option<ConfigMap> = self.seen.kubeadm.clone() else { return Ok(()) };
+        tracing::info!("bringing kubeadm-config in step");
+        object.data.get_or_insert_default().insert(kubeadm::KEY.into(), config.text);
+        object.annotations_mut().insert(kubeadm::OWN_ARGS_ANNOTATION.into(), config.own_args);
+        let write =
+            |client| async { kubeadm_configs(client).replace(kubeadm::NAME, &PostParams::default(), &object).await };
+        self.world.kubeadm.wrote(self.connection.call(write).await?);
+        Ok(())
+    }
+
+    /// Deletes an object only as it was seen.
+    pub async fn delete<K>(
+        &self,
+        mirror: &Mirror<K>,
+        api: fn(Client) -> Api<K>,
+        object: Option<&K>,
+    ) -> Result<(), Failure>
+    where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    {
+        let Some(object) = object else { return Ok(()) };
+        let params = DeleteParams::default()
+            .preconditions(Preconditions { resource_version: object.resource_version(), uid: object.uid() });
+        self.connection.call(|client| async { api(client).delete(&object.name_any(), &params).await }).await?;
+        mirror.deleted(object);
+        Ok(())
+    }
 }

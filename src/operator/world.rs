@@ -1,32 +1,54 @@
 //! What the operator watches, and the planner's view of it.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::apps::v1::ControllerRevision;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::DynamicObject;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use tokio::sync::Notify;
 
+use super::guards::{BUDGET, CORDON_ANNOTATION, guard_name, own};
 use crate::api::cluster::{self, Steering};
-use crate::api::member::EtcdMember;
-use crate::api::{NAMESPACE, revision};
+use crate::api::member::{EtcdMember, OrderId};
+use crate::api::revision;
+use crate::ids::NodeName;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{self, Connection};
-use crate::plan::{MemberView, NodeView, View};
+use crate::plan::kubeadm::{self, KubeadmConfig};
+use crate::plan::{BudgetView, Guard, MemberView, NodeView, View};
 use crate::settings::spec::Spec;
 
 const PULL_ERRORS: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+
+/// After this long a drain makes another round.
+const DRAIN_ROUND: Duration = Duration::from_secs(1);
 
 /// Every watch has a selector, so that the size of the cluster does not matter.
 pub struct World {
     pub clusters: Mirror<DynamicObject>,
     pub members: Mirror<EtcdMember>,
     pub revisions: Mirror<ControllerRevision>,
-    nodes: Mirror<Node>,
-    pods: Mirror<Pod>,
+    pub nodes: Mirror<Node>,
+    /// Guards, and the mirror pods of preflight.
+    pub pods: Mirror<Pod>,
+    pub budgets: Mirror<PodDisruptionBudget>,
+    pub kubeadm: Mirror<ConfigMap>,
+    drain: RefCell<Option<DrainRound>>,
+}
+
+/// Other pods are not watched, so a drain looks at its one node in rounds.
+struct DrainRound {
+    node: NodeName,
+    order: OrderId,
+    at: Instant,
+    staying: Vec<String>,
 }
 
 /// The objects that one decision is made from, and that its write is compared against.
@@ -34,39 +56,50 @@ pub struct Snapshot {
     pub cluster: DynamicObject,
     pub members: BTreeMap<String, EtcdMember>,
     pub revisions: BTreeMap<String, ControllerRevision>,
+    pub nodes: BTreeMap<String, Node>,
+    pub pods: BTreeMap<String, Pod>,
+    pub budget: Option<PodDisruptionBudget>,
+    pub kubeadm: Option<ConfigMap>,
     pub view: View,
+}
+
+pub fn kubeadm_configs(client: Client) -> Api<ConfigMap> {
+    Api::namespaced(client, "kube-system")
 }
 
 impl World {
     pub fn watch(connection: &Connection, node_selector: &str, changed: &Arc<Notify>) -> Self {
         let labelled = |labels: &str| Selector { labels: Some(labels.into()), fields: None };
-        let tools = labelled("app.kubernetes.io/component=tools");
         Self {
             clusters: Mirror::start(connection, kube_api::clusters, Selector::default(), changed),
             members: Mirror::start(connection, Api::all, Selector::default(), changed),
-            revisions: Mirror::start(
-                connection,
-                |client| Api::namespaced(client, NAMESPACE),
-                labelled(revision::LABEL),
-                changed,
-            ),
+            revisions: Mirror::start(connection, own, labelled(revision::LABEL), changed),
             nodes: Mirror::start(connection, Api::all, labelled(node_selector), changed),
-            pods: Mirror::start(connection, |client| Api::namespaced(client, NAMESPACE), tools, changed),
+            pods: Mirror::start(connection, own, labelled("app.kubernetes.io/component in (guard,tools)"), changed),
+            budgets: Mirror::start(connection, own, Selector::named(BUDGET), changed),
+            kubeadm: Mirror::start(connection, kubeadm_configs, Selector::named(kubeadm::NAME), changed),
+            drain: RefCell::default(),
         }
     }
 
-    pub fn refresh(&self) {
-        self.clusters.refresh();
-        self.members.refresh();
-        self.revisions.refresh();
-        self.nodes.refresh();
-        self.pods.refresh();
-    }
-
+    /// Decides nothing more until everything has been listed again.
     pub fn distrust(&self) {
         self.clusters.distrust();
         self.members.distrust();
         self.revisions.distrust();
+        self.nodes.distrust();
+        self.pods.distrust();
+        self.budgets.distrust();
+        self.kubeadm.distrust();
+    }
+
+    pub fn drained(&self, node: NodeName, order: OrderId, staying: Vec<String>) {
+        self.drain.replace(Some(DrainRound { node, order, at: Instant::now(), staying }));
+    }
+
+    /// Whether a drain's last round has just gone out of date.
+    pub fn is_drain_due(&self) -> bool {
+        self.drain.borrow_mut().take_if(|round| round.at.elapsed() >= DRAIN_ROUND).is_some()
     }
 
     /// `None` until everything has been listed, and while there is no EtcdCluster.
@@ -78,26 +111,62 @@ impl World {
             .filter(|cluster| cluster.metadata.deletion_timestamp.is_none())?;
         let (members, revisions) = (self.members.objects()?, self.revisions.objects()?);
         let (nodes, pods) = (self.nodes.objects()?, self.pods.objects()?);
+        let budget = self.budgets.objects()?.remove(BUDGET);
+        // Nothing else depends on this one, and its right may have been taken away.
+        let kubeadm = self.kubeadm.objects().and_then(|mut configs| configs.remove(kubeadm::NAME));
         let status = kube_api::status_of(&cluster);
         // Starting from an empty ledger would free the slot.
         let status =
             status.inspect_err(|error| tracing::error!("the EtcdCluster's status cannot be read: {error}")).ok()?;
-        let Steering { paused, restarted_at, resumed_epoch } = Steering::of(cluster.annotations());
         let member = |member: &EtcdMember| MemberView { spec: member.spec.clone(), report: member.status.clone() };
-        let view = View {
+        let mut view = View {
             generation: cluster.metadata.generation.unwrap_or(0),
             spec: Spec::from_json(cluster.data["spec"].clone()),
-            paused,
-            restarted_at,
-            resumed_epoch,
+            steering: Steering::of(cluster.annotations()),
             status,
             nodes: nodes.iter().map(|(name, node)| (name.as_str().into(), node_view(node, &pods))).collect(),
             members: members.iter().map(|(name, object)| (name.as_str().into(), member(object))).collect(),
             revisions: revisions.iter().map(|(name, revision)| (name.clone(), revision.revision)).collect(),
+            guards: pods.values().filter_map(guard).collect(),
+            budget: budget.as_ref().map(budget_view),
+            kubeadm: kubeadm.as_ref().and_then(kubeadm_config),
             now: Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
         };
-        Some(Snapshot { cluster, members, revisions, view })
+        if let Some(round) = self.drain.borrow().as_ref().filter(|round| round.order == view.status.ledger.last) {
+            view.nodes.entry(round.node.clone()).and_modify(|node| node.undrained = Some(round.staying.clone()));
+        }
+        Some(Snapshot { cluster, members, revisions, nodes, pods, budget, kubeadm, view })
     }
+}
+
+fn guard(pod: &Pod) -> Option<(NodeName, Guard)> {
+    let node = NodeName(pod.spec.as_ref()?.node_name.clone()?);
+    let status = pod.status.clone().unwrap_or_default();
+    let is_ready =
+        status.conditions.iter().flatten().any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    let guard = match status.phase.as_deref() {
+        _ if pod.name_any() != guard_name(&node) => return None,
+        // A drain may have given it a grace period, and its name is taken until it is gone.
+        _ if pod.metadata.deletion_timestamp.is_some() => Guard::Leaving,
+        Some("Failed" | "Succeeded") => Guard::Ended,
+        _ if is_ready => Guard::Ready,
+        _ => Guard::NotReady,
+    };
+    Some((node, guard))
+}
+
+fn budget_view(budget: &PodDisruptionBudget) -> BudgetView {
+    let min_available = match budget.spec.as_ref().and_then(|spec| spec.min_available.as_ref()) {
+        Some(IntOrString::Int(count)) => count.unsigned_abs(),
+        Some(IntOrString::String(_)) | None => 0,
+    };
+    let status = budget.status.as_ref().filter(|status| status.observed_generation >= budget.metadata.generation);
+    BudgetView { min_available, allows_one: status.is_some_and(|status| status.disruptions_allowed > 0) }
+}
+
+fn kubeadm_config(object: &ConfigMap) -> Option<KubeadmConfig> {
+    let own_args = object.annotations().get(kubeadm::OWN_ARGS_ANNOTATION).cloned().unwrap_or_default();
+    Some(KubeadmConfig { text: object.data.as_ref()?.get(kubeadm::KEY)?.clone(), own_args })
 }
 
 fn node_view(node: &Node, tool_pods: &BTreeMap<String, Pod>) -> NodeView {
@@ -107,6 +176,9 @@ fn node_view(node: &Node, tool_pods: &BTreeMap<String, Pod>) -> NodeView {
     NodeView {
         ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
         pull_errors: on_node.filter_map(pull_error).collect(),
+        cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
+        cordoned_by_us: node.annotations().contains_key(CORDON_ANNOTATION),
+        undrained: None,
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::budget::Budget;
+use super::ledger;
 use super::needs::{Need, Situation, blockage, passed_preflight};
 use super::reason::Reason;
-use super::roll_call::{RollCall, Seat, Standing};
-use super::{View, ledger};
+use super::roll_call::{Seat, Standing};
 use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
 use crate::ids::NodeName;
@@ -17,16 +18,23 @@ pub struct Outlook {
 }
 
 /// Enters in the ledger whatever is to be ordered or withdrawn now.
-pub fn choose(view: &View, roll: &RollCall<'_>, ledger: &mut Ledger, revision: Option<i64>) -> Outlook {
+pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -> Outlook {
+    let Budget { view, roll } = *budget;
+    let failed_drains =
+        ledger.open.iter().filter_map(|(node, grant)| Some((node.clone(), budget.drain_failure(node, grant)?)));
+    ledger.failures.extend(failed_drains);
     let situation = view.spec.as_ref().map(|spec| Situation { view, roll, spec, revision });
     let (needs, hold, preflight) = match &situation {
         Ok(situation) => situation.needs(ledger),
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),
     };
-    withdraw(roll, &needs, ledger, view.spec.as_ref().is_ok_and(|spec| spec.rollout.allow_downtime));
-    let wait = situation.ok().and_then(|situation| situation.order(&needs, ledger).err());
+    withdraw(budget, &needs, ledger);
+    let wait = situation.ok().and_then(|situation| situation.order(budget, &needs, ledger).err());
 
-    let under_way = ledger.open.keys().next().map(|node| {
+    let under_way = ledger.open.first_key_value().map(|(node, grant)| {
+        if let Some(Err(wait)) = budget.toll(node, grant) {
+            return wait;
+        }
         let step = view.members.get(node).and_then(|member| member.report.as_ref()?.step.as_ref());
         let seat = roll.seats.iter().find(|seat| seat.node == node);
         let is_silent =
@@ -41,12 +49,19 @@ pub fn choose(view: &View, roll: &RollCall<'_>, ledger: &mut Ledger, revision: O
         Reason::Rolling(node.clone(), doing.to_owned())
     });
     // A step under way is shown to its end, so that whoever waits for the outcome gets all of it.
-    let reason = under_way.or(hold).or(wait).unwrap_or_else(|| Reason::Complete(revision.unwrap_or_default()));
+    let done = if view.steering.restore_legacy {
+        Reason::LegacyRestored
+    } else {
+        Reason::Complete(revision.unwrap_or_default())
+    };
+    let reason = under_way.or(hold).or(wait).unwrap_or(done);
     Outlook { reason, preflight }
 }
 
 /// Takes back each order that is no longer wanted. A keeper that has already disturbed its member carries on.
-fn withdraw(roll: &RollCall<'_>, needs: &[Need<'_>], ledger: &mut Ledger, allow_downtime: bool) {
+fn withdraw(budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) {
+    let roll = budget.roll;
+    let allow_downtime = budget.view.spec.as_ref().is_ok_and(|spec| spec.rollout.allow_downtime);
     let has_broken_member = roll.voters().any(|seat| seat.standing == Standing::Broken);
     for (node, grant) in ledger.open.clone().into_iter().filter(|(_, grant)| grant.verb != Verb::Withdraw) {
         let report = roll.seats.iter().find(|seat| *seat.node == node).map(|seat| seat.report);
@@ -58,7 +73,9 @@ fn withdraw(roll: &RollCall<'_>, needs: &[Need<'_>], ledger: &mut Ledger, allow_
         // A broken member goes first, and its mend must not wait behind an order that waits for it.
         let is_in_the_way =
             !grant.mend && (step.is_some() && has_broken_member || roll.roster.len() < 3 && !allow_downtime);
-        if !is_wanted || is_in_the_way {
+        // A drain that got to the budget first may need the slot for its own node.
+        let is_outrun = matches!(budget.toll(&node, &grant), Some(Err(Reason::BudgetHeld(..))));
+        if !is_wanted || is_in_the_way || is_outrun {
             ledger::enter(ledger, &node, Verb::Withdraw, None, false);
         }
     }
@@ -66,7 +83,7 @@ fn withdraw(roll: &RollCall<'_>, needs: &[Need<'_>], ledger: &mut Ledger, allow_
 
 impl Situation<'_> {
     /// Orders what can be ordered now, or says what is waited for. `Ok` with no order means that nothing is needed.
-    fn order(&self, needs: &[Need<'_>], ledger: &mut Ledger) -> Result<(), Reason> {
+    fn order(&self, budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) -> Result<(), Reason> {
         if let Some(need) = needs.iter().find(|need| self.may_mend(need, ledger)) {
             ledger::enter(ledger, need.seat.node, need.verb, need.stamp.clone(), true);
             return Ok(());
@@ -75,8 +92,10 @@ impl Situation<'_> {
             let label = if member.name.is_empty() { member.id.to_string() } else { member.name.clone() };
             return Err(Reason::MemberWithoutNode(label));
         }
-        // Followers first, so that leadership moves only once, and to an updated member.
-        let next = needs.iter().min_by_key(|need| (need.verb != Verb::Reinstate, need.seat.is_leader()));
+        // A drained node first, as it holds the budget anyway. Then followers, so that leadership moves only once, and to an updated member.
+        let next = needs.iter().min_by_key(|need| {
+            (!budget.is_held_by(need.seat.node), need.verb != Verb::Reinstate, need.seat.is_leader())
+        });
         let is_unfinished = self.roll.voters().any(|seat| !seat.is_updated());
         if next.is_none() && !is_unfinished {
             return Ok(());
@@ -89,7 +108,9 @@ impl Situation<'_> {
         if self.roll.roster.len() < 3 && !self.spec.rollout.allow_downtime {
             return Err(Reason::DowntimeNotAllowed(self.roll.roster.len()));
         }
+        budget.check(next.seat.node)?;
         ledger::enter(ledger, next.seat.node, next.verb, next.stamp.clone(), false);
+        ledger.open.entry(next.seat.node.clone()).and_modify(|grant| grant.since = Some(self.view.now.clone()));
         ledger.slot = Some(next.seat.node.clone());
         Ok(())
     }

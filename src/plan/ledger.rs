@@ -21,8 +21,9 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         ledger = Ledger { last, restored, slot: ledger.slot, ..Ledger::default() };
         unanswered.iter().for_each(|node| enter(&mut ledger, node, Verb::Withdraw, None, false));
     }
-    ledger.restored &= view.resumed_epoch != Some(ledger.last.epoch);
-    if target_revision != view.status.target_revision {
+    ledger.restored &= view.steering.resumed_epoch != Some(ledger.last.epoch);
+    let is_new_goal = view.steering.restore_legacy != view.status.observed_annotations.restore_legacy;
+    if is_new_goal || target_revision != view.status.target_revision {
         ledger.failures.clear();
     }
 
@@ -64,5 +65,5 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
 /// Enters an order, in place of any that the node has not answered yet.
 pub fn enter(ledger: &mut Ledger, node: &NodeName, verb: Verb, stamp: Option<Stamp>, mend: bool) {
     ledger.last.sequence += 1;
-    ledger.open.insert(node.clone(), Grant { id: ledger.last, verb, stamp, mend });
+    ledger.open.insert(node.clone(), Grant { id: ledger.last, verb, stamp, mend, since: None });
 }

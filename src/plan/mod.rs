@@ -3,7 +3,11 @@
 //! Every order is first entered in the ledger, which is part of the EtcdCluster's status and is changed only
 //! by compare-and-swap. An operator with a stale view therefore fails before it has ordered anything.
 
+mod budget;
 mod choose;
+mod deliver;
+mod handoff;
+pub mod kubeadm;
 mod ledger;
 mod needs;
 pub mod reason;
@@ -16,10 +20,12 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::budget::Budget;
+use self::kubeadm::KubeadmConfig;
 use self::roll_call::RollCall;
 use self::targets::Targets;
-use crate::api::cluster::{Ledger, Status};
-use crate::api::member::{EtcdMemberSpec, Order, Terms};
+use crate::api::cluster::{Status, Steering};
+use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
 use crate::ids::NodeName;
@@ -32,17 +38,17 @@ pub struct View {
     pub generation: i64,
     /// Normalized.
     pub spec: Result<Spec, Invalid>,
-    /// From the annotations that the `rollout` commands set.
-    pub paused: bool,
-    pub restarted_at: Option<String>,
-    pub resumed_epoch: Option<u32>,
+    pub steering: Steering,
     pub status: Status,
     /// The control-plane nodes.
     pub nodes: BTreeMap<NodeName, NodeView>,
     pub members: BTreeMap<NodeName, MemberView>,
     /// The number of each stored revision, by name.
     pub revisions: BTreeMap<String, i64>,
-    /// Used only to date a condition that changes.
+    pub guards: BTreeMap<NodeName, Guard>,
+    pub budget: Option<BudgetView>,
+    pub kubeadm: Option<KubeadmConfig>,
+    /// In RFC 3339. It dates conditions and times drains.
     pub now: String,
 }
 
@@ -51,6 +57,28 @@ pub struct NodeView {
     pub ready: bool,
     /// Images that the kubelet cannot pull for preflight, with its reason.
     pub pull_errors: BTreeMap<String, String>,
+    pub cordoned: bool,
+    pub cordoned_by_us: bool,
+    /// The pods that the latest round of a drain left, if one was made just now for the present order.
+    pub undrained: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard {
+    Absent,
+    Ready,
+    NotReady,
+    /// It has been evicted or deleted, and no longer counts for the budget.
+    Leaving,
+    /// Its node shut down under it, and it will not run again.
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BudgetView {
+    pub min_available: u32,
+    /// Its status is current, and has room for an eviction.
+    pub allows_one: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -73,6 +101,18 @@ pub enum Action {
     WriteMember(NodeName, Box<EtcdMemberSpec>),
     DeleteMember(NodeName),
     PruneRevision(String),
+    /// `None` deletes the PodDisruptionBudget.
+    SetBudget(Option<u32>),
+    /// Must do nothing if the node turns out to be cordoned.
+    CreateGuard(NodeName),
+    DeleteGuard(NodeName),
+    /// Through the Eviction API, which the budget may refuse.
+    EvictGuard(NodeName),
+    Cordon(NodeName),
+    Uncordon(NodeName),
+    /// One round of evictions.
+    Drain(NodeName),
+    WriteKubeadmConfig(KubeadmConfig),
 }
 
 /// The next write, or `None` when the API is as it should be. `targets` must be `Targets::of(view)`; it is
@@ -92,57 +132,35 @@ pub fn plan(view: &View, targets: &Targets) -> Option<Action> {
 
     let mut ledger = ledger::settle(view, targets, target_revision);
     let roll = RollCall::take(view, targets, &ledger);
-    let outlook = choose::choose(view, &roll, &mut ledger, target_revision);
-    let status = status::summarize(view, &roll, ledger, target_revision, &outlook);
-    // Orders that the ledger already holds go out first: a changing report must not keep them waiting.
-    let delivery = || deliver(view, &roll, &status.ledger, target_revision, &outlook.preflight);
-    if status.ledger == view.status.ledger
-        && let Some(action) = delivery()
-    {
+    let budget = Budget { view, roll: &roll };
+    if let Some(action) = budget.tighten() {
         return Some(action);
     }
-    if status != view.status {
-        return Some(Action::WriteStatus(Box::new(status)));
-    }
-    enrol(view, &roll).or_else(|| prune(view))
+    let outlook = choose::choose(&budget, &mut ledger, target_revision);
+    let status = status::summarize(view, &roll, ledger, target_revision, &outlook);
+    // Orders that the ledger already holds go out first: a changing report must not keep them waiting.
+    let is_entered = status.ledger == view.status.ledger;
+    let delivery = is_entered.then(|| deliver::next(&budget, target_revision, &outlook.preflight)).flatten();
+    delivery
+        .or_else(|| (status != view.status).then(|| Action::WriteStatus(Box::new(status))))
+        .or_else(|| enrol(view, &roll))
+        .or_else(|| budget.upkeep(&view.status.ledger))
+        .or_else(|| prune(view))
+        .or_else(|| sync_kubeadm(view, &roll))
 }
 
-fn deliver(
-    view: &View,
-    roll: &RollCall<'_>,
-    ledger: &Ledger,
-    revision: Option<i64>,
-    preflight: &BTreeSet<NodeName>,
-) -> Option<Action> {
-    let terms = view.spec.as_ref().map(|spec| Terms::from(&spec.rollout)).unwrap_or_default();
-    let mut changes = roll.seats.iter().filter_map(|seat| {
-        let current = &view.members.get(seat.node)?.spec;
-        let grant =
-            ledger.open.get(seat.node).filter(|grant| current.order.as_ref().is_none_or(|order| order.id < grant.id));
-        let order = grant.map(|grant| Order {
-            id: grant.id,
-            verb: grant.verb,
-            config: seat.target.filter(|target| grant.stamp.as_ref() == Some(&target.stamp)).map(|t| t.config.clone()),
-            revision: revision.unwrap_or_default(),
-            adoption: seat.report.adoption.clone(),
-            mend: grant.mend,
-            successors: roll
-                .voters()
-                .filter(|seat| seat.is_updated())
-                .filter_map(|seat| seat.report.member_id.clone())
-                .collect(),
-            terms,
-        });
-        let has_order = order.is_some();
-        let wanted = EtcdMemberSpec {
-            preflight: seat.target.filter(|_| preflight.contains(seat.node)).map(|target| target.config.clone()),
-            order: order.or_else(|| current.order.clone()),
-            matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
-        };
-        (wanted != *current).then(|| (has_order, Action::WriteMember(seat.node.clone(), Box::new(wanted))))
-    });
-    let first = changes.next()?;
-    Some(if first.0 { first.1 } else { changes.find(|(has_order, _)| *has_order).unwrap_or(first).1 })
+/// The one write that a replica without the Lease makes: the holder may be on the node that has just died.
+pub fn plan_standing_by(view: &View, targets: &Targets) -> Option<Action> {
+    Budget { view, roll: &RollCall::take(view, targets, &view.status.ledger) }.tighten()
+}
+
+/// Only what every member runs is handed on to nodes that join.
+fn sync_kubeadm(view: &View, roll: &RollCall<'_>) -> Option<Action> {
+    let spec = view.spec.as_ref().ok().filter(|spec| spec.is_managed() && spec.kubeadm.sync_config)?;
+    let is_complete =
+        roll.invalid.is_none() && !view.steering.restore_legacy && roll.voters().all(|seat| seat.is_updated());
+    let minor = roll.voters().find_map(|seat| seat.version()).filter(|_| is_complete)?.minor;
+    kubeadm::synced(view.kubeadm.as_ref()?, spec, minor).map(Action::WriteKubeadmConfig)
 }
 
 /// Each control-plane node has an EtcdMember while the cluster is managed. Its agent installs the keeper for it.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::View;
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat};
+use super::{View, handoff};
 use crate::api::cluster::{Grant, Ledger};
 use crate::api::member::Verb;
 use crate::api::report::Verdict;
@@ -41,13 +41,19 @@ impl<'a> Situation<'a> {
         }
         let outdated: Vec<_> = self.roll.voters().filter(|seat| !seat.is_updated()).collect();
         let refusal = self.refusal(ledger, &outdated);
-        let tried = outdated.iter().filter(|seat| refusal.is_none() && !seat.report.held);
+        let awaits_legacy = matches!(refusal, Some(Reason::AwaitingLegacy(..)));
+        let needs_standby =
+            |seat: &Seat<'_>| handoff::legacy(seat).is_some_and(|legacy| legacy.can_wait && !legacy.has_standby);
+        let tried = outdated
+            .iter()
+            .filter(|seat| !seat.report.held && (refusal.is_none() || awaits_legacy && needs_standby(seat)));
         let preflight = tried.map(|seat| seat.node.clone()).collect();
         let need = |seat: &'a Seat<'a>| {
             let drift = seat.report.drift.as_ref();
             let reverts = self.spec.drift_policy == DriftPolicy::Revert;
             // A manifest that was taken away is a member that someone has stopped.
-            if seat.report.held || blockage(seat).is_some() || !reverts && drift.is_some_and(|drift| drift.missing) {
+            let is_stopped = seat.report.held || !reverts && drift.is_some_and(|drift| drift.missing);
+            if is_stopped || blockage(seat).is_some() || handoff::is_owned_elsewhere(self.spec, seat) {
                 return None;
             }
             let is_being_reinstated = ledger.open.get(seat.node).is_some_and(|grant| grant.verb == Verb::Reinstate);
@@ -67,7 +73,8 @@ impl<'a> Situation<'a> {
             (reverts && has_drifted && !has_failed_before).then_some(Need { seat, verb: Verb::Reinstate, stamp: None })
         };
         let needs: Vec<_> = self.roll.voters().filter_map(need).collect();
-        let hold = refusal.or_else(|| self.obstacle(&outdated));
+        let obstacle = self.obstacle(&outdated);
+        let hold = if awaits_legacy { obstacle.or(refusal) } else { refusal.or(obstacle) };
         let is_reinstating = needs.iter().any(|need| need.verb == Verb::Reinstate);
         let drifted =
             || self.roll.voters().find(|seat| seat.report.drift.is_some() && !is_reinstating && needs.is_empty());
@@ -93,7 +100,7 @@ impl<'a> Situation<'a> {
         } else if self.roll.roster.is_empty() {
             let blocked = self.roll.seats.iter().find_map(blockage);
             Some(self.roll.invalid.cloned().map(Reason::InvalidSpec).or(blocked).unwrap_or(Reason::Discovering))
-        } else if has_work && (ledger.restored || self.view.paused || self.spec.rollout.paused) {
+        } else if has_work && (ledger.restored || self.view.steering.paused || self.spec.rollout.paused) {
             let pause = if ledger.restored { Reason::Restored } else { Reason::Paused };
             Some(self.roll.invalid.cloned().map_or(pause, Reason::InvalidSpec))
         } else {
@@ -110,6 +117,9 @@ impl<'a> Situation<'a> {
             return Some(Reason::RevisionFailed(node.clone(), message.clone()));
         }
         if let Some(reason) = self.roll.voters().find_map(|seat| self.version_refusal(seat)) {
+            return Some(reason);
+        }
+        if let Some(reason) = handoff::hold(self.spec, self.roll).filter(|_| !self.view.steering.restore_legacy) {
             return Some(reason);
         }
         outdated.first()?;

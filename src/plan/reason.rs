@@ -7,6 +7,8 @@ use crate::settings::Invalid;
 pub enum Reason {
     #[error("every member runs revision {0}")]
     Complete(i64),
+    #[error("every member runs the manifest that it was found with")]
+    LegacyRestored,
     #[error("the cluster is released: etcd runs on, unmanaged")]
     Released,
 
@@ -37,6 +39,8 @@ pub enum Reason {
     MemberRelapsed(NodeName),
     #[error("{0}: {1}")]
     NodeBlocked(NodeName, String),
+    #[error("{0}: {1}")]
+    HandoffRefused(NodeName, String),
     #[error("{0} and {1} belong to different etcd clusters; stop the member that does not belong")]
     ForeignCluster(NodeName, NodeName),
     #[error("etcd has raised the alarm CORRUPT; replace the member that `etcdctl alarm list` names, then disarm it")]
@@ -54,6 +58,14 @@ pub enum Reason {
     MemberUnhealthy(NodeName, String, &'static str),
     #[error("{0}: {1}")]
     Rolling(NodeName, String),
+    #[error("{0}: {1}")]
+    AwaitingLegacy(NodeName, String),
+    #[error("{0} holds the disruption budget: {1}")]
+    BudgetHeld(NodeName, &'static str),
+    #[error("{0}: waiting for the disruption budget to show room; if that lasts, check kube-controller-manager")]
+    BudgetClosed(NodeName),
+    #[error("{0}: draining; waiting for {1}")]
+    Draining(NodeName, String),
 }
 
 /// What a reason means for the conditions.
@@ -69,7 +81,7 @@ pub enum Stage {
 impl Reason {
     pub fn stage(&self) -> Stage {
         match self {
-            Self::Complete(_) | Self::Released => Stage::Done,
+            Self::Complete(_) | Self::LegacyRestored | Self::Released => Stage::Done,
             Self::Paused | Self::CanaryReached(_) | Self::Restored => Stage::Paused,
             Self::InvalidSpec(_)
             | Self::Drifted(_)
@@ -79,6 +91,7 @@ impl Reason {
             | Self::RevisionFailed(..)
             | Self::MemberRelapsed(_)
             | Self::NodeBlocked(..)
+            | Self::HandoffRefused(..)
             | Self::ForeignCluster(..)
             | Self::Corrupt => Stage::Stopped,
             Self::Discovering
@@ -86,6 +99,10 @@ impl Reason {
             | Self::Preflight(..)
             | Self::DowntimeNotAllowed(_)
             | Self::MemberUnhealthy(..)
+            | Self::AwaitingLegacy(..)
+            | Self::BudgetHeld(..)
+            | Self::BudgetClosed(_)
+            | Self::Draining(..)
             | Self::Rolling(..) => Stage::Progressing,
         }
     }

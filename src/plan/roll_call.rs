@@ -113,7 +113,10 @@ fn standing(report: &Report, is_ready: bool, witnesses: &[(&NodeName, &Report)])
 
 impl Seat<'_> {
     pub fn is_updated(&self) -> bool {
-        self.target.is_some_and(|target| self.report.stamp.as_ref() == Some(&target.stamp))
+        let runs_original = self.report.original.as_ref().is_some_and(|original| original.in_use);
+        self.target.is_some_and(|target| {
+            if target.is_original { runs_original } else { self.report.stamp.as_ref() == Some(&target.stamp) }
+        })
     }
 
     pub fn is_leader(&self) -> bool {

@@ -16,11 +16,7 @@ pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Optio
         if voters > 0 && updated == voters && ledger.open.is_empty() { target } else { before.current_revision };
     Status {
         observed_generation: view.generation,
-        observed_annotations: crate::api::cluster::Steering {
-            paused: view.paused,
-            restarted_at: view.restarted_at.clone(),
-            resumed_epoch: view.resumed_epoch,
-        },
+        observed_annotations: view.steering.clone(),
         current_revision: current,
         target_revision: target,
         previous_revision: if current == before.current_revision {

@@ -6,11 +6,14 @@ use super::View;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
 use crate::ids::{NodeName, Stamp};
-use crate::settings::config::MemberConfig;
+use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::flags::Flags;
+use crate::settings::resolve::resolve;
+use crate::settings::spec::{HandoffMode, Spec};
+use crate::settings::version::Version;
 use crate::settings::{Invalid, nearest};
 
-/// A function of the spec, the restart annotation, the nodes' names, and each report's base and overrides.
+/// A function of the spec, the annotations, the nodes' names, and each report's base, original and overrides.
 #[derive(Clone, Debug)]
 pub struct Targets {
     /// The revision of the spec, unless it cannot be rendered for some node.
@@ -26,6 +29,8 @@ pub struct Target {
     pub stamp: Stamp,
     /// The overrides that change nothing any more.
     pub matched_overrides: Flags,
+    /// The node is to run the manifest that it was found with, of which `config` is our reading.
+    pub is_original: bool,
 }
 
 impl Targets {
@@ -48,11 +53,12 @@ fn resolve_all(view: &View) -> Result<(Revision, BTreeMap<NodeName, Target>), In
             return Err(Invalid::new(format!("spec.nodes[{}].name", entry.name), message));
         }
     }
-    let revision = Revision::new(spec, view.restarted_at.clone());
+    let revision = Revision::new(spec, view.steering.restarted_at.clone());
     let mut nodes = BTreeMap::new();
     for (node, member) in &view.members {
         if let Some(report) = member.report.as_ref().filter(|report| report.base.is_some()) {
-            nodes.insert(node.clone(), target(&revision, node, report)?);
+            let target = target(&revision, node, report)?;
+            nodes.insert(node.clone(), interim(view, spec, node, report)?.unwrap_or(target));
         }
     }
     Ok((revision, nodes))
@@ -68,5 +74,29 @@ fn target(revision: &Revision, node: &NodeName, report: &Report) -> Result<Targe
             Invalid::new(format!("args.{}", invalid.field), remedy)
         })?;
     }
-    Ok(Target { stamp: config.stamp(), config, matched_overrides })
+    Ok(Target { stamp: config.stamp(), config, matched_overrides, is_original: false })
+}
+
+/// What a node is to run in place of the revision while it comes from the legacy layout, or goes back to it.
+fn interim(view: &View, spec: &Spec, node: &NodeName, report: &Report) -> Result<Option<Target>, Invalid> {
+    let Some(original) = &report.original else { return Ok(None) };
+    let is_original = view.steering.restore_legacy;
+    let stands_by = spec.handoff.mode == HandoffMode::WaitForLegacy
+        && original.in_use
+        && original.can_wait
+        && report.stamp.is_none();
+    if !is_original && !stands_by {
+        return Ok(None);
+    }
+    let mut config = resolve(&Spec::default(), node, report.base.as_ref())?;
+    if !is_original {
+        // The switch changes nothing but who runs etcd, so the spec's image counts only if it has the same version.
+        config.image =
+            spec.image.clone().filter(|image| Version::in_tag(image) == config.version()).unwrap_or(config.image);
+        config.awaits = Some(original.path.clone());
+    } else if is_unit(&original.path) && !original.in_use {
+        let why = format!("{node} was run by systemd, from {}; release it, and move it back by hand", original.path);
+        return Err(Invalid::new("--restore-legacy", why));
+    }
+    Ok(Some(Target { stamp: config.stamp(), config, matched_overrides: Flags::new(), is_original }))
 }

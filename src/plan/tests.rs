@@ -1,5 +1,5 @@
 use super::*;
-use crate::api::cluster::{Grant, MemberStatus};
+use crate::api::cluster::{Grant, Ledger, MemberStatus};
 use crate::api::member::{OrderId, Verb};
 use crate::api::report::Failure;
 
@@ -11,9 +11,10 @@ fn view(text: &str) -> View {
     View {
         generation: 1,
         spec: spec(text),
-        paused: false,
-        restarted_at: None,
-        resumed_epoch: None,
+        steering: Default::default(),
+        guards: BTreeMap::new(),
+        budget: None,
+        kubeadm: None,
         status: Status::default(),
         nodes: BTreeMap::new(),
         members: BTreeMap::new(),
@@ -33,6 +34,7 @@ fn converge(view: &mut View) -> Vec<Action> {
             Action::WriteMember(node, spec) => view.members.get_mut(&node).unwrap().spec = *spec,
             Action::DeleteMember(node) => drop(view.members.remove(&node)),
             Action::PruneRevision(name) => drop(view.revisions.remove(&name)),
+            other => panic!("{other:?}"),
         }
         actions.push(action);
         assert!(actions.len() < 50, "{actions:#?}");
@@ -99,7 +101,7 @@ fn a_node_ahead_of_the_ledger_means_a_restored_api_until_someone_resumes() {
     converge(&mut view);
     assert!(view.status.ledger.restored);
     assert_eq!(view.status.ledger.last.epoch, 2);
-    view.resumed_epoch = Some(2);
+    view.steering.resumed_epoch = Some(2);
     converge(&mut view);
     assert!(!view.status.ledger.restored);
 }
@@ -107,7 +109,7 @@ fn a_node_ahead_of_the_ledger_means_a_restored_api_until_someone_resumes() {
 #[test]
 fn a_dead_keeper_keeps_the_slot() {
     let mut view = view("{}");
-    let grant = Grant { id: order(1), verb: Verb::Withdraw, stamp: None, mend: false };
+    let grant = Grant { since: None, id: order(1), verb: Verb::Withdraw, stamp: None, mend: false };
     let open = BTreeMap::from([("cp1".into(), grant)]);
     view.status.ledger = Ledger { last: order(1), slot: Some("cp1".into()), open, ..Ledger::default() };
     for (keeper_down, slot) in [(true, Some("cp1".into())), (false, None)] {

@@ -16,6 +16,10 @@ use crate::settings::{Invalid, yaml};
 
 /// kubeadm looks for etcd under this name.
 pub const MANIFEST_FILE: &str = "etcd.yaml";
+/// Where the keeper leaves its binary, for pods and for people.
+pub const BIN_DIR: &str = "/var/lib/etcd-warden/bin";
+/// Where `systemctl enable` and `mask` make their links.
+pub const UNIT_DIR: &str = "/etc/systemd/system";
 
 handlebars_helper!(quote: |text: str| yaml::quote(text));
 // The kubelet expands `$(NAME)` in commands and variables, and reads `$$` as one dollar sign.

@@ -1,10 +1,15 @@
 //! The values of template version 1. It is released: a change to its output needs a version 2.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, MemberConfig, OWN_PREFIX, STAMP_VARIABLE};
+use super::{BIN_DIR, UNIT_DIR};
+use crate::settings::base::{PathType, Volume};
+use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, MemberConfig, OWN_PREFIX, STAMP_VARIABLE, is_unit};
 use crate::settings::spec::ProbeKind;
 use crate::settings::urls::Endpoint;
 use crate::settings::version::Version;
@@ -21,6 +26,7 @@ pub fn values(config: &MemberConfig) -> Value {
     env.insert(STAMP_VARIABLE.into(), stamp);
     let ids = [("runAsUser", config.user.uid), ("runAsGroup", config.user.gid)];
     let identity: BTreeMap<_, _> = ids.into_iter().filter_map(|(field, id)| Some((field, id?))).collect();
+    let waiter = config.awaits.as_deref().map(|legacy| waiter(config, Path::new(legacy)));
     json!({
         "labels": labels,
         "annotations": annotations,
@@ -34,7 +40,41 @@ pub fn values(config: &MemberConfig) -> Value {
         "resources": config.resources,
         "probes": probes(config),
         "volumes": config.volumes,
+    "podVolumes": waiter.as_ref().map_or(&config.volumes, |waiter| &waiter.volumes),
+    "waiter": waiter,
     })
+}
+
+#[derive(Serialize)]
+struct Waiter {
+    command: Vec<String>,
+    volumes: Vec<Volume>,
+}
+
+/// It runs the binary that the keeper leaves on the node, in etcd's own image, which it thereby keeps there.
+fn waiter(config: &MemberConfig, legacy: &Path) -> Waiter {
+    let name = legacy.file_name().unwrap_or_default().to_string_lossy();
+    let folder = if is_unit(&name) { Path::new(UNIT_DIR) } else { legacy.parent().unwrap_or(legacy) };
+    let volume = |name: &str, host_path: String| Volume {
+        name: format!("warden-{name}"),
+        host_path,
+        mount_path: format!("/warden/{name}"),
+        read_only: true,
+        path_type: Some(PathType::Directory),
+    };
+    let own = [volume("bin", BIN_DIR.into()), volume("legacy", folder.to_string_lossy().into_owned())];
+    let mut command = vec![
+        "/warden/bin/etcd-warden".to_owned(),
+        "wait".into(),
+        "--folder=/warden/legacy".into(),
+        format!("--legacy={name}"),
+        format!("--database={}/member/snap/db", config.flag("data-dir").unwrap_or_default()),
+    ];
+    let listeners =
+        ["listen-client-urls", "listen-peer-urls", "listen-metrics-urls"].map(|flag| config.endpoints(flag));
+    let addresses = listeners.iter().flatten().filter_map(|url| Some(SocketAddr::new(url.ip()?, url.port)));
+    command.extend(addresses.map(|address| format!("--listen={address}")));
+    Waiter { command, volumes: config.volumes.iter().cloned().chain(own).collect() }
 }
 
 fn probes(config: &MemberConfig) -> Value {

@@ -23,6 +23,11 @@ pub const DATA_VOLUME: &str = "etcd-data";
 /// etcd's own default.
 const DEFAULT_QUOTA: u64 = 2 << 30;
 
+/// Whether a member is started by this systemd unit, and not by a manifest.
+pub fn is_unit(file: &str) -> bool {
+    file.ends_with(".service")
+}
+
 /// One member's settings with every layer applied. The stamp is its digest, so a new field must be
 /// left out while it has its default, or a new release would restart every member.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +54,9 @@ pub struct MemberConfig {
     pub probe: ProbeKind,
     #[serde(default, skip_serializing_if = "is_default")]
     pub restarted_at: Option<String>,
+    /// The path of the legacy manifest or unit that must be gone before etcd starts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits: Option<String>,
 }
 
 /// The files with which a member's own node talks to etcd.

@@ -52,6 +52,7 @@ pub fn resolve(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<M
         pod_annotations: base.pod_annotations.clone().into_iter().chain(spec.pod_annotations.clone()).collect(),
         probe: spec.probe.kind,
         restarted_at: None,
+        awaits: None,
     };
     check(&config).map_err(|fault| Invalid::new(fault.field, format!("on {node}, {}", fault.message)))?;
     check_data_stays(&config, &base, adopted, &at)?;

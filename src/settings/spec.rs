@@ -59,6 +59,15 @@ pub struct Spec {
     /// How revisions roll.
     #[serde(skip_serializing_if = "is_default")]
     pub rollout: Rollout,
+    /// How members leave the layout that they were found with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub handoff: Handoff,
+    /// The pods through which drains and rollouts share one disruption budget.
+    #[serde(skip_serializing_if = "is_default")]
+    pub guard: Guard,
+    /// Life beside kubeadm.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kubeadm: Kubeadm,
     /// What to do about a manifest that is missing or was edited by hand.
     #[serde(skip_serializing_if = "is_default")]
     pub drift_policy: DriftPolicy,
@@ -152,6 +161,11 @@ pub struct Rollout {
     pub allow_downtime: bool,
     /// While a member restarts, send its node's API server to a healthy peer.
     pub hitless: bool,
+    /// Cordon and drain a node before its member restarts.
+    pub drain: bool,
+    /// How long a drain may take before the rollout stops.
+    #[schemars(range(min = 1, max = 604800))]
+    pub drain_timeout_seconds: u32,
 }
 
 impl Default for Rollout {
@@ -163,6 +177,8 @@ impl Default for Rollout {
             deadline_seconds: 300,
             allow_downtime: false,
             hitless: true,
+            drain: false,
+            drain_timeout_seconds: 600,
         }
     }
 }
@@ -172,6 +188,46 @@ pub enum DriftPolicy {
     #[default]
     Revert,
     Report,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Handoff {
+    /// `Takeover` replaces the legacy manifest. `WaitForLegacy` stands by until its owner removes it.
+    pub mode: HandoffMode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum HandoffMode {
+    #[default]
+    Takeover,
+    WaitForLegacy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Guard {
+    /// There are never guards with fewer than three members.
+    pub enabled: bool,
+}
+
+impl Default for Guard {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Kubeadm {
+    /// After a rollout, write the image and flags to the ConfigMap `kubeadm-config`, for nodes that join later.
+    pub sync_config: bool,
+}
+
+impl Default for Kubeadm {
+    fn default() -> Self {
+        Self { sync_config: true }
+    }
 }
 
 impl Spec {
@@ -205,6 +261,9 @@ impl Spec {
     pub fn with_policy_of(&self, other: &Self) -> Self {
         Self {
             rollout: other.rollout.clone(),
+            handoff: other.handoff,
+            guard: other.guard,
+            kubeadm: other.kubeadm,
             drift_policy: other.drift_policy,
             managed: other.managed,
             revision_history_limit: other.revision_history_limit,

@@ -39,6 +39,7 @@ impl Spec {
         }
         let has_time = self.rollout.deadline_seconds > self.rollout.min_ready_seconds;
         require(has_time, "spec.rollout.deadlineSeconds", "make it greater than minReadySeconds")?;
+        require(self.rollout.drain_timeout_seconds > 0, "spec.rollout.drainTimeoutSeconds", "allow at least 1")?;
         require(self.revision_history_limit != Some(0), "spec.revisionHistoryLimit", "keep at least 1")?;
         normalize_nodes(&mut self.nodes)?;
         Ok(self)
@@ -178,6 +179,11 @@ fn check_volumes(at: &str, volumes: &[Volume]) -> Result<(), Invalid> {
     for volume in volumes {
         let at = format!("{at}[{}]", volume.name);
         require(is_dns_label(&volume.name), &format!("{at}.name"), "use lower-case letters, digits and `-`")?;
+        require(
+            !volume.name.starts_with("warden-"),
+            &format!("{at}.name"),
+            "names that start with `warden-` are taken",
+        )?;
         for (field, path) in [("hostPath", &volume.host_path), ("mountPath", &volume.mount_path)] {
             let is_plain = path.starts_with('/') && !path.contains('\0') && !path.split('/').any(|part| part == "..");
             require(is_plain, &format!("{at}.{field}"), "write an absolute path without `..`")?;

@@ -38,6 +38,7 @@ impl World {
         let to_read = machine.manifest.as_ref().filter(|_| crate::step::needs_reading(journal, &manifests));
         Observation {
             now,
+            standby_installed: false,
             reading: to_read.map(|pod| read(pod, &machine.name)),
             manifests,
             process: machine.process.as_ref().map(|process| observation::Process {
@@ -144,5 +145,5 @@ fn try_flags(config: &MemberConfig) -> Result<String, String> {
 fn read(pod: &Pod, node: &NodeName) -> Result<Reading, String> {
     let base = pod.base(node);
     let config = resolve(&Spec::default(), node, Some(&base)).map_err(|invalid| invalid.to_string())?;
-    Ok(Reading { base, notes: Vec::new(), config })
+    Ok(Reading { path: "/etc/kubernetes/manifests/etcd.yaml".into(), base, notes: Vec::new(), config })
 }

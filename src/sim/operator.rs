@@ -30,9 +30,10 @@ impl Operator {
         let view = View {
             generation: 0,
             spec: Ok(Spec::default()),
-            paused: false,
-            restarted_at: None,
-            resumed_epoch: None,
+            steering: Default::default(),
+            guards: BTreeMap::new(),
+            budget: None,
+            kubeadm: None,
             status: Status::default(),
             nodes: BTreeMap::new(),
             members: BTreeMap::new(),
@@ -51,11 +52,12 @@ impl Operator {
         let view = &mut self.view;
         match object {
             Object::Cluster(wish, status) => {
-                if view.generation != wish.generation || view.restarted_at != wish.restarted_at {
+                if view.generation != wish.generation || view.steering.restarted_at != wish.restarted_at {
                     (view.generation, view.spec) = (wish.generation, wish.spec.clone());
-                    (view.restarted_at, self.targets) = (wish.restarted_at.clone(), None);
+                    view.spec.iter_mut().for_each(|spec| spec.guard.enabled = false);
+                    (view.steering.restarted_at, self.targets) = (wish.restarted_at.clone(), None);
                 }
-                (view.paused, view.status) = (wish.paused, Status::clone(&status));
+                (view.steering.paused, view.status) = (wish.paused, Status::clone(&status));
             }
             Object::Revisions(revisions) => view.revisions = revisions,
             Object::Node(node, ready) => {
@@ -130,6 +132,7 @@ impl World {
             Action::CreateMember(name) => (Key::Member(index(name)), self.api.members[index(name)].is_none()),
             Action::DeleteMember(name) => (Key::Member(index(name)), self.api.members[index(name)].is_some()),
             Action::WriteMember(name, _) => (Key::Member(index(name)), is_current(Key::Member(index(name)))),
+            _ => (Key::Cluster, false),
         };
         if !is_taken {
             return (key, false);
@@ -146,6 +149,7 @@ impl World {
             }
             Action::DeleteMember(name) => self.api.members[index(&name)] = None,
             Action::WriteMember(name, spec) => self.write_orders(index(&name), *spec),
+            _ => {}
         }
         self.api.publish(key, &mut self.clock);
         (key, true)

@@ -1,16 +1,24 @@
 //! Keeps the journal's picture of the member current. Nothing here touches the member.
 
+use serde_json::Value;
+
 use super::Inbox;
 use super::journal::{Identity, Journal, Member, Release};
 use super::observation::{Manifest, Observation, Survey};
-use crate::ids::digest;
+use crate::ids::{Stamp, digest};
+use crate::render::MANIFEST_FILE;
+use crate::settings::config::STAMP_VARIABLE;
+use crate::settings::yaml;
 
 /// Whether the manifest must be read as a legacy one: the base follows the file until the first step has changed it.
 pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
     let [manifest] = manifests else { return false };
     match &journal.member {
         None => true,
-        Some(member) => journal.step.is_none() && member.good == member.original && !member.good.is(Some(manifest)),
+        Some(member) => {
+            let follows_file = member.good == member.original || journal.released;
+            journal.step.is_none() && follows_file && !member.good.is(Some(manifest))
+        }
     }
 }
 
@@ -18,20 +26,22 @@ pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
 pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
     let member = match (first_reading(journal, seen), &journal.member) {
         (Some(read), _) => Some(read),
+        (None, Some(_)) if journal.released && !inbox.leave && seen.reading.is_none() => journal.member.clone(),
         (None, Some(member)) if journal.step.is_none() && has_rejoined(member, &seen.survey) => None,
         (None, Some(member)) => Some(refreshed(member, inbox, &seen.survey)?),
         (None, None) => return None,
     };
-    Some(Journal { member, ..journal.clone() })
+    Some(Journal { member, released: journal.released && inbox.leave, ..journal.clone() })
 }
 
 fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
     let reading = seen.reading.as_ref()?.as_ref().ok().filter(|_| needs_reading(journal, &seen.manifests))?;
     let manifest = seen.manifest()?;
+    let pod = yaml::parse(&manifest.text).unwrap_or_default();
     let original = Release {
         file: manifest.file.clone(),
         text: manifest.text.clone(),
-        stamp: stamp_in(&manifest.text),
+        stamp: stamp_in(&pod),
         config: reading.config.clone(),
     };
     let known = journal.member.as_ref();
@@ -39,6 +49,9 @@ fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
         adoption: known.map_or_else(|| digest(&(&seen.boot, seen.now)), |member| member.adoption.clone()),
         base: reading.base.clone(),
         notes: reading.notes.clone(),
+        original_path: reading.path.clone(),
+        can_wait: manifest.file != MANIFEST_FILE && !has_our_name(&pod),
+        standby: known.and_then(|member| member.standby.clone()),
         good: original.clone(),
         original,
         identity: known.and_then(|member| member.identity.clone()),
@@ -50,11 +63,14 @@ fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
     })
 }
 
+fn has_our_name(pod: &Value) -> bool {
+    pod["metadata"]["name"] == "etcd" && pod["metadata"]["namespace"] == "kube-system"
+}
+
 /// The stamp in a manifest that an earlier installation, or `render`, wrote.
-fn stamp_in(text: &str) -> Option<crate::ids::Stamp> {
-    let pod: serde_json::Value = crate::settings::yaml::parse(text).ok()?;
+fn stamp_in(pod: &Value) -> Option<Stamp> {
     let env = pod.pointer("/spec/containers/0/env")?.as_array()?;
-    let variable = env.iter().find(|variable| variable["name"] == crate::settings::config::STAMP_VARIABLE)?;
+    let variable = env.iter().find(|variable| variable["name"] == STAMP_VARIABLE)?;
     variable["value"].as_str().map(Into::into)
 }
 

@@ -5,6 +5,7 @@ use super::journal::{Member, Phase, Release, Source, Work};
 use super::observation::{Millis, Observation};
 use super::reason::Reason;
 use crate::api::report::Verdict;
+use crate::settings::config::is_unit;
 use crate::settings::upgrade;
 use crate::settings::version::Version;
 
@@ -18,6 +19,14 @@ pub fn two_manifests(seen: &Observation) -> Option<Reason> {
 
 /// What keeps a node from taking any step, whatever the order.
 pub fn node_problem(member: &Member, seen: &Observation) -> Option<Reason> {
+    let is_there = |file: &String| seen.manifests.iter().any(|manifest| manifest.file == *file);
+    if member.can_wait
+        && member.good.file != member.original.file
+        && is_there(&member.original.file)
+        && is_there(&member.good.file)
+    {
+        return Some(Reason::LegacyReturned(member.original_path.clone()));
+    }
     if let Some(problem) = two_manifests(seen) {
         return Some(problem);
     }
@@ -38,6 +47,11 @@ pub fn no_data(member: &Member) -> Reason {
 
 pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     let (seen, step) = (turn.seen, turn.step);
+    let files = seen.manifests.iter().map(|manifest| &manifest.file).chain([&turn.member.good.file]);
+    let mut files = files.chain(step.goal().map(|goal| &goal.file)).filter(|_| step.moves_manifest());
+    if let Some(unit) = files.find(|file| is_unit(file)) {
+        return Err(Reason::OwnedBySystemd(unit.clone()));
+    }
     match node_problem(turn.member, seen) {
         // Going back is the remedy for a revision that answers as someone else, and stopping is always one.
         Some(Reason::ForeignMember(..)) if step.undoing.is_some() => {}

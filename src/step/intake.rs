@@ -49,6 +49,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
         _ if member.held || order.adoption.as_ref() != Some(&member.adoption) => None,
         (Verb::Withdraw, _) | (Verb::Apply, None) => None,
         (Verb::Reinstate, _) => Some(Ok(member.good.clone())),
+        (Verb::Restore, _) => Some(Ok(member.original.clone())),
         // It was written before the operator heard of a repair, and would undo it.
         (Verb::Apply, Some(config)) if !config.has_flags(&member.overrides) => None,
         (Verb::Apply, Some(config)) if config.identity() != member.good.config.identity() => {

@@ -30,6 +30,8 @@ pub struct Journal {
     pub reply: Option<Reply>,
     /// Why the last step had no detour.
     pub plain_path: Option<String>,
+    /// The keeper has left. What was done to the manifest after that is no drift, but the new original.
+    pub released: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,12 @@ pub struct Member {
     pub notes: Vec<String>,
     /// The manifest that the member was found with.
     pub original: Release,
+    /// Where that is on the node.
+    pub original_path: String,
+    /// Our manifest could stand beside the original.
+    pub can_wait: bool,
+    /// Our manifest, while it waits for the original to be removed.
+    pub standby: Option<Release>,
     /// The last manifest that passed the gate; at first, the original.
     pub good: Release,
     /// Known once the member has answered.
@@ -229,6 +237,10 @@ impl Step {
         let Source::Order { id, revision, .. } = self.source else { return None };
         let stamp = self.goal().and_then(|goal| goal.stamp.clone());
         Some(Failure { order: id, revision, stamp, message: message.into() })
+    }
+
+    pub fn moves_manifest(&self) -> bool {
+        matches!(self.work, Work::Install(_) | Work::Stop)
     }
 
     pub fn goal(&self) -> Option<&Release> {

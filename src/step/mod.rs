@@ -7,6 +7,7 @@
 mod adopt;
 mod clearance;
 mod gate;
+pub mod handoff;
 mod intake;
 pub mod journal;
 pub mod observation;
@@ -146,13 +147,11 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
 
     let turn = journal.member.as_ref().zip(journal.step.as_ref());
     let turn = turn.map(|(member, step)| Turn { journal, member, step, seen, unhealthy_for, elapsed, uncontested_for });
-    let bookkeeping = adopt::update(journal, inbox, seen).or_else(|| intake::take(journal, inbox, seen, unhealthy_for));
-    let action = match (bookkeeping, &turn) {
-        (Some(next), _) => record(journal, next),
-        (None, Some(turn)) => advance(turn, &mut memory.phase),
-        (None, None) if inbox.leave => Action::Leave,
-        (None, None) => Action::Rest,
-    };
+    let action = (adopt::update(journal, inbox, seen).map(|next| record(journal, next)))
+        .or_else(|| handoff::tend(journal, inbox, seen))
+        .or_else(|| intake::take(journal, inbox, seen, unhealthy_for).map(|next| record(journal, next)))
+        .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))
+        .unwrap_or_else(|| upkeep::between_steps(journal, inbox, seen));
     Decision { action, detour: turn.as_ref().map(switch::detour_peers).unwrap_or_default() }
 }
 

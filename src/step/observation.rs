@@ -20,7 +20,10 @@ pub struct Observation {
     /// Changes when the node restarts.
     pub boot: String,
     /// Every file in the kubelet's folder that is, or is named like, the member's manifest.
+    /// An enabled systemd unit that runs the member is listed too, under its path.
     pub manifests: Vec<Manifest>,
+    /// The standby is on disk too. It is not among the manifests.
+    pub standby_installed: bool,
     /// What the one manifest says, when `needs_reading` asks for it.
     pub reading: Option<Result<Reading, String>>,
     pub process: Option<Process>,
@@ -65,6 +68,7 @@ pub struct Manifest {
 /// A legacy manifest, understood.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
+    pub path: String,
     pub base: Base,
     pub notes: Vec<String>,
     /// The base with nothing laid over it.

@@ -7,6 +7,10 @@ pub enum Reason {
     NoManifest,
     #[error("{0} each define the etcd pod, and the kubelet runs the last; move all but one out of the manifest folder")]
     TwoManifests(String),
+    #[error("the legacy {0} is back, and its etcd competes with this member for the ports; remove or disable it")]
+    LegacyReturned(String),
+    #[error("systemd runs this member from {0}; use systemctl, or hand it over with handoff.mode WaitForLegacy")]
+    OwnedBySystemd(String),
     #[error("the manifest cannot be adopted: {0}")]
     CannotAdopt(String),
     #[error("the member has not answered yet, so its id is unknown; check that etcd runs, and read its log")]

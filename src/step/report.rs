@@ -1,11 +1,11 @@
 //! The node's report, from its journal and what it sees.
 
-use super::journal::{Journal, Member, Phase, Step};
+use super::journal::{Journal, Member, Peer, Phase, Step};
 use super::observation::{Answer, Observation};
 use super::reason::Reason;
 use super::{Action, clearance};
 use crate::api::Notice;
-use crate::api::report::{Drift, Health, MemberView, Report, StepReport};
+use crate::api::report::{Drift, Health, MemberView, Original, Report, StepReport};
 
 /// The report to send along with `action`. Only a turn that waits or rests has one: the others are about to change it.
 pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<Report> {
@@ -34,7 +34,8 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     let Some(member) = &journal.member else { return common };
     let own = member.answer(seen);
     let is_at_rest = journal.step.is_none() && !member.held;
-    let is_untouched = journal.step.as_ref().is_none_or(|step| !step.disturbed) && !member.held;
+    let is_untouched =
+        journal.step.as_ref().is_none_or(|step| !step.disturbed) && !member.held && member.standby.is_none();
     let process = seen.process.as_ref().map(|process| &process.id);
     let relapse = member.gated.as_ref().filter(|(gated, _)| gated.boot == seen.boot && Some(gated) != process);
     let claimed_floor =
@@ -42,6 +43,12 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     Report {
         base: Some(member.base.clone()),
         adoption: Some(member.adoption.clone()),
+        original: Some(Original {
+            path: member.original_path.clone(),
+            in_use: member.good == member.original,
+            can_wait: member.can_wait,
+            has_standby: seen.standby_installed,
+        }),
         notes: member.notes.clone(),
         member_id: member.id().cloned(),
         cluster_id: member.identity.as_ref().map(|identity| identity.cluster.clone()),
@@ -90,7 +97,7 @@ fn health(answer: Option<&Answer>) -> Health {
 }
 
 fn views(member: &Member, seen: &Observation) -> Vec<MemberView> {
-    let view = |peer: &super::journal::Peer| {
+    let view = |peer: &Peer| {
         let answer = if Some(&peer.id) == member.id() { member.answer(seen) } else { seen.survey.peers.get(&peer.id) };
         MemberView {
             id: peer.id.clone(),

@@ -77,6 +77,8 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
                 | Reason::NewerImage(_)
                 | Reason::NoData(_)
                 | Reason::Removed
+                | Reason::OwnedBySystemd(_)
+                | Reason::LegacyReturned(_)
                 | Reason::TwoManifests(_)
         );
     let is_command = matches!(turn.step.source, Source::Request { .. });

@@ -37,6 +37,9 @@ fn node() -> (Journal, Observation) {
     });
     let member = Member {
         adoption: "first".into(),
+        original_path: String::new(),
+        can_wait: false,
+        standby: None,
         base: Default::default(),
         notes: Vec::new(),
         original: good.clone(),

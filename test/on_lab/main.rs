@@ -11,5 +11,7 @@ mod bad_input;
 mod bad_revisions;
 mod detour;
 mod faults;
+mod guards;
 mod on_a_node;
 mod other_clusters;
+mod other_layouts;

@@ -5,12 +5,14 @@ pub mod lab;
 pub mod witness;
 
 use std::process::Output;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub const WARDEN: &str = env!("CARGO_BIN_EXE_etcd-warden");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Long enough for the kubelet's worst back-off. It bounds a failure, and no passing test waits for it.
-pub const PATIENCE: Duration = Duration::from_secs(420);
+pub static PATIENCE: LazyLock<Duration> =
+    LazyLock::new(|| Duration::from_secs(std::env::var("PATIENCE").map_or(420, |seconds| seconds.parse().unwrap())));
 
 pub fn image(version: &str) -> String {
     format!("registry.k8s.io/etcd:{version}-0")
@@ -29,7 +31,7 @@ pub fn poll<T>(what: &str, every: Duration, mut look: impl FnMut() -> Option<T>)
         if let Some(found) = look() {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < *PATIENCE, "gave up waiting until {what}");
         std::thread::sleep(every);
     }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::legacy::{from_process, import};
+use crate::legacy::import;
 
 fn mounts(member: &Member) -> Vec<(&str, &str, bool)> {
     assert!(member.base.volumes.iter().all(|volume| volume.host_path == volume.mount_path));
@@ -126,19 +126,6 @@ fn a_configuration_file_silences_every_flag_and_variable() {
     let member = manageable(&files, &Context::default());
     assert_eq!((member.base.name.as_deref(), member.base.args.len()), (Some("filed"), 0));
     assert_noted(&member.notes, "etcd ignores these, so they are not carried over: data-dir, max-wals, name");
-}
-
-#[test]
-fn a_process_with_no_file_gives_its_settings_and_user() {
-    let mut context = running(
-        &["/opt/etcd", "--trusted-ca-file=/etc/ca.pem"],
-        &[("ETCD_DATA_DIR", "/srv/etcd"), ("INVOCATION_ID", "1")],
-    );
-    context.running.as_mut().unwrap().uid = 998;
-    let member = from_process(&Disk(&[]), &context).unwrap();
-    assert_eq!((member.base.user.uid, member.base.env.len()), (Some(998), 0));
-    assert_eq!(mounts(&member), [("etcd-data", "/srv/etcd", false), ("etcd-certs", "/etc/ca.pem", true)]);
-    assert!(from_process(&Disk(&[]), &Context::default()).is_err());
 }
 
 #[test]

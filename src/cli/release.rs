@@ -1,0 +1,98 @@
+//! `release`
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use kube::Api;
+use kube::api::ListParams;
+use serde_json::json;
+
+use super::cluster::{self, Access};
+use super::rollout::follow;
+use crate::api::cluster::RESTORE_LEGACY_ANNOTATION;
+use crate::api::member::EtcdMember;
+use crate::kube_api::Connection;
+use crate::node::link::Link;
+use crate::node::{MANIFEST_DIR, RELEASED_FILE, disk};
+use crate::render::own_pods::{KEEPER_FILE, TOOLS_FILE};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// First roll the manifests that the members were found with back in, one at a time
+    #[arg(long)]
+    restore_legacy: bool,
+    /// On a node, with no API: make this node's keeper leave and stay away
+    #[arg(long, conflicts_with = "restore_legacy")]
+    local: bool,
+    /// With --local: the kubelet's staticPodPath
+    #[arg(long, default_value = MANIFEST_DIR, value_name = "DIR")]
+    manifest_dir: PathBuf,
+    #[command(flatten)]
+    access: Access,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    if args.local {
+        return release_node(&args.manifest_dir).await;
+    }
+    let connection = &args.access.connect().await?;
+    let cluster = cluster::get(connection).await?;
+    if args.restore_legacy {
+        ensure!(
+            cluster.data["spec"]["managed"] != false,
+            "the cluster is released already; set spec.managed to true first"
+        );
+        restore_legacy(connection).await?;
+    }
+    let patch = json!({"metadata": {"annotations": {RESTORE_LEGACY_ANNOTATION: null}}, "spec": {"managed": false}});
+    cluster::patch(connection, patch).await?;
+    follow(connection, None).await?;
+    // The agents must still be there when their EtcdMembers go, since that is what sends the keepers away.
+    while !connection
+        .call(|client| async { Api::<EtcdMember>::all(client).list(&ListParams::default()).await })
+        .await?
+        .items
+        .is_empty()
+    {
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+    eprintln!(
+        "if the spec lives in Git, commit `managed: false`; uninstall once `kubectl -n etcd-warden get pods` shows no keeper"
+    );
+    Ok(())
+}
+
+async fn restore_legacy(connection: &Connection) -> Result<()> {
+    let annotate = |value: Option<&str>| {
+        cluster::patch(connection, json!({"metadata": {"annotations": {RESTORE_LEGACY_ANNOTATION: value}}}))
+    };
+    annotate(Some("true")).await?;
+    let rolled = follow(connection, None).await;
+    if rolled.is_err() {
+        annotate(None).await?;
+    }
+    rolled.context("the cluster is not released, and goes back to its spec")
+}
+
+async fn release_node(manifest_dir: &Path) -> Result<()> {
+    let (marker, keeper) = (manifest_dir.join(RELEASED_FILE), manifest_dir.join(KEEPER_FILE));
+    disk::write_private(&marker, "While this file is here, etcd-warden leaves this node alone.\n")
+        .context("run this as root on a node")?;
+    // A running keeper first finishes or undoes its step, and then removes its own manifest.
+    while keeper.exists() && Link::to_keeper().await.is_ok() {
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+    ensure!(
+        !crate::keeper::has_open_step(),
+        "the keeper is down in mid-step, and must finish that first; check the kubelet, and run this again"
+    );
+    disk::remove(&keeper)?;
+    disk::remove(&manifest_dir.join(TOOLS_FILE))?;
+    super::print(&format!(
+        "this node is released, and etcd runs on; to have it managed again, remove {}\n",
+        marker.display()
+    ))
+}

@@ -1,0 +1,95 @@
+//! Finds and reads what starts a member that etcd-warden did not write.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use super::process::{self, Pid, Tracker};
+use crate::etcd::survey::own_door;
+use crate::ids::NodeName;
+use crate::legacy::{self, Context};
+use crate::node::disk::{self, Tree};
+use crate::node::legacy_owner::is_in_force;
+use crate::render::UNIT_DIR;
+use crate::settings::base::{Base, host_path};
+use crate::settings::config::is_unit;
+use crate::settings::resolve::resolve;
+use crate::settings::spec::Spec;
+use crate::settings::version::{MINORS, Version};
+use crate::step::observation::{Manifest, Reading};
+
+const UNIT_DIRS: [&str; 3] = [UNIT_DIR, "/usr/lib/systemd/system", "/lib/systemd/system"];
+/// The kubelet acts on a changed manifest within this. After it, a process that differs is the truth.
+const REPLACED_WITHIN: Duration = Duration::from_secs(120);
+
+/// An etcd on the node's network that no pod runs.
+fn host_etcd() -> Option<Pid> {
+    process::named("etcd").into_iter().find(|pid| pid.is_on_node_network() && pid.pod_uid().is_none())
+}
+
+/// A unit stands in for a manifest, under its absolute path, for as long as it is enabled.
+pub fn unit_as_manifest(path: &str) -> Option<Manifest> {
+    let name = Path::new(path).file_name()?.to_str()?;
+    let is_enabled = is_in_force(Path::new(UNIT_DIR), name).unwrap_or(true);
+    is_enabled.then(|| Manifest {
+        file: path.to_owned(),
+        text: fs::read_to_string(path).unwrap_or_default(),
+        image: None,
+    })
+}
+
+/// The unit of an etcd that runs on the host. The error says why there is none to wait for.
+pub fn find_unit() -> Option<Result<Manifest, String>> {
+    let pid = host_etcd()?;
+    let likely = UNIT_DIRS.iter().flat_map(|dir| disk::names_in(Path::new(dir)).unwrap_or_default());
+    let names = pid.unit().into_iter().chain(likely.filter(|name| name.starts_with("etcd") && is_unit(name)));
+    let mut paths = names
+        .filter_map(|name| UNIT_DIRS.iter().map(|dir| format!("{dir}/{name}")).find(|path| Path::new(path).is_file()));
+    let why = "etcd runs on the host, but from no enabled systemd unit, so a crash could not be told from a handoff; \
+               `systemctl enable` its unit";
+    Some(paths.find_map(|path| unit_as_manifest(&path)).ok_or_else(|| why.to_owned()))
+}
+
+/// The file says where the data is, that finds the process, and the process then outranks the file.
+pub async fn read(node: &NodeName, path: &Path, written: Option<SystemTime>) -> Result<Reading, String> {
+    let read = |running| {
+        let context = Context { node: Some(node.clone()), running };
+        legacy::read(&Tree(Path::new("/")), &path.to_string_lossy(), &context).map_err(|refusal| refusal.to_string())
+    };
+    let is_service = is_unit(&path.to_string_lossy());
+    let on_file = read(None);
+    let data_dir =
+        on_file.as_ref().ok().and_then(|member| host_path(&member.base.volumes, member.base.data_dir.as_ref()?));
+    let pid = match data_dir {
+        _ if is_service => host_etcd(),
+        Some(data_dir) => Tracker::default().find(&data_dir, "").map(|process| Pid(process.id.pid)),
+        None => process::named("etcd").into_iter().find(|pid| pid.is_on_node_network()),
+    };
+    let is_fresh = written.is_some_and(|written| written.elapsed().is_ok_and(|age| age < REPLACED_WITHIN));
+    let is_being_replaced = |pid: &Pid| !is_service && on_file.is_ok() && is_fresh && pid.started_at() < written;
+    let mut member = match pid.filter(|pid| !is_being_replaced(pid)).and_then(Pid::running) {
+        Some(running) => read(Some(running))?,
+        None => on_file?,
+    };
+    if is_service {
+        let version = running_version(node, &member.base)
+            .await
+            .ok_or("the etcd on the host does not say its version; check that it serves")?;
+        let image = format!("registry.k8s.io/etcd:{version}-0");
+        member.notes.retain(|note| !note.contains("spec.image"));
+        member.notes.push(format!(
+            "a unit names no image, so {image} is assumed; set spec.image to use another of that version"
+        ));
+        member.base.image = Some(image);
+    }
+    let config = resolve(&Spec::default(), node, Some(&member.base));
+    let config = config.map_err(|invalid| format!("{}: {}", path.display(), invalid.message))?;
+    Ok(Reading { path: path.to_string_lossy().into_owned(), base: member.base, notes: member.notes, config })
+}
+
+/// How to reach a member does not depend on its version, so any that takes its flags will do for asking.
+async fn running_version(node: &NodeName, base: &Base) -> Option<Version> {
+    let with_minor = |minor| Base { image: Some(format!("etcd:{}", Version::v3(minor, 0))), ..base.clone() };
+    let config = MINORS.clone().find_map(|minor| resolve(&Spec::default(), node, Some(&with_minor(minor))).ok())?;
+    own_door(&config)?.version().await.ok()?.parse().ok()
+}

@@ -1,0 +1,165 @@
+//! The one disruption budget that drains and rollouts both spend: a guard pod for each voter, under a
+//! PodDisruptionBudget that lets one go.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::reason::Reason;
+use super::roll_call::{RollCall, Seat};
+use super::{Action, Guard, NodeView, View};
+use crate::api::cluster::{Grant, Ledger};
+use crate::api::member::Verb;
+use crate::api::report::Health;
+use crate::ids::NodeName;
+
+/// With fewer, any disruption costs quorum, and a budget would block every drain for good.
+const FEWEST_GUARDED: usize = 3;
+/// A step that reports this has its new pod running, so a guard that starts now does not slow it down.
+const SETTLING: &str = "Settling";
+
+pub struct Budget<'a> {
+    pub view: &'a View,
+    pub roll: &'a RollCall<'a>,
+}
+
+impl Budget<'_> {
+    /// While the spec cannot be read, or no node has reported, what is in force stays in force.
+    fn is_on(&self) -> bool {
+        match &self.view.spec {
+            Ok(spec) if !spec.is_managed() || !spec.guard.enabled => false,
+            Ok(_) if !self.roll.roster.is_empty() => self.roll.roster.len() >= FEWEST_GUARDED,
+            Ok(_) | Err(_) => self.view.budget.is_some(),
+        }
+    }
+
+    fn guard(&self, node: &NodeName) -> Guard {
+        self.view.guards.get(node).copied().unwrap_or(Guard::Absent)
+    }
+
+    fn has_guard(&self, node: &NodeName) -> bool {
+        !matches!(self.guard(node), Guard::Absent | Guard::Leaving)
+    }
+
+    fn node(&self, node: &NodeName) -> Option<&NodeView> {
+        self.view.nodes.get(node)
+    }
+
+    fn drains(&self) -> bool {
+        self.view.spec.as_ref().is_ok_and(|spec| spec.rollout.drain)
+    }
+
+    /// Whether the node has spent the budget already, as a drained one has.
+    pub fn is_held_by(&self, node: &NodeName) -> bool {
+        self.is_on() && !self.has_guard(node) && self.node(node).is_some_and(|node| node.cordoned)
+    }
+
+    /// Whether the budget has room for `node`. If not, names the node that holds it.
+    pub fn check(&self, node: &NodeName) -> Result<(), Reason> {
+        let mut others = self.roll.voters().filter(|seat| self.is_on() && seat.node != node);
+        let Some(holder) = others.find(|seat| self.guard(seat.node) != Guard::Ready) else { return Ok(()) };
+        let why = match self.guard(holder.node) {
+            _ if self.node(holder.node).is_some_and(|node| node.cordoned) => {
+                "it is cordoned; uncordon it when its work is done"
+            }
+            Guard::Absent | Guard::Leaving => "its guard pod is not there yet; if that lasts, read the operator's log",
+            Guard::Ready | Guard::NotReady | Guard::Ended => {
+                "its guard pod is not Ready; if that lasts, check its member and keeper"
+            }
+        };
+        Err(Reason::BudgetHeld(holder.node.clone(), why))
+    }
+
+    /// What an order still needs before it may be handed to its node: permission first, files second.
+    /// `Some(Ok)` is a write that brings that nearer, and `Some(Err)` a wait.
+    pub fn toll(&self, node: &NodeName, grant: &Grant) -> Option<Result<Action, Reason>> {
+        let is_delivered = self.view.members.get(node)?.spec.order.as_ref().is_some_and(|order| order.id >= grant.id);
+        if grant.mend || grant.verb == Verb::Withdraw || is_delivered {
+            return None;
+        }
+        if let Err(held) = self.check(node) {
+            return Some(Err(held));
+        }
+        let drained = self.node(node).filter(|_| self.drains());
+        if drained.is_some_and(|node| !node.cordoned) {
+            return Some(Ok(Action::Cordon(node.clone())));
+        }
+        if self.is_on() && self.has_guard(node) {
+            let is_open = self.view.budget.is_some_and(|budget| budget.allows_one || self.guard(node) != Guard::Ready);
+            return Some(if is_open {
+                Ok(Action::EvictGuard(node.clone()))
+            } else {
+                Err(Reason::BudgetClosed(node.clone()))
+            });
+        }
+        match &drained?.undrained {
+            None => Some(Ok(Action::Drain(node.clone()))),
+            Some(pods) if pods.is_empty() => None,
+            Some(pods) => Some(Err(Reason::Draining(node.clone(), pods.join(", ")))),
+        }
+    }
+
+    /// Why a drain has failed, once its time is up.
+    pub fn drain_failure(&self, node: &NodeName, grant: &Grant) -> Option<String> {
+        let Some(Err(Reason::Draining(_, pods))) = self.toll(node, grant) else { return None };
+        let limit = self.view.spec.as_ref().ok()?.rollout.drain_timeout_seconds;
+        let (since, now) = (grant.since.as_ref()?.parse::<Timestamp>().ok()?, self.view.now.parse::<Timestamp>().ok()?);
+        (now.as_second() - since.as_second() >= i64::from(limit)).then(|| {
+            format!("the drain did not finish in {limit} s, so the member was not touched; these pods stay: {pods}")
+        })
+    }
+
+    /// A dead node's guard stays Ready for most of a minute. Peers know better within seconds.
+    fn is_falsely_ready(&self, seat: &Seat<'_>) -> bool {
+        let accuses = |peer: &Seat<'_>| {
+            let is_credible = peer.node != seat.node
+                && !peer.report.keeper_down
+                && self.node(peer.node).is_some_and(|node| node.ready);
+            let seen = seat.report.member_id.as_ref().and_then(|id| peer.report.view_of(id));
+            is_credible && seen.is_some_and(|seen| seen.health == Health::Unreachable)
+        };
+        self.guard(seat.node) == Guard::Ready && self.roll.voters().any(accuses)
+    }
+
+    /// A change to the budget's spec refuses evictions at once, even while the controller manager is down.
+    fn min_available(&self) -> Option<u32> {
+        if self.roll.roster.is_empty() && self.is_on() {
+            return self.view.budget.map(|budget| budget.min_available);
+        }
+        let guarded = self.roll.roster.len().max(self.view.guards.len());
+        let is_closed = self.roll.voters().any(|seat| self.is_falsely_ready(seat));
+        self.is_on().then(|| (guarded + usize::from(is_closed)).saturating_sub(1) as u32)
+    }
+
+    /// A write that makes the budget stricter. That is always safe, so it comes before all else, on every replica.
+    pub fn tighten(&self) -> Option<Action> {
+        let (wanted, present) = (self.min_available()?, self.view.budget?.min_available);
+        (wanted > present).then_some(Action::SetBudget(Some(wanted)))
+    }
+
+    /// The next write that brings the budget, the guards and our own cordons in line.
+    pub fn upkeep(&self, ledger: &Ledger) -> Option<Action> {
+        let is_done_with = |node: &NodeName| ledger.slot.as_ref() != Some(node);
+        if let Some((node, _)) = self.view.nodes.iter().find(|(name, node)| node.cordoned_by_us && is_done_with(name)) {
+            return Some(Action::Uncordon(node.clone()));
+        }
+        let wanted = self.min_available();
+        if wanted != self.view.budget.map(|budget| budget.min_available) {
+            return Some(Action::SetBudget(wanted));
+        }
+        let is_voter =
+            |node: &NodeName| self.roll.roster.is_empty() || self.roll.voters().any(|seat| seat.node == node);
+        let mut guards = self.view.guards.iter();
+        if let Some((node, _)) = guards
+            .find(|(node, guard)| self.has_guard(node) && (!self.is_on() || !is_voter(node) || **guard == Guard::Ended))
+        {
+            return Some(Action::DeleteGuard(node.clone()));
+        }
+        // The keeper keeps a guard unready for as long as its step has the member disturbed.
+        let is_due = |seat: &&Seat<'_>| {
+            let is_settling = seat.report.step.as_ref().is_some_and(|step| step.disturbed && step.reason == SETTLING);
+            self.guard(seat.node) == Guard::Absent
+                && self.node(seat.node).is_some_and(|node| !node.cordoned)
+                && (is_done_with(seat.node) || is_settling)
+        };
+        self.roll.voters().filter(|_| self.is_on()).find(is_due).map(|seat| Action::CreateGuard(seat.node.clone()))
+    }
+}

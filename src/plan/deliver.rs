@@ -1,0 +1,64 @@
+//! Brings each EtcdMember in line with the ledger.
+
+use std::collections::BTreeSet;
+
+use super::Action;
+use super::budget::Budget;
+use super::roll_call::{Seat, Standing};
+use crate::api::cluster::Grant;
+use crate::api::member::{EtcdMemberSpec, Order, Terms, Verb};
+use crate::ids::{MemberId, NodeName};
+
+/// The next write: what an order needs first, then the order, then everything else that nodes are told.
+pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<NodeName>) -> Option<Action> {
+    let mut lesser = None;
+    for seat in &budget.roll.seats {
+        let Some(current) = budget.view.members.get(seat.node).map(|member| &member.spec) else { continue };
+        let grant = budget.view.status.ledger.open.get(seat.node);
+        let grant = grant.filter(|grant| current.order.as_ref().is_none_or(|order| order.id < grant.id));
+        let order = match grant.map(|grant| (grant, budget.toll(seat.node, grant))) {
+            Some((_, Some(Ok(action)))) => return Some(action),
+            Some((grant, None)) => Some(order(budget, seat, grant, revision)),
+            Some((_, Some(Err(_)))) | None => None,
+        };
+        let is_cordoned = budget.view.nodes.get(seat.node).is_some_and(|node| node.cordoned && !node.cordoned_by_us);
+        let has_order = order.is_some();
+        let wanted = EtcdMemberSpec {
+            preflight: seat.target.filter(|_| preflight.contains(seat.node)).map(|target| target.config.clone()),
+            order: order.or_else(|| current.order.clone()),
+            matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
+            hand_over_to: if is_cordoned { successors(budget, |_| true) } else { Vec::new() },
+        };
+        if wanted != *current {
+            let write = Action::WriteMember(seat.node.clone(), Box::new(wanted));
+            if has_order {
+                return Some(write);
+            }
+            lesser.get_or_insert(write);
+        }
+    }
+    lesser
+}
+
+fn order(budget: &Budget<'_>, seat: &Seat<'_>, grant: &Grant, revision: Option<i64>) -> Order {
+    let target = seat.target.filter(|target| grant.stamp.as_ref() == Some(&target.stamp));
+    Order {
+        id: grant.id,
+        verb: if target.is_some_and(|target| target.is_original) { Verb::Restore } else { grant.verb },
+        config: target.map(|target| target.config.clone()),
+        revision: revision.unwrap_or_default(),
+        adoption: seat.report.adoption.clone(),
+        mend: grant.mend,
+        successors: successors(budget, |seat| seat.is_updated()),
+        terms: budget.view.spec.as_ref().map(|spec| Terms::from(&spec.rollout)).unwrap_or_default(),
+    }
+}
+
+/// The members that may take the leadership, updated ones first. A cordoned node may be about to reboot.
+fn successors(budget: &Budget<'_>, fits: impl Fn(&Seat<'_>) -> bool) -> Vec<MemberId> {
+    let stays = |seat: &&Seat<'_>| budget.view.nodes.get(seat.node).is_some_and(|node| !node.cordoned);
+    let mut seats: Vec<_> =
+        budget.roll.voters().filter(stays).filter(|seat| fits(seat) && seat.standing != Standing::Broken).collect();
+    seats.sort_by_key(|seat| !seat.is_updated());
+    seats.into_iter().filter_map(|seat| seat.report.member_id.clone()).collect()
+}

@@ -1,0 +1,56 @@
+//! `WaitForLegacy` on the node: our manifest stands by beside the legacy one until its owner removes that.
+//! The switch itself is made by the waiting pod. This only installs it, and notices.
+
+use super::journal::{Journal, Member, Phase, Release};
+use super::observation::Observation;
+use super::{Action, Inbox, clearance, record};
+use crate::api::report::Verdict;
+use crate::settings::config::is_unit;
+
+/// Takes the standby's own file out of the manifests, where it would count as a second one.
+pub fn set_apart(member: &Member, seen: &mut Observation) {
+    if let Some(standby) = &member.standby {
+        seen.standby_installed = seen.manifests.iter().any(|manifest| standby.is(Some(manifest)));
+        seen.manifests.retain(|manifest| manifest.file != standby.file);
+    }
+}
+
+/// What the handoff needs done before anything else.
+pub fn tend(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Action> {
+    let member = journal.member.as_ref()?;
+    let change = |member: Member| Some(record(journal, Journal { member: Some(member), ..journal.clone() }));
+    let Some(standby) = &member.standby else {
+        let standby = offer(member, inbox, seen).filter(|_| journal.step.is_none())?;
+        return change(Member { standby: Some(standby), ..member.clone() });
+    };
+    let is_old_running = seen.process.as_ref().is_some_and(|process| process.stamp != standby.stamp);
+    let is_new_running = seen.process.is_some() && !is_old_running;
+    if seen.standby_installed && (is_new_running || seen.manifests.is_empty() && !is_old_running) {
+        return change(Member { good: standby.clone(), standby: None, ..member.clone() });
+    }
+    // A step that retires the legacy manifest would wake the standby.
+    let is_in_the_way = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Waiting && step.moves_manifest());
+    match (is_in_the_way && !seen.manifests.is_empty() && !is_unit(&member.good.file), seen.standby_installed) {
+        (true, true) => Some(Action::Retire(standby.file.clone())),
+        (true, false) => change(Member { standby: None, ..member.clone() }),
+        (false, false) if seen.kubelet_syncing && clearance::node_problem(member, seen).is_none() => {
+            Some(Action::Install(Box::new(standby.clone())))
+        }
+        (false, _) => None,
+    }
+}
+
+/// The standby that the operator asks for, once it has passed preflight.
+fn offer(member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Release> {
+    let config = inbox.orders.preflight.as_ref().filter(|config| config.awaits.is_some() && !inbox.leave)?;
+    let has_passed =
+        seen.preflight.as_ref().is_some_and(|trial| trial.stamp == config.stamp() && trial.verdict == Verdict::Passed);
+    let legacy = &member.good.config;
+    let is_same_member =
+        config.identity() == legacy.identity() && config.version() == legacy.version() && config.user == legacy.user;
+    let may_wait = member.good == member.original
+        && member.can_wait
+        && !member.held
+        && clearance::node_problem(member, seen).is_none();
+    (has_passed && is_same_member && may_wait).then(|| Release::of(config.clone()).ok())?
+}

@@ -1,0 +1,250 @@
+//! One disruption budget for drains, reboots and rollouts.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::faults::await_phase;
+use crate::support::lab::Lab;
+use crate::support::witness::Witness;
+use crate::support::{assert_says, printed, until};
+
+/// Asks the Eviction API what it would do, and changes nothing.
+fn may_evict(lab: &Lab, node: &str, through: &str) -> bool {
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": format!("guard-{node}")}, "deleteOptions": {"dryRun": ["All"]}});
+    let (server, path) = (
+        format!("https://{}", lab.socket(through, 6443)),
+        format!("/api/v1/namespaces/etcd-warden/pods/guard-{node}/eviction"),
+    );
+    let output = lab.feed(&["kubectl", "-s", &server, "create", "--raw", &path, "-f", "-"], &eviction.to_string());
+    assert!(output.status.success() || printed(&output).contains("disruption budget"), "{}", printed(&output));
+    output.status.success()
+}
+
+fn guards(lab: &Lab) -> String {
+    lab.kubectl(&["-n", "etcd-warden", "get", "pods,pdb", "-o", "name"])
+        .lines()
+        .filter(|name| name.contains("guard"))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn await_open_budget(lab: &Lab) {
+    let allowed = [
+        "kubectl",
+        "-n",
+        "etcd-warden",
+        "get",
+        "pdb",
+        "guards",
+        "-o",
+        "jsonpath={.status.currentHealthy} {.status.disruptionsAllowed}",
+    ];
+    until("the budget has room", || printed(&lab.attempt(&allowed)) == "3 1");
+}
+
+fn drain(lab: &Lab, node: &str, timeout: &str) -> Result<(), String> {
+    let output = lab.attempt(&["kubectl", "drain", node, "--ignore-daemonsets", "--timeout", timeout]);
+    if output.status.success() { Ok(()) } else { Err(printed(&output)) }
+}
+
+#[test]
+fn a_drained_node_holds_the_budget_and_so_does_a_step() {
+    let lab = Lab::adopted();
+    await_open_budget(&lab);
+    let (order, etcds, witness) = (lab.rollout_order(), lab.etcds(), Witness::of_members(&lab));
+    let (leader, other) = (&order[2], &order[0]);
+    drain(&lab, leader, "2m").unwrap();
+    until("leadership has left the cordoned node", || lab.leader() != *leader);
+    assert_says(&drain(&lab, other, "2s").unwrap_err(), &["would violate the pod's disruption budget"]);
+    lab.kubectl(&["uncordon", other]);
+
+    let flag = lab.change();
+    lab.await_status(&[&format!("BudgetHeld: {leader} holds the disruption budget: it is cordoned")]);
+    assert_says(&lab.etcd_command(leader), &[&flag]);
+    assert_eq!(
+        lab.nodes().into_iter().filter(|node| lab.etcd(node) != etcds[node]).collect::<Vec<_>>(),
+        [leader.clone()]
+    );
+
+    let next = lab.rollout_order().into_iter().find(|node| node != leader).unwrap();
+    lab.kubectl(&["uncordon", leader]);
+    await_phase(&lab, &next, "claimed");
+    while !lab.journal(&next)["step"].is_null() {
+        let is_allowed = may_evict(&lab, leader, leader);
+        assert!(!is_allowed || lab.journal(&next)["step"].is_null(), "the budget had room during a step");
+    }
+    lab.settle();
+    lab.assert_all_run(&flag);
+    witness.finish().assert_never_two_down();
+
+    lab.patch(json!({"guard": {"enabled": false}}));
+    until("the guards are gone", || guards(&lab).is_empty());
+    lab.patch(json!({"guard": null}));
+    await_open_budget(&lab);
+}
+
+#[test]
+fn a_dead_node_closes_the_budget_while_its_guard_still_looks_ready() {
+    let lab = Lab::adopted();
+    lab.await_pods();
+    await_open_budget(&lab);
+    // The worst node to lose is that of the operator which holds the Lease.
+    let holder = lab.kubectl(&[
+        "-n",
+        "etcd-warden",
+        "get",
+        "lease",
+        "etcd-warden-operator",
+        "-o",
+        "jsonpath={.spec.holderIdentity}",
+    ]);
+    let dead = lab.kubectl(&["-n", "etcd-warden", "get", "pod", &holder, "-o", "jsonpath={.spec.nodeName}"]);
+    let other = lab.nodes().into_iter().find(|node| *node != dead).unwrap();
+    assert!(may_evict(&lab, &other, &other));
+    let died = Instant::now();
+    lab.run(&["halt", &dead]);
+    until("the budget is closed", || !may_evict(&lab, &other, &other));
+    eprintln!("the budget closed {:.1?} after {dead} died", died.elapsed());
+    let server = format!("https://{}", lab.socket(&other, 6443));
+    let readiness = r#"jsonpath={.status.conditions[?(@.type=="Ready")].status}"#;
+    assert_eq!(
+        lab.kubectl(&["-s", &server, "-n", "etcd-warden", "get", "pod", &format!("guard-{dead}"), "-o", readiness]),
+        "True"
+    );
+    lab.run(&["boot", &dead]);
+    lab.settle();
+    await_open_budget(&lab);
+}
+
+/// `ROUNDS=20` in the soak.
+#[test]
+fn drains_and_reboots_that_race_with_rollouts_never_have_two_members_down() {
+    let lab = Lab::adopted();
+    let rounds = std::env::var("ROUNDS").map_or(2, |rounds| rounds.parse().unwrap());
+    let witness = Witness::of_members(&lab);
+    for round in 0..rounds {
+        let node = &lab.nodes()[round % 3];
+        let flag = lab.change();
+        // Each round meets the rollout at another point. This staggers the two; it waits for nothing.
+        std::thread::sleep(Duration::from_millis(round as u64 * 2_700 % 19_000));
+        drain(&lab, node, "7m").unwrap();
+        lab.run(&["reboot", node]);
+        until("the node is back", || lab.is_api_ready(node));
+        lab.kubectl(&["uncordon", node]);
+        lab.settle();
+        lab.assert_all_run(&flag);
+    }
+    witness.finish().assert_never_two_down();
+}
+
+#[test]
+fn with_drain_the_order_is_cordon_evictions_manifest_gate_uncordon() {
+    let lab = Lab::adopted();
+    let node = lab.rollout_order().remove(0);
+    let pod = json!({"metadata": {"labels": {"app": "tenant"}}, "spec": {
+        "nodeSelector": {"kubernetes.io/hostname": node}, "hostNetwork": true,
+        "containers": [{"name": "app", "image": "registry.k8s.io/pause:3.10.1"}],
+    }});
+    let (name, selector) = (json!({"name": "tenant"}), json!({"matchLabels": {"app": "tenant"}}));
+    let items = json!([
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": name, "spec": {"selector": selector, "template": pod}},
+        {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": name, "spec": {"selector": selector, "minAvailable": 1}},
+    ]);
+    assert!(
+        lab.feed(
+            &["kubectl", "apply", "-f", "-"],
+            &json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
+        )
+        .status
+        .success()
+    );
+    lab.kubectl(&["rollout", "status", "deployment/tenant", "--timeout=5m"]);
+    let is_cordoned = || lab.kubectl(&["get", "node", &node, "-o", "jsonpath={.spec.unschedulable}"]) == "true";
+    let change = |wals: u32, timeout: u32| {
+        lab.patch(json!({"rollout": {"drain": true, "drainTimeoutSeconds": timeout}, "nodes": [{"name": node, "args": {"max-wals": wals}}]}));
+    };
+
+    let etcds = lab.etcds();
+    change(8, 5);
+    assert_says(&lab.stops(), &["the drain did not finish in 5 s", "default/tenant-", "its disruption budget refuses"]);
+    until("the node is uncordoned", || !is_cordoned());
+    assert_eq!(lab.etcds(), etcds);
+
+    // Each look is taken in the reverse of the expected order, so a later event is never seen without the earlier ones.
+    lab.kubectl(&["delete", "pdb", "tenant"]);
+    let tenant =
+        lab.kubectl(&["get", "pods", "-l", "app=tenant", "--field-selector=status.phase=Running", "-o", "name"]);
+    let (manifest, mut seen) = (lab.manifest(&node), Vec::new());
+    change(9, 300);
+    until("the step is over", || {
+        let has_passed = || lab.journal(&node)["member"]["good"]["text"].as_str().unwrap().contains("--max-wals=9");
+        let was_uncordoned = seen.contains(&"cordon") && !is_cordoned();
+        let looks = [
+            ("uncordon", was_uncordoned),
+            ("gate", has_passed()),
+            ("manifest", lab.manifest(&node) != manifest),
+            ("evictions", printed(&lab.attempt(&["kubectl", "get", &tenant])).contains("NotFound")),
+            ("cordon", was_uncordoned || is_cordoned()),
+        ];
+        for (event, _) in looks.into_iter().rev().filter(|(_, has_happened)| *has_happened) {
+            seen.extend((!seen.contains(&event)).then_some(event));
+        }
+        was_uncordoned
+    });
+    assert_eq!(seen, ["cordon", "evictions", "manifest", "gate", "uncordon"]);
+    lab.kubectl(&["delete", "deployment", "tenant"]);
+    lab.patch(json!({"rollout": {"drain": null}}));
+}
+
+#[test]
+fn an_agent_can_write_only_its_own_report() {
+    let lab = Lab::adopted();
+    let pods = [
+        "-n",
+        "etcd-warden",
+        "get",
+        "pods",
+        "-l",
+        "app.kubernetes.io/component=agent",
+        "--field-selector=spec.nodeName=cp1",
+    ];
+    let pod = lab.kubectl(&[&pods[..], &["-o", "jsonpath={.items[0].metadata.name}"]].concat());
+    let token = lab.kubectl(&[
+        "-n",
+        "etcd-warden",
+        "create",
+        "token",
+        "agent",
+        "--bound-object-kind=Pod",
+        "--bound-object-name",
+        &pod,
+    ]);
+    let (server, ca) = (format!("https://{}", lab.socket("cp1", 6443)), crate::support::lab::dir().join("pki/ca.crt"));
+    let write = |object: &str, subresource: &str| {
+        let path = format!("/apis/etcd-warden.io/v1alpha1/{object}");
+        let body: Value = serde_json::from_str(&lab.kubectl(&["get", "--raw", &path])).unwrap();
+        let as_agent = [
+            "kubectl",
+            "--kubeconfig=/dev/null",
+            "-s",
+            &server,
+            "--certificate-authority",
+            ca.to_str().unwrap(),
+            "--token",
+            &token,
+        ];
+        let path = format!("{path}{subresource}?dryRun=All");
+        printed(&lab.feed(
+            &[&as_agent[..], &["replace", "--raw", &path, "-f", "-", "--validate=false"]].concat(),
+            &body.to_string(),
+        ))
+    };
+    assert_says(&write("etcdmembers/cp1", "/status"), &[r#""kind":"EtcdMember""#]);
+    assert_says(&write("etcdmembers/cp2", "/status"), &["an agent may write only its own node's report"]);
+    for (object, subresource) in
+        [("etcdmembers/cp1", ""), ("etcdclusters/cluster", ""), ("etcdclusters/cluster", "/status")]
+    {
+        assert_says(&write(object, subresource), &["cannot update resource"]);
+    }
+}
