@@ -34,7 +34,8 @@ spec:
           runAsUser: 0
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
+          # Some installers give the manifest folder to another user.
+          capabilities: {drop: [ALL], add: [DAC_OVERRIDE]}
           seccompProfile: {type: RuntimeDefault}
           seLinuxOptions: {type: spc_t}
         volumeMounts:

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 use crate::api::member::EtcdMember;
 use crate::api::report::Report;
 use crate::api::{NAMESPACE, Notice};
-use crate::ids::NodeName;
+use crate::ids::{NodeName, digest};
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{Connection, Failure};
 use crate::node::link::{Bulletin, Link, ToKeeper};
@@ -44,21 +44,27 @@ struct Agent<'a> {
     members: Mirror<EtcdMember>,
     keeper_path: PathBuf,
     keeper_manifest: String,
+    build: String,
     link: Option<Link>,
     /// What was last sent on this link, and last heard on it.
     sent: Option<ToKeeper>,
-    heard: Option<Report>,
+    heard: Option<Bulletin>,
     last_contact: Instant,
 }
 
 pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
     let changed = Arc::new(Notify::new());
     let own = Selector::named(&options.node.0);
+    let Options { node, manifest_dir, keeper_port: port, net_admin, .. } = options;
+    let image = &keeper_image(connection, options).await?;
+    let build = digest(&(disk::file_digest(Path::new("/proc/self/exe"))?, image, manifest_dir, port, net_admin));
+    let pod = KeeperPod { node, image, build: &build, manifest_dir, port: *port, net_admin: *net_admin };
     let mut agent = Agent {
         connection,
         members: Mirror::start(connection, Api::all, own, &changed),
         keeper_path: options.manifest_mount.join(KEEPER_FILE),
-        keeper_manifest: keeper_manifest(connection, options).await?,
+        keeper_manifest: own_pods::keeper(&pod)?,
+        build,
         link: None,
         sent: None,
         heard: None,
@@ -81,7 +87,7 @@ pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
 }
 
 /// The keeper runs the agent's own image, which is therefore on the node already and needs no pull secret.
-async fn keeper_manifest(connection: &Connection, options: &Options) -> Result<String> {
+async fn keeper_image(connection: &Connection, options: &Options) -> Result<String> {
     let pod = loop {
         match connection
             .call(|client| async { Api::<Pod>::namespaced(client, NAMESPACE).get(&options.pod).await })
@@ -94,14 +100,7 @@ async fn keeper_manifest(connection: &Connection, options: &Options) -> Result<S
     };
     let image =
         pod.spec.and_then(|spec| spec.containers.into_iter().find(|container| container.name == "agent")?.image);
-    Ok(own_pods::keeper(&KeeperPod {
-        node: &options.node,
-        image: &image.context("the agent's pod has no container named agent")?,
-        build: &disk::file_digest(Path::new("/proc/self/exe"))?,
-        manifest_dir: &options.manifest_dir,
-        port: options.keeper_port,
-        net_admin: options.net_admin,
-    })?)
+    image.context("the agent's pod has no container named agent")
 }
 
 impl Agent<'_> {
@@ -114,8 +113,14 @@ impl Agent<'_> {
             self.link = Link::to_keeper().await.ok();
         }
         let installed = if member.is_some() { self.install_keeper() } else { Ok(()) };
-        self.tell(member.as_ref().map_or(ToKeeper::Leave, |member| ToKeeper::Orders(Box::new(member.spec.clone()))))
-            .await;
+        // A keeper that is about to be replaced must not begin a step.
+        let is_staying =
+            self.heard.as_ref().is_some_and(|heard| heard.build == self.build || heard.report.step.is_some());
+        match &member {
+            Some(member) if is_staying => self.tell(ToKeeper::Orders(Box::new(member.spec.clone()))).await,
+            Some(_) => {}
+            None => self.tell(ToKeeper::Leave).await,
+        }
         let Some(member) = member else { return self.link.is_some() || !self.keeper_path.exists() };
         let is_installed = installed.is_ok();
         self.report(member, installed.err()).await && is_installed && self.link.is_some()
@@ -127,7 +132,7 @@ impl Agent<'_> {
             bail!("the node was released with `release --local`; remove {RELEASED_FILE} from its manifest folder");
         }
         let is_between_steps = match &self.heard {
-            Some(report) => report.step.is_none(),
+            Some(heard) => heard.report.step.is_none(),
             None => self.link.is_none() && self.last_contact.elapsed() >= KEEPER_GRACE,
         };
         match std::fs::read_to_string(&self.keeper_path) {
@@ -158,7 +163,7 @@ impl Agent<'_> {
             received = newer;
         }
         match received {
-            Ok(bulletin) => self.heard = Some(bulletin.report),
+            Ok(bulletin) => self.heard = Some(bulletin),
             Err(_) => self.lose_keeper(),
         }
     }
@@ -170,7 +175,7 @@ impl Agent<'_> {
     /// Writes the report if it has changed. Returns whether the API now holds it.
     async fn report(&self, mut member: EtcdMember, install_error: Option<anyhow::Error>) -> bool {
         let report = match &self.heard {
-            Some(report) => report.clone(),
+            Some(heard) => heard.report.clone(),
             None if self.last_contact.elapsed() < KEEPER_GRACE => return false,
             None => {
                 let last = member.status.clone().unwrap_or_default();

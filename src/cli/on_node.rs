@@ -96,7 +96,7 @@ async fn ask(tasks: Vec<Task>, allow_downtime: bool) -> Result<()> {
 async fn await_reply(link: &mut Link, request: &Request, last: &mut String) -> Result<Result<String, String>> {
     link.send(&ToKeeper::Request(request.clone())).await?;
     loop {
-        let Bulletin { node, report, reply } = link.receive().await?;
+        let Bulletin { node, report, reply, .. } = link.receive().await?;
         if let Some(reply) = reply.filter(|reply| reply.request == request.id) {
             return Ok(reply.result.map(|done| format!("{node}: {done}")).map_err(|why| format!("{node}: {why}")));
         }

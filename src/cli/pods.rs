@@ -82,6 +82,9 @@ pub struct KeeperArgs {
     port: u16,
     #[command(flatten)]
     logging: Logging,
+    /// Told to the agent, which knows from it whether this keeper is current
+    #[arg(long, default_value = "")]
+    build: String,
 }
 
 #[derive(clap::Args)]
@@ -134,7 +137,12 @@ pub async fn keeper(args: KeeperArgs) -> Result<()> {
     if let Some(root) = &args.root {
         enter(root)?;
     }
-    let options = keeper::Options { node: args.node.as_str().into(), manifest_dir: args.manifest_dir, port: args.port };
+    let options = keeper::Options {
+        node: args.node.as_str().into(),
+        manifest_dir: args.manifest_dir,
+        port: args.port,
+        build: args.build,
+    };
     until_stopped(keeper::run(options)).await
 }
 

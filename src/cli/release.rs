@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kube::Api;
 use kube::api::ListParams;
 use serde_json::json;
@@ -13,11 +13,12 @@ use super::rollout::follow;
 use crate::api::cluster::RESTORE_LEGACY_ANNOTATION;
 use crate::api::member::EtcdMember;
 use crate::kube_api::Connection;
-use crate::node::link::Link;
+use crate::node::link::{Bulletin, Link};
 use crate::node::{MANIFEST_DIR, RELEASED_FILE, disk};
 use crate::render::own_pods::{KEEPER_FILE, TOOLS_FILE};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,15 +80,29 @@ async fn restore_legacy(connection: &Connection) -> Result<()> {
 
 async fn release_node(manifest_dir: &Path) -> Result<()> {
     let (marker, keeper) = (manifest_dir.join(RELEASED_FILE), manifest_dir.join(KEEPER_FILE));
+    if let Ok(mut link) = Link::to_keeper().await {
+        let report = tokio::time::timeout(ANSWER_WITHIN, link.receive::<Bulletin>())
+            .await
+            .context("the keeper does not answer")??
+            .report;
+        ensure!(
+            !report.held,
+            "the member is stopped, and only the keeper can start it; run `etcd-warden member start` first"
+        );
+        if let Some(problem) = report.problem.filter(|problem| problem.reason == "JournalDamaged") {
+            bail!(problem.message);
+        }
+    }
     disk::write_private(&marker, "While this file is here, etcd-warden leaves this node alone.\n")
         .context("run this as root on a node")?;
+    eprintln!("waiting for the keeper to finish any step, and leave");
     // A running keeper first finishes or undoes its step, and then removes its own manifest.
     while keeper.exists() && Link::to_keeper().await.is_ok() {
         tokio::time::sleep(LOOK_EVERY).await;
     }
     ensure!(
-        !crate::keeper::has_open_step(),
-        "the keeper is down in mid-step, and must finish that first; check the kubelet, and run this again"
+        !crate::keeper::is_needed(),
+        "the keeper is down, and has a step to finish or a stopped member to start; check the kubelet, and run this again"
     );
     disk::remove(&keeper)?;
     disk::remove(&manifest_dir.join(TOOLS_FILE))?;

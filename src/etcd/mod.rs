@@ -43,6 +43,14 @@ impl Door {
         Ok(timeout(ANSWER_WITHIN, self.client().await?.status()).await??.version().to_owned())
     }
 
+    /// The gRPC client reports every failure to connect alike.
+    pub async fn certificate_fault(&self) -> Option<String> {
+        let error =
+            http::get(&self.endpoint, "/version", || self.credentials.for_rustls(), ANSWER_WITHIN).await.err()?;
+        Some(format!("{error:#}"))
+            .filter(|text| ["certificate", "keymismatch"].iter().any(|word| text.to_lowercase().contains(word)))
+    }
+
     /// This must be the leader's door.
     pub async fn move_leader(&self, to: &MemberId) -> Result<()> {
         let id = u64::from_str_radix(&to.0, 16)?;
@@ -51,17 +59,24 @@ impl Door {
     }
 
     /// Under NOSPACE the API server can no longer compact, and without that there is nothing to free.
-    pub async fn defragment(&self, compact_first: bool) -> Result<()> {
+    /// etcd writes a second copy, and older releases crash if that does not fit in `room` bytes.
+    pub async fn defragment(&self, compact_first: bool, room: u64) -> Result<()> {
         let mut client = self.client().await?;
         let work = async {
             if compact_first {
                 let revision = client.status().await?.header().map_or(0, etcd_client::ResponseHeader::revision);
                 match client.compact(revision, Some(CompactionOptions::new().with_physical())).await {
-                    Err(error) if !error.to_string().contains("has been compacted") => return Err(error),
+                    Err(error) if !error.to_string().contains("has been compacted") => return Err(error.into()),
                     Ok(_) | Err(_) => {}
                 }
             }
-            client.defragment().await
+            let needed = client.status().await?.raft_used_db_size().unsigned_abs();
+            anyhow::ensure!(
+                needed < room,
+                "defragmenting needs {} MiB more on etcd's disk; make room there",
+                (needed - room) >> 20
+            );
+            Ok(client.defragment().await?)
         };
         timeout(DEFRAG_WITHIN, work).await.context("etcd did not finish defragmenting")??;
         Ok(())

@@ -18,12 +18,16 @@ use crate::step::observation::{Answer, Survey};
 #[derive(Default)]
 pub struct Surveyor {
     clients: BTreeMap<String, (Door, Client)>,
+    /// Why TLS with the own member failed in the last survey.
+    pub certificate_fault: Option<String>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Questions {
     pub own: bool,
     pub quotas: bool,
+    /// If the own member gives no answer, find out whether a certificate is why.
+    pub diagnosis: bool,
 }
 
 pub fn own_door(config: &MemberConfig) -> Option<Door> {
@@ -36,6 +40,11 @@ pub fn peer_endpoint(peer: &Peer) -> Option<Endpoint> {
 }
 
 impl Surveyor {
+    /// An open connection outlives its certificates, and a restarted member will have none open.
+    pub fn hang_up(&mut self) {
+        self.clients.clear();
+    }
+
     pub async fn ask_one(&mut self, door: Door) -> Option<Answer> {
         let (client, answer) = ask_at(&door, std::mem::take(&mut self.clients).into_values().next()).await?;
         self.clients.insert(door.endpoint.to_string(), (door, client));
@@ -76,6 +85,11 @@ impl Surveyor {
                 Some(_) => {}
             }
         }
+        let silent = own_door(config).filter(|door| questions.own && survey.own.is_none() && door.endpoint.tls);
+        self.certificate_fault = match silent.filter(|_| questions.diagnosis) {
+            Some(door) => door.certificate_fault().await,
+            None => None,
+        };
         if let Some(client) = source {
             survey.roster = roster(client).await;
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::detour::sockets;
 use super::process::{self, Pid};
 use crate::etcd::{ANSWER_WITHIN, http, tls};
+use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 
 pub struct ApiServer(Pid);
@@ -20,25 +21,28 @@ impl ApiServer {
 
     /// `/readyz` may answer from a result that is a second or two old, so a connection to etcd must also outlast
     /// the question: one that etcd turns away is gone in milliseconds.
-    pub async fn is_ready(&self) -> bool {
+    pub async fn is_ready_on(&self, member: &MemberConfig) -> bool {
         let host = self.0.flag("bind-address").unwrap_or_else(|| "0.0.0.0".into());
         let port = self.0.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
-        let before = self.etcd_connections();
+        let before = self.etcd_connections(member);
         let answer =
             http::get(&Endpoint::new(true, &host, port).dialable(), "/readyz", tls::unverified, ANSWER_WITHIN).await;
         // With anonymous requests turned off, the connection is all the evidence that there is.
         let says_ready = matches!(answer, Ok((200 | 401 | 403, _)));
-        says_ready && before.zip(self.etcd_connections()).is_none_or(|(before, after)| !before.is_disjoint(&after))
+        says_ready
+            && before.zip(self.etcd_connections(member)).is_none_or(|(before, after)| !before.is_disjoint(&after))
     }
 
     /// `None` where the kernel cannot list sockets.
-    fn etcd_connections(&self) -> Option<BTreeSet<u64>> {
-        let ports: Vec<_> = self.etcd_servers().iter().map(|server| server.port).collect();
+    fn etcd_connections(&self, member: &MemberConfig) -> Option<BTreeSet<u64>> {
+        let (servers, advertised) = (self.etcd_servers(), member.endpoints("advertise-client-urls"));
+        let ports: Vec<_> = servers.iter().map(|server| server.port).collect();
+        // An API server that lists every member would otherwise be ready on the others.
+        let dials_member = servers.iter().any(|server| server.is_loopback() || advertised.contains(server));
         let own: BTreeSet<_> = self.0.open_files().map(|(_, inode)| inode).collect();
-        let connections = sockets::list()
-            .ok()?
-            .into_iter()
-            .filter(|socket| socket.is_established() && ports.contains(&socket.remote_port()));
+        let connections = sockets::list().ok()?.into_iter().filter(|socket| {
+            socket.is_established() && (socket.is_local() || !dials_member) && ports.contains(&socket.remote_port())
+        });
         Some(connections.map(|socket| socket.inode()).filter(|inode| own.contains(inode)).collect())
     }
 }

@@ -51,7 +51,7 @@ impl Manifests {
                 Err(_) => continue,
             };
             let entry = earlier.remove(&file).filter(|(same, _)| *same == text).unwrap_or_else(|| {
-                let manifest = || Manifest { file: file.clone(), image: first_image(&text), text: text.clone() };
+                let manifest = || Manifest { file: file.clone(), image: member_image(&text), text: text.clone() };
                 (text.clone(), (is_named || legacy::is_etcd_pod(&text)).then(manifest))
             });
             self.parsed.insert(file, entry);
@@ -130,7 +130,11 @@ impl Manifests {
     }
 }
 
-fn first_image(text: &str) -> Option<String> {
+/// A legacy pod may have a sidecar in front.
+fn member_image(text: &str) -> Option<String> {
     let pod: serde_json::Value = yaml::parse(text).ok()?;
-    pod.pointer("/spec/containers/0/image")?.as_str().map(str::to_owned)
+    let containers = pod.pointer("/spec/containers")?.as_array()?;
+    let member =
+        containers.iter().find(|container| container["name"] == "etcd" || container["name"] == pod["metadata"]["name"]);
+    member.or(containers.first())?["image"].as_str().map(str::to_owned)
 }

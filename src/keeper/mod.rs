@@ -55,9 +55,12 @@ pub struct Options {
     pub node: NodeName,
     pub manifest_dir: PathBuf,
     pub port: u16,
+    /// What the agent knows this keeper's manifest by.
+    pub build: String,
 }
 
 struct Keeper {
+    build: String,
     observer: Observer,
     store: Store,
     journal: Journal,
@@ -87,6 +90,7 @@ pub async fn run(options: Options) -> Result<()> {
 
     let manifests = Manifests::new(&options.manifest_dir, Path::new(STATE_DIR));
     let mut keeper = Keeper {
+        build: options.build,
         observer: Observer::new(options.node, manifests, Trial::new(&options.manifest_dir), beacon),
         store,
         journal: Journal::default(),
@@ -107,11 +111,13 @@ pub async fn run(options: Options) -> Result<()> {
     }
 }
 
-/// Whether this node's journal has a step that must still be finished or undone.
-pub fn has_open_step() -> bool {
-    Store::new(Path::new(STATE_DIR))
-        .load()
-        .is_ok_and(|journal| journal.is_busy() || journal.step.is_some_and(|step| step.disturbed))
+/// Whether this node's journal has, or may have, a step to finish or a stopped member to start.
+pub fn is_needed() -> bool {
+    Store::new(Path::new(STATE_DIR)).load().ok().is_none_or(|journal| {
+        journal.is_busy()
+            || journal.step.is_some_and(|step| step.disturbed)
+            || journal.member.is_some_and(|member| member.held)
+    })
 }
 
 impl Keeper {
@@ -150,7 +156,8 @@ impl Keeper {
                 self.publish(Report { problem: Some(problem), ..step::report::describe(&self.journal, &seen, None) });
                 PACE_CALM
             }
-            (Ok(()), Some(report)) if !has_steered => {
+            (Ok(()), Some(mut report)) if !has_steered => {
+                report.problem = report.problem.or_else(|| self.observer.certificate_problem());
                 let pace = self.pace(&report);
                 self.publish(report);
                 pace
@@ -184,8 +191,9 @@ impl Keeper {
             Action::Defragment => {
                 tracing::info!("defragmenting");
                 let (door, is_full) = (self.door(seen)?, seen.survey.alarms().contains("NOSPACE"));
+                let room = self.journal.live_config(seen.manifest()).map_or(0, observe::room_beside_data);
                 self.defrag =
-                    Some((self.journal.steps, Err(tokio::spawn(async move { door.defragment(is_full).await }))));
+                    Some((self.journal.steps, Err(tokio::spawn(async move { door.defragment(is_full, room).await }))));
                 Ok(())
             }
         };
@@ -273,7 +281,12 @@ impl Keeper {
     }
 
     fn publish(&mut self, report: Report) {
-        let next = Some(Bulletin { node: self.observer.node.clone(), report, reply: self.journal.reply.clone() });
+        let next = Some(Bulletin {
+            build: self.build.clone(),
+            node: self.observer.node.clone(),
+            report,
+            reply: self.journal.reply.clone(),
+        });
         let saying = |bulletin: &Option<Bulletin>| {
             let report = &bulletin.as_ref()?.report;
             report

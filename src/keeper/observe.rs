@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
-use rustix::fs::StatVfsMountFlags;
+use rustix::fs::{StatVfs, StatVfsMountFlags};
 
 use super::api_server::ApiServer;
 use super::beacon::Beacon;
@@ -13,6 +13,7 @@ use super::manifests::Manifests;
 use super::process::{self, Pid, Tracker};
 use super::reading;
 use super::trial::{self, Trial};
+use crate::api::Notice;
 use crate::etcd::survey::{Questions, Surveyor};
 use crate::ids::NodeName;
 use crate::settings::config::{MemberConfig, is_unit};
@@ -35,6 +36,8 @@ pub struct Observer {
     surveyor: Surveyor,
     starts: Starts,
     last_pod_uid: Option<String>,
+    /// The last step for which every member was dialled afresh.
+    dialled_for: u32,
 }
 
 impl Observer {
@@ -51,6 +54,7 @@ impl Observer {
             surveyor: Surveyor::default(),
             starts: Starts::default(),
             last_pod_uid: None,
+            dialled_for: 0,
         }
     }
 
@@ -75,6 +79,13 @@ impl Observer {
         Ok(seen)
     }
 
+    /// The member may well be serving its open connections, so this must keep it from being taken for broken.
+    pub fn certificate_problem(&self) -> Option<Notice> {
+        let fault = self.surveyor.certificate_fault.as_ref()?;
+        let message = format!("no new connection to the member can be made ({fault}); renew etcd's certificates");
+        Some(Notice { reason: "CertificateRefused".into(), message })
+    }
+
     fn list_manifests(&mut self, journal: &Journal, seen: &mut Observation) -> Result<()> {
         seen.manifests = self.manifests.read(journal.member.as_ref().map(|member| member.good.file.as_str()))?;
         let Some(member) = &journal.member else {
@@ -94,11 +105,17 @@ impl Observer {
 
     async fn try_settings(&mut self, journal: &Journal, inbox: &Inbox, member: &Member, seen: &mut Observation) {
         let good = &member.good.config;
+        let old_image = match journal.step.as_ref().filter(|step| step.disturbed) {
+            Some(step) => step.fallback.config.image.clone(),
+            None => seen.manifest().and_then(|manifest| manifest.image.clone()).unwrap_or_else(|| good.image.clone()),
+        };
         match step::preflight::wanted(journal, inbox) {
-            Some(config) => seen.preflight = Some(self.trial.run(config, good, self.beacon.is_kubelet_syncing()).await),
+            Some(config) => {
+                seen.preflight = Some(self.trial.run(config, good, &old_image, self.beacon.is_kubelet_syncing()).await)
+            }
             None => self.trial.stop().unwrap_or_else(|error| tracing::warn!("{error:#}")),
         }
-        seen.old_image_held = self.trial.holds(&good.image);
+        seen.old_image_held = self.trial.holds(&old_image);
     }
 
     fn look_at_step(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
@@ -132,16 +149,20 @@ impl Observer {
         let before = self.tracker.find(&data_dir, &self.boot);
         let phase = journal.step.as_ref().map(|step| step.phase);
         let is_claiming = matches!(phase, Some(Phase::Waiting | Phase::Claimed));
+        if is_claiming && std::mem::replace(&mut self.dialled_for, journal.steps) != journal.steps {
+            self.surveyor.hang_up();
+        }
         let questions = Questions {
             // A member that is stopping may hold a question for seconds.
             own: is_claiming || phase.is_none() || phase == Some(Phase::Gating) && before.is_some(),
             quotas: journal.step.as_ref().is_some_and(|step| step.work == Work::Disarm),
+            diagnosis: phase.is_none() && before.is_some(),
         };
         let asks_api = before.is_some()
             && (is_claiming && journal.step.as_ref().is_some_and(|step| !step.disturbed && !step.before.api_ready)
                 || phase == Some(Phase::Gating) && !matches!(seen.detour, Detour::Open | Detour::Draining));
         let api = async {
-            if let Some(api) = asks_api.then(ApiServer::find).flatten() { api.is_ready().await } else { false }
+            if let Some(api) = asks_api.then(ApiServer::find).flatten() { api.is_ready_on(config).await } else { false }
         };
         let busy = async { if is_claiming { self.beacon.busy_peers(member).await } else { Default::default() } };
         let busy_first = async {
@@ -164,13 +185,22 @@ impl Observer {
     }
 }
 
+/// How much may be written beside the database without leaving etcd short.
+pub fn room_beside_data(config: &MemberConfig) -> u64 {
+    let disk = config.host_path_of("data-dir").and_then(|dir| rustix::fs::statvfs(dir.as_str()).ok());
+    disk.map_or(0, |disk| free_bytes(&disk).saturating_sub(ROOM_TO_START))
+}
+
+fn free_bytes(disk: &StatVfs) -> u64 {
+    disk.f_bavail.saturating_mul(disk.f_frsize)
+}
+
 fn data_disk_fault(config: &MemberConfig) -> Option<String> {
     ["data-dir", "wal-dir"].into_iter().filter_map(|flag| config.host_path_of(flag)).find_map(|dir| {
         let disk = rustix::fs::statvfs(dir.as_str()).ok()?;
         if disk.f_flag.contains(StatVfsMountFlags::RDONLY) {
             return Some(format!("{dir} is read-only"));
         }
-        (disk.f_bavail.saturating_mul(disk.f_frsize) < ROOM_TO_START)
-            .then(|| format!("{dir} has less than 128 MiB free"))
+        (free_bytes(&disk) < ROOM_TO_START).then(|| format!("{dir} has less than 128 MiB free"))
     })
 }

@@ -81,6 +81,8 @@ pub async fn read(node: &NodeName, path: &Path, written: Option<SystemTime>) -> 
             "a unit names no image, so {image} is assumed; set spec.image to use another of that version"
         ));
         member.base.image = Some(image);
+        // Files that a host service uses have no label that a confined container may open.
+        member.base.user.se_linux_type = Some("spc_t".into());
     }
     let config = resolve(&Spec::default(), node, Some(&member.base));
     let config = config.map_err(|invalid| format!("{}: {}", path.display(), invalid.message))?;

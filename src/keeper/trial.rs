@@ -45,9 +45,15 @@ impl Trial {
         self.pod.as_ref().is_some_and(|pod| pod.holds(image))
     }
 
-    /// Starts or continues the trial of `config`, and says how it stands.
-    pub async fn run(&mut self, config: &MemberConfig, good: &MemberConfig, kubelet_syncing: bool) -> Preflight {
-        let obstacle = match self.ensure_pod(config, good, kubelet_syncing).await {
+    /// Starts or continues the trial of `config`, and says how it stands. `old_image` is the one that a rollback needs.
+    pub async fn run(
+        &mut self,
+        config: &MemberConfig,
+        good: &MemberConfig,
+        old_image: &str,
+        kubelet_syncing: bool,
+    ) -> Preflight {
+        let obstacle = match self.ensure_pod(config, good, old_image, kubelet_syncing).await {
             Ok(Some(findings)) if findings.etcd.is_some() || kubelet_syncing => return judge(config, good, &findings),
             Ok(_) => (Verdict::Running, Reason::KubeletNotSyncing),
             Err(error) => (Verdict::Failed, Reason::DiskFault(format!("{error:#}"))),
@@ -59,20 +65,21 @@ impl Trial {
         &mut self,
         config: &MemberConfig,
         good: &MemberConfig,
+        old_image: &str,
         may_write: bool,
     ) -> Result<Option<Findings>> {
         // `--version` makes etcd parse every flag and exit before it opens anything.
         let etcd = config.command().into_iter().chain(["--version".to_owned()]).collect();
         let commands = vec![etcd, vec!["etcdctl".into(), "version".into()]];
         let job = Job { image: config.image.clone(), pull_policy: config.image_pull_policy, commands };
-        let fits = |pod: &Pod| pod.jobs.first() == Some(&job) && pod.jobs.iter().any(|job| job.image == good.image);
+        let fits = |pod: &Pod| pod.jobs.first() == Some(&job) && pod.jobs.iter().any(|job| job.image == old_image);
         if !self.pod.as_ref().is_some_and(fits) || !self.manifest_dir.join(TOOLS_FILE).exists() {
             self.pod = None;
             if !may_write {
                 return Ok(None);
             }
-            let hold = Job { image: good.image.clone(), pull_policy: PullPolicy::IfNotPresent, commands: Vec::new() };
-            let jobs = if good.image == config.image { vec![job] } else { vec![job, hold] };
+            let hold = Job { image: old_image.into(), pull_policy: PullPolicy::IfNotPresent, commands: Vec::new() };
+            let jobs = if old_image == config.image { vec![job] } else { vec![job, hold] };
             self.pod = Some(Pod::start(&self.manifest_dir, jobs)?);
             let leaves_3_4 = good.version().is_some_and(|old| old.minor == 4 && config.version() > Some(old));
             self.auth_enabled = match own_door(good).filter(|_| leaves_3_4) {

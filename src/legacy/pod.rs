@@ -143,5 +143,6 @@ fn user(manifest: &Manifest, container: &Container) -> Result<User, String> {
         uid: id(own.run_as_user.or(pod.run_as_user)).transpose()?,
         gid: id(own.run_as_group.or(pod.run_as_group)).transpose()?,
         privileged: own.privileged.unwrap_or_default(),
+        se_linux_type: own.se_linux_options.or(pod.se_linux_options).and_then(|options| options.type_),
     })
 }

@@ -72,6 +72,12 @@ pub fn left_behind(reader: &mut Reader, manifest: &Manifest, member: usize) {
     }
     for (at, context) in [("spec", &spec["securityContext"]), (&at, &container["securityContext"])] {
         let mut kept = vec!["runAsUser", "runAsGroup", "privileged"];
+        kept.extend(
+            context["seLinuxOptions"]
+                .as_object()
+                .filter(|options| options.keys().eq(["type"]))
+                .map(|_| "seLinuxOptions"),
+        );
         kept.extend((context["seccompProfile"]["type"] == "RuntimeDefault").then_some("seccompProfile"));
         other_fields(reader, &format!("{at}.securityContext"), context, &kept);
     }

@@ -27,6 +27,7 @@ pub enum ToKeeper {
 #[serde(rename_all = "camelCase", default)]
 pub struct Bulletin {
     pub node: NodeName,
+    pub build: String,
     pub report: Report,
     pub reply: Option<Reply>,
 }

@@ -62,9 +62,7 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
             Err(failure) => {
                 tracing::warn!("{failure}");
                 world.distrust();
-                if !matches!(failure, Failure::Unanswered(_)) {
-                    tokio::time::sleep(CATCH_UP).await;
-                }
+                tokio::time::sleep(CATCH_UP).await;
             }
         }
     }

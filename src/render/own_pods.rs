@@ -14,7 +14,7 @@ pub const TOOLS_FILE: &str = "etcd-warden-tools.yaml";
 pub struct KeeperPod<'a> {
     pub node: &'a NodeName,
     pub image: &'a str,
-    /// A digest of the binary, so that a new build under an old tag replaces the keeper too.
+    /// A digest of the binary and of the other fields: a new build under an old tag replaces the keeper too.
     pub build: &'a str,
     pub manifest_dir: &'a str,
     pub port: u16,

@@ -27,7 +27,11 @@ fn probes_dial_the_nodes_address_and_follow_the_metrics_listener() {
     assert!(probes(&config("3.5.30", "fd00::1", "")).contains("--endpoints=https://[fd00::1]:2379"));
     assert!(probes(&config("3.5.30", "cp1.example.com", "")).contains("--endpoints=https://cp1.example.com:2379"));
     let http = probes(&config("3.5.30", "10.0.0.1", "metrics: {listen: Node, port: 9}\nprobe: {type: Http}"));
-    assert!(http.contains(r#"{"host":"10.0.0.1","path":"/livez","port":9}"#) && http.contains("/readyz"), "{http}");
+    assert!(
+        http.contains(r#"{"host":"10.0.0.1","path":"/livez?exclude=serializable_read","port":9}"#)
+            && http.contains("/readyz"),
+        "{http}"
+    );
 }
 
 #[test]

@@ -33,6 +33,7 @@ pub fn values(config: &MemberConfig) -> Value {
         "graceSeconds": config.grace_seconds(),
         "identity": identity,
         "privileged": config.user.privileged,
+    "seLinuxType": config.user.se_linux_type,
         "image": config.image,
         "imagePullPolicy": config.image_pull_policy,
         "command": config.command(),
@@ -84,9 +85,9 @@ fn probes(config: &MemberConfig) -> Value {
     let has_livez = config.version().is_some_and(|version| {
         version >= Version::v3(5, 11) || (Version::v3(4, 29)..Version::v3(5, 0)).contains(&version)
     });
-    // Liveness must depend on neither quorum nor alarms, and `/health` depends on both.
+    // Liveness must depend on neither quorum nor alarms, and `/health` depends on both. A defrag blocks any read.
     let alive = match &health {
-        Some(url) => at(url, has_livez.then_some("/livez")),
+        Some(url) => at(url, has_livez.then_some("/livez?exclude=serializable_read")),
         None => at(&client, None),
     };
     let ready = match (config.probe, &health) {

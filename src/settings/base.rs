@@ -118,6 +118,9 @@ pub struct User {
     pub gid: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub privileged: bool,
+    /// The SELinux type of the pod.
+    #[serde(rename = "seLinuxType", skip_serializing_if = "is_default")]
+    pub se_linux_type: Option<String>,
 }
 
 /// Where a path in the container is on the node. The deepest mount wins, as it does in the kernel.

@@ -122,6 +122,7 @@ fn each_mistake_names_its_field_and_the_remedy() {
         ("podLabels: {team: a b}", "use an annotation"),
         ("metrics: {port: 2379}", "already uses port 2379"),
         ("metrics: {listen: node}", "did you mean `Node`?"),
+        ("env:\n\tA: b", "indent with spaces"),
         ("imgae: x", "did you mean `image`?"),
         ("templateVersion: 2", "version 1 only"),
     ];

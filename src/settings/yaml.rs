@@ -55,8 +55,16 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 /// Adds a remedy to a parser's message.
 pub fn explain(message: &str) -> String {
-    if message.contains("repetition limit") {
-        return format!("{message}: aliases expand too far; write the values out");
+    const HINTS: [(&str, &str); 3] = [
+        ("repetition limit", "aliases expand too far; write the values out"),
+        ("cannot start any token", "indent with spaces and not tabs, and leave out any ``` fence"),
+        (
+            "mapping values are not allowed",
+            "look there or above for a key that no plain space follows, or quote the value",
+        ),
+    ];
+    if let Some((_, hint)) = HINTS.iter().find(|(symptom, _)| message.contains(symptom)) {
+        return format!("{message}: {hint}");
     }
     let suggestion = message.split_once("unknown field `").or_else(|| message.split_once("unknown variant `"));
     let suggestion = suggestion.and_then(|(_, rest)| {

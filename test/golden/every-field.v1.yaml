@@ -71,7 +71,7 @@ spec:
         "memory": "1Gi"
     startupProbe:
       httpGet:
-        path: "/livez"
+        path: "/livez?exclude=serializable_read"
         host: "10.0.0.11"
         port: 2385
       periodSeconds: 1
@@ -79,7 +79,7 @@ spec:
       failureThreshold: 3600
     livenessProbe:
       httpGet:
-        path: "/livez"
+        path: "/livez?exclude=serializable_read"
         host: "10.0.0.11"
         port: 2385
       periodSeconds: 10
@@ -192,7 +192,7 @@ spec:
         "memory": "1Gi"
     startupProbe:
       httpGet:
-        path: "/livez"
+        path: "/livez?exclude=serializable_read"
         host: "127.0.0.1"
         port: 2385
       periodSeconds: 1
@@ -200,7 +200,7 @@ spec:
       failureThreshold: 3600
     livenessProbe:
       httpGet:
-        path: "/livez"
+        path: "/livez?exclude=serializable_read"
         host: "127.0.0.1"
         port: 2385
       periodSeconds: 10
@@ -318,7 +318,7 @@ spec:
       privileged: true
     startupProbe:
       httpGet:
-        path: "/livez"
+        path: "/livez?exclude=serializable_read"
         host: "fd00::11"
         port: 2385
       periodSeconds: 1
@@ -326,7 +326,7 @@ spec:
       failureThreshold: 3600
     livenessProbe:
       httpGet:
-        path: "/livez"
+        path: "/livez?exclude=serializable_read"
         host: "fd00::11"
         port: 2385
       periodSeconds: 10

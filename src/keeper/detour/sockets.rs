@@ -38,6 +38,11 @@ impl TcpSocket {
         &self.0[8..24]
     }
 
+    /// Whether both ends are on this node.
+    pub fn is_local(&self) -> bool {
+        self.local_address() == &self.0[24..40]
+    }
+
     pub fn inode(&self) -> u64 {
         u32::from_ne_bytes([self.0[68], self.0[69], self.0[70], self.0[71]]).into()
     }

@@ -166,5 +166,5 @@ fn user(reader: &mut Reader, service: &Service) -> User {
             "/etc/passwd and /etc/group do not give the ids of User={name}; set base.user's uid and gid"
         ));
     }
-    User { uid, gid, privileged: false }
+    User { uid, gid, ..User::default() }
 }
