@@ -49,13 +49,18 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         Reason::Rolling(node.clone(), doing.to_owned())
     });
     // A step under way is shown to its end, so that whoever waits for the outcome gets all of it.
-    let done = if view.steering.restore_legacy {
-        Reason::LegacyRestored
-    } else {
-        Reason::Complete(revision.unwrap_or_default())
-    };
-    let reason = under_way.or(hold).or(wait).unwrap_or(done);
+
+    let reason = under_way.or(hold).or(wait).unwrap_or_else(|| ending(budget, revision));
     Outlook { reason, preflight }
+}
+
+/// With nothing under way and nothing waited for, the work is done only if every voter shows it.
+fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
+    match budget.roll.voters().find(|seat| !seat.is_updated()) {
+        Some(seat) => Reason::NotUpdated(seat.node.clone()),
+        None if budget.view.steering.restore_legacy => Reason::LegacyRestored,
+        None => Reason::Complete(revision.unwrap_or_default()),
+    }
 }
 
 /// Takes back each order that is no longer wanted. A keeper that has already disturbed its member carries on.

@@ -66,6 +66,8 @@ pub enum Reason {
     BudgetClosed(NodeName),
     #[error("{0}: draining; waiting for {1}")]
     Draining(NodeName, String),
+    #[error("{0}: the member is not updated, and cannot be given an order yet; if that lasts, check the node's keeper")]
+    NotUpdated(NodeName),
 }
 
 /// What a reason means for the conditions.
@@ -103,6 +105,7 @@ impl Reason {
             | Self::BudgetHeld(..)
             | Self::BudgetClosed(_)
             | Self::Draining(..)
+            | Self::NotUpdated(_)
             | Self::Rolling(..) => Stage::Progressing,
         }
     }

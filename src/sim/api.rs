@@ -5,11 +5,14 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use super::clock::{Actor, Clock, Millis, SECOND};
+use super::drain::Cordon;
+use super::guards::{Budget, GuardPod};
 use super::site::Site;
 use crate::api::cluster::Status;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
+use crate::plan::{BudgetView, Guard};
 use crate::settings::Invalid;
 use crate::settings::spec::Spec;
 
@@ -25,6 +28,8 @@ pub enum Key {
     Revisions,
     Node(usize),
     Member(usize),
+    Guard(usize),
+    Budget,
 }
 
 /// The part of the EtcdCluster that the user writes.
@@ -34,6 +39,7 @@ pub struct Wish {
     pub spec: Result<Spec, Invalid>,
     pub paused: bool,
     pub restarted_at: Option<String>,
+    pub restore_legacy: bool,
 }
 
 #[derive(Clone)]
@@ -46,7 +52,9 @@ pub struct Member {
 pub enum Object {
     Cluster(Rc<Wish>, Rc<Status>),
     Revisions(BTreeMap<String, i64>),
-    Node(usize, bool),
+    Node(usize, bool, Option<Cordon>),
+    Guard(usize, Option<Guard>),
+    Budget(Option<BudgetView>),
     Member(usize, Option<Member>),
 }
 
@@ -72,7 +80,10 @@ pub struct Api {
     pub revisions: BTreeMap<String, (i64, Revision)>,
     pub members: Vec<Option<Member>>,
     pub weather: Weather,
-    ready: Vec<bool>,
+    pub guards: Vec<Option<GuardPod>>,
+    pub budget: Option<Budget>,
+    pub cordons: Vec<Option<Cordon>>,
+    pub ready: Vec<bool>,
     silent_since: Vec<Option<Millis>>,
     versions: BTreeMap<Key, u64>,
     watches: Vec<Watch>,
@@ -91,11 +102,23 @@ impl Api {
             revisions: BTreeMap::new(),
             members: vec![None; nodes],
             weather: Weather::default(),
+            guards: (0..nodes).map(|_| None).collect(),
+            budget: None,
+            cordons: vec![None; nodes],
             ready: vec![true; nodes],
             silent_since: vec![None; nodes],
             versions: BTreeMap::new(),
             watches: Vec::new(),
         }
+    }
+
+    pub fn add_node(&mut self, clock: &mut Clock) {
+        self.members.push(None);
+        self.guards.push(None);
+        self.cordons.push(None);
+        self.ready.push(true);
+        self.silent_since.push(None);
+        self.publish(Key::Node(self.ready.len() - 1), clock);
     }
 
     pub fn version(&self, key: Key) -> u64 {
@@ -108,7 +131,9 @@ impl Api {
             Key::Revisions => {
                 Object::Revisions(self.revisions.iter().map(|(name, (number, _))| (name.clone(), *number)).collect())
             }
-            Key::Node(node) => Object::Node(node, self.ready[node]),
+            Key::Node(node) => Object::Node(node, self.ready[node], self.cordons[node]),
+            Key::Guard(node) => Object::Guard(node, self.guards[node].as_ref().map(GuardPod::view)),
+            Key::Budget => Object::Budget(self.budget.as_ref().map(Budget::view)),
             Key::Member(node) => Object::Member(node, self.members[node].clone()),
         };
         Snapshot { key, version: self.version(key), object }
@@ -118,8 +143,8 @@ impl Api {
     pub fn list(&mut self, client: Actor) -> Vec<Snapshot> {
         self.unwatch(client);
         self.watches.push(Watch { client, in_flight: Vec::new() });
-        let of_nodes = (0..self.members.len()).flat_map(|node| [Key::Node(node), Key::Member(node)]);
-        let keys = [Key::Cluster, Key::Revisions].into_iter().chain(of_nodes);
+        let of_nodes = (0..self.members.len()).flat_map(|node| [Key::Node(node), Key::Member(node), Key::Guard(node)]);
+        let keys = [Key::Cluster, Key::Revisions, Key::Budget].into_iter().chain(of_nodes);
         keys.filter(|key| is_watched(client, *key)).map(|key| self.get(key)).collect()
     }
 
@@ -175,6 +200,7 @@ impl Api {
             } else if self.ready[node] != is_heard && site.takes_writes() {
                 self.ready[node] = is_heard;
                 self.publish(Key::Node(node), clock);
+                clock.wake_at(Actor::Guards, clock.now);
             }
         }
     }

@@ -21,6 +21,10 @@ pub struct Commands {
 }
 
 impl Commands {
+    pub fn is_running(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
     pub fn abandon(&mut self) {
         self.queue.clear();
         self.gives_up_at = None;

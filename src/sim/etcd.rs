@@ -28,7 +28,9 @@ impl Raft {
 impl Site {
     pub fn votes(&self, node: usize) -> bool {
         let is_sound = |pod: &std::rc::Rc<Pod>| pod.flaw != Some(Flaw::NeverServes);
-        self.is_connected(node) && self.machines[node].answering().is_some_and(is_sound)
+        self.is_connected(node)
+            && !self.machines[node].is_learner
+            && self.machines[node].answering().is_some_and(is_sound)
     }
 
     /// Whether the member would serve a linearizable read.
@@ -37,7 +39,7 @@ impl Site {
     }
 
     pub fn quorum(&self) -> usize {
-        self.machines.len() / 2 + 1
+        self.voters().count() / 2 + 1
     }
 
     /// Why an etcd started from this pod exits.

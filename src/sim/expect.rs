@@ -38,6 +38,7 @@ impl World {
             let field = format!("installs.{}", machine.name);
             expect(&field, wanted.installs.get(&machine.name), count, |wanted| *wanted == count)?;
         }
+        expect("minUp", wanted.min_up, site.fewest_up, |least| site.fewest_up >= *least)?;
         let changes = site.raft.leader_changes;
         expect("maxLeaderChanges", wanted.max_leader_changes, changes, |most| changes <= *most)?;
         let stall = |machine: &super::site::Machine| {

@@ -26,7 +26,13 @@ impl World {
             let is_sound = machine.manifest.as_ref().is_some_and(|pod| pod.flaw.is_none());
             is_adopted && is_sound && keeper.journal().step.is_none() && keeper.stored.step.is_none()
         } else if matches!(fault, Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest) {
-            is_adopted && !keeper.is_journal_torn && machine.manifest.is_some()
+            is_adopted && !keeper.is_journal_torn && machine.manifest.as_ref().is_some_and(|pod| !pod.is_service())
+        } else if fault == Fault::Drain {
+            self.can_drain(node)
+        } else if fault == Fault::LegacyReturns {
+            machine.legacy.is_some() && machine.manifest.is_some() && machine.legacy_file().is_none()
+        } else if fault == Fault::KubeadmUpgrade {
+            machine.legacy.is_none() && machine.manifest.is_some() && !keeper.journal().is_busy() && self.can_join()
         } else {
             true
         }
@@ -57,7 +63,12 @@ impl World {
             Fault::LeaderChange => {}
             Fault::EditManifest => self.edit_manifest(node, "log-level", "warn"),
             Fault::BreakManifest => self.edit_manifest(node, FLAW_FLAG, Flaw::Crashes.value()),
-            Fault::RemoveManifest => self.site.write_manifest(node, None, &mut self.clock),
+            Fault::RemoveManifest => {
+                if let Some(pod) = self.site.machines[node].manifest.clone() {
+                    self.site.remove_file(node, &pod.file, &mut self.clock);
+                }
+            }
+            Fault::Drain => self.start_drain(node, length),
             Fault::NoSpace => {
                 for machine in &mut self.site.machines {
                     machine.db_size = machine.manifest.as_ref().map_or(machine.db_size, |pod| pod.quota + 1);
@@ -76,6 +87,9 @@ impl World {
             | Fault::TornJournal
             | Fault::StopKubelet
             | Fault::NoDetour
+            | Fault::StuckTenant
+            | Fault::LegacyReturns
+            | Fault::KubeadmUpgrade
             | Fault::DetourPeerFails => {
                 self.switch(fault, node, true);
                 let at = self.clock.now + length;
@@ -121,6 +135,18 @@ impl World {
             Fault::FullDisk => machine.is_disk_full = is_on,
             Fault::StopKubelet => machine.kubelet.is_stopped = is_on,
             Fault::NoDetour => machine.lacks_nftables = is_on,
+            Fault::StuckTenant => machine.tenant.is_stuck = is_on,
+            Fault::KubeadmUpgrade => {
+                machine.is_kubeadm_running = is_on;
+                if is_on {
+                    self.upgrade_by_kubeadm(node);
+                }
+            }
+            Fault::LegacyReturns => match machine.legacy.clone() {
+                Some(pod) if is_on => self.site.put_file(node, pod, &mut self.clock),
+                Some(pod) if machine.beside.is_some() => self.site.remove_file(node, &pod.file, &mut self.clock),
+                Some(_) | None => {}
+            },
             Fault::TimedOutWrites => self.api.weather.times_out = is_on,
             Fault::TwoOperators => self.restart_operator(1, is_on.then_some(self.clock.now)),
             Fault::StaleEvents => self.api.weather.is_stale = is_on,
@@ -141,7 +167,7 @@ impl World {
                 }
                 (keeper.is_journal_torn, keeper.stored) = (is_on, Rc::default());
                 keeper.commands.abandon();
-                self.foreign_pods.extend(self.site.machines[node].manifest.clone());
+                self.foreign_pods.extend(self.site.machines[node].files().cloned());
             }
             Fault::TornJournal
             | Fault::CrashOperator
@@ -156,6 +182,7 @@ impl World {
             | Fault::EditManifest
             | Fault::BreakManifest
             | Fault::RemoveManifest
+            | Fault::Drain
             | Fault::NoSpace => {}
         }
         if !is_on && matches!(fault, Fault::RepeatedEvents | Fault::DroppedEvents) {
@@ -194,7 +221,13 @@ impl World {
                 self.announce(Fault::CrashOperator, 0, "");
                 self.restart_operator(replica, Some(self.clock.now + PROCESS_RESTARTS_IN));
             }
-            Actor::Script | Actor::Raft | Actor::NodeController | Actor::Kubelet(_) => {}
+            Actor::Script
+            | Actor::Raft
+            | Actor::NodeController
+            | Actor::Guards
+            | Actor::Neighbours
+            | Actor::Drainer(_)
+            | Actor::Kubelet(_) => {}
         }
     }
 }

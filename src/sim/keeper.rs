@@ -200,10 +200,15 @@ impl World {
                     self.site.move_leader(to, &mut self.clock);
                 }
             }
-            Action::Retire(_) => {
+            Action::Retire(file) if self.site.machines[node].is_second(&file) => {
+                self.clock.log(&self.site.machines[node].name, "the keeper retires the standby");
+                self.site.remove_file(node, &file, &mut self.clock);
+            }
+            Action::Retire(file) => {
                 self.clock.log(&self.site.machines[node].name, "the keeper retires the manifest");
+                self.checker.spending(&self.site, node, self.keepers[node].commands.is_running());
                 self.checker.changing_manifest(&self.site, node);
-                self.site.write_manifest(node, None, &mut self.clock);
+                self.site.remove_file(node, &file, &mut self.clock);
             }
             Action::Install(release) => self.install(node, *release),
             Action::Defragment => self.defragment(node),
@@ -238,6 +243,7 @@ impl World {
             (Some(old), None) if old.disturbed => self.clock.log(&machine.name, "the step ends"),
             (Some(_) | None, _) => {}
         }
+        self.clock.wake_at(Actor::Guards, self.clock.now);
         if before.is_busy() != after.is_busy() {
             for other in self.site.nodes().filter(|other| self.keepers[*other].journal().step.is_some()) {
                 self.clock.wake_in(Actor::Keeper(other), 50..=250);
@@ -251,8 +257,13 @@ impl World {
         let pod =
             known.unwrap_or_else(|| Rc::new(Pod::new(&release.file, release.text, release.config, release.stamp)));
         self.clock.log(&self.site.machines[node].name, format_args!("the keeper installs {}", pod.label()));
-        self.checker.installing(&self.site, node, &pod);
-        self.site.write_manifest(node, Some(pod), &mut self.clock);
+        if self.site.machines[node].is_second(&pod.file) {
+            self.checker.installing_beside(&self.site, node, &pod);
+        } else {
+            self.checker.spending(&self.site, node, self.keepers[node].commands.is_running());
+            self.checker.installing(&self.site, node, &pod);
+        }
+        self.site.put_file(node, pod, &mut self.clock);
     }
 
     fn defragment(&mut self, node: usize) {

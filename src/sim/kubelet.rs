@@ -19,6 +19,7 @@ const MIRROR_POD_TIMEOUT: Millis = 30 * SECOND;
 const STARTS_A_POD: RangeInclusive<Millis> = 500..=1_000;
 const ETCD_LOADS: RangeInclusive<Millis> = 200..=400;
 const FIRST_BACK_OFF: Millis = 10 * SECOND;
+const SYSTEMD_RESTARTS_IN: Millis = 5 * SECOND;
 const LONGEST_BACK_OFF: Millis = 300 * SECOND;
 
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct Kubelet {
     pub is_stopped: bool,
     /// Of the present manifest's container, since it was written.
     pub starts: u32,
+    /// The pod was admitted while it stood beside another, so only its container is left to start.
+    pub has_sandbox: bool,
     lingers_until: Option<Millis>,
     pod: Option<Rc<Pod>>,
     looks_at: Option<Millis>,
@@ -59,6 +62,7 @@ impl Site {
     pub fn write_manifest(&mut self, node: usize, pod: Option<Rc<Pod>>, clock: &mut Clock) {
         let machine = &mut self.machines[node];
         (machine.manifest, machine.last_error, machine.kubelet.starts) = (pod, None, 0);
+        machine.kubelet.has_sandbox = false;
         machine.kubelet.looks_at.get_or_insert(clock.after(NOTICES_A_FILE));
         clock.wake_at(Actor::Kubelet(node), clock.now);
         self.has_changed = true;
@@ -69,6 +73,7 @@ impl Site {
         (machine.is_off, machine.process, machine.detour, machine.defragments_until) = (true, None, None, None);
         machine.kubelet = Kubelet::default();
         machine.boots += 1;
+        machine.rerun_waiter();
     }
 
     pub fn kill_etcd(&mut self, node: usize, clock: &mut Clock) {
@@ -77,7 +82,12 @@ impl Site {
         machine.defragments_until = None;
         if machine.process.take().is_some() && kubelet.pod.is_some() {
             kubelet.starts_at = Some(clock.after(STARTS_A_POD) + kubelet.back_off);
-            kubelet.back_off = (kubelet.back_off * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
+            let is_service = kubelet.pod.as_ref().is_some_and(|pod| pod.is_service());
+            kubelet.back_off = if is_service {
+                SYSTEMD_RESTARTS_IN
+            } else {
+                (kubelet.back_off * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF)
+            };
         }
         clock.wake_at(Actor::Kubelet(node), clock.now);
         self.has_changed = true;
@@ -162,7 +172,8 @@ impl Site {
         }
         let put_back = if std::mem::take(&mut kubelet.is_put_back) { PUT_BACK } else { 0 };
         let stall = if kubelet.has_mirror_pod && !is_api_ready { MIRROR_POD_TIMEOUT } else { 0 };
-        kubelet.starts_at = (pod.flaw != Some(Flaw::NeverStarts)).then(|| clock.after(STARTS_A_POD) + put_back + stall);
+        let delay = if std::mem::take(&mut kubelet.has_sandbox) { 0 } else { put_back + stall };
+        kubelet.starts_at = (pod.flaw != Some(Flaw::NeverStarts)).then(|| clock.after(STARTS_A_POD) + delay);
         (kubelet.pod, kubelet.has_mirror_pod) = (Some(pod.clone()), true);
     }
 

@@ -3,10 +3,10 @@
 use super::clock::{Actor, Millis};
 use super::keeper::Process;
 use super::pod::{FLAW_FLAG, Flaw, Pod};
-use super::site::State;
+use super::site::{Machine, State};
 use super::world::World;
 use crate::api::report::Preflight;
-use crate::ids::NodeName;
+
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
@@ -30,17 +30,11 @@ impl World {
         let preflight = self.run_trial(node, keeper);
         let (machine, journal, now) = (&self.site.machines[node], &*keeper.journal, self.clock.now);
         let boot = machine.boots.to_string();
-        let manifests = Vec::from_iter(machine.manifest.as_ref().map(|pod| Manifest {
-            file: pod.file.clone(),
-            text: pod.text.clone(),
-            image: Some(pod.config.image.clone()),
-        }));
-        let to_read = machine.manifest.as_ref().filter(|_| crate::step::needs_reading(journal, &manifests));
-        Observation {
+        let mut seen = Observation {
             now,
             standby_installed: false,
-            reading: to_read.map(|pod| read(pod, &machine.name)),
-            manifests,
+            reading: None,
+            manifests: list_manifests(machine, journal),
             process: machine.process.as_ref().map(|process| observation::Process {
                 id: ProcessId { boot: boot.clone(), pid: 100, started: process.started },
                 stamp: process.pod.stamp.clone(),
@@ -51,7 +45,7 @@ impl World {
             last_error: machine.last_error.map(Into::into),
             pod_lingers: machine.kubelet.has_stale_pod(machine.manifest.as_ref()),
             kubelet_syncing: self.site.is_syncing(node),
-            kubeadm_running: false,
+            kubeadm_running: machine.is_kubeadm_running,
             has_data: !machine.is_data_lost,
             disk_fault: machine.is_disk_full.then(|| "the disk is full".into()),
             missing_file: None,
@@ -65,7 +59,14 @@ impl World {
                 (true, Some(_)) => Chore::Running,
                 (true, None) => Chore::Finished(Ok(())),
             },
+        };
+        if let Some(member) = &journal.member {
+            crate::step::handoff::set_apart(member, &mut seen);
         }
+        if let Some(found) = seen.manifest().filter(|_| crate::step::needs_reading(journal, &seen.manifests)) {
+            seen.reading = machine.files().find(|pod| pod.file == found.file).map(|pod| read(pod, machine));
+        }
+        seen
     }
 
     fn survey(&self, node: usize, journal: &Journal) -> Survey {
@@ -92,11 +93,11 @@ impl World {
             let keeper = &self.keepers[*other];
             !keeper.is_journal_torn && keeper.process.as_ref().is_some_and(|process| process.journal.is_busy())
         };
-        let listing = |machine: &super::site::Machine| Peer {
+        let listing = |machine: &Machine| Peer {
             id: machine.id.clone(),
             name: machine.name.0.clone(),
             client_urls: Vec::new(),
-            learner: false,
+            learner: machine.is_learner,
         };
         let has_roster = site.serves(node) || peers().any(|other| site.serves(other));
         Survey {
@@ -142,8 +143,31 @@ fn try_flags(config: &MemberConfig) -> Result<String, String> {
     config.version().map(|version| format!("etcd Version: {version}")).ok_or_else(|| "no such file".into())
 }
 
-fn read(pod: &Pod, node: &NodeName) -> Result<Reading, String> {
+/// A keeper finds a unit through its process, and from then on looks only at the one that it adopted.
+fn list_manifests(machine: &Machine, journal: &Journal) -> Vec<Manifest> {
+    let knows_unit = |unit: &Pod| match &journal.member {
+        Some(member) => member.original.file == unit.file,
+        None => machine.beside.is_none() && machine.process.is_some(),
+    };
+    let listed = machine.files().filter(|pod| !pod.is_service() || knows_unit(pod));
+    let mut manifests: Vec<_> = listed
+        .map(|pod| Manifest {
+            file: pod.file.clone(),
+            text: pod.text.clone(),
+            image: (!pod.is_service()).then(|| pod.config.image.clone()),
+        })
+        .collect();
+    manifests.sort_by(|a, b| a.file.cmp(&b.file));
+    manifests
+}
+
+fn read(pod: &Pod, machine: &Machine) -> Result<Reading, String> {
+    if pod.is_service() && machine.answering().is_none() {
+        return Err("the etcd on the host does not say its version; check that it serves".into());
+    }
+    let path = if pod.is_service() { pod.file.clone() } else { format!("/etc/kubernetes/manifests/{}", pod.file) };
+    let node = &machine.name;
     let base = pod.base(node);
     let config = resolve(&Spec::default(), node, Some(&base)).map_err(|invalid| invalid.to_string())?;
-    Ok(Reading { path: "/etc/kubernetes/manifests/etcd.yaml".into(), base, notes: Vec::new(), config })
+    Ok(Reading { path, base, notes: Vec::new(), config })
 }

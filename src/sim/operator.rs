@@ -1,18 +1,24 @@
 //! The operator: a view from watch caches, the real planner, and one write at a time.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
-use super::api::{Key, Member, Object, Snapshot};
+use k8s_openapi::jiff::Timestamp;
+
+use super::api::{Key, Object, Snapshot};
 use super::clock::{Actor, Millis, SECOND};
-use super::scenario::node_name;
+use super::drain::Cordon;
+use super::scenario::{node_index, node_name};
 use super::world::World;
 use crate::api::cluster::Status;
-use crate::api::member::EtcdMemberSpec;
-use crate::ids::NodeName;
+use crate::api::member::OrderId;
+use crate::api::report::Report;
+
 use crate::plan::targets::Targets;
-use crate::plan::{Action, MemberView, NodeView, View, plan};
+use crate::plan::{Action, MemberView, NodeView, View, plan, plan_standing_by};
 use crate::settings::spec::Spec;
+
+/// After this long a drain makes another round, and a refused eviction is tried again.
+const ROUND: Millis = SECOND;
 
 pub struct Operator {
     /// `None` for a replica that does not hold the Lease.
@@ -23,6 +29,8 @@ pub struct Operator {
     /// The version of its own last write to each object. Its cache takes nothing older.
     written: BTreeMap<Key, u64>,
     has_news: bool,
+    /// The node, order and time of the last round of a drain, and the pods that it left.
+    round: Option<(usize, OrderId, Millis, Vec<String>)>,
 }
 
 impl Operator {
@@ -40,7 +48,29 @@ impl Operator {
             revisions: BTreeMap::new(),
             now: String::new(),
         };
-        Self { runs_from, view, targets: None, viewed: BTreeMap::new(), written: BTreeMap::new(), has_news: false }
+        Self {
+            runs_from,
+            view,
+            targets: None,
+            viewed: BTreeMap::new(),
+            written: BTreeMap::new(),
+            has_news: false,
+            round: None,
+        }
+    }
+
+    pub fn has_viewed(&self, key: Key, version: u64) -> bool {
+        self.viewed.get(&key).copied().unwrap_or(0) == version
+    }
+
+    /// Adds to the view what no watch brings.
+    fn complete_view(&mut self, now: Millis) {
+        let view = &mut self.view;
+        view.now = Timestamp::from_second((now / SECOND) as i64).unwrap_or_default().to_string();
+        view.nodes.values_mut().for_each(|node| node.undrained = None);
+        if let Some((node, _, _, staying)) = self.round.as_ref().filter(|round| round.1 == view.status.ledger.last) {
+            view.nodes.entry(node_name(*node)).and_modify(|node| node.undrained = Some(staying.clone()));
+        }
     }
 
     fn see(&mut self, Snapshot { key, version, object }: Snapshot) {
@@ -54,22 +84,27 @@ impl Operator {
             Object::Cluster(wish, status) => {
                 if view.generation != wish.generation || view.steering.restarted_at != wish.restarted_at {
                     (view.generation, view.spec) = (wish.generation, wish.spec.clone());
-                    view.spec.iter_mut().for_each(|spec| spec.guard.enabled = false);
+
                     (view.steering.restarted_at, self.targets) = (wish.restarted_at.clone(), None);
+                }
+                if std::mem::replace(&mut view.steering.restore_legacy, wish.restore_legacy) != wish.restore_legacy {
+                    self.targets = None;
                 }
                 (view.steering.paused, view.status) = (wish.paused, Status::clone(&status));
             }
             Object::Revisions(revisions) => view.revisions = revisions,
-            Object::Node(node, ready) => {
-                view.nodes.insert(node_name(node), NodeView { ready, ..NodeView::default() });
+            Object::Node(node, ready, cordon) => {
+                let (cordoned, cordoned_by_us) = (cordon.is_some(), cordon == Some(Cordon::Ours));
+                view.nodes.insert(node_name(node), NodeView { ready, cordoned, cordoned_by_us, ..NodeView::default() });
             }
+            Object::Guard(node, Some(guard)) => drop(view.guards.insert(node_name(node), guard)),
+            Object::Guard(node, None) => drop(view.guards.remove(&node_name(node))),
+            Object::Budget(budget) => view.budget = budget,
             Object::Member(node, member) => {
                 let name = node_name(node);
                 let before = view.members.remove(&name).and_then(|member| member.report);
                 let after = member.as_ref().and_then(|member| member.report.as_deref());
-                if before.as_ref().map(|old| (&old.base, &old.overrides))
-                    != after.map(|new| (&new.base, &new.overrides))
-                {
+                if !before.as_ref().zip(after).is_some_and(|(old, new)| has_same_target(old, new)) {
                     self.targets = None;
                 }
                 if let Some(member) = &member {
@@ -80,6 +115,11 @@ impl Operator {
     }
 }
 
+fn has_same_target(old: &Report, new: &Report) -> bool {
+    (&old.base, &old.overrides, &old.original, old.stamp.is_some())
+        == (&new.base, &new.overrides, &new.original, new.stamp.is_some())
+}
+
 impl World {
     pub fn restart_operator(&mut self, replica: usize, runs_from: Option<Millis>) {
         self.operators[replica] = Operator::new(runs_from);
@@ -88,26 +128,46 @@ impl World {
     }
 
     pub fn run_operator(&mut self, replica: usize) {
+        // While the Lease's holder runs, it makes the same write as the replica that stands by.
+        let stands_in = self.operators[0].runs_from.is_some_and(|time| time > self.clock.now);
         let (me, operator) = (Actor::Operator(replica), &mut self.operators[replica]);
         match operator.runs_from {
             Some(time) if time > self.clock.now => return self.clock.wake_at(me, time),
             Some(_) if self.site.is_api_up() => {}
-            Some(_) | None => return,
+            None if stands_in && self.site.is_api_up() => {}
+            None => return self.api.unwatch(me),
+            Some(_) => return,
         }
         self.api.receive(me, &mut self.clock).into_iter().for_each(|snapshot| operator.see(snapshot));
+        operator.has_news |= operator.round.take_if(|round| round.2 + ROUND <= self.clock.now).is_some();
+        operator.round.iter().for_each(|round| self.clock.wake_at(me, round.2 + ROUND));
         if !operator.has_news || !self.site.takes_writes() {
             return;
         }
-        operator.view.now = self.clock.now.to_string();
+        operator.complete_view(self.clock.now);
         let targets = operator.targets.get_or_insert_with(|| Targets::of(&operator.view));
-        let Some(action) = plan(&operator.view, targets) else {
+        let decide = if operator.runs_from.is_some() { plan } else { plan_standing_by };
+        let Some(action) = decide(&operator.view, targets) else {
             operator.has_news = false;
             return;
         };
+        if let Action::Drain(name) = &action {
+            let (node, order) = (node_index(name), operator.view.status.ledger.last);
+            self.operators[replica].round = Some((node, order, self.clock.now, self.evict_tenants(node)));
+            return self.clock.wake_in(me, 5..=30);
+        }
+        let is_eviction = matches!(action, Action::EvictGuard(_));
         let (key, has_happened) = self.perform(replica, action);
         let operator = &mut self.operators[replica];
         if has_happened && self.api.weather.times_out && self.clock.one_in(2) {
+            // After a write that went unanswered, the operator lists everything again.
+            if matches!(key, Key::Guard(_)) {
+                self.api.unwatch(me);
+            }
             self.clock.wake_in(me, SECOND..=2 * SECOND);
+        } else if is_eviction && !has_happened {
+            self.api.unwatch(me);
+            self.clock.wake_in(me, ROUND..=ROUND);
         } else {
             // A write answers with the object, and a conflict is followed by a fresh read.
             operator.see(self.api.get(key));
@@ -117,62 +177,5 @@ impl World {
         if has_happened {
             self.count_write(me);
         }
-    }
-
-    /// Returns the object that was written to, and whether the API took the write.
-    fn perform(&mut self, replica: usize, action: Action) -> (Key, bool) {
-        let index = |name: &NodeName| self.site.machines.iter().position(|machine| machine.name == *name).unwrap_or(0);
-        let is_current = |key: Key| self.operators[replica].viewed.get(&key) == Some(&self.api.version(key));
-        let (key, is_taken) = match &action {
-            Action::SaveRevision { revision, .. } => {
-                (Key::Revisions, !self.api.revisions.contains_key(&revision.name()))
-            }
-            Action::PruneRevision(name) => (Key::Revisions, self.api.revisions.contains_key(name)),
-            Action::WriteStatus(_) => (Key::Cluster, is_current(Key::Cluster)),
-            Action::CreateMember(name) => (Key::Member(index(name)), self.api.members[index(name)].is_none()),
-            Action::DeleteMember(name) => (Key::Member(index(name)), self.api.members[index(name)].is_some()),
-            Action::WriteMember(name, _) => (Key::Member(index(name)), is_current(Key::Member(index(name)))),
-            _ => (Key::Cluster, false),
-        };
-        if !is_taken {
-            return (key, false);
-        }
-        match action {
-            Action::SaveRevision { revision, number } => {
-                self.clock.log("operator", format_args!("saves revision {number}"));
-                self.api.revisions.insert(revision.name(), (number, *revision));
-            }
-            Action::PruneRevision(name) => drop(self.api.revisions.remove(&name)),
-            Action::WriteStatus(status) => self.write_status(*status),
-            Action::CreateMember(name) => {
-                self.api.members[index(&name)] = Some(Member { spec: Rc::default(), report: None })
-            }
-            Action::DeleteMember(name) => self.api.members[index(&name)] = None,
-            Action::WriteMember(name, spec) => self.write_orders(index(&name), *spec),
-            _ => {}
-        }
-        self.api.publish(key, &mut self.clock);
-        (key, true)
-    }
-
-    fn write_status(&mut self, status: Status) {
-        let before = self.api.status.condition("Progressing");
-        let is_new = |reason: &str| reason != "Rolling" && before.is_none_or(|before| before.reason != reason);
-        if let Some(now) = status.condition("Progressing").filter(|now| is_new(&now.reason)) {
-            self.clock.log("status", format_args!("{}: {}", now.reason, now.message));
-        }
-        self.checker.status_written(&self.site, &status);
-        self.api.status = Rc::new(status);
-    }
-
-    fn write_orders(&mut self, node: usize, spec: EtcdMemberSpec) {
-        let Some(member) = &mut self.api.members[node] else { return };
-        if let Some(order) =
-            spec.order.as_ref().filter(|order| member.spec.order.as_ref().is_none_or(|old| old.id != order.id))
-        {
-            let (name, mend) = (&self.site.machines[node].name, if order.mend { ", to mend it" } else { "" });
-            self.clock.log("operator", format_args!("order {} to {name}: {:?}{mend}", order.id, order.verb));
-        }
-        member.spec = Rc::new(spec);
     }
 }

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 
 use crate::ids::{NodeName, Stamp};
+use crate::render::MANIFEST_FILE;
 use crate::settings::base::{Base, Volume};
-use crate::settings::config::MemberConfig;
+use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::version::Version;
 
 /// The model reads a revision's flaw from this flag, so that a spec can set it and `repair` can mend it.
@@ -81,8 +82,17 @@ impl Pod {
         Base { args, ..kubeadm_base(node, &self.config.image) }
     }
 
+    pub fn is_service(&self) -> bool {
+        is_unit(&self.file)
+    }
+
     pub fn label(&self) -> String {
-        let origin = if self.stamp.is_some() { "" } else { ", as kubeadm wrote it" };
+        let origin = match (&self.stamp, &self.config.awaits) {
+            (Some(_), None) => "",
+            (Some(_), Some(_)) => ", with a waiter",
+            (None, _) if self.file == MANIFEST_FILE => ", as kubeadm wrote it",
+            (None, _) => ", as its owner wrote it",
+        };
         let flaw = self.flaw.map(|flaw| format!(", {}", flaw.value())).unwrap_or_default();
         format!("{}{origin}{flaw}", self.version)
     }

@@ -3,9 +3,10 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::layout::Layout;
 use super::pod::{FLAW_FLAG, Flaw};
 use super::scenario::{Change, Cluster, Event, Fault, Moment, Scenario, image_of, node_name};
-use crate::settings::spec::{DriftPolicy, Rollout, Spec};
+use crate::settings::spec::{DriftPolicy, HandoffMode, Rollout, Spec};
 use crate::settings::text::TextMap;
 
 /// Each may follow the one before it.
@@ -30,7 +31,10 @@ pub fn scenario(seed: u64) -> Scenario {
     let cluster = draw.cluster();
     let mut times: Vec<_> = (0..draw.dice.random_range(0..=3)).map(|_| draw.time()).collect();
     times.sort_unstable();
-    let changes = times.into_iter().flat_map(|at| draw.changes(at)).collect();
+    let mut changes: Vec<_> = times.into_iter().flat_map(|at| draw.changes(at)).collect();
+    if cluster.spec.handoff.mode == HandoffMode::WaitForLegacy && !draw.one_in(8) {
+        changes.push(Event { at: draw.time(), when: None, node: None, lasts: None, what: Change::RemoveLegacy });
+    }
     let faults = (0..draw.dice.random_range(0..=5)).map(|_| draw.fault()).collect();
     Scenario { random: true, cluster, changes, faults, ..Scenario::default() }
 }
@@ -57,16 +61,34 @@ impl Draw {
             allow_downtime: self.members < 3 && !self.one_in(6),
             deadline_seconds: self.pick([90, 90, 120, 300]),
             min_ready_seconds: self.pick([0, 2, 2, 2, 10]),
+            drain: self.one_in(6),
+            drain_timeout_seconds: 200,
             ..Rollout::default()
         };
         self.span = self.members as u32 * if self.spec.rollout.hitless && self.members > 2 { 10 } else { 55 };
+        self.spec.guard.enabled = !self.one_in(8);
+        let layouts = self.layouts();
         if self.one_in(8) {
             self.spec.drift_policy = DriftPolicy::Report;
         }
         if self.one_in(2) {
             self.edit_spec();
         }
-        Cluster { members: self.members, version, spec: self.spec.clone(), adopted: false }
+        Cluster { members: self.members, version, layouts, spec: self.spec.clone(), adopted: false }
+    }
+
+    fn layouts(&mut self) -> Vec<Layout> {
+        const ALL: [Layout; 3] = [Layout::Kubeadm, Layout::Openshift, Layout::Service];
+        let layouts = match self.dice.random_range(0..12) {
+            0 | 1 => vec![Layout::Openshift],
+            2 => vec![Layout::Service],
+            3 => (0..self.members).map(|_| self.pick(ALL)).collect(),
+            _ => return Vec::new(),
+        };
+        if self.one_in(2) || layouts.contains(&Layout::Service) && !self.one_in(4) {
+            self.spec.handoff.mode = HandoffMode::WaitForLegacy;
+        }
+        layouts
     }
 
     fn edit_spec(&mut self) {
@@ -94,7 +116,7 @@ impl Draw {
     }
 
     fn changes(&mut self, at: u32) -> Vec<Event<Change>> {
-        let (change, sequel) = match self.dice.random_range(0..14) {
+        let (change, sequel) = match self.dice.random_range(0..16) {
             0 => (Change::Pause, Some(Change::Resume)),
             1 => (Change::Restart, None),
             2 | 3 => (Change::Undo, None),
@@ -102,6 +124,8 @@ impl Draw {
             5 => (Change::Repair(TextMap::from([("snapshot-count".into(), "5000".into())])), None),
             6 => (Change::Defrag, None),
             7 => (Change::MemberStop, Some(Change::MemberStart)),
+            8 => (Change::RestoreLegacy, None),
+            9 if self.members == 3 => (Change::KubeadmJoin, None),
             _ => {
                 self.edit_spec();
                 (Change::Apply(Box::new(self.spec.clone())), None)
@@ -143,8 +167,17 @@ impl Draw {
             Fault::NoSpace,
             Fault::NoDetour,
             Fault::DetourPeerFails,
+            Fault::Drain,
+            Fault::Drain,
+            Fault::Drain,
+            Fault::Drain,
+            Fault::StuckTenant,
+            Fault::LegacyReturns,
+            Fault::KubeadmUpgrade,
         ]);
         let (at, lasts) = (self.time(), self.pick([1, 3, 10, 30, 60, 150]));
+        // Long enough, at times, for a drain to time out.
+        let lasts = if fault == Fault::StuckTenant { 3 * lasts } else { lasts };
         Event { lasts: Some(lasts), ..self.event(at, fault) }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::layout::Layout;
 use super::pod::Flaw;
 use crate::ids::NodeName;
 use crate::settings::spec::Spec;
@@ -29,6 +30,8 @@ pub struct Cluster {
     /// The nodes are cp1, cp2 and so on. cp1 leads at first.
     pub members: usize,
     pub version: String,
+    /// Of cp1, cp2 and so on. The last one stands for the remaining nodes too.
+    pub layouts: Vec<Layout>,
     pub spec: Spec,
     /// The story begins once `spec` has been rolled out. Otherwise it begins as the EtcdCluster is created.
     pub adopted: bool,
@@ -36,7 +39,7 @@ pub struct Cluster {
 
 impl Default for Cluster {
     fn default() -> Self {
-        Self { members: 3, version: "3.5.16".into(), spec: Spec::default(), adopted: true }
+        Self { members: 3, version: "3.5.16".into(), layouts: Vec::new(), spec: Spec::default(), adopted: true }
     }
 }
 
@@ -80,6 +83,10 @@ pub enum Change {
     Defrag,
     MemberStop,
     MemberStart,
+    /// From now on, the legacy members' owner removes each one when the status says that it may go.
+    RemoveLegacy,
+    RestoreLegacy,
+    KubeadmJoin,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -114,6 +121,11 @@ pub enum Fault {
     NoSpace,
     NoDetour,
     DetourPeerFails,
+    /// Someone cordons the node, evicts its guard, reboots it and uncordons it.
+    Drain,
+    StuckTenant,
+    LegacyReturns,
+    KubeadmUpgrade,
 }
 
 /// How things stand once nothing more happens by itself.
@@ -130,6 +142,8 @@ pub struct Expectations {
     pub healthy: Option<usize>,
     /// How many manifests we installed on each node that is named.
     pub installs: BTreeMap<NodeName, u32>,
+    /// The fewest members that may be up at any moment.
+    pub min_up: Option<usize>,
     pub max_leader_changes: Option<u32>,
     /// The longest that any API server may be without its etcd.
     pub max_api_stall_seconds: Option<u32>,
@@ -137,6 +151,10 @@ pub struct Expectations {
 
 pub fn node_name(index: usize) -> NodeName {
     NodeName(format!("cp{}", index + 1))
+}
+
+pub fn node_index(name: &NodeName) -> usize {
+    name.0.trim_start_matches("cp").parse::<usize>().map_or(0, |number| number.saturating_sub(1))
 }
 
 pub fn image_of(version: &str) -> String {
@@ -158,6 +176,9 @@ impl Scenario {
         }
         self.cluster.version.parse::<Version>().map_err(|why| format!("cluster.version: {why}"))?;
         Version::of_image(&image_of(&self.cluster.version)).map_err(|why| format!("cluster.version: {why}"))?;
+        if self.cluster.layouts.len() > members {
+            return Err(format!("cluster.layouts: there are only {members} member(s); list no more than that"));
+        }
         let has_story = self.cluster != Cluster::default() || !self.changes.is_empty() || !self.faults.is_empty();
         if self.random && (has_story || self.expect != Expectations::default()) {
             return Err("random: the seed picks everything; take the other fields out".into());

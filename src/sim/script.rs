@@ -90,6 +90,11 @@ impl World {
             Deed::Change(Change::Repair(_) | Change::Defrag | Change::MemberStop | Change::MemberStart) => {
                 self.keepers[node].process.is_some()
             }
+            Deed::Change(Change::RemoveLegacy) => true,
+            Deed::Change(Change::RestoreLegacy) => {
+                self.site.takes_writes() && self.api.wish.spec.as_ref().is_ok_and(Spec::is_managed)
+            }
+            Deed::Change(Change::KubeadmJoin) => self.can_join(),
             Deed::Fault(fault, _) => self.can_strike(*fault, node),
             Deed::Heal(_) => true,
         };
@@ -106,6 +111,9 @@ impl World {
                 self.edit_wish("rollout restart", |wish| wish.restarted_at = Some(now));
             }
             Change::Undo => self.undo(),
+            Change::RemoveLegacy => self.neighbours.is_owner_at_work = true,
+            Change::RestoreLegacy => self.edit_wish("release --restore-legacy", |wish| wish.restore_legacy = true),
+            Change::KubeadmJoin => self.join(),
             Change::Repair(args) => self.type_command(node, Task::Repair(keyed_args("", &args).unwrap_or_default())),
             Change::Defrag => self.type_command(node, Task::Defragment),
             Change::MemberStop => self.type_command(node, Task::Stop),
@@ -128,14 +136,15 @@ impl World {
             return self.clock.log("user", "rollout undo finds no earlier revision");
         };
         self.edit_wish("rollout undo", |wish| {
-            let Spec { rollout, drift_policy, managed, revision_history_limit, .. } =
+            let Spec { rollout, handoff, guard, drift_policy, managed, revision_history_limit, .. } =
                 wish.spec.clone().unwrap_or_default();
-            wish.spec = Ok(Spec { rollout, drift_policy, managed, revision_history_limit, ..revision.spec });
+            wish.spec =
+                Ok(Spec { rollout, handoff, guard, drift_policy, managed, revision_history_limit, ..revision.spec });
             (wish.restarted_at, wish.generation) = (revision.restarted_at, wish.generation + 1);
         });
     }
 
-    fn edit_wish(&mut self, words: &str, edit: impl FnOnce(&mut Wish)) {
+    pub fn edit_wish(&mut self, words: &str, edit: impl FnOnce(&mut Wish)) {
         self.clock.log("user", words);
         edit(Rc::make_mut(&mut self.api.wish));
         self.checker.wished(&self.api.wish);

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::clock::Millis;
+use super::drain::Tenant;
 use super::etcd::Raft;
 use super::kubelet::Kubelet;
 use super::pod::Pod;
@@ -11,6 +12,8 @@ use crate::ids::{MemberId, NodeName};
 pub struct Site {
     pub machines: Vec<Machine>,
     pub raft: Raft,
+    /// The fewest members that have been up at once.
+    pub fewest_up: usize,
     /// Something has happened that a keeper or a client could notice.
     pub has_changed: bool,
 }
@@ -25,7 +28,15 @@ pub struct Machine {
     pub is_disk_full: bool,
     pub is_data_lost: bool,
     pub lacks_nftables: bool,
+    pub is_learner: bool,
+    pub is_kubeadm_running: bool,
+    /// The file or unit that runs the member.
     pub manifest: Option<Rc<Pod>>,
+    /// A second one, whose etcd waits or cannot get the ports.
+    pub beside: Option<Rc<Pod>>,
+    /// What the node was found with, unless that was kubeadm's.
+    pub legacy: Option<Rc<Pod>>,
+    pub tenant: Tenant,
     pub kubelet: Kubelet,
     pub process: Option<Process>,
     /// How much longer than usual the next etcd takes to load.
@@ -80,6 +91,10 @@ impl Site {
         0..self.machines.len()
     }
 
+    pub fn voters(&self) -> impl Iterator<Item = usize> {
+        self.nodes().filter(|node| !self.machines[*node].is_learner)
+    }
+
     pub fn index_of(&self, id: &MemberId) -> Option<usize> {
         self.machines.iter().position(|machine| machine.id == *id)
     }
@@ -116,7 +131,8 @@ impl Site {
         self.is_api_up() && !self.raft.is_out_of_space
     }
 
-    pub fn time_api_stalls(&mut self, now: Millis) {
+    pub fn measure(&mut self, now: Millis) {
+        self.fewest_up = self.fewest_up.min(self.nodes().filter(|node| self.votes(*node)).count());
         for node in self.nodes() {
             let (is_ready, machine) = (self.is_api_ready(node), &mut self.machines[node]);
             let since = machine.api_stalled_since.unwrap_or(now);

@@ -1,22 +1,21 @@
 //! Everything in one run, and the loop that gives each actor its turns.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::agent::Agent;
 use super::api::{Api, Wish};
 use super::check::Checker;
 use super::clock::{Actor, Clock, Millis, SECOND};
+use super::drain::Drainer;
 use super::etcd::Raft;
 use super::keeper::Keeper;
-use super::kubelet::Kubelet;
+use super::neighbours::Neighbours;
 use super::operator::Operator;
-use super::pod::{Pod, kubeadm_base};
-use super::scenario::{Cluster, Scenario, image_of, node_name};
+use super::pod::Pod;
+use super::scenario::{Cluster, Scenario};
 use super::script::{Cue, Deed, describe};
-use super::site::{Machine, Process, Site, State};
-use crate::render::MANIFEST_FILE;
-use crate::settings::resolve::resolve;
-use crate::settings::spec::Spec;
+use super::site::{Process, Site, State};
 
 /// Longer than the kubelet's longest back-off: what has not stirred by then never will.
 const SILENCE: Millis = 400 * SECOND;
@@ -24,7 +23,6 @@ const SILENCE: Millis = 400 * SECOND;
 const WRITES_TO_CONVERGE: u32 = 3_000;
 /// Starting a stopped member, repairing it and making room may each need the one before.
 const ROUNDS_OF_REPAIR: usize = 4;
-const DB_SIZE: u64 = 200 << 20;
 
 pub struct World {
     pub clock: Clock,
@@ -33,6 +31,8 @@ pub struct World {
     pub operators: [Operator; 2],
     pub agents: Vec<Agent>,
     pub keepers: Vec<Keeper>,
+    pub drainers: BTreeMap<usize, Drainer>,
+    pub neighbours: Neighbours,
     pub checker: Checker,
     pub cues: Vec<Cue>,
     /// Manifests that a keeper found, and may put back.
@@ -49,11 +49,18 @@ pub struct World {
 
 impl World {
     pub fn new(cluster: &Cluster, seed: u64) -> Self {
-        let machines: Vec<_> = (0..cluster.members).map(|node| kubeadm_machine(node, &cluster.version)).collect();
+        let layout = |node: usize| cluster.layouts.get(node).or(cluster.layouts.last()).copied().unwrap_or_default();
+        let machines: Vec<_> = (0..cluster.members).map(|node| layout(node).machine(node, &cluster.version)).collect();
         let foreign_pods: Vec<_> = machines.iter().filter_map(|machine| machine.manifest.clone()).collect();
         let raft = Raft::new(foreign_pods.first().map_or(0, |pod| pod.version.minor));
-        let site = Site { machines, raft, has_changed: true };
-        let wish = Wish { generation: 1, spec: cluster.spec.clone().normalized(), paused: false, restarted_at: None };
+        let site = Site { machines, raft, fewest_up: cluster.members, has_changed: true };
+        let wish = Wish {
+            generation: 1,
+            spec: cluster.spec.clone().normalized(),
+            paused: false,
+            restarted_at: None,
+            restore_legacy: false,
+        };
         Self {
             clock: Clock::new(seed),
             checker: Checker::new(&site, &wish),
@@ -62,6 +69,8 @@ impl World {
             agents: site.nodes().map(|_| Agent::default()).collect(),
             keepers: site.nodes().map(|_| Keeper::default()).collect(),
             site,
+            drainers: BTreeMap::new(),
+            neighbours: Neighbours::default(),
             cues: Vec::new(),
             foreign_pods,
             writes: 0,
@@ -73,7 +82,7 @@ impl World {
 
     /// Plays the scenario until nothing more happens, mends what is left broken, and judges both ends.
     pub fn play(&mut self, scenario: &Scenario, with_timeline: bool) -> Result<(), String> {
-        let Cluster { members, version, spec, adopted } = &scenario.cluster;
+        let Cluster { members, version, spec, adopted, .. } = &scenario.cluster;
         self.settle();
         if *adopted {
             self.run_until_silent().map_err(|why| format!("during adoption: {why}"))?;
@@ -95,6 +104,7 @@ impl World {
                 self.run_until_silent()?;
             }
         }
+        Checker::check_cordons(&self.site, &self.api.cordons)?;
         self.checker.at_end(&self.site, &self.api.wish, &self.api.status)?;
         self.clock.now = self.last_activity.max(self.last_change);
         self.clock.log("end", format_args!("{} healthy, {} updated", self.api.status.healthy, self.api.status.updated));
@@ -107,6 +117,7 @@ impl World {
         (self.writes, self.site.raft.leader_changes, self.last_activity) = (0, 0, self.clock.now);
         self.site.machines.iter_mut().for_each(|machine| machine.longest_api_stall = 0);
         self.checker.installs.fill(0);
+        self.site.fewest_up = self.site.machines.len();
     }
 
     fn run_until_silent(&mut self) -> Result<(), String> {
@@ -114,7 +125,9 @@ impl World {
         let mut busy_until = self.busy_until().max(self.clock.now);
         while let Some(actor) = self.clock.advance(busy_until + SILENCE) {
             match actor {
-                Actor::Script => {}
+                Actor::Script | Actor::Neighbours => {}
+                Actor::Guards => self.run_guards(),
+                Actor::Drainer(node) => self.run_drainer(node),
                 Actor::Raft => self.site.run_raft(&mut self.clock),
                 Actor::NodeController => self.api.run_node_controller(&self.site, &mut self.clock),
                 Actor::Kubelet(node) => self.site.run_kubelet(node, &mut self.clock),
@@ -124,6 +137,7 @@ impl World {
             }
             self.settle();
             self.run_script();
+            self.run_neighbours();
             self.checker.verdict()?;
             busy_until = busy_until.max(self.busy_until());
             let is_fault_at_work = self.cues.iter().any(|cue| matches!(cue.deed, Deed::Heal(_)));
@@ -153,10 +167,11 @@ impl World {
             return;
         }
         self.site.run_raft(&mut self.clock);
-        self.site.time_api_stalls(self.clock.now);
+        self.site.measure(self.clock.now);
         self.checker.site_changed(&self.site);
         (self.site.has_changed, self.last_change) = (false, self.clock.now);
         self.api.run_node_controller(&self.site, &mut self.clock);
+        self.run_guards();
         let is_calm = self.site.nodes().all(|node| self.site.serves(node));
         for node in self.site.nodes() {
             let is_at_rest = is_calm && self.keepers[node].journal().step.is_none();
@@ -164,20 +179,5 @@ impl World {
             self.clock.wake_in(Actor::Agent(node), 5..=100);
         }
         (0..self.operators.len()).for_each(|replica| self.clock.wake_in(Actor::Operator(replica), 5..=100));
-    }
-}
-
-fn kubeadm_machine(node: usize, version: &str) -> Machine {
-    let name = node_name(node);
-    let config = resolve(&Spec::default(), &name, Some(&kubeadm_base(&name, &image_of(version)))).unwrap_or_default();
-    let pod = Rc::new(Pod::new(MANIFEST_FILE, format!("kind: Pod # kubeadm's, on {name}\n"), config, None));
-    Machine {
-        id: format!("a{}", node + 1).as_str().into(),
-        name,
-        manifest: Some(pod.clone()),
-        kubelet: Kubelet::running(pod.clone()),
-        process: Some(Process { pod, started: 0, state: State::Up }),
-        db_size: DB_SIZE,
-        ..Machine::default()
     }
 }

@@ -2,7 +2,8 @@
 
 use super::Checker;
 use crate::api::cluster::Status;
-use crate::settings::spec::{DriftPolicy, Spec};
+use crate::render::MANIFEST_FILE;
+use crate::settings::spec::{DriftPolicy, HandoffMode, Spec};
 use crate::settings::version::Version;
 use crate::sim::api::Wish;
 use crate::sim::pod::Flaw;
@@ -79,6 +80,17 @@ impl Checker {
                 (is_edited || is_back_on_edit) && spec.drift_policy == DriftPolicy::Report
             }
             "RevisionFailed" => has_flaw || self.upsets > 0,
+            "HandoffRefused" => match spec.handoff.mode {
+                HandoffMode::Takeover => pods().any(|pod| pod.is_service()),
+                HandoffMode::WaitForLegacy => pods().any(|pod| pod.stamp.is_none() && pod.file == MANIFEST_FILE),
+            },
+            "AwaitingLegacy" => {
+                spec.handoff.mode == HandoffMode::WaitForLegacy
+                    && site.machines.iter().any(|machine| machine.legacy_file().is_some() && machine.beside.is_some())
+            }
+            "NewerImageHeld" => {
+                pods().any(|pod| pod.stamp.is_none() && self.targets(spec).any(|target| target < pod.version))
+            }
             "MemberRelapsed" => self.upsets > 0,
             "PreflightFailed" => {
                 let quota = edition.flags.get("quota-backend-bytes").and_then(|quota| quota.parse::<u64>().ok());

@@ -13,6 +13,7 @@ impl Checker {
         let is_same_try = !past.is_ours && site.machines[node].manifest.is_none() && past.pods.last() == Some(pod);
         self.changing_manifest(site, node);
         self.check_data(site, node, pod);
+        self.check_downgrade(site, node, pod);
         if !is_same_try {
             self.check_flaw(site, node, pod);
         }

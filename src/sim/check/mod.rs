@@ -1,13 +1,16 @@
 //! The promises P1 to P8 and P10. This shares no code with the planner or the step machine, and reads no
 //! journal or report: only the ground truth, what the user did, and the status that the user is shown.
 
+mod budget;
 mod ending;
+mod handoff;
 mod history;
 mod safety;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use self::budget::Share;
 use super::api::Wish;
 use super::pod::{FLAW_FLAG, Flaw, Pod};
 use super::scenario::Fault;
@@ -15,6 +18,7 @@ use super::site::Site;
 use crate::api::revision::Revision;
 use crate::settings::flags::Flags;
 use crate::settings::validate::keyed_args;
+use crate::settings::version::Version;
 
 #[derive(Default)]
 pub struct Checker {
@@ -24,6 +28,11 @@ pub struct Checker {
     editions: Vec<Edition>,
     nodes: Vec<Past>,
     is_downtime_allowed: bool,
+    is_managed: bool,
+    is_guarded: bool,
+    /// Every spec so far has had `rollout.drain`.
+    always_drains: bool,
+    restores_legacy: bool,
     /// How many things have happened that can fail a sound revision.
     upsets: u32,
     /// How often the only record of a try was destroyed: by a torn journal, or by a crash while the disk was full.
@@ -61,6 +70,21 @@ struct Past {
     had_working_api: bool,
     /// The count of upsets at that moment.
     upsets_before: u32,
+    share: Share,
+    /// Its legacy member was removed as the status advised, and ours has not served yet.
+    is_down_for_owner: bool,
+    /// What kubeadm has put in place of our manifest.
+    kubeadm_version: Option<Version>,
+    /// It was released or lost its journal, after which whatever it runs counts as its original.
+    may_be_readopted: bool,
+}
+
+impl Past {
+    /// One install and perhaps its undoing, after which the present edition may have to be given again.
+    fn call_for_install(&mut self) {
+        self.called_for += 2;
+        self.next_edition = self.next_edition.saturating_sub(1);
+    }
 }
 
 impl Edition {
@@ -72,6 +96,7 @@ impl Edition {
                     && pod.config.has_flags(&Flags::from([(flag.clone(), value.clone())]))
         };
         pod.stamp.is_some()
+            && pod.config.awaits.is_none()
             && pod.config.restarted_at == self.revision.restarted_at
             && self.revision.spec.image.as_ref().is_none_or(|image| *image == pod.config.image)
             && self.flags.iter().all(has)
@@ -83,7 +108,8 @@ impl Checker {
         let past =
             |machine: &super::site::Machine| Past { pods: Vec::from_iter(machine.manifest.clone()), ..Past::default() };
         let nodes = site.machines.iter().map(past).collect();
-        let mut checker = Self { installs: vec![0; site.machines.len()], nodes, ..Self::default() };
+        let mut checker =
+            Self { installs: vec![0; site.machines.len()], nodes, always_drains: true, ..Self::default() };
         checker.wished(wish);
         checker
     }
@@ -100,6 +126,20 @@ impl Checker {
     pub fn wished(&mut self, wish: &Wish) {
         let Ok(spec) = &wish.spec else { return };
         self.is_downtime_allowed |= spec.rollout.allow_downtime;
+        self.always_drains &= spec.rollout.drain;
+        self.is_managed = spec.is_managed();
+        if !self.is_managed || !spec.guard.enabled {
+            self.unguard();
+        }
+        let turns = std::mem::replace(&mut self.restores_legacy, wish.restore_legacy) != wish.restore_legacy;
+        for past in &mut self.nodes {
+            if turns {
+                past.call_for_install();
+            }
+            if !self.is_managed {
+                (past.may_be_readopted, past.kubeadm_version) = (true, None);
+            }
+        }
         let revision = Revision::new(spec, wish.restarted_at.clone());
         if self.editions.last().is_none_or(|last| last.revision != revision) {
             let flags = keyed_args("", &spec.args).unwrap_or_default();
@@ -121,11 +161,18 @@ impl Checker {
 
     pub fn fault_struck(&mut self, fault: Fault, node: usize) {
         match fault {
-            Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest => {
+            Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;
+                if fault == Fault::RemoveManifest {
+                    self.nodes[node].kubeadm_version = None;
+                }
                 self.touched_by_hand(node);
             }
-            Fault::TornJournal => self.touched_by_hand(node),
+            Fault::TornJournal => {
+                (self.nodes[node].may_be_readopted, self.nodes[node].kubeadm_version) = (true, None);
+                self.touched_by_hand(node);
+            }
+            Fault::LegacyReturns => self.touched_by_hand(node),
             Fault::KillEtcd
             | Fault::NoSpace
             | Fault::Reboot
@@ -133,6 +180,7 @@ impl Checker {
             | Fault::Partition
             | Fault::LostDisk
             | Fault::StopKubelet
+            | Fault::StuckTenant
             | Fault::DetourPeerFails => {
                 self.upsets += 1;
             }
@@ -151,15 +199,14 @@ impl Checker {
             | Fault::TimedOutWrites
             | Fault::TwoOperators
             | Fault::FullDisk
+            | Fault::Drain
             | Fault::NoDetour => {}
         }
     }
 
-    /// That calls for one install and perhaps its undoing, and the present edition may have to be given again.
     fn touched_by_hand(&mut self, node: usize) {
         let past = &mut self.nodes[node];
-        past.called_for += 2;
-        past.next_edition = past.next_edition.saturating_sub(1);
+        past.call_for_install();
         past.was_touched_by_hand = true;
         self.upsets += 1;
     }

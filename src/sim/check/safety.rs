@@ -31,7 +31,10 @@ impl Checker {
     pub fn disturbing(&mut self, site: &Site, node: usize) {
         let (machine, name) = (&site.machines[node], &site.machines[node].name);
         let is_condemned = |node: usize| self.nodes[node].is_ours && site.machines[node].is_doomed();
-        let unfit = site.nodes().find(|other| *other != node && (!site.serves(*other) || is_condemned(*other)));
+        let unfit = site.voters().find(|other| *other != node && (!site.serves(*other) || is_condemned(*other)));
+        if machine.is_learner {
+            return self.violated(format!("P1: {name} was disturbed while it was a learner"));
+        }
         // A member whose manifest is already gone or replaced will be stopped whatever we do now.
         if !site.serves(node) || machine.is_doomed() {
             return;
@@ -40,7 +43,7 @@ impl Checker {
             let other = &site.machines[other].name;
             self.violated(format!("P1: {name} was disturbed while {other} was not healthy, or about to be stopped"));
         }
-        if site.machines.len() - 1 < site.quorum() && !self.is_downtime_allowed {
+        if site.voters().count() - 1 < site.quorum() && !self.is_downtime_allowed {
             self.violated(format!("P2: disturbing {name} costs the quorum, and downtime was not allowed"));
         }
     }
@@ -66,6 +69,7 @@ impl Checker {
                 past.pardoned.push(pod.clone());
             }
         }
+        self.note_returns(site);
         let copies = site.machines.iter().filter(|machine| machine.log >= site.raft.acknowledged).count();
         if copies < site.quorum() {
             self.violated(format!("P3: only {copies} member(s) hold the last acknowledged write"));
@@ -73,8 +77,9 @@ impl Checker {
     }
 
     pub fn status_written(&mut self, site: &Site, status: &Status) {
-        let waits =
-            status.condition("Progressing").filter(|now| !["Complete", "Released"].contains(&now.reason.as_str()));
+        let waits = status
+            .condition("Progressing")
+            .filter(|now| !["Complete", "Released", "LegacyRestored"].contains(&now.reason.as_str()));
         let trouble = status.condition("Degraded").filter(|degraded| degraded.status == "True");
         for condition in waits.into_iter().chain(trouble) {
             let message = condition.message.trim_end();

@@ -1,0 +1,106 @@
+//! One budget for drains and rollouts: the part of P1 that reaches beyond our own steps.
+
+use super::Checker;
+use crate::sim::drain::Cordon;
+use crate::sim::site::Site;
+
+/// What the budget knows of one node.
+#[derive(Default)]
+pub struct Share {
+    has_guard: bool,
+    /// We have changed its manifest, and its guard has not been Ready since. Undoing that needs no second eviction.
+    is_in_step: bool,
+    /// An order took its member down while that was healthy, and it has not served since.
+    is_down_for_order: bool,
+    /// The drainer has its permission, and has not used it yet.
+    is_drained: bool,
+    is_down_for_drainer: bool,
+    /// Its tenants have left since our last step there.
+    was_emptied: bool,
+}
+
+impl Checker {
+    /// Whether the budget exists, and every voter has had a guard under it. A drain before that is not covered.
+    pub fn is_guarded(&self) -> bool {
+        self.is_guarded
+    }
+
+    pub fn guard_changed(&mut self, node: usize, exists: bool, is_whole: bool) {
+        self.nodes[node].share.has_guard = exists;
+        self.is_guarded |= is_whole && self.is_managed;
+    }
+
+    pub fn guard_turned_ready(&mut self, node: usize) {
+        self.nodes[node].share.is_in_step = false;
+    }
+
+    pub fn emptied(&mut self, node: usize) {
+        self.nodes[node].share.was_emptied = true;
+    }
+
+    pub fn drained(&mut self, node: usize) {
+        self.nodes[node].share.is_drained = self.is_guarded;
+    }
+
+    /// The user has given up the guards, and with them what they promise.
+    pub(super) fn unguard(&mut self) {
+        self.is_guarded = false;
+        self.nodes.iter_mut().for_each(|past| past.share.is_drained = false);
+    }
+
+    /// We are about to change a node's manifest. A command typed on the node has no API, and so no budget.
+    pub fn spending(&mut self, site: &Site, node: usize, is_command: bool) {
+        let (name, share) = (&site.machines[node].name, &mut self.nodes[node].share);
+        let is_first = !std::mem::replace(&mut share.is_in_step, true);
+        if !is_first || is_command || !site.serves(node) || site.machines[node].is_doomed() {
+            return;
+        }
+        share.is_down_for_order = true;
+        let (has_guard, was_emptied) = (share.has_guard, std::mem::take(&mut share.was_emptied));
+        if has_guard && self.is_guarded {
+            self.violated(format!("P1: the manifest of {name} was touched before its guard was evicted"));
+        }
+        if self.always_drains && !was_emptied {
+            self.violated(format!("P1: the manifest of {name} was touched before the node was drained"));
+        }
+        if let Some(other) = site.nodes().find(|other| *other != node && self.nodes[*other].share.is_drained) {
+            let other = &site.machines[other].name;
+            self.violated(format!("P1: {name} was disturbed while {other} was drained for a reboot"));
+        }
+    }
+
+    pub fn drainer_reboots(&mut self, site: &Site, node: usize) {
+        if !std::mem::take(&mut self.nodes[node].share.is_drained) || !site.serves(node) {
+            return;
+        }
+        self.nodes[node].share.is_down_for_drainer = true;
+        let is_down = |share: &Share| share.is_down_for_order || share.is_down_for_drainer;
+        if let Some(other) = site.nodes().find(|other| *other != node && is_down(&self.nodes[*other].share)) {
+            let (name, other) = (&site.machines[node].name, &site.machines[other].name);
+            self.violated(format!(
+                "P1: the budget let {name} be rebooted while {other} was down for a step or a drain"
+            ));
+        }
+    }
+
+    pub(super) fn note_returns(&mut self, site: &Site) {
+        for node in site.nodes().filter(|node| site.serves(*node) && !site.machines[*node].is_doomed()) {
+            let past = &mut self.nodes[node];
+            (past.share.is_down_for_order, past.share.is_down_for_drainer) = (false, false);
+            past.is_down_for_owner = false;
+        }
+    }
+
+    pub fn uncordoning(&mut self, site: &Site, node: usize, cordon: Option<Cordon>) {
+        if cordon == Some(Cordon::Theirs) {
+            self.violated(format!("P1: {} was uncordoned, though the cordon was not ours", site.machines[node].name));
+        }
+    }
+
+    pub fn check_cordons(site: &Site, cordons: &[Option<Cordon>]) -> Result<(), String> {
+        match cordons.iter().position(|cordon| *cordon == Some(Cordon::Ours)).filter(|_| site.takes_writes()) {
+            Some(node) => Err(format!("P5: {} was left cordoned", site.machines[node].name)),
+            None => Ok(()),
+        }
+    }
+}
