@@ -145,8 +145,9 @@ impl Budget<'_> {
         if wanted != self.view.budget.map(|budget| budget.min_available) {
             return Some(Action::SetBudget(wanted));
         }
-        let is_voter =
-            |node: &NodeName| self.roll.roster.is_empty() || self.roll.voters().any(|seat| seat.node == node);
+        // While some voter's node is unknown, any guard may be its own, and a drain that finds none spends no budget.
+        let is_unsure = self.roll.roster.is_empty() || self.roll.unseated().is_some();
+        let is_voter = |node: &NodeName| is_unsure || self.roll.voters().any(|seat| seat.node == node);
         let mut guards = self.view.guards.iter();
         if let Some((node, _)) = guards
             .find(|(node, guard)| self.has_guard(node) && (!self.is_on() || !is_voter(node) || **guard == Guard::Ended))

@@ -56,9 +56,11 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
 
 /// With nothing under way and nothing waited for, the work is done only if every voter shows it.
 fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
-    match budget.roll.voters().find(|seat| !seat.is_updated()) {
+    // A legacy member that is down may have just been removed by its owner, and a restore ends in a release.
+    let restores = budget.view.steering.restore_legacy;
+    match budget.roll.voters().find(|seat| !seat.is_updated() || restores && seat.standing != Standing::Healthy) {
         Some(seat) => Reason::NotUpdated(seat.node.clone()),
-        None if budget.view.steering.restore_legacy => Reason::LegacyRestored,
+        None if restores => Reason::LegacyRestored,
         None => Reason::Complete(revision.unwrap_or_default()),
     }
 }
@@ -95,7 +97,8 @@ impl Situation<'_> {
         }
         if let Some(member) = self.roll.unseated() {
             let label = if member.name.is_empty() { member.id.to_string() } else { member.name.clone() };
-            return Err(Reason::MemberWithoutNode(label));
+            let blocked = self.roll.seats.iter().filter(|seat| !seat.is_voter).find_map(blockage);
+            return Err(blocked.unwrap_or(Reason::MemberWithoutNode(label)));
         }
         // A drained node first, as it holds the budget anyway. Then followers, so that leadership moves only once, and to an updated member.
         let next = needs.iter().min_by_key(|need| {

@@ -1,5 +1,6 @@
 //! Where a handoff from the legacy layout stands, and what each mode allows.
 
+use super::View;
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat, Standing};
 use crate::api::report::Original;
@@ -17,7 +18,7 @@ pub fn is_owned_elsewhere(spec: &Spec, seat: &Seat<'_>) -> bool {
 }
 
 /// Why no member is given the target revision yet, if the handoff is why.
-pub fn hold(spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
+pub fn hold(view: &View, spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
     let remaining: Vec<_> = roll
         .voters()
         .filter(|seat| is_owned_elsewhere(spec, seat))
@@ -32,7 +33,10 @@ pub fn hold(spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
         return Some(Reason::HandoffRefused(first.node.clone(), why));
     }
     let waiting: Vec<_> = remaining.iter().filter(|(_, original)| original.can_wait).collect();
-    let Some((next, original)) = waiting.iter().min_by_key(|(seat, original)| (original.has_standby, seat.is_leader()))
+    // A cordoned node may be about to reboot, so it is the only one that may go.
+    let is_cordoned = |seat: &Seat<'_>| view.nodes.get(seat.node).is_some_and(|node| node.cordoned);
+    let Some((next, original)) =
+        waiting.iter().min_by_key(|(seat, original)| (original.has_standby, !is_cordoned(seat), seat.is_leader()))
     else {
         let why = format!(
             "{} has the file name or pod name of our own manifest, so the two cannot stand side by side; set handoff.mode to Takeover",
@@ -41,19 +45,24 @@ pub fn hold(spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
         return Some(Reason::HandoffRefused(first.node.clone(), why));
     };
     let unhealthy = roll.voters().find(|seat| seat.standing != Standing::Healthy || seat.report.step.is_some());
-    Some(match unhealthy {
+    let cordoned = roll.voters().find(|seat| seat.node != next.node && is_cordoned(seat));
+    Some(match (unhealthy, cordoned) {
         _ if !original.has_standby => Reason::AwaitingLegacy(
             next.node.clone(),
             "our pod is not in place yet; leave the legacy members as they are".into(),
         ),
-        Some(seat) => {
+        (Some(seat), _) => {
             Reason::AwaitingLegacy(seat.node.clone(), "the member is not healthy; no node may go until it is".into())
         }
-        None if roll.unseated().is_some() => Reason::AwaitingLegacy(
+        (None, Some(seat)) => Reason::AwaitingLegacy(
+            seat.node.clone(),
+            "the node is cordoned; no other may go until it is uncordoned".into(),
+        ),
+        (None, None) if roll.unseated().is_some() => Reason::AwaitingLegacy(
             next.node.clone(),
             "some member has not reported; no node may go until all have".into(),
         ),
-        None => {
+        (None, None) => {
             let how = if is_unit(&original.path) { "disable and stop" } else { "remove" };
             Reason::AwaitingLegacy(next.node.clone(), format!("this node may go next: {how} {}", original.path))
         }

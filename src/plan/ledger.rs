@@ -33,7 +33,17 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
             let target = targets.nodes.get(node).map(|target| &target.stamp);
             let is_reinstatement = failure.stamp == report.stamp && report.drift.is_some();
             // A `repair` since then may have changed the node's stamp, but not the revision.
-            let is_target = failure.stamp.as_ref() == target || Some(failure.revision) == target_revision;
+            let is_revision = Some(failure.revision) == target_revision;
+            // A restore keeps the revision's number, but a step that was under way before it is none of its own.
+            let is_restore = || {
+                let grant = ledger.open.get(node).filter(|grant| grant.id == failure.order);
+                failure.stamp.is_none() || grant.is_some_and(|grant| grant.stamp.as_ref() == target)
+            };
+            let is_target = if view.steering.restore_legacy {
+                is_restore()
+            } else {
+                failure.stamp.as_ref() == target || is_revision
+            };
             if is_target || is_reinstatement || targets.revision.is_err() {
                 ledger.failures.insert(node.clone(), failure.message.clone());
             }

@@ -119,7 +119,9 @@ impl<'a> Situation<'a> {
         if let Some(reason) = self.roll.voters().find_map(|seat| self.version_refusal(seat)) {
             return Some(reason);
         }
-        if let Some(reason) = handoff::hold(self.spec, self.roll).filter(|_| !self.view.steering.restore_legacy) {
+        if let Some(reason) =
+            handoff::hold(self.view, self.spec, self.roll).filter(|_| !self.view.steering.restore_legacy)
+        {
             return Some(reason);
         }
         outdated.first()?;

@@ -66,7 +66,9 @@ pub enum Reason {
     BudgetClosed(NodeName),
     #[error("{0}: draining; waiting for {1}")]
     Draining(NodeName, String),
-    #[error("{0}: the member is not updated, and cannot be given an order yet; if that lasts, check the node's keeper")]
+    #[error(
+        "{0}: the member is not known to run its target, and cannot be given an order yet; if that lasts, check it and its keeper"
+    )]
     NotUpdated(NodeName),
 }
 

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::clock::{Actor, Millis, SECOND};
 use super::pod::{FLAW_FLAG, SOUND_VALUE};
 use super::world::World;
+use crate::render::MANIFEST_FILE;
 use crate::settings::flags::Flags;
 use crate::step::journal::Journal;
 use crate::step::{Request, Task};
@@ -85,8 +86,29 @@ impl World {
         Some(request)
     }
 
+    fn remove_orphaned_standbys(&mut self) -> bool {
+        let is_orphaned = |node: &usize| {
+            let waits = self.site.machines[*node].beside.as_ref().is_some_and(|pod| pod.config.awaits.is_some());
+            let keeper = &self.keepers[*node];
+            waits
+                && keeper.is_installed
+                && keeper.journal().member.as_ref().is_none_or(|member| member.identity.is_none())
+        };
+        let nodes: Vec<_> = self.site.nodes().filter(is_orphaned).collect();
+        for &node in &nodes {
+            self.clock.log("user", format_args!("on {}: removes {MANIFEST_FILE}", self.site.machines[node].name));
+            self.site.remove_file(node, MANIFEST_FILE, &mut self.clock);
+            self.last_activity = self.clock.now;
+        }
+        self.settle();
+        !nodes.is_empty()
+    }
+
     /// Does on the nodes what the messages advise. Says whether anything needed it.
     pub fn administer(&mut self) -> bool {
+        if self.remove_orphaned_standbys() {
+            return true;
+        }
         let broken: Vec<_> = self.site.nodes().filter(|node| !self.site.votes(*node)).collect();
         let is_full = broken.is_empty() && self.site.raft.is_out_of_space;
         let full: Vec<_> = self.site.nodes().filter(|_| is_full).collect();

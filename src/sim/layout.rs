@@ -32,10 +32,8 @@ impl Layout {
         let config = resolve(&Spec::default(), &name, Some(&kubeadm_base(&name, &image_of(version))));
         let (file, text) = match self {
             Self::Kubeadm => (MANIFEST_FILE, format!("kind: Pod # kubeadm's {version}, on {name}\n")),
-            Self::Openshift => {
-                ("etcd-member.yaml", "metadata: {name: etcd-member, namespace: openshift-etcd}\n".into())
-            }
-            Self::Service => ("/etc/systemd/system/etcd.service", "[Service]\nRestart=always\n".into()),
+            Self::Openshift => ("etcd-member.yaml", format!("metadata: {{name: etcd-member}} # on {name}\n")),
+            Self::Service => ("/etc/systemd/system/etcd.service", format!("[Service] # on {name}\n")),
         };
         Rc::new(Pod::new(file, text, config.unwrap_or_default(), None))
     }

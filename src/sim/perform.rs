@@ -8,7 +8,7 @@ use super::drain::Cordon;
 use super::guards::{Budget, GuardPod};
 use super::scenario::node_index;
 use super::world::World;
-use crate::api::cluster::Status;
+use crate::api::cluster::{Condition, Status};
 use crate::api::member::EtcdMemberSpec;
 use crate::plan::Action;
 
@@ -91,8 +91,12 @@ impl World {
 
     fn write_status(&mut self, status: Status) {
         let before = self.api.status.condition("Progressing");
-        let is_new = |reason: &str| reason != "Rolling" && before.is_none_or(|before| before.reason != reason);
-        if let Some(now) = status.condition("Progressing").filter(|now| is_new(&now.reason)) {
+        let is_new = |now: &&Condition| match now.reason.as_str() {
+            "Rolling" | "BudgetClosed" => false,
+            "AwaitingLegacy" => before.is_none_or(|before| before.message != now.message),
+            reason => before.is_none_or(|before| before.reason != reason),
+        };
+        if let Some(now) = status.condition("Progressing").filter(is_new) {
             self.clock.log("status", format_args!("{}: {}", now.reason, now.message));
         }
         self.checker.status_written(&self.site, &status);

@@ -21,8 +21,8 @@ use super::site::{Process, Site, State};
 const SILENCE: Millis = 400 * SECOND;
 /// A rollout makes about 40 writes a member. This many, with nothing new from outside, is a loop.
 const WRITES_TO_CONVERGE: u32 = 3_000;
-/// Starting a stopped member, repairing it and making room may each need the one before.
-const ROUNDS_OF_REPAIR: usize = 4;
+/// Removing a stray file, starting a stopped member, repairing it and making room may each need the one before.
+const ROUNDS_OF_REPAIR: usize = 5;
 
 pub struct World {
     pub clock: Clock,

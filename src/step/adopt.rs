@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::Inbox;
 use super::journal::{Identity, Journal, Member, Release};
 use super::observation::{Manifest, Observation, Survey};
+use super::{Inbox, handoff};
 use crate::ids::{Stamp, digest};
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::STAMP_VARIABLE;
@@ -27,6 +27,10 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
     let member = match (first_reading(journal, seen), &journal.member) {
         (Some(read), _) => Some(read),
         (None, Some(_)) if journal.released && !inbox.leave && seen.reading.is_none() => journal.member.clone(),
+        (None, Some(member)) if handoff::is_orphaned(member, seen) => {
+            // Its file is gone, which lets the keeper find the unit.
+            (seen.manifests.is_empty() && journal.step.is_none()).then_some(None)?
+        }
         (None, Some(member)) if journal.step.is_none() && has_rejoined(member, &seen.survey) => None,
         (None, Some(member)) => Some(refreshed(member, inbox, &seen.survey)?),
         (None, None) => return None,

@@ -1,9 +1,9 @@
 //! May this member be disturbed, now? Asked at the claim, and again in the turn that touches the manifest.
 
-use super::Turn;
 use super::journal::{Member, Phase, Release, Source, Work};
 use super::observation::{Millis, Observation};
 use super::reason::Reason;
+use super::{Turn, handoff};
 use crate::api::report::Verdict;
 use crate::settings::config::is_unit;
 use crate::settings::upgrade;
@@ -11,6 +11,8 @@ use crate::settings::version::Version;
 
 /// An election or a slow disk can keep a sound member from serving for a few seconds.
 const BROKEN_AFTER: Millis = 5_000;
+/// The legacy etcd may take its whole grace period to stop, and only then does the standby start.
+const SWITCHED_WITHIN: Millis = 45_000;
 
 pub fn two_manifests(seen: &Observation) -> Option<Reason> {
     let files: Vec<_> = seen.manifests.iter().map(|manifest| manifest.file.as_str()).collect();
@@ -29,6 +31,9 @@ pub fn node_problem(member: &Member, seen: &Observation) -> Option<Reason> {
     }
     if let Some(problem) = two_manifests(seen) {
         return Some(problem);
+    }
+    if handoff::is_orphaned(member, seen) && seen.process.is_some() {
+        return Some(Reason::StandbyOrphaned(member.original_path.clone()));
     }
     if let Some(own) = seen.survey.own.as_ref().filter(|_| member.identity.is_some() && member.answer(seen).is_none()) {
         return Some(Reason::ForeignMember(own.id.to_string(), own.cluster.to_string()));
@@ -71,10 +76,16 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
         Some(_) if matches!(step.source, Source::Order { mend: false, .. }) && !step.disturbed => {
             Err(Reason::NotServing)
         }
+        Some(time) if is_switching(turn) && time < SWITCHED_WITHIN => Err(Reason::NotServing),
         Some(_) if step.work == Work::Defragment => Err(Reason::NotServing),
         Some(time) if seen.process.is_some() && time < BROKEN_AFTER => Err(Reason::NotServing),
         Some(_) => Ok(()),
     }
+}
+
+/// A member that is moving to its standby looks broken, and a mend would only stop it again.
+fn is_switching(turn: &Turn<'_>) -> bool {
+    turn.member.good.config.awaits.is_some() && !turn.step.disturbed && matches!(turn.step.source, Source::Order { .. })
 }
 
 fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {

@@ -1,11 +1,17 @@
 //! `WaitForLegacy` on the node: our manifest stands by beside the legacy one until its owner removes that.
 //! The switch itself is made by the waiting pod. This only installs it, and notices.
 
+use serde_json::Value;
+
 use super::journal::{Journal, Member, Phase, Release};
 use super::observation::Observation;
 use super::{Action, Inbox, clearance, record};
 use crate::api::report::Verdict;
 use crate::settings::config::is_unit;
+use crate::settings::yaml;
+
+/// The name of the init container in which a standby sleeps.
+const WAITER: &str = "wait-for-legacy";
 
 /// Takes the standby's own file out of the manifests, where it would count as a second one.
 pub fn set_apart(member: &Member, seen: &mut Observation) {
@@ -13,6 +19,14 @@ pub fn set_apart(member: &Member, seen: &mut Observation) {
         seen.standby_installed = seen.manifests.iter().any(|manifest| standby.is(Some(manifest)));
         seen.manifests.retain(|manifest| manifest.file != standby.file);
     }
+}
+
+/// Whether what was adopted is a standby of ours that has not been seen to run. A keeper that has lost its journal
+/// finds that file, and not the unit that still runs the member.
+pub fn is_orphaned(member: &Member, seen: &Observation) -> bool {
+    let runs = seen.process.as_ref().is_some_and(|process| process.stamp == member.good.stamp);
+    let has_waiter = |pod: Value| pod.pointer("/spec/initContainers/0/name").is_some_and(|name| name == WAITER);
+    member.identity.is_none() && !runs && yaml::parse(&member.good.text).is_ok_and(has_waiter)
 }
 
 /// What the handoff needs done before anything else.

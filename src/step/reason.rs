@@ -11,6 +11,8 @@ pub enum Reason {
     LegacyReturned(String),
     #[error("systemd runs this member from {0}; use systemctl, or hand it over with handoff.mode WaitForLegacy")]
     OwnedBySystemd(String),
+    #[error("{0} stands by for a legacy member, but the journal that knew of it is lost; remove that file")]
+    StandbyOrphaned(String),
     #[error("the manifest cannot be adopted: {0}")]
     CannotAdopt(String),
     #[error("the member has not answered yet, so its id is unknown; check that etcd runs, and read its log")]

@@ -79,6 +79,7 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
                 | Reason::Removed
                 | Reason::OwnedBySystemd(_)
                 | Reason::LegacyReturned(_)
+                | Reason::StandbyOrphaned(_)
                 | Reason::TwoManifests(_)
         );
     let is_command = matches!(turn.step.source, Source::Request { .. });

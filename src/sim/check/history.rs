@@ -39,7 +39,7 @@ impl Checker {
         let asked = self.editions.iter().filter(|edition| edition.flaw == pod.flaw).count();
         if flaw == Flaw::FailsPreflight {
             self.violated(format!("P4: {name} was given a revision that fails preflight"));
-        } else if tried.len() > asked + self.lost_records {
+        } else if tried.len() > asked + self.returns_to_spec + self.lost_records {
             let places: Vec<_> = tried.iter().map(|(_, node)| site.machines[*node].name.0.as_str()).collect();
             self.violated(format!("P4: a revision that fails its gate was tried on {}", places.join(", then ")));
         }

@@ -33,6 +33,8 @@ pub struct Checker {
     /// Every spec so far has had `rollout.drain`.
     always_drains: bool,
     restores_legacy: bool,
+    /// A restore that gives up asks for the spec again, as going back to an earlier spec does.
+    returns_to_spec: usize,
     /// How many things have happened that can fail a sound revision.
     upsets: u32,
     /// How often the only record of a try was destroyed: by a torn journal, or by a crash while the disk was full.
@@ -132,6 +134,7 @@ impl Checker {
             self.unguard();
         }
         let turns = std::mem::replace(&mut self.restores_legacy, wish.restore_legacy) != wish.restore_legacy;
+        self.returns_to_spec += usize::from(turns && !wish.restore_legacy && self.is_managed);
         for past in &mut self.nodes {
             if turns {
                 past.call_for_install();
