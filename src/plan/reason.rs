@@ -66,6 +66,10 @@ pub enum Reason {
     BudgetClosed(NodeName),
     #[error("{0}: draining; waiting for {1}")]
     Draining(NodeName, String),
+    #[error(
+        "{0}: the member is not known to run its target, and cannot be given an order yet; if that lasts, check it and its keeper"
+    )]
+    NotUpdated(NodeName),
 }
 
 /// What a reason means for the conditions.
@@ -103,6 +107,7 @@ impl Reason {
             | Self::BudgetHeld(..)
             | Self::BudgetClosed(_)
             | Self::Draining(..)
+            | Self::NotUpdated(_)
             | Self::Rolling(..) => Stage::Progressing,
         }
     }

@@ -13,6 +13,7 @@ impl Checker {
         let is_same_try = !past.is_ours && site.machines[node].manifest.is_none() && past.pods.last() == Some(pod);
         self.changing_manifest(site, node);
         self.check_data(site, node, pod);
+        self.check_downgrade(site, node, pod);
         if !is_same_try {
             self.check_flaw(site, node, pod);
         }
@@ -38,7 +39,7 @@ impl Checker {
         let asked = self.editions.iter().filter(|edition| edition.flaw == pod.flaw).count();
         if flaw == Flaw::FailsPreflight {
             self.violated(format!("P4: {name} was given a revision that fails preflight"));
-        } else if tried.len() > asked + self.lost_records {
+        } else if tried.len() > asked + self.returns_to_spec + self.lost_records {
             let places: Vec<_> = tried.iter().map(|(_, node)| site.machines[*node].name.0.as_str()).collect();
             self.violated(format!("P4: a revision that fails its gate was tried on {}", places.join(", then ")));
         }
