@@ -141,7 +141,7 @@ pub struct Original {
     pub in_use: bool,
     /// Neither its file nor its pod has the name of ours.
     pub can_wait: bool,
-    /// Our manifest stands by beside it.
+    /// Our pod is waiting beside it, with the same settings.
     pub has_standby: bool,
 }
 

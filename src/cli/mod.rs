@@ -62,6 +62,12 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    // A task that has panicked would otherwise leave its process running without it.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match dispatch(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,

@@ -60,7 +60,14 @@ fn duration(text: &str) -> Result<Duration, String> {
 
 pub async fn run(args: Args) -> Result<()> {
     let connection = &args.access.connect().await?;
-    let cluster = cluster::get(connection).await?;
+    let cluster = cluster::get(connection).await;
+    if let (Verb::Status { timeout }, Err(error)) = (&args.verb, &cluster)
+        && matches!(error.downcast_ref(), Some(Failure::Unanswered(_)))
+    {
+        eprintln!("waiting for {error}");
+        return follow(connection, *timeout).await;
+    }
+    let cluster = cluster?;
     let (annotations, done) = match args.verb {
         Verb::Status { timeout } => return follow(connection, timeout).await,
         Verb::Undo { to_revision } => return undo(connection, cluster, to_revision).await,

@@ -129,13 +129,16 @@ impl Beacon {
             && !is_in_step()
     }
 
-    /// The other voters whose keepers say that they are busy.
-    pub async fn busy_peers(&self, member: &Member) -> BTreeSet<MemberId> {
-        let asked = member.other_voters().map(|peer| async {
+    /// The other voters whose keepers say that they are busy, and those whose keepers say nothing.
+    pub async fn ask_peers(&self, member: &Member) -> [BTreeSet<MemberId>; 2] {
+        let ask = async |peer| {
             let keeper = Endpoint::new(false, &peer_endpoint(peer)?.host, self.port);
-            let (_, body) = http::get(&keeper, "/step", tls::unverified, PEER_WITHIN).await.ok()?;
-            (body == "busy").then(|| peer.id.clone())
-        });
-        join_all(asked).await.into_iter().flatten().collect()
+            http::get(&keeper, "/step", tls::unverified, PEER_WITHIN).await.ok().map(|(_, body)| body)
+        };
+        let answers = join_all(member.other_voters().map(ask)).await;
+        [Some("busy"), None].map(|wanted| {
+            let peers = member.other_voters().zip(&answers);
+            peers.filter(|(_, answer)| answer.as_deref() == wanted).map(|(peer, _)| peer.id.clone()).collect()
+        })
     }
 }

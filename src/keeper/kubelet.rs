@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::ids::NodeName;
 use crate::node::disk;
@@ -12,6 +12,8 @@ use crate::node::disk;
 const POD_LOGS: &str = "/var/log/pods";
 /// The roots of cgroup v2 and of one v1 hierarchy.
 const CGROUP_ROOTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"];
+/// The kubelet lists containers once a second.
+const RELIST_WITHIN: Duration = Duration::from_millis(1_200);
 const LOG_TAIL: u64 = 64 << 10;
 const MAX_ERROR_CHARS: usize = 400;
 
@@ -88,10 +90,32 @@ fn gravity(line: &str) -> Option<(u8, String)> {
     marked.or(is_fatal.then_some((3, line))).map(|(gravity, text)| (gravity, text.to_owned()))
 }
 
-/// Removing a pod's cgroup is the last thing that the kubelet does before it lets a namesake start.
-pub fn has_etcd_cgroup(node: &NodeName, last_uid: Option<&str>) -> bool {
-    let uids = pods(node).map(|(uid, _)| uid).chain(last_uid.map(str::to_owned));
-    let names: Vec<_> = uids.flat_map(|uid| [format!("pod{}", uid.replace('-', "_")), format!("pod{uid}")]).collect();
+/// Tells when the kubelet has finished with a stopped etcd pod, and will start a namesake at once.
+#[derive(Default)]
+pub struct Departure {
+    /// The pods that last had a cgroup, and when.
+    last_seen: Option<(Vec<String>, Instant)>,
+}
+
+impl Departure {
+    /// The pod's worker removes its cgroup last of all. But housekeeping may get there first, while the worker still
+    /// waits for the next listing of containers, which shows when the container's log is removed.
+    pub fn lingers(&mut self, node: &NodeName, last_uid: Option<&str>) -> bool {
+        let uids = pods(node).map(|(uid, _)| uid).chain(last_uid.map(str::to_owned));
+        let present: Vec<_> = uids.filter(|uid| has_cgroup(uid)).collect();
+        if !present.is_empty() {
+            self.last_seen = Some((present, Instant::now()));
+            return true;
+        }
+        let Some((uids, _)) = self.last_seen.as_ref().filter(|(_, at)| at.elapsed() < RELIST_WITHIN) else {
+            return false;
+        };
+        pods(node).any(|(uid, logs)| uids.contains(&uid) && disk::names_in(&logs).is_ok_and(|logs| !logs.is_empty()))
+    }
+}
+
+fn has_cgroup(uid: &str) -> bool {
+    let names = [format!("pod{}", uid.replace('-', "_")), format!("pod{uid}")];
     CGROUP_ROOTS.iter().any(|root| holds_pod(Path::new(root), &names))
 }
 

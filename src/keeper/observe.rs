@@ -8,7 +8,7 @@ use rustix::fs::{StatVfs, StatVfsMountFlags};
 
 use super::api_server::ApiServer;
 use super::beacon::Beacon;
-use super::kubelet::{self, Starts};
+use super::kubelet::{Departure, Starts};
 use super::manifests::Manifests;
 use super::process::{self, Pid, Tracker};
 use super::reading;
@@ -18,7 +18,7 @@ use crate::etcd::survey::{Questions, Surveyor};
 use crate::ids::NodeName;
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::step::journal::{Journal, Member, Phase, Work};
-use crate::step::observation::{Detour, Observation};
+use crate::step::observation::{Detour, Observation, ProcessId};
 use crate::step::{self, Inbox};
 
 /// etcd allocates a 64 MB log file as it starts, and would not come back without room for it.
@@ -35,9 +35,12 @@ pub struct Observer {
     tracker: Tracker,
     surveyor: Surveyor,
     starts: Starts,
+    departure: Departure,
     last_pod_uid: Option<String>,
     /// The last step for which every member was dialled afresh.
     dialled_for: u32,
+    /// The legacy process that the base is known to match.
+    read_from: Option<ProcessId>,
 }
 
 impl Observer {
@@ -53,8 +56,10 @@ impl Observer {
             tracker: Tracker::default(),
             surveyor: Surveyor::default(),
             starts: Starts::default(),
+            departure: Departure::default(),
             last_pod_uid: None,
             dialled_for: 0,
+            read_from: None,
         }
     }
 
@@ -70,6 +75,7 @@ impl Observer {
             self.look_at_step(journal, member, &mut seen);
             // Last, so that the answers are fresh when the decision is made.
             self.ask_around(journal, member, &mut seen).await;
+            self.follow_legacy(journal, member, &mut seen).await;
             let before = std::mem::take(&mut seen.manifests);
             self.list_manifests(journal, &mut seen)?;
             seen.reading = seen.reading.filter(|_| seen.manifests == before);
@@ -84,6 +90,23 @@ impl Observer {
         let fault = self.surveyor.certificate_fault.as_ref()?;
         let message = format!("no new connection to the member can be made ({fault}); renew etcd's certificates");
         Some(Notice { reason: "CertificateRefused".into(), message })
+    }
+
+    /// Reads a legacy member again once for each of its processes, and looks for the waiter beside it.
+    async fn follow_legacy(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
+        let is_waiter = |pid: &Pid| pid.command().get(1).is_some_and(|verb| verb == "wait");
+        seen.standby_waits = seen.standby_installed && process::named("etcd-warden").iter().any(is_waiter);
+        let process = seen.process.as_ref().filter(|process| process.stamp.is_none() && member.serves(seen));
+        let unread = process.map(|process| process.id.clone()).filter(|id| Some(id) != self.read_from.as_ref());
+        if let ([found], Some(process), None, true) =
+            (&seen.manifests[..], unread, &seen.reading, step::follows_process(journal))
+        {
+            let (path, written) = (self.manifests.path(&found.file), self.manifests.written_at(&found.file));
+            match reading::read(&self.node, &path, written).await {
+                Ok(reading) if reading.base == member.base => self.read_from = Some(process),
+                news => seen.reading = Some(news),
+            }
+        }
     }
 
     fn list_manifests(&mut self, journal: &Journal, seen: &mut Observation) -> Result<()> {
@@ -133,7 +156,7 @@ impl Observer {
         }
         match step.phase {
             Phase::Waiting | Phase::Claimed => seen.kubeadm_running = !process::named("kubeadm").is_empty(),
-            Phase::Retiring => seen.pod_lingers = kubelet::has_etcd_cgroup(&self.node, self.last_pod_uid.as_deref()),
+            Phase::Retiring => seen.pod_lingers = self.departure.lingers(&self.node, self.last_pod_uid.as_deref()),
             Phase::Gating => {
                 if let Some(written) = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file)) {
                     seen.starts = self.starts.count(&self.node, written.max(self.booted_at));
@@ -164,7 +187,7 @@ impl Observer {
         let api = async {
             if let Some(api) = asks_api.then(ApiServer::find).flatten() { api.is_ready_on(config).await } else { false }
         };
-        let busy = async { if is_claiming { self.beacon.busy_peers(member).await } else { Default::default() } };
+        let busy = async { if is_claiming { self.beacon.ask_peers(member).await } else { Default::default() } };
         let busy_first = async {
             // A peer that is no longer busy has finished its step, so its member's answer after this is not a last one.
             let busy = busy.await;
@@ -172,7 +195,7 @@ impl Observer {
         };
         let ((busy, survey), api_ready) = tokio::join!(busy_first, api);
         (seen.survey, seen.api_ready) = (survey, api_ready);
-        seen.survey.busy = busy;
+        [seen.survey.busy, seen.survey.silent] = busy;
 
         seen.process = self.tracker.find(&data_dir, &self.boot);
         if seen.process.as_ref().map(|process| &process.id) != before.as_ref().map(|process| &process.id) {

@@ -95,7 +95,10 @@ impl Connection {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(kube::Error::Api(status))) => match status.code {
                 404 | 409 => return Err(Failure::Stale(status.message)),
-                code @ ..500 => return Err(Failure::Refused { code, message: status.message }),
+                // A webhook that is down refuses alike on every server.
+                code if code < 500 || status.message.contains("webhook") => {
+                    return Err(Failure::Refused { code, message: status.message });
+                }
                 _ => status.message,
             },
             Ok(Err(error)) => format!("{:#}", anyhow::Error::from(error)),

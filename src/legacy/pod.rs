@@ -13,6 +13,7 @@ use super::view::{ForeignMount, View, absolute};
 use super::{pod_env, pod_notes, volumes, wrappers};
 use crate::settings::base::{Base, PullPolicy, Resources, User, Volume};
 use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, OWN_PREFIX};
+use crate::settings::validate::is_checked_by_kubelet;
 
 pub fn layout(reader: &mut Reader, documents: Vec<Value>) -> Result<Layout, String> {
     let manifest = etcd_pod(reader, documents)?;
@@ -128,7 +129,10 @@ fn surroundings(reader: &mut Reader, manifest: &Manifest, container: &Container)
 
 fn users_own(pairs: &Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
     let is_reserved = |key: &str| {
-        key.starts_with(OWN_PREFIX) || key.starts_with("kubernetes.io/config.") || key == ADVERTISE_ANNOTATION
+        key.starts_with(OWN_PREFIX)
+            || key.starts_with("kubernetes.io/config.")
+            || key == ADVERTISE_ANNOTATION
+            || is_checked_by_kubelet(key)
     };
     pairs.clone().into_iter().flatten().filter(|(key, _)| !is_reserved(key)).collect()
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::launch::Reader;
 use super::manifest::Manifest;
+use crate::settings::validate::is_checked_by_kubelet;
 
 /// Fields that are carried over, that our manifest has its own of, or that do nothing in a static pod.
 const POD_FIELDS: [&str; 16] = [
@@ -62,6 +63,11 @@ pub fn left_behind(reader: &mut Reader, manifest: &Manifest, member: usize) {
         reader.note(format!("the sidecar `{}` is not carried over; run it as a pod of its own", sidecar.name));
     }
 
+    for key in
+        manifest.metadata.annotations.iter().flatten().map(|(key, _)| key).filter(|key| is_checked_by_kubelet(key))
+    {
+        reader.note(format!("the annotation {key} is not carried over"));
+    }
     let (spec, container) = (&manifest.raw["spec"], &manifest.raw["spec"]["containers"][member]);
     let at = format!("spec.containers[{}]", container["name"].as_str().unwrap_or_default());
     other_fields(reader, "spec", spec, &POD_FIELDS);

@@ -8,9 +8,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::perform::Writer;
+use super::world::World;
 use crate::api::NAMESPACE;
 use crate::ids::NodeName;
-use crate::kube_api::Failure;
+use crate::kube_api::{Connection, Failure};
 
 pub const BUDGET: &str = "guards";
 /// Set in the same write as our cordon, so that whoever holds the Lease later knows to lift it.
@@ -147,14 +148,8 @@ impl Writer<'_> {
     }
 
     pub async fn set_cordon(&self, node: &NodeName, is_cordoned: bool) -> Result<(), Failure> {
-        tracing::info!("{} {node}", if is_cordoned { "cordoning" } else { "uncordoning" });
-        let version = self.seen.nodes.get(&node.0).and_then(ResourceExt::resource_version);
-        let metadata =
-            json!({"resourceVersion": version, "annotations": {CORDON_ANNOTATION: is_cordoned.then_some("true")}});
-        let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"unschedulable": is_cordoned.then_some(true)}}));
-        let write = |client| async { Api::<Node>::all(client).patch(&node.0, &PatchParams::default(), &patch).await };
-        self.world.nodes.wrote(self.connection.call(write).await?);
-        Ok(())
+        let Some(node) = self.seen.nodes.get(&node.0) else { return Ok(()) };
+        set_cordon(self.connection, self.world, node, is_cordoned).await
     }
 
     /// Asks each pod on the node to leave, and returns those that have not. Like `kubectl drain` it passes over
@@ -165,7 +160,10 @@ impl Writer<'_> {
         let mut staying = Vec::new();
         for pod in self.connection.call(|client| async { Api::<Pod>::all(client).list(&params).await }).await? {
             let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
-            if pod.annotations().contains_key(MIRROR_ANNOTATION)
+            // The operator may have nowhere else to go, and then nobody would lift the cordon.
+            let is_ours = pod.namespace().as_deref() == Some(NAMESPACE);
+            if is_ours
+                || pod.annotations().contains_key(MIRROR_ANNOTATION)
                 || controller.is_some_and(|owner| owner.kind == "DaemonSet")
             {
                 continue;
@@ -187,4 +185,15 @@ impl Writer<'_> {
         }
         Ok(staying)
     }
+}
+
+pub async fn set_cordon(connection: &Connection, world: &World, node: &Node, is_cordoned: bool) -> Result<(), Failure> {
+    let name = node.name_any();
+    tracing::info!("{} {name}", if is_cordoned { "cordoning" } else { "uncordoning" });
+    let annotations = json!({CORDON_ANNOTATION: is_cordoned.then_some("true")});
+    let metadata = json!({"resourceVersion": node.resource_version(), "annotations": annotations});
+    let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"unschedulable": is_cordoned.then_some(true)}}));
+    let write = |client| async { Api::<Node>::all(client).patch(&name, &PatchParams::default(), &patch).await };
+    world.nodes.wrote(connection.call(write).await?);
+    Ok(())
 }

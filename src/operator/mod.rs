@@ -51,12 +51,21 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
             connection.learn_servers().await;
             continue;
         }
-        let Some((action, seen)) = world.snapshot().and_then(|seen| Some((decide(&seen, leads)?, seen))) else {
-            let is_due = || leads != candidate.leads() || swept.elapsed() >= SWEEP_EVERY || world.is_drain_due();
-            while !is_due() && timeout(IDLE, changed.notified()).await.is_err() {}
-            continue;
+        let next = world.snapshot().and_then(|seen| Some((decide(&seen, leads)?, seen)));
+        let outcome = match (next, world.forsaken_node().filter(|_| leads)) {
+            (Some((action, seen)), _) => {
+                write(&Writer { connection, world: &world, options, seen: &seen }, action).await
+            }
+            (None, Some(node)) => guards::set_cordon(connection, &world, &node, false).await,
+            // What was refused is no longer wanted.
+            (None, None) if world.snapshot().is_some() && world.refusal.take().is_some() => continue,
+            (None, None) => {
+                let is_due = || leads != candidate.leads() || swept.elapsed() >= SWEEP_EVERY || world.is_drain_due();
+                while !is_due() && timeout(IDLE, changed.notified()).await.is_err() {}
+                continue;
+            }
         };
-        match (Writer { connection, world: &world, options, seen: &seen }).perform(action).await {
+        match outcome {
             Ok(()) => {}
             Err(Failure::Stale(_)) if timeout(CATCH_UP, changed.notified()).await.is_ok() => {}
             Err(failure) => {
@@ -66,6 +75,18 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
             }
         }
     }
+}
+
+/// Remembers a refusal for the status, which would otherwise not show why nothing moves.
+async fn write(writer: &Writer<'_>, action: Action) -> Result<(), Failure> {
+    let is_status = matches!(action, Action::WriteStatus(_));
+    let outcome = writer.perform(action).await;
+    match &outcome {
+        Ok(()) if !is_status => drop(writer.world.refusal.take()),
+        Err(Failure::Refused { message, .. }) => drop(writer.world.refusal.replace(Some(message.clone()))),
+        Ok(()) | Err(Failure::Stale(_) | Failure::Unanswered(_)) => {}
+    }
+    outcome
 }
 
 fn decide(seen: &Snapshot, leads: bool) -> Option<Action> {

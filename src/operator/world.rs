@@ -41,6 +41,7 @@ pub struct World {
     pub budgets: Mirror<PodDisruptionBudget>,
     pub kubeadm: Mirror<ConfigMap>,
     drain: RefCell<Option<DrainRound>>,
+    pub refusal: RefCell<Option<String>>,
 }
 
 /// Other pods are not watched, so a drain looks at its one node in rounds.
@@ -79,6 +80,7 @@ impl World {
             budgets: Mirror::start(connection, own, Selector::named(BUDGET), changed),
             kubeadm: Mirror::start(connection, kubeadm_configs, Selector::named(kubeadm::NAME), changed),
             drain: RefCell::default(),
+            refusal: RefCell::default(),
         }
     }
 
@@ -100,6 +102,12 @@ impl World {
     /// Whether a drain's last round has just gone out of date.
     pub fn is_drain_due(&self) -> bool {
         self.drain.borrow_mut().take_if(|round| round.at.elapsed() >= DRAIN_ROUND).is_some()
+    }
+
+    /// A node that we cordoned for an EtcdCluster which has been deleted since.
+    pub fn forsaken_node(&self) -> Option<Node> {
+        self.clusters.objects().filter(BTreeMap::is_empty)?;
+        self.nodes.objects()?.into_values().find(|node| node.annotations().contains_key(CORDON_ANNOTATION))
     }
 
     /// `None` until everything has been listed, and while there is no EtcdCluster.
@@ -130,6 +138,7 @@ impl World {
             guards: pods.values().filter_map(guard).collect(),
             budget: budget.as_ref().map(budget_view),
             kubeadm: kubeadm.as_ref().and_then(kubeadm_config),
+            refusal: self.refusal.borrow().clone(),
             now: Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
         };
         if let Some(round) = self.drain.borrow().as_ref().filter(|round| round.order == view.status.ledger.last) {

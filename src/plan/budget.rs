@@ -4,7 +4,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::reason::Reason;
-use super::roll_call::{RollCall, Seat};
+use super::roll_call::{RollCall, Seat, Standing};
 use super::{Action, Guard, NodeView, View};
 use crate::api::cluster::{Grant, Ledger};
 use crate::api::member::Verb;
@@ -15,6 +15,8 @@ use crate::ids::NodeName;
 const FEWEST_GUARDED: usize = 3;
 /// A step that reports this has its new pod running, so a guard that starts now does not slow it down.
 const SETTLING: &str = "Settling";
+/// How the record of a failed drain begins.
+pub const DRAIN_FAILED: &str = "the drain did not finish";
 
 pub struct Budget<'a> {
     pub view: &'a View,
@@ -102,9 +104,8 @@ impl Budget<'_> {
         let Some(Err(Reason::Draining(_, pods))) = self.toll(node, grant) else { return None };
         let limit = self.view.spec.as_ref().ok()?.rollout.drain_timeout_seconds;
         let (since, now) = (grant.since.as_ref()?.parse::<Timestamp>().ok()?, self.view.now.parse::<Timestamp>().ok()?);
-        (now.as_second() - since.as_second() >= i64::from(limit)).then(|| {
-            format!("the drain did not finish in {limit} s, so the member was not touched; these pods stay: {pods}")
-        })
+        (now.as_second() - since.as_second() >= i64::from(limit))
+            .then(|| format!("{DRAIN_FAILED} in {limit} s, so the member was not touched; these pods stay: {pods}"))
     }
 
     /// A dead node's guard stays Ready for most of a minute. Peers know better within seconds.
@@ -154,12 +155,19 @@ impl Budget<'_> {
         {
             return Some(Action::DeleteGuard(node.clone()));
         }
-        // The keeper keeps a guard unready for as long as its step has the member disturbed.
+        // The keeper keeps a guard unready for as long as its step has the member disturbed. With a peer down,
+        // that guard is what keeps a drain of this node out.
         let is_due = |seat: &&Seat<'_>| {
-            let is_settling = seat.report.step.as_ref().is_some_and(|step| step.disturbed && step.reason == SETTLING);
+            let has_sick_peer =
+                self.roll.voters().any(|peer| peer.node != seat.node && peer.standing != Standing::Healthy);
+            let is_wanted_early = seat
+                .report
+                .step
+                .as_ref()
+                .is_some_and(|step| step.disturbed && (step.reason == SETTLING || has_sick_peer));
             self.guard(seat.node) == Guard::Absent
                 && self.node(seat.node).is_some_and(|node| !node.cordoned)
-                && (is_done_with(seat.node) || is_settling)
+                && (is_done_with(seat.node) || is_wanted_early)
         };
         self.roll.voters().filter(|_| self.is_on()).find(is_due).map(|seat| Action::CreateGuard(seat.node.clone()))
     }

@@ -69,7 +69,6 @@ fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
 fn withdraw(budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) {
     let roll = budget.roll;
     let allow_downtime = budget.view.spec.as_ref().is_ok_and(|spec| spec.rollout.allow_downtime);
-    let has_broken_member = roll.voters().any(|seat| seat.standing == Standing::Broken);
     for (node, grant) in ledger.open.clone().into_iter().filter(|(_, grant)| grant.verb != Verb::Withdraw) {
         let report = roll.seats.iter().find(|seat| *seat.node == node).map(|seat| seat.report);
         let step = report.filter(|report| report.taken == grant.id).and_then(|report| report.step.as_ref());
@@ -77,9 +76,13 @@ fn withdraw(budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) {
             continue;
         }
         let is_wanted = needs.iter().any(|need| *need.seat.node == node && need.is_granted_by(&grant));
-        // A broken member goes first, and its mend must not wait behind an order that waits for it.
+        // A broken member goes first, and its mend must not wait behind an order that waits for it. Nor may a
+        // node stay without its guard while a peer is down, or a drain of it would cost nothing.
+        let is_sick = |seat: &Seat<'_>| {
+            seat.standing == Standing::Broken || *seat.node != node && seat.standing != Standing::Healthy
+        };
         let is_in_the_way =
-            !grant.mend && (step.is_some() && has_broken_member || roll.roster.len() < 3 && !allow_downtime);
+            !grant.mend && (step.is_some() && roll.voters().any(is_sick) || roll.roster.len() < 3 && !allow_downtime);
         // A drain that got to the budget first may need the slot for its own node.
         let is_outrun = matches!(budget.toll(&node, &grant), Some(Err(Reason::BudgetHeld(..))));
         if !is_wanted || is_in_the_way || is_outrun {
@@ -100,7 +103,7 @@ impl Situation<'_> {
             let blocked = self.roll.seats.iter().filter(|seat| !seat.is_voter).find_map(blockage);
             return Err(blocked.unwrap_or(Reason::MemberWithoutNode(label)));
         }
-        // A drained node first, as it holds the budget anyway. Then followers, so that leadership moves only once, and to an updated member.
+        // A drained node first, as it holds the budget anyway. Then followers, so that leadership moves only once.
         let next = needs.iter().min_by_key(|need| {
             (!budget.is_held_by(need.seat.node), need.verb != Verb::Reinstate, need.seat.is_leader())
         });

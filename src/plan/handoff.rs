@@ -62,6 +62,10 @@ pub fn hold(view: &View, spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
             next.node.clone(),
             "some member has not reported; no node may go until all have".into(),
         ),
+        (None, None) if roll.roster.len() < 3 && !spec.rollout.allow_downtime => Reason::AwaitingLegacy(
+            next.node.clone(),
+            "its switch would stop the cluster; set rollout.allowDowntime to accept that".into(),
+        ),
         (None, None) => {
             let how = if is_unit(&original.path) { "disable and stop" } else { "remove" };
             Reason::AwaitingLegacy(next.node.clone(), format!("this node may go next: {how} {}", original.path))

@@ -48,6 +48,8 @@ pub struct View {
     pub guards: BTreeMap<NodeName, Guard>,
     pub budget: Option<BudgetView>,
     pub kubeadm: Option<KubeadmConfig>,
+    /// Why the API server refused the operator's last write, which it will try again.
+    pub refusal: Option<String>,
     /// In RFC 3339. It dates conditions and times drains.
     pub now: String,
 }
@@ -133,13 +135,13 @@ pub fn plan(view: &View, targets: &Targets) -> Option<Action> {
     let mut ledger = ledger::settle(view, targets, target_revision);
     let roll = RollCall::take(view, targets, &ledger);
     let budget = Budget { view, roll: &roll };
-    if let Some(action) = budget.tighten() {
+    if let Some(action) = budget.tighten().filter(|_| view.refusal.is_none()) {
         return Some(action);
     }
     let outlook = choose::choose(&budget, &mut ledger, target_revision);
     let status = status::summarize(view, &roll, ledger, target_revision, &outlook);
     // Orders that the ledger already holds go out first: a changing report must not keep them waiting.
-    let is_entered = status.ledger == view.status.ledger;
+    let is_entered = status.ledger == view.status.ledger && (view.refusal.is_none() || status == view.status);
     let delivery = is_entered.then(|| deliver::next(&budget, target_revision, &outlook.preflight)).flatten();
     delivery
         .or_else(|| (status != view.status).then(|| Action::WriteStatus(Box::new(status))))
@@ -160,7 +162,9 @@ fn sync_kubeadm(view: &View, roll: &RollCall<'_>) -> Option<Action> {
     let is_complete =
         roll.invalid.is_none() && !view.steering.restore_legacy && roll.voters().all(|seat| seat.is_updated());
     let minor = roll.voters().find_map(|seat| seat.version()).filter(|_| is_complete)?.minor;
-    kubeadm::synced(view.kubeadm.as_ref()?, spec, minor).map(Action::WriteKubeadmConfig)
+    let images: BTreeSet<_> = roll.voters().filter_map(|seat| Some(&seat.target?.config.image)).collect();
+    let image = images.first().filter(|_| images.len() == 1).map(|image| image.to_string());
+    kubeadm::synced(view.kubeadm.as_ref()?, &Spec { image, ..spec.clone() }, minor).map(Action::WriteKubeadmConfig)
 }
 
 /// Each control-plane node has an EtcdMember while the cluster is managed. Its agent installs the keeper for it.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::budget::DRAIN_FAILED;
 use super::reason::Reason;
-use super::roll_call::{RollCall, Seat};
+use super::roll_call::{RollCall, Seat, Standing};
 use super::{View, handoff};
 use crate::api::cluster::{Grant, Ledger};
 use crate::api::member::Verb;
@@ -70,7 +71,13 @@ impl<'a> Situation<'a> {
             let has_failed_before =
                 seat.report.failure.as_ref().is_some_and(|failure| failure.stamp == seat.report.stamp)
                     && ledger.failures.contains_key(seat.node);
-            (reverts && has_drifted && !has_failed_before).then_some(Need { seat, verb: Verb::Reinstate, stamp: None })
+            let cannot_drain = seat.standing != Standing::Broken
+                && ledger.failures.get(seat.node).is_some_and(|why| why.starts_with(DRAIN_FAILED));
+            (reverts && has_drifted && !has_failed_before && !cannot_drain).then_some(Need {
+                seat,
+                verb: Verb::Reinstate,
+                stamp: None,
+            })
         };
         let needs: Vec<_> = self.roll.voters().filter_map(need).collect();
         let obstacle = self.obstacle(&outdated);
@@ -132,7 +139,11 @@ impl<'a> Situation<'a> {
             return Some(Reason::MemberRelapsed(seat.node.clone()));
         }
         let count = updated().count();
-        self.spec.rollout.canary.filter(|canary| count >= *canary as usize).map(|_| Reason::CanaryReached(count))
+        self.spec
+            .rollout
+            .canary
+            .filter(|canary| count >= *canary as usize && !self.view.steering.restore_legacy)
+            .map(|_| Reason::CanaryReached(count))
     }
 
     fn version_refusal(&self, seat: &Seat<'_>) -> Option<Reason> {

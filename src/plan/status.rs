@@ -44,7 +44,15 @@ fn conditions(view: &View, roll: &RollCall<'_>, ledger: &Ledger, reason: &Reason
     let trouble = match stage {
         Stage::Stopped => Some(outlook.clone()),
         Stage::Done | Stage::Paused | Stage::Progressing => {
-            failure.as_ref().map(Notice::of).or_else(|| roll.voters().find_map(|seat| trouble(seat, ledger)))
+            let refusal = view
+                .refusal
+                .as_ref()
+                .map(|why| notice("WriteRefused", format!("the API server refuses a write of the operator: {why}")));
+            failure
+                .as_ref()
+                .map(Notice::of)
+                .or(refusal)
+                .or_else(|| roll.voters().find_map(|seat| trouble(seat, ledger)))
         }
     };
     let is_ready = stage == Stage::Done && trouble.is_none();

@@ -15,6 +15,7 @@ fn view(text: &str) -> View {
         guards: BTreeMap::new(),
         budget: None,
         kubeadm: None,
+        refusal: None,
         status: Status::default(),
         nodes: BTreeMap::new(),
         members: BTreeMap::new(),

@@ -123,6 +123,9 @@ fn each_mistake_names_its_field_and_the_remedy() {
         ("metrics: {port: 2379}", "already uses port 2379"),
         ("metrics: {listen: node}", "did you mean `Node`?"),
         ("env:\n\tA: b", "indent with spaces"),
+        ("removeEnv: [ETCD_SNAPSHOT_COUNT]", "list `snapshot-count` in removeArgs"),
+        ("resources: {requests: {hugepages-2Mi: 4Mi}}", "the same as its limit"),
+        ("podAnnotations: {seccomp.security.alpha.kubernetes.io/pod: unconfined}", "relies on this key"),
         ("imgae: x", "did you mean `image`?"),
         ("templateVersion: 2", "version 1 only"),
     ];

@@ -154,6 +154,12 @@ fn normalize_env(at: &str, env: &TextMap, removed: &mut Vec<String>) -> Result<(
             return Err(Invalid::new(field, format!("this sets a flag of etcd; set `{flag}` in args instead")));
         }
     }
+    if let Some((name, flag)) = removed.iter().find_map(|name| Some((name, flags::for_variable(name)?))) {
+        return Err(Invalid::new(
+            format!("{at}.removeEnv[{name}]"),
+            format!("this was adopted as a flag; list `{flag}` in removeArgs"),
+        ));
+    }
     removed.sort();
     removed.dedup();
     Ok(())
@@ -169,6 +175,13 @@ fn check_resources(at: &str, resources: &Resources) -> Result<(), Invalid> {
             let is_known = is_extended || STANDARD.contains(&name.as_str());
             require(is_known, &field, format!("there is no such resource; did you mean `{meant}`?"))?;
             let remedy = format!("{:?} is not a quantity; write one like 500m, 2 or 1Gi", amount.0);
+            let is_whole = quantity(&amount.0).is_none_or(|amount| amount.fract() == 0.0);
+            let is_exact = resources.limits.get(name).is_some_and(|limit| quantity(&limit.0) == quantity(&amount.0));
+            require(
+                !is_extended || is_whole && is_exact,
+                &field,
+                "this resource needs a whole number, and the same as its limit",
+            )?;
             require(quantity(&amount.0).is_some(), &field, remedy)?;
         }
     }
@@ -192,6 +205,18 @@ fn check_volumes(at: &str, volumes: &[Volume]) -> Result<(), Invalid> {
     Ok(())
 }
 
+/// Annotations whose key or value can make the kubelet drop the pod.
+pub fn is_checked_by_kubelet(key: &str) -> bool {
+    const PREFIXES: [&str; 5] = [
+        "container.apparmor.security.beta.kubernetes.io/",
+        "container.seccomp.security.alpha.kubernetes.io/",
+        "seccomp.security.alpha.kubernetes.io/",
+        "controller.kubernetes.io/pod-deletion-cost",
+        "scheduler.alpha.kubernetes.io/tolerations",
+    ];
+    PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
+
 type Pairs = BTreeMap<String, String>;
 
 fn check_metadata(at: &str, labels: &Pairs, annotations: &Pairs) -> Result<(), Invalid> {
@@ -200,6 +225,7 @@ fn check_metadata(at: &str, labels: &Pairs, annotations: &Pairs) -> Result<(), I
             let field = format!("{at}.{section}.{key}");
             require(is_qualified_name(key), &field, "write a key like `team` or `example.com/team`")?;
             let is_reserved = [OWN_PREFIX, "kubernetes.io/config."].iter().any(|prefix| key.starts_with(prefix))
+                || section == "podAnnotations" && is_checked_by_kubelet(key)
                 || key == ADVERTISE_ANNOTATION
                 || section == "podLabels" && FIXED_LABELS.iter().any(|(name, _)| name == key);
             require(!is_reserved, &field, "etcd-warden, kubeadm or the kubelet relies on this key; take it out")?;

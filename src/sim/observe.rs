@@ -33,6 +33,7 @@ impl World {
         let mut seen = Observation {
             now,
             standby_installed: false,
+            standby_waits: self.site.is_syncing(node),
             reading: None,
             manifests: list_manifests(machine, journal),
             process: machine.process.as_ref().map(|process| observation::Process {
@@ -104,6 +105,10 @@ impl World {
             own: ask(node),
             peers: peers().filter_map(ask).map(|answer| (answer.id.clone(), answer)).collect(),
             roster: has_roster.then(|| site.machines.iter().map(listing).collect()),
+            silent: peers()
+                .filter(|other| self.keepers[*other].process.is_none())
+                .map(|other| site.machines[other].id.clone())
+                .collect(),
             busy: peers().filter(is_busy).map(|other| site.machines[other].id.clone()).collect(),
         }
     }

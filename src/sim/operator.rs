@@ -42,6 +42,7 @@ impl Operator {
             guards: BTreeMap::new(),
             budget: None,
             kubeadm: None,
+            refusal: None,
             status: Status::default(),
             nodes: BTreeMap::new(),
             members: BTreeMap::new(),

@@ -22,6 +22,11 @@ pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
     }
 }
 
+/// Whether a restart of the legacy member calls for a new reading: its settings may be in files that it only names.
+pub fn follows_process(journal: &Journal) -> bool {
+    journal.step.is_none() && journal.member.as_ref().is_some_and(|member| member.good == member.original)
+}
+
 /// The journal with the next piece of news in it, if there is any.
 pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
     let member = match (first_reading(journal, seen), &journal.member) {
@@ -39,7 +44,11 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
 }
 
 fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
-    let reading = seen.reading.as_ref()?.as_ref().ok().filter(|_| needs_reading(journal, &seen.manifests))?;
+    let reading = seen.reading.as_ref()?.as_ref().ok()?;
+    let has_changed = |member: &Member| follows_process(journal) && member.base != reading.base;
+    if !needs_reading(journal, &seen.manifests) && !journal.member.as_ref().is_some_and(has_changed) {
+        return None;
+    }
     let manifest = seen.manifest()?;
     let pod = yaml::parse(&manifest.text).unwrap_or_default();
     let original = Release {

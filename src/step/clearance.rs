@@ -79,8 +79,18 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
         Some(time) if is_switching(turn) && time < SWITCHED_WITHIN => Err(Reason::NotServing),
         Some(_) if step.work == Work::Defragment => Err(Reason::NotServing),
         Some(time) if seen.process.is_some() && time < BROKEN_AFTER => Err(Reason::NotServing),
-        Some(_) => Ok(()),
+        Some(_) => check_vote(turn),
     }
+}
+
+/// P2, for a member that does not serve. Its process may still be voting, or it may be only this keeper that is blind.
+fn check_vote(turn: &Turn<'_>) -> Result<(), Reason> {
+    let (member, step) = (turn.member, turn.step);
+    let serving = member.other_voters().filter(|peer| turn.seen.survey.peer_serves(&peer.id)).count();
+    // An order comes through the API, so a quorum served just now.
+    let has_quorum = serving > 0 || matches!(step.source, Source::Order { .. }) && !step.disturbed;
+    let is_needed = turn.seen.process.is_some() && has_quorum && serving < member.quorum();
+    if is_needed && !step.terms.allow_downtime { Err(Reason::VoteNeeded) } else { Ok(()) }
 }
 
 /// A member that is moving to its standby looks broken, and a mend would only stop it again.
@@ -111,7 +121,11 @@ fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
         None => return Err(Reason::Preflight("it is about to start".into())),
     }
     if serves && !seen.old_image_held {
-        return Err(Reason::OldImageNotHeld(turn.member.good.config.image.clone()));
+        return Err(Reason::OldImageNotHeld(
+            seen.manifest()
+                .and_then(|found| found.image.clone())
+                .unwrap_or_else(|| turn.member.good.config.image.clone()),
+        ));
     }
     Ok(())
 }
@@ -148,6 +162,11 @@ fn check_peers(turn: &Turn<'_>) -> Result<(), Reason> {
         return Err(Reason::PeerUnhealthy(peer.label()));
     }
     // Commands typed on two nodes have no slot between them. Each keeper claims before it looks, so one sees the other.
+    let is_command = matches!(turn.step.source, Source::Request { .. }) && turn.step.undoing.is_none();
+    let silent = member.other_voters().find(|peer| survey.silent.contains(&peer.id));
+    if let Some(peer) = silent.filter(|_| is_command && !turn.step.terms.allow_downtime) {
+        return Err(Reason::KeeperSilent(peer.label()));
+    }
     match member.other_voters().filter(|peer| survey.busy.contains(&peer.id)).min_by_key(|peer| &peer.id) {
         Some(peer) => Err(Reason::PeerBusy(peer.label())),
         None => Ok(()),

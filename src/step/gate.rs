@@ -111,11 +111,10 @@ fn has_crashed(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> boo
 /// The peer whose trouble, not this revision, keeps the running member from passing.
 fn peer_at_fault(turn: &Turn<'_>, reason: &Reason) -> Option<String> {
     let (member, survey) = (turn.member, &turn.seen.survey);
-    let quorum = member.other_voters().count().div_ceil(2) + 1;
     let silent = member.other_voters().find(|peer| !survey.peers.contains_key(&peer.id));
     let answering = member.other_voters().filter(|peer| survey.peers.contains_key(&peer.id)).count() + 1;
     let culprit = if matches!(reason, Reason::Loading | Reason::Joining) {
-        silent.filter(|_| answering < quorum)
+        silent.filter(|_| answering < member.quorum())
     } else if matches!(reason, Reason::CatchingUp | Reason::ApiNotReady) {
         member.other_voters().find(|peer| !survey.peer_serves(&peer.id))
     } else {

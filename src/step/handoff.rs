@@ -7,7 +7,7 @@ use super::journal::{Journal, Member, Phase, Release};
 use super::observation::Observation;
 use super::{Action, Inbox, clearance, record};
 use crate::api::report::Verdict;
-use crate::settings::config::is_unit;
+use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::yaml;
 
 /// The name of the init container in which a standby sleeps.
@@ -42,9 +42,13 @@ pub fn tend(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Acti
     if seen.standby_installed && (is_new_running || seen.manifests.is_empty() && !is_old_running) {
         return change(Member { good: standby.clone(), standby: None, ..member.clone() });
     }
-    // A step that retires the legacy manifest would wake the standby.
+    if let Some(fresh) = offer(member, inbox, seen).filter(|fresh| fresh != standby && journal.step.is_none()) {
+        return change(Member { standby: Some(fresh), ..member.clone() });
+    }
+    // A step that retires the legacy manifest would wake the standby, and so might its owner long after a release.
     let is_in_the_way = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Waiting && step.moves_manifest());
-    match (is_in_the_way && !seen.manifests.is_empty() && !is_unit(&member.good.file), seen.standby_installed) {
+    let must_go = inbox.leave || is_in_the_way && !is_unit(&member.good.file);
+    match (must_go && !seen.manifests.is_empty(), seen.standby_installed) {
         (true, true) => Some(Action::Retire(standby.file.clone())),
         (true, false) => change(Member { standby: None, ..member.clone() }),
         (false, false) if seen.kubelet_syncing && clearance::node_problem(member, seen).is_none() => {
@@ -59,12 +63,23 @@ fn offer(member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Release> 
     let config = inbox.orders.preflight.as_ref().filter(|config| config.awaits.is_some() && !inbox.leave)?;
     let has_passed =
         seen.preflight.as_ref().is_some_and(|trial| trial.stamp == config.stamp() && trial.verdict == Verdict::Passed);
-    let legacy = &member.good.config;
-    let is_same_member =
-        config.identity() == legacy.identity() && config.version() == legacy.version() && config.user == legacy.user;
+    let is_same_member = matches_legacy(member, config);
     let may_wait = member.good == member.original
         && member.can_wait
         && !member.held
         && clearance::node_problem(member, seen).is_none();
     (has_passed && is_same_member && may_wait).then(|| Release::of(config.clone()).ok())?
+}
+
+/// Whether a standby has the settings and the version that the legacy member has now.
+fn matches_legacy(member: &Member, standby: &MemberConfig) -> bool {
+    let legacy = &member.good.config;
+    standby.version() == legacy.version()
+        && *legacy == MemberConfig { image: legacy.image.clone(), awaits: None, ..standby.clone() }
+}
+
+/// Whether the owner may remove the legacy member, as far as this node goes.
+pub fn is_ready(member: &Member, seen: &Observation) -> bool {
+    let is_current = member.standby.as_ref().is_some_and(|standby| matches_legacy(member, &standby.config));
+    is_current && seen.standby_installed && seen.standby_waits
 }

@@ -209,6 +209,10 @@ impl Member {
         self.roster.iter().filter(|peer| !peer.learner && Some(&peer.id) != self.id())
     }
 
+    pub fn quorum(&self) -> usize {
+        self.other_voters().count().div_ceil(2) + 1
+    }
+
     pub fn listing(&self) -> Option<&Peer> {
         self.roster.iter().find(|peer| Some(&peer.id) == self.id())
     }

@@ -29,7 +29,7 @@ use crate::api::member::EtcdMemberSpec;
 use crate::ids::MemberId;
 use crate::settings::flags::Flags;
 
-pub use self::adopt::needs_reading;
+pub use self::adopt::{follows_process, needs_reading};
 
 /// What the keeper has been asked to do. None of it is stored until the machine takes it up.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -24,7 +24,9 @@ pub struct Observation {
     pub manifests: Vec<Manifest>,
     /// The standby is on disk too. It is not among the manifests.
     pub standby_installed: bool,
-    /// What the one manifest says, when `needs_reading` asks for it.
+    /// Its waiter is running, so the kubelet has accepted it.
+    pub standby_waits: bool,
+    /// What the one manifest says, when `needs_reading` asks for it or the legacy member has restarted.
     pub reading: Option<Result<Reading, String>>,
     pub process: Option<Process>,
     /// How often the kubelet has started the manifest's container since it was written, in this boot.
@@ -103,6 +105,8 @@ pub struct Survey {
     pub roster: Option<Vec<Peer>>,
     /// The members whose keeper says that it has claimed a step.
     pub busy: BTreeSet<MemberId>,
+    /// The members whose keeper did not say.
+    pub silent: BTreeSet<MemberId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -22,7 +22,7 @@ pub enum Reason {
     #[error("the member has been removed from the cluster; reset the node, or join it again")]
     Removed,
     #[error(
-        "etcd here answers as member {0} of cluster {1}, which is not the adopted one; stop it, and check its data"
+        "etcd here answers as member {0} of cluster {1}, which is not the adopted one; check its data. If the node was reset on purpose, move /var/lib/etcd-warden/journal.json away and restart the keeper"
     )]
     ForeignMember(String, String),
     #[error("the data directory {0} is empty; mount the member's disk, or remove the member and join the node again")]
@@ -57,6 +57,14 @@ pub enum Reason {
     WatchingPeers,
     #[error("with {0} member(s) a restart stops the cluster; set rollout.allowDowntime, or pass --allow-downtime")]
     DowntimeNotAllowed(usize),
+    #[error(
+        "the keeper of member {0} does not say whether it is in a step; check it and its port (2391 by default), or pass --allow-downtime"
+    )]
+    KeeperSilent(String),
+    #[error(
+        "the member does not serve, but the cluster may depend on its vote; bring the other members back, or allow downtime"
+    )]
+    VoteNeeded,
     #[error("the member is not serving; waiting to see whether it recovers")]
     NotServing,
     #[error("sending the API server to a peer")]

@@ -3,7 +3,7 @@
 use super::journal::{Journal, Member, Peer, Phase, Step};
 use super::observation::{Answer, Observation};
 use super::reason::Reason;
-use super::{Action, clearance};
+use super::{Action, clearance, handoff};
 use crate::api::Notice;
 use crate::api::report::{Drift, Health, MemberView, Original, Report, StepReport};
 
@@ -47,7 +47,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
             path: member.original_path.clone(),
             in_use: member.good == member.original,
             can_wait: member.can_wait,
-            has_standby: seen.standby_installed,
+            has_standby: handoff::is_ready(member, seen),
         }),
         notes: member.notes.clone(),
         member_id: member.id().cloned(),

@@ -11,7 +11,8 @@ const HEADROOM_PERCENT: u64 = 2;
 /// With no step under way: leaves a released node, or takes the leadership away from one that may be rebooted.
 pub fn between_steps(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Action {
     let Some(member) = &journal.member else { return if inbox.leave { Action::Leave } else { Action::Rest } };
-    if inbox.leave {
+    // Only the keeper can start a member that it has stopped.
+    if inbox.leave && !member.held {
         return if journal.released {
             Action::Leave
         } else {

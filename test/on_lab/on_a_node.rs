@@ -10,8 +10,9 @@ use crate::support::{assert_says, printed, until};
 
 #[test]
 fn with_one_member_stopped_a_new_revision_disturbs_neither_of_the_others() {
-    let lab = Lab::adopted();
+    let mut lab = Lab::adopted();
     let (order, witness) = (lab.rollout_order(), Witness::of_members(&lab));
+    lab.use_api_of(&order[2]);
     assert_says(&lab.do_on(&order[1], &["member", "stop"]), &["the member is stopped"]);
     let etcds = lab.etcds();
     assert_eq!(etcds[&order[1]], "");

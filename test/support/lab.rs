@@ -21,6 +21,8 @@ pub const ON_NODE: &str = "/var/lib/etcd-warden/bin/etcd-warden";
 
 pub struct Lab {
     is_shared: bool,
+    /// The API server that `kubectl` asks, in place of the load balancer.
+    server: Option<String>,
 }
 
 impl Drop for Lab {
@@ -56,7 +58,7 @@ impl Lab {
     /// A new lab, with these options of `lab up`.
     pub fn up(options: &[&str]) -> Self {
         IS_REUSABLE.store(false, Ordering::SeqCst);
-        let lab = Self { is_shared: false };
+        let lab = Self { is_shared: false, server: None };
         lab.run(&[&["up"], options].concat());
         lab
     }
@@ -64,10 +66,15 @@ impl Lab {
     /// Three adopted members with nothing left to do. A test leaves them so for the next one, whatever their spec.
     pub fn adopted() -> Self {
         let mut lab =
-            if IS_REUSABLE.swap(false, Ordering::SeqCst) { Self { is_shared: false } } else { Self::up(&[]).adopt() };
+            if IS_REUSABLE.swap(false, Ordering::SeqCst) { Self { is_shared: false, server: None } } else { Self::up(&[]).adopt() };
         lab.is_shared = true;
         lab.settle();
         lab
+    }
+
+    /// The load balancer takes seconds to notice an API server whose etcd has stopped, and requests hang meanwhile.
+    pub fn use_api_of(&mut self, node: &str) {
+        self.server = Some(format!("--server=https://{}", self.socket(node, 6443)));
     }
 
     pub fn share(&mut self) {
@@ -128,7 +135,8 @@ impl Lab {
 
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> String {
-        self.run(&[&["kubectl"], args].concat())
+        let server: Vec<_> = self.server.iter().map(String::as_str).collect();
+ self.run(&[&["kubectl"], &server[..], args].concat())
     }
 
     #[track_caller]
