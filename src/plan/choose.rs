@@ -97,8 +97,7 @@ impl Situation<'_> {
         }
         if let Some(member) = self.roll.unseated() {
             let label = if member.name.is_empty() { member.id.to_string() } else { member.name.clone() };
-            let blocked = self.roll.seats.iter().filter(|seat| !seat.is_voter).find_map(blockage);
-            return Err(blocked.unwrap_or(Reason::MemberWithoutNode(label)));
+            return Err(Reason::MemberWithoutNode(label));
         }
         // A drained node first, as it holds the budget anyway. Then followers, so that leadership moves only once, and to an updated member.
         let next = needs.iter().min_by_key(|need| {

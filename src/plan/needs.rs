@@ -150,7 +150,9 @@ impl<'a> Situation<'a> {
     /// What keeps healthy members from being disturbed for the target, while a broken one may still be mended.
     fn obstacle(&self, outdated: &[&Seat<'_>]) -> Option<Reason> {
         let failed = || outdated.iter().find_map(|seat| self.failed_preflight(seat));
-        self.roll.voters().find_map(blockage).or_else(failed)
+        // A node that cannot say which member it runs may be the one that is missing.
+        let mut seats = self.roll.seats.iter().filter(|seat| seat.is_voter || self.roll.unseated().is_some());
+        seats.find_map(blockage).or_else(failed)
     }
 
     fn failed_preflight(&self, seat: &Seat<'_>) -> Option<Reason> {

@@ -57,6 +57,10 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     if let Some(unit) = files.find(|file| is_unit(file)) {
         return Err(Reason::OwnedBySystemd(unit.clone()));
     }
+    // The standby is about to start, or to be retired. No other manifest may be written beside it.
+    if turn.member.standby.is_some() && step.moves_manifest() {
+        return Err(Reason::Stopping);
+    }
     match node_problem(turn.member, seen) {
         // Going back is the remedy for a revision that answers as someone else, and stopping is always one.
         Some(Reason::ForeignMember(..)) if step.undoing.is_some() => {}

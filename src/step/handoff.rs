@@ -40,7 +40,17 @@ pub fn tend(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Acti
     let is_old_running = seen.process.as_ref().is_some_and(|process| process.stamp != standby.stamp);
     let is_new_running = seen.process.is_some() && !is_old_running;
     if seen.standby_installed && (is_new_running || seen.manifests.is_empty() && !is_old_running) {
-        return change(Member { good: standby.clone(), standby: None, ..member.clone() });
+        let mut next = Journal {
+            member: Some(Member { good: standby.clone(), standby: None, ..member.clone() }),
+            ..journal.clone()
+        };
+        // Its goal and its way back are the legacy manifest's, which the owner has just taken away.
+        if journal.step.as_ref().is_some_and(|step| step.moves_manifest() && !step.disturbed) {
+            next.close_step(Err(
+                "the member was handed over meanwhile; run the command again if it is still needed".into()
+            ));
+        }
+        return Some(record(journal, next));
     }
     // A step that retires the legacy manifest would wake the standby.
     let is_in_the_way = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Waiting && step.moves_manifest());
