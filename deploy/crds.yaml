@@ -338,6 +338,10 @@ spec:
                               type: integer
                             privileged:
                               type: boolean
+                            seLinuxType:
+                              description: "The SELinux type of the pod."
+                              nullable: true
+                              type: string
                             uid:
                               format: uint32
                               minimum: 0.0
@@ -870,6 +874,10 @@ spec:
                             type: integer
                           privileged:
                             type: boolean
+                          seLinuxType:
+                            description: "The SELinux type of the pod."
+                            nullable: true
+                            type: string
                           uid:
                             format: uint32
                             minimum: 0.0
@@ -1042,6 +1050,10 @@ spec:
                         type: integer
                       privileged:
                         type: boolean
+                      seLinuxType:
+                        description: "The SELinux type of the pod."
+                        nullable: true
+                        type: string
                       uid:
                         format: uint32
                         minimum: 0.0
@@ -1206,6 +1218,10 @@ spec:
                         type: integer
                       privileged:
                         type: boolean
+                      seLinuxType:
+                        description: "The SELinux type of the pod."
+                        nullable: true
+                        type: string
                       uid:
                         format: uint32
                         minimum: 0.0
@@ -1362,7 +1378,7 @@ spec:
                     description: "Neither its file nor its pod has the name of ours."
                     type: boolean
                   hasStandby:
-                    description: "Our manifest stands by beside it."
+                    description: "Our pod is waiting beside it, with the same settings."
                     type: boolean
                   inUse:
                     description: "It is still the last good one."

@@ -9,8 +9,8 @@ use crate::settings::flags::Flags;
 
 /// Members are asked at slightly different moments, so a busy leader is always a little ahead.
 const CAUGHT_UP_WITHIN: u64 = 1_000;
-/// A pod starts within 70 s even while the kubelet's API server hangs.
-const START_EXPECTED_WITHIN: Millis = 90_000;
+/// While its API server hangs, the kubelet takes up to two minutes to start a pod.
+const START_EXPECTED_WITHIN: Millis = 150_000;
 /// A member that has read, written or applied nothing for this long is not merely slow.
 const PROGRESS_WINDOW: Millis = 10_000;
 /// Slowness excuses a member for this many deadlines, so that a busy loop cannot hold the slot for ever.
