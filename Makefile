@@ -11,6 +11,7 @@ BINARY = $(or $(CARGO_TARGET_DIR),target)/$(TARGET)/$(PROFILE:dev=debug)/etcd-wa
 export CARGO_BUILD_TARGET := $(TARGET)
 export CARGO_TARGET_$(shell tr a-z- A-Z_ <<<$(TARGET))_RUSTFLAGS := -C target-feature=+crt-static
 CARGO = PROTOC=$$(scripts/tool protoc) cargo
+LAB_TESTS = PROTOC=$$(scripts/tool protoc) test/with-lab cargo test --locked --test lab -- --test-threads 1 --nocapture
 SCRIPTS = $(shell git grep -lE '^(\#!/bin/(ba)?sh|\# shellcheck shell=)' -- .ci scripts test)
 
 .PHONY: help build image demo test lint test-offline test-lab generate bench soak
@@ -39,8 +40,14 @@ lint: ## rustfmt, clippy, shellcheck, and whether generated files are current
 test-offline: ## The tests that need no root
 	$(CARGO) test --locked --lib --test cli
 
-test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some
-	PROTOC=$$(scripts/tool protoc) test/with-lab cargo test --locked --test lab -- --test-threads 1 --nocapture $(ONLY)
+test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some, slow ones included
+	$(LAB_TESTS) $(if $(ONLY),--include-ignored $(ONLY))
+
+soak: build ## What is too slow for `test`: every lab test, the faults on the plain path, more seeds, planted bugs
+	$(BINARY) simulate test/scenarios/random.yaml --seeds 100000
+	PROTOC=$$(scripts/tool protoc) test/mutants
+	ROUNDS=20 $(LAB_TESTS) --include-ignored
+	HITLESS=false $(LAB_TESTS) --include-ignored bad_revisions:: faults:: on_a_node::
 
 bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, large or rest picks a part
 	PROTOC=$$(scripts/tool protoc) test/with-lab cargo bench --locked --bench rollout -- $(ONLY)

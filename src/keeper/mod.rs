@@ -69,10 +69,16 @@ struct Keeper {
     memory: Memory,
     detour: Detour,
     closer: StreamCloser,
-    /// The number of the step that started a defragmentation, and how that is going.
-    defrag: Option<(u32, Result<Chore, JoinHandle<Result<()>>>)>,
+    defrag: Option<Defrag>,
     bulletin: watch::Sender<Option<Bulletin>>,
     last_news: tokio::time::Instant,
+}
+
+/// A defragmentation, which runs beside the keeper's turns.
+struct Defrag {
+    step: u32,
+    task: JoinHandle<Result<()>>,
+    state: Chore,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -192,8 +198,8 @@ impl Keeper {
                 tracing::info!("defragmenting");
                 let (door, is_full) = (self.door(seen)?, seen.survey.alarms().contains("NOSPACE"));
                 let room = self.journal.live_config(seen.manifest()).map_or(0, observe::room_beside_data);
-                self.defrag =
-                    Some((self.journal.steps, Err(tokio::spawn(async move { door.defragment(is_full, room).await }))));
+                let task = tokio::spawn(async move { door.defragment(is_full, room).await });
+                self.defrag = Some(Defrag { step: self.journal.steps, task, state: Chore::Running });
                 Ok(())
             }
         };
@@ -231,14 +237,16 @@ impl Keeper {
     }
 
     fn defrag_state(&mut self) -> Chore {
-        let Some((_, state)) = self.defrag.as_mut().filter(|(step, _)| *step == self.journal.steps) else {
+        let Some(defrag) = self.defrag.as_mut().filter(|defrag| defrag.step == self.journal.steps) else {
             return Chore::NotStarted;
         };
-        if let Some(joined) = state.as_mut().err().and_then(FutureExt::now_or_never) {
+        if defrag.state == Chore::Running
+            && let Some(joined) = (&mut defrag.task).now_or_never()
+        {
             let result = joined.map_err(anyhow::Error::from).flatten();
-            *state = Ok(Chore::Finished(result.map_err(|error| format!("{error:#}"))));
+            defrag.state = Chore::Finished(result.map_err(|error| format!("{error:#}")));
         }
-        state.as_ref().map_or(Chore::Running, Clone::clone)
+        defrag.state.clone()
     }
 
     async fn steer(&mut self, peers: &[MemberId], seen: &Observation) -> bool {

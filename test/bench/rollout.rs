@@ -11,7 +11,7 @@ use crate::support::witness::{Witness, etcd_client, inside};
 use crate::support::{ROOT, image, printed, until};
 use crate::{Targets, median};
 
-const ROLLOUTS: usize = 7;
+const ROLLOUTS: usize = 5;
 /// The load runs on for this long, so that a request which hangs until etcd's 7 s timeout is counted.
 const AFTERMATH: Duration = Duration::from_secs(8);
 /// Each phase of a step, and the line of the keeper's log that ends it.

@@ -139,3 +139,11 @@ fn wrong_usage_exits_with_2_and_a_failure_with_1() {
     let lost = warden(&["status"], "");
     assert!(lost.code == 1 && lost.err.contains("--kubeconfig"), "{}", lost.err);
 }
+
+#[test]
+fn the_readmes_spec_is_valid() {
+    let readme = read("README.md");
+    let example = readme.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let manifest = works(&["render", "-f", "-"], &format!("{example}  nodes: [{{name: cp1, address: 10.0.0.1}}]\n"));
+    assert!(manifest.contains("--quota-backend-bytes=8589934592"));
+}

@@ -147,8 +147,7 @@ fn canary_pause_pod_fields_and_a_change_in_mid_rollout_work() {
 fn neither_key_order_nor_a_restart_of_our_pods_restarts_a_member() {
     let lab = Lab::adopted();
     let (etcds, revision) = (lab.etcds(), lab.status()["targetRevision"].clone());
-    let spec: Value =
-        serde_json::from_str(&lab.kubectl(&["get", "etcdcluster", "cluster", "-o", "jsonpath={.spec}"])).unwrap();
+    let spec: Value = serde_json::from_str(&lab.spec()).unwrap();
     // The keys in reverse, and each flag in another spelling.
     let pairs = |value: &Value, spell: &dyn Fn(&str, &Value) -> String| {
         let pairs = value.as_object().into_iter().flatten().rev().map(|(key, value)| spell(key, value));
@@ -158,14 +157,7 @@ fn neither_key_order_nor_a_restart_of_our_pods_restarts_a_member() {
     let field = |key: &str, value: &Value| {
         format!("\"{key}\": {}", if key == "args" { pairs(value, &flag) } else { value.to_string() })
     };
-    lab.kubectl(&[
-        "patch",
-        "etcdcluster",
-        "cluster",
-        "--type=json",
-        "-p",
-        &format!(r#"[{{"op": "replace", "path": "/spec", "value": {}}}]"#, pairs(&spec, &field)),
-    ]);
+    lab.replace_spec(&pairs(&spec, &field));
     lab.rolls_out();
 
     let keepers = || {
@@ -181,14 +173,7 @@ fn neither_key_order_nor_a_restart_of_our_pods_restarts_a_member() {
     until("the keepers are back", || {
         keepers().iter().zip(&before).all(|(now, before)| !now.is_empty() && now != before)
     });
-    lab.kubectl(&[
-        "patch",
-        "etcdcluster",
-        "cluster",
-        "--type=json",
-        "-p",
-        &json!([{"op": "replace", "path": "/spec", "value": spec}]).to_string(),
-    ]);
+    lab.replace_spec(&spec.to_string());
     lab.settle();
     assert_eq!((lab.etcds(), &lab.status()["targetRevision"]), (etcds, &revision));
 }

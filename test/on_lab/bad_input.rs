@@ -9,7 +9,7 @@ use crate::support::{assert_says, image, printed};
 fn a_mistake_in_the_spec_touches_no_member() {
     let lab = Lab::adopted();
     let etcds = lab.etcds();
-    let spec = lab.kubectl(&["get", "etcdcluster", "cluster", "-o", "jsonpath={.spec}"]);
+    let spec = lab.spec();
     lab.nodes().iter().for_each(|node| {
         drop(lab.shell(node, &format!("ctr -n k8s.io images tag --force {} {}", image("3.5.16"), image("3.5.21"))))
     });
@@ -32,14 +32,7 @@ fn a_mistake_in_the_spec_touches_no_member() {
     for (mistake, phrases) in mistakes {
         lab.patch(mistake);
         assert_says(&lab.stops(), phrases);
-        lab.kubectl(&[
-            "patch",
-            "etcdcluster",
-            "cluster",
-            "--type=json",
-            "-p",
-            &format!(r#"[{{"op": "replace", "path": "/spec", "value": {spec}}}]"#),
-        ]);
+        lab.replace_spec(&spec);
         lab.rolls_out();
     }
     let refused = [

@@ -8,6 +8,7 @@ use crate::support::witness::Witness;
 use crate::support::{assert_says, until};
 
 #[test]
+#[ignore = "slow: make soak"]
 fn the_rule_expires_when_the_keeper_hangs_and_a_failing_peer_leaves_none() {
     if !is_hitless() {
         return;
@@ -47,6 +48,7 @@ fn the_rule_expires_when_the_keeper_hangs_and_a_failing_peer_leaves_none() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn without_net_admin_the_plain_path_is_taken_and_the_status_says_why() {
     if !is_hitless() {
         return;

@@ -55,6 +55,7 @@ fn strike_steps<F>(
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn kill_9_of_each_program_in_each_phase_changes_nothing() {
     let lab = Lab::adopted();
     let mut programs = ["keeper", "agent", "operator"];
@@ -81,6 +82,7 @@ fn kill_9_of_each_program_in_each_phase_changes_nothing() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn a_reboot_in_each_phase_leaves_a_healthy_member_and_no_rule() {
     let lab = Lab::adopted();
     let faults: Vec<_> = phases().into_iter().map(|phase| (phase, ())).collect();
@@ -93,6 +95,7 @@ fn a_reboot_in_each_phase_leaves_a_healthy_member_and_no_rule() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn a_partitioned_or_dead_follower_halts_the_rollout_until_it_is_back() {
     let lab = Lab::adopted();
     let (order, etcds, witness) = (lab.rollout_order(), lab.etcds(), Witness::of_members(&lab));
@@ -116,6 +119,7 @@ fn a_partitioned_or_dead_follower_halts_the_rollout_until_it_is_back() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn a_real_410_after_compaction_is_survived() {
     let lab = Lab::adopted();
     let node = lab.rollout_order().remove(0);
@@ -140,6 +144,7 @@ fn a_real_410_after_compaction_is_survived() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn an_edit_made_while_the_operator_was_off_is_reverted_and_kept() {
     let lab = Lab::adopted();
     let (node, witness) = (lab.rollout_order().remove(0), Witness::of_members(&lab));

@@ -85,6 +85,7 @@ fn a_drained_node_holds_the_budget_and_so_does_a_step() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn a_dead_node_closes_the_budget_while_its_guard_still_looks_ready() {
     let lab = Lab::adopted();
     lab.await_pods();

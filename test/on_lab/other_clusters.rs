@@ -38,6 +38,7 @@ fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
     let lab = Lab::up(&["--ipv6", "--etcd", "3.4.23"]).adopt();
     rolls_in_order(&lab, || lab.patch(json!({"image": image("3.5.30")})));
@@ -55,6 +56,7 @@ fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn a_single_member_is_rolled_back_with_the_api_down_and_across_a_reboot() {
     let lab = Lab::up(&["--nodes", "1"]);
     lab.install();

@@ -96,6 +96,7 @@ fn condition(lab: &Lab, kind: &str) -> Value {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn an_openshift_shaped_cluster_is_taken_over_given_back_and_waited_for() {
     let lab = Lab::up(&["--etcd", "3.4.23"]);
     let legacy = make_openshift_shaped(&lab);
@@ -219,6 +220,7 @@ fn make_host_service(lab: &Lab, node: &str) {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn a_half_moved_cluster_with_host_services_is_handed_over() {
     let lab = Lab::up(&[]);
     cut_power(&lab, |node| {
@@ -269,6 +271,7 @@ fn a_half_moved_cluster_with_host_services_is_handed_over() {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn kubeadm_upgrades_joins_and_resets_beside_us_and_release_leaves_etcd_alone() {
     let lab = Lab::up(&["--spare", "1"]);
     lab.install();

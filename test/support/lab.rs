@@ -65,8 +65,11 @@ impl Lab {
 
     /// Three adopted members with nothing left to do. A test leaves them so for the next one, whatever their spec.
     pub fn adopted() -> Self {
-        let mut lab =
-            if IS_REUSABLE.swap(false, Ordering::SeqCst) { Self { is_shared: false, server: None } } else { Self::up(&[]).adopt() };
+        let mut lab = if IS_REUSABLE.swap(false, Ordering::SeqCst) {
+            Self { is_shared: false, server: None }
+        } else {
+            Self::up(&[]).adopt()
+        };
         lab.is_shared = true;
         lab.settle();
         lab
@@ -136,7 +139,7 @@ impl Lab {
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> String {
         let server: Vec<_> = self.server.iter().map(String::as_str).collect();
- self.run(&[&["kubectl"], &server[..], args].concat())
+        self.run(&[&["kubectl"], &server[..], args].concat())
     }
 
     #[track_caller]
@@ -243,6 +246,17 @@ impl Lab {
     #[track_caller]
     pub fn patch(&self, spec: Value) {
         self.kubectl(&["patch", "etcdcluster", "cluster", "--type=merge", "-p", &json!({"spec": spec}).to_string()]);
+    }
+
+    pub fn spec(&self) -> String {
+        self.kubectl(&["get", "etcdcluster", "cluster", "-o", "jsonpath={.spec}"])
+    }
+
+    /// Takes JSON as text, so that its keys keep their order.
+    #[track_caller]
+    pub fn replace_spec(&self, spec: &str) {
+        let patch = format!(r#"[{{"op": "replace", "path": "/spec", "value": {spec}}}]"#);
+        self.kubectl(&["patch", "etcdcluster", "cluster", "--type=json", "-p", &patch]);
     }
 
     /// Makes a harmless new revision, and returns the flag that shows it.
