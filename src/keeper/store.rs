@@ -69,6 +69,19 @@ fn decode(bytes: &[u8]) -> Result<Journal> {
 mod tests {
     use super::*;
 
+    /// A keeper on the lab wrote this file in mid-step. It is never regenerated: every later release must read it.
+    #[test]
+    fn a_journal_of_format_1_opens_whole() {
+        let journal = decode(include_bytes!("../../test/golden/journal.v1.json")).unwrap();
+        let step = journal.step.unwrap();
+        for release in [step.goal().unwrap(), &step.fallback] {
+            assert_eq!(Some(release.config.stamp()), release.stamp);
+            assert_eq!(crate::render::manifest(&release.config).unwrap(), release.text);
+        }
+        assert!(step.disturbed && step.fallback.config.awaits.is_some());
+        assert_eq!(journal.member.unwrap().roster.len(), 3);
+    }
+
     #[test]
     fn a_journal_reads_back_and_any_damage_is_named() {
         let folder = tempfile::tempdir().unwrap();
