@@ -42,16 +42,15 @@ fn main() -> ExitCode {
     let lab = Lab::up(&[]);
     let baseline = wants("rollout").then(|| rollout::with_kubeadm(&lab));
     let lab = lab.adopt();
-    if wants("rollout") || wants("ours") {
-        rollout::compare(&lab, baseline.as_ref(), &mut targets);
-    }
-    if wants("rest") {
-        rest::measure(&lab, &mut targets);
+    if let Some(baseline) = &baseline {
+        rollout::compare(&lab, baseline, &mut targets);
     }
     if wants("large") {
-        // The objects of the last part would be measured too.
-        let lab = if wants("rest") { Lab::up(&[]).adopt() } else { lab };
         rollout::with_large_database(&lab);
+    }
+    // Last, since it leaves the cluster without its controllers.
+    if wants("rest") {
+        rest::measure(&lab, &mut targets);
     }
     if targets.missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

@@ -15,7 +15,7 @@ use crate::support::witness::{api_client, inside};
 /// Two full watch cycles.
 const WINDOW: Duration = Duration::from_secs(60);
 /// Each program, with its limit in MiB.
-const PROGRAMS: [(&str, f64); 3] = [("operator", 25.0), ("agent", 15.0), ("keeper", 15.0)];
+const PROGRAMS: [(&str, f64); 4] = [("operator", 25.0), ("agent", 15.0), ("keeper", 15.0), ("guard", 8.0)];
 
 #[derive(Clone, Copy, Default)]
 struct Cost {
@@ -42,7 +42,7 @@ fn sample(lab: &Lab, program: &str) -> Vec<(f64, f64)> {
 /// Everything that etcd-warden writes, but for its Lease, with the versions.
 fn own_objects(lab: &Lab) -> String {
     let versions = r#"jsonpath={range .items[*]}{.metadata.name}@{.metadata.resourceVersion}{"\n"}{end}"#;
-    lab.kubectl(&["-n", "etcd-warden", "get", "etcdclusters,etcdmembers,controllerrevisions", "-o", versions])
+    lab.kubectl(&["-n", "etcd-warden", "get", "etcdclusters,etcdmembers,controllerrevisions,pdb", "-o", versions])
 }
 
 /// The worst process of each program.

@@ -133,7 +133,7 @@ fn print_phases(lab: &Lab, began: SystemTime) {
     }
 }
 
-pub fn compare(lab: &Lab, kubeadm: Option<&Run>, targets: &mut Targets) {
+pub fn compare(lab: &Lab, kubeadm: &Run, targets: &mut Targets) {
     let began = SystemTime::now();
     let runs: Vec<_> = (1..=ROLLOUTS).map(|number| roll_ours(lab, &format!("ours {number}"))).collect();
     print_phases(lab, began);
@@ -142,17 +142,12 @@ pub fn compare(lab: &Lab, kubeadm: Option<&Run>, targets: &mut Targets) {
         "  {:>5.2} s  before the first step, mostly preflight\n",
         ours(|run| run.from_apply - run.from_disturbance)
     );
-    if let Some(kubeadm) = kubeadm {
-        let ratio = |figure: fn(&Run) -> f64| figure(kubeadm) / ours(figure);
-        targets.check(
-            "times faster from the first disturbance",
-            ratio(|run| run.from_disturbance),
-            "at least 10",
-            |it| it >= 10.0,
-        );
-        targets.check("times faster from kubectl apply", ratio(|run| run.from_apply), "at least 8", |it| it >= 8.0);
-        targets.check("times less time with a member down", ratio(|run| run.member_down), "at least 8", |it| it >= 8.0);
-    }
+    let ratio = |figure: fn(&Run) -> f64| figure(kubeadm) / ours(figure);
+    targets.check("times faster from the first disturbance", ratio(|run| run.from_disturbance), "at least 10", |it| {
+        it >= 10.0
+    });
+    targets.check("times faster from kubectl apply", ratio(|run| run.from_apply), "at least 8", |it| it >= 8.0);
+    targets.check("times less time with a member down", ratio(|run| run.member_down), "at least 8", |it| it >= 8.0);
     targets.check("longest API stall in seconds", ours(|run| run.api_stall), "under 1", |it| it < 1.0);
     targets.check(
         "control-plane restarts in all runs",
