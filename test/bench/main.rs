@@ -46,7 +46,7 @@ fn main() -> ExitCode {
         rollout::compare(&lab, baseline, &mut targets);
     }
     if wants("large") {
-        rollout::with_large_database(&lab);
+        rollout::with_large_database(&lab, &mut targets);
     }
     // Last, since it leaves the cluster without its controllers.
     if wants("rest") {

@@ -28,6 +28,7 @@ pub struct Run {
     from_apply: f64,
     from_disturbance: f64,
     member_down: f64,
+    two_down: f64,
     api_stall: f64,
     api_failures: usize,
     restarts: u64,
@@ -49,7 +50,6 @@ fn measure(lab: &Lab, name: &str, roll: impl FnOnce()) -> Run {
     let ended = Instant::now();
     std::thread::sleep(AFTERMATH);
     let testimony = witness.finish();
-    testimony.assert_never_two_down();
     // Ours is disturbed from the moment its manifest is touched, which is before any client can tell.
     let touched = lines_since(lab, began_at)
         .into_iter()
@@ -62,6 +62,7 @@ fn measure(lab: &Lab, name: &str, roll: impl FnOnce()) -> Run {
         from_apply: (ended - began).as_secs_f64(),
         from_disturbance: (ended - began).as_secs_f64() - touched.unwrap_or(first_outage),
         member_down: testimony.member_down().as_secs_f64(),
+        two_down: testimony.two_down().as_secs_f64(),
         api_stall: testimony.api_stall().as_secs_f64(),
         api_failures: testimony.api_failures().len(),
         restarts: control_plane_restarts(lab) - restarts,
@@ -155,6 +156,7 @@ pub fn compare(lab: &Lab, kubeadm: &Run, targets: &mut Targets) {
         "none",
         |it| it == 0.0,
     );
+    targets.check("seconds with two members down", runs.iter().map(|run| run.two_down).sum(), "none", |it| it == 0.0);
     let failures = || runs.iter().map(|run| run.api_failures);
     let worst_stall = runs.iter().map(|run| run.api_stall).fold(0.0, f64::max);
     println!(
@@ -164,7 +166,7 @@ pub fn compare(lab: &Lab, kubeadm: &Run, targets: &mut Targets) {
     );
 }
 
-pub fn with_large_database(lab: &Lab) {
+pub fn with_large_database(lab: &Lab, targets: &mut Targets) {
     lab.patch(json!({"args": {"quota-backend-bytes": "4Gi"}}));
     lab.rolls_out();
     let address = lab.socket("cp1", 2379);
@@ -183,6 +185,7 @@ pub fn with_large_database(lab: &Lab) {
     });
     println!("With a database of {} MB:", size.join().unwrap() / 1_000_000);
     let began = SystemTime::now();
-    roll_ours(lab, "ours, large");
+    let run = roll_ours(lab, "ours, large");
     print_phases(lab, began);
+    targets.check("seconds with two members down", run.two_down, "none", |it| it == 0.0);
 }

@@ -40,9 +40,9 @@ fn an_empty_spec_adopts_and_then_an_image_and_a_flag_roll() {
 
     lab.install();
     for node in lab.nodes() {
-        assert!(
-            !lab.shell(&node, "ls -A /etc/kubernetes/manifests /var/lib").contains("etcd-warden"),
-            "installing changed {node}"
+        assert_eq!(
+            lab.shell(&node, "ls -A /var/lib/etcd-warden; ls -A /etc/kubernetes/manifests | sed -n /warden/p"),
+            ""
         );
     }
     lab.apply(json!({"rollout": {"paused": true}}));

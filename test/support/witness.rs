@@ -266,17 +266,16 @@ impl Testimony {
         all
     }
 
+    /// The longest time in which two members were down together.
+    pub fn two_down(&self) -> Duration {
+        let timeline = self.timeline();
+        let overlaps = timeline.windows(2).map(|pair| pair[0].1.min(pair[1].1).saturating_duration_since(pair[1].0));
+        overlaps.max().unwrap_or_default()
+    }
+
     #[track_caller]
     pub fn assert_never_two_down(&self) {
-        for pair in self.timeline().windows(2) {
-            assert!(
-                pair[0].1 <= pair[1].0,
-                "{} and {} were down together for {:?}",
-                pair[0].2,
-                pair[1].2,
-                pair[0].1 - pair[1].0
-            );
-        }
+        assert_eq!(self.two_down(), Duration::ZERO, "two members were down together: {:?}", self.outages());
     }
 
     pub fn leader_changes(&self) -> usize {
