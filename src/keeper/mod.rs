@@ -70,6 +70,8 @@ struct Keeper {
     detour: Detour,
     closer: StreamCloser,
     defrag: Option<Defrag>,
+    /// The number of the step.
+    kubelet_restarted_in: u32,
     bulletin: watch::Sender<Option<Bulletin>>,
     last_news: tokio::time::Instant,
 }
@@ -105,6 +107,7 @@ pub async fn run(options: Options) -> Result<()> {
         detour: Detour::new(),
         closer: StreamCloser::default(),
         defrag: None,
+        kubelet_restarted_in: 0,
         bulletin,
         last_news: tokio::time::Instant::now(),
     };
@@ -153,6 +156,7 @@ impl Keeper {
         };
         seen.defrag = self.defrag_state();
         let decision = step::decide(&self.journal, inbox, &seen, &mut self.memory);
+        self.unwedge_kubelet(&seen);
         let report = step::report::report(&self.journal, &seen, &decision.action);
         let outcome = self.perform(decision.action, &seen).await;
         let has_steered = self.steer(&decision.detour, &seen).await;
@@ -257,6 +261,19 @@ impl Keeper {
         // The detour is vetted with the settings that are known to work, unless the new ones rule it out.
         let config = self.journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live)).or(good);
         self.detour.steer(&peers, config).await
+    }
+
+    /// Its service manager starts it again, and running containers are not affected. Once a step is enough.
+    fn unwedge_kubelet(&mut self, seen: &Observation) {
+        if self.kubelet_restarted_in != self.journal.steps && step::is_kubelet_wedged(&self.journal, seen, &self.memory)
+        {
+            tracing::warn!("restarting the kubelet, which cannot finish with the old etcd pod while the API is down");
+            self.kubelet_restarted_in = self.journal.steps;
+            process::named("kubelet")
+                .into_iter()
+                .filter(|pid| pid.is_on_node_network())
+                .for_each(process::Pid::terminate);
+        }
     }
 
     /// Only of the process that the step replaces, which the kubelet has asked to stop.

@@ -161,6 +161,7 @@ impl Observer {
                 if let Some(written) = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file)) {
                     seen.starts = self.starts.count(&self.node, written.max(self.booted_at));
                     seen.last_error = self.starts.last_error.clone();
+                    seen.pod_lingers = seen.starts == 0 && self.departure.lingers(&self.node, None);
                 }
             }
         }

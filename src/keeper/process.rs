@@ -49,6 +49,13 @@ impl Pid {
         SystemTime::now().checked_sub(Duration::try_from_secs_f64(uptime - started).ok()?)
     }
 
+    pub fn terminate(self) {
+        let pid = rustix::process::Pid::from_raw(self.0.cast_signed());
+        if let Some(Err(error)) = pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM)) {
+            tracing::warn!("cannot signal process {}: {error}", self.0);
+        }
+    }
+
     pub fn command(self) -> Vec<String> {
         self.read("cmdline").unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
     }

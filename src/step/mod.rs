@@ -155,6 +155,18 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     Decision { action, detour: turn.as_ref().map(switch::detour_peers).unwrap_or_default() }
 }
 
+/// Whether only a restart of the kubelet can get this step's pod started. A kubelet that has not reached the API since
+/// it started never unmounts a stopped pod's volumes, and so never starts its namesake, which the API is waiting for.
+pub fn is_kubelet_wedged(journal: &Journal, seen: &Observation, memory: &Memory) -> bool {
+    /// Any other kubelet is done with a stopped pod within seconds.
+    const WEDGED_AFTER: Millis = 20_000;
+    let Some(step) = journal.step.as_ref().filter(|step| step.phase == Phase::Gating) else { return false };
+    let has_run_this_boot = step.before.process.as_ref().is_some_and(|process| process.boot == seen.boot);
+    let is_stuck = seen.process.is_none() && seen.starts == 0 && seen.pod_lingers;
+    let is_api_possible = seen.survey.answers().any(|answer| answer.serves);
+    is_stuck && !has_run_this_boot && !is_api_possible && seen.now - memory.phase.entered >= WEDGED_AFTER
+}
+
 fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
     match (&turn.step.work, turn.step.phase) {
         (Work::Disarm, _) => upkeep::disarm(turn),
