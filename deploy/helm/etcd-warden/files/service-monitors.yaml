@@ -1,0 +1,1 @@
+../../../monitoring/service-monitors.yaml
