@@ -14,7 +14,7 @@ CARGO = PROTOC=$$(scripts/tool protoc) cargo
 LAB_TESTS = PROTOC=$$(scripts/tool protoc) test/with-lab cargo test --locked --test lab -- --test-threads 1 --nocapture
 SCRIPTS = $(shell git grep -lE '^(\#!/bin/(ba)?sh|\# shellcheck shell=)' -- .ci scripts test)
 
-.PHONY: help build image demo test lint test-offline test-lab generate bench soak
+.PHONY: help build image dist demo test lint test-offline test-lab generate bench soak
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -26,6 +26,9 @@ image: build ## Write dist/image.tar, with no container engine
 	mkdir -p dist
 	scripts/mkimage dist/image.tar $(IMAGE) /usr/local/bin/etcd-warden $(BINARY):/usr/local/bin/etcd-warden
 
+dist: image ## Write what a release ships to dist/
+	scripts/dist $(BINARY) dist/image.tar $(IMAGE)
+
 demo: image ## Bring up the lab, adopt its etcd and upgrade it
 	test/demo $(BINARY)
 
@@ -36,9 +39,11 @@ lint: ## rustfmt, clippy, shellcheck, and whether generated files are current
 	$(CARGO) clippy --locked --all-targets --test lab -- -D warnings
 	"$$(scripts/tool shellcheck)" -x $(SCRIPTS)
 	$(CARGO) run --locked --quiet -- manifests --crds | diff -u deploy/crds.yaml - || { echo 'run `make generate`'; exit 1; }
+	$(CARGO) run --locked --quiet -- manifests --reference | diff -u docs/reference.md - || { echo 'run `make generate`'; exit 1; }
 
 test-offline: ## The tests that need no root
 	$(CARGO) test --locked --lib --test cli
+	test/packaging
 
 test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some, slow ones included
 	$(LAB_TESTS) $(if $(ONLY),--include-ignored $(ONLY))
@@ -55,3 +60,4 @@ bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, large or rest picks 
 generate: ## Rewrite the generated files
 	$(CARGO) run --locked --quiet -- manifests --crds >deploy/crds.yaml.new
 	mv deploy/crds.yaml.new deploy/crds.yaml
+	$(CARGO) run --locked --quiet -- manifests --reference >docs/reference.md

@@ -28,6 +28,10 @@ spec:
           valueFrom: {fieldRef: {fieldPath: metadata.name}}
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+        livenessProbe:
+          httpGet: {host: 127.0.0.1, port: 2393, path: /healthz}
+          timeoutSeconds: 5
+          failureThreshold: 6
         resources:
           requests: {cpu: 10m, memory: 24Mi}
         securityContext:

@@ -84,6 +84,110 @@ spec:
                       rule: "false"
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              backup:
+                description: "Snapshots: when, where to, and how many are kept."
+                properties:
+                  ageRecipients:
+                    description: "Encrypt to these age public keys. Any one of their secret keys opens a backup."
+                    items:
+                      type: string
+                    type: array
+                  beforeUpgrade:
+                    default: Node
+                    description: "Where the snapshot before a version change goes: to the folder, to `s3`, or nowhere."
+                    enum:
+                    - Node
+                    - S3
+                    - Skip
+                    type: string
+                  directory:
+                    default: /var/lib/etcd-warden/backups
+                    description: "The folder for backups that stay on a node."
+                    type: string
+                  keep:
+                    default: 7
+                    description: "How many scheduled backups to keep, counted across all nodes."
+                    format: uint32
+                    maximum: 300.0
+                    minimum: 1.0
+                    type: integer
+                  s3:
+                    description: "Send backups to S3-compatible storage instead of the folder."
+                    nullable: true
+                    properties:
+                      bucket:
+                        description: "The name of a bucket that exists."
+                        type: string
+                      endpoint:
+                        description: "The server's URL, unless it is AWS."
+                        nullable: true
+                        type: string
+                      pathStyle:
+                        description: "Put the bucket in the URL's path, not its host name. The default is true with an endpoint."
+                        nullable: true
+                        type: boolean
+                      prefix:
+                        description: "The folder in the bucket."
+                        type: string
+                      region:
+                        description: "The default is us-east-1."
+                        nullable: true
+                        type: string
+                      secretName:
+                        description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt."
+                        type: string
+                    required:
+                    - bucket
+                    - secretName
+                    type: object
+                  schedule:
+                    description: "When to take a snapshot: cron's five fields in UTC, or `@hourly` or `@daily`."
+                    nullable: true
+                    type: string
+                type: object
+              certificates:
+                description: "The renewal of etcd's certificates."
+                properties:
+                  renew:
+                    default: true
+                    description: "Renew certificates where the etcd CA's key is on the node. Otherwise the status only warns."
+                    type: boolean
+                  renewBeforeDays:
+                    default: 60
+                    description: "How many days before its end a certificate is renewed, or warned of."
+                    format: uint32
+                    maximum: 3650.0
+                    minimum: 1.0
+                    type: integer
+                  validityDays:
+                    default: 365
+                    description: "For how many days a renewed certificate is good."
+                    format: uint32
+                    maximum: 36500.0
+                    minimum: 2.0
+                    type: integer
+                type: object
+              defrag:
+                description: "When a member's database is defragmented without being asked."
+                properties:
+                  enabled:
+                    default: true
+                    description: "Defragment a member that is past both thresholds. Never with fewer than three members."
+                    type: boolean
+                  minFreeMiB:
+                    default: 256
+                    description: "How many MiB of it must be unused."
+                    format: uint32
+                    minimum: 1.0
+                    type: integer
+                  minFreePercent:
+                    default: 50
+                    description: "The share of the database's file that must be unused."
+                    format: uint32
+                    maximum: 100.0
+                    minimum: 1.0
+                    type: integer
+                type: object
               driftPolicy:
                 description: "What to do about a manifest that is missing or was edited by hand."
                 enum:
@@ -172,6 +276,21 @@ spec:
                 description: "False releases the cluster: etcd runs on untouched, and the keepers leave. The default is true."
                 nullable: true
                 type: boolean
+              membership:
+                description: "Whether lost members are replaced without being asked."
+                properties:
+                  autoRepair:
+                    default: false
+                    description: "Replace a member that has lost its data, and remove one whose Node is deleted. Never under Cluster API."
+                    type: boolean
+                  graceSeconds:
+                    default: 600
+                    description: "For how long a majority must have seen the member down first."
+                    format: uint32
+                    maximum: 604800.0
+                    minimum: 1.0
+                    type: integer
+                type: object
               metrics:
                 description: "Where etcd serves metrics and health over plain HTTP. The probes follow it."
                 nullable: true
@@ -530,6 +649,18 @@ spec:
               observedGeneration: -1
             nullable: true
             properties:
+              backup:
+                description: "How backups stand."
+                properties:
+                  failure:
+                    description: "Why the latest backup failed, if it did."
+                    nullable: true
+                    type: string
+                  lastSuccess:
+                    description: "When a backup last succeeded, not counting those before upgrades."
+                    nullable: true
+                    type: string
+                type: object
               conditions:
                 items:
                   properties:
@@ -587,11 +718,20 @@ spec:
                       type: object
                     description: "Each node's last answered order. A report from before it is stale."
                     type: object
+                  downSince:
+                    additionalProperties:
+                      type: string
+                    description: "For `autoRepair`: since when a majority has seen each member down."
+                    type: object
                   failures:
                     additionalProperties:
                       type: string
                     description: "Why the target revision failed, by node. It is cleared when the target changes."
                     type: object
+                  founded:
+                    description: "The cluster that the last known restore founded."
+                    nullable: true
+                    type: string
                   last:
                     default:
                       epoch: 0
@@ -638,13 +778,19 @@ spec:
                           description: "A digest of one member's settings. The manifest hands it to the etcd process, where it can be read back."
                           nullable: true
                           type: string
+                        task:
+                          description: "The uid of the task that it is for."
+                          nullable: true
+                          type: string
                         verb:
-                          description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet."
+                          description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member."
                           enum:
                           - Apply
                           - Reinstate
                           - Restore
                           - Withdraw
+                          - Defragment
+                          - Replace
                           type: string
                       required:
                       - id
@@ -655,6 +801,10 @@ spec:
                   restored:
                     description: "A node had taken an order that this record did not know of, so the API was restored from a backup."
                     type: boolean
+                  restoredAt:
+                    description: "When that was noticed. Tasks from before then came out of the backup."
+                    nullable: true
+                    type: string
                   slot:
                     description: "The one node that may disturb a healthy member."
                     nullable: true
@@ -663,6 +813,10 @@ spec:
               members:
                 items:
                   properties:
+                    certificatesExpire:
+                      description: "When the first of its certificates ends."
+                      nullable: true
+                      type: string
                     health:
                       default: ""
                       description: "Healthy, Broken or Unknown."
@@ -789,6 +943,139 @@ spec:
           spec:
             description: "What the operator asks of one node. Only the operator writes it."
             properties:
+              backupDirectory:
+                description: "The folder whose backups the node reports."
+                nullable: true
+                type: string
+              certificates:
+                description: "The node records this, and follows it without the API."
+                nullable: true
+                properties:
+                  renew:
+                    default: true
+                    description: "Renew certificates where the etcd CA's key is on the node. Otherwise the status only warns."
+                    type: boolean
+                  renewBeforeDays:
+                    default: 60
+                    description: "How many days before its end a certificate is renewed, or warned of."
+                    format: uint32
+                    maximum: 3650.0
+                    minimum: 1.0
+                    type: integer
+                  validityDays:
+                    default: 365
+                    description: "For how many days a renewed certificate is good."
+                    format: uint32
+                    maximum: 36500.0
+                    minimum: 2.0
+                    type: integer
+                type: object
+              discard:
+                description: "Backups in it that retention lets go."
+                items:
+                  type: string
+                type: array
+              errand:
+                description: "Work for a task that leaves this node's member alone."
+                nullable: true
+                properties:
+                  askedAt:
+                    description: "When the task was made. A backup is named after that, so that doing the errand again makes no second one."
+                    type: string
+                  cluster:
+                    description: "A keeper in another cluster, as after a restore, declines."
+                    type: string
+                  job:
+                    enum:
+                    - Backup
+                    - ListBackups
+                    - VerifyBackup
+                    - Defragment
+                    - ReplaceMember
+                    - RemoveMember
+                    type: string
+                  origin:
+                    enum:
+                    - User
+                    - Schedule
+                    - Upgrade
+                    - Upkeep
+                    type: string
+                  storage:
+                    description: "With `s3` only if this errand is to use it."
+                    properties:
+                      ageRecipients:
+                        description: "Encrypt to these age public keys. Any one of their secret keys opens a backup."
+                        items:
+                          type: string
+                        type: array
+                      beforeUpgrade:
+                        default: Node
+                        description: "Where the snapshot before a version change goes: to the folder, to `s3`, or nowhere."
+                        enum:
+                        - Node
+                        - S3
+                        - Skip
+                        type: string
+                      directory:
+                        default: /var/lib/etcd-warden/backups
+                        description: "The folder for backups that stay on a node."
+                        type: string
+                      keep:
+                        default: 7
+                        description: "How many scheduled backups to keep, counted across all nodes."
+                        format: uint32
+                        maximum: 300.0
+                        minimum: 1.0
+                        type: integer
+                      s3:
+                        description: "Send backups to S3-compatible storage instead of the folder."
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: "The name of a bucket that exists."
+                            type: string
+                          endpoint:
+                            description: "The server's URL, unless it is AWS."
+                            nullable: true
+                            type: string
+                          pathStyle:
+                            description: "Put the bucket in the URL's path, not its host name. The default is true with an endpoint."
+                            nullable: true
+                            type: boolean
+                          prefix:
+                            description: "The folder in the bucket."
+                            type: string
+                          region:
+                            description: "The default is us-east-1."
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt."
+                            type: string
+                        required:
+                        - bucket
+                        - secretName
+                        type: object
+                      schedule:
+                        description: "When to take a snapshot: cron's five fields in UTC, or `@hourly` or `@daily`."
+                        nullable: true
+                        type: string
+                    type: object
+                  target:
+                    description: "The name of a backup, or the id of a member."
+                    type: string
+                  task:
+                    description: "The task's uid."
+                    type: string
+                required:
+                - askedAt
+                - cluster
+                - job
+                - origin
+                - storage
+                - task
+                type: object
               handOverTo:
                 description: "The node is cordoned: while its member leads, it hands over to one of these."
                 items:
@@ -921,6 +1208,23 @@ spec:
                     - templateVersion
                     - volumes
                     type: object
+                  directions:
+                    description: "For `Replace`."
+                    nullable: true
+                    properties:
+                      clientUrls:
+                        additionalProperties:
+                          items:
+                            type: string
+                          type: array
+                        type: object
+                      cluster:
+                        description: "An etcd cluster id, in hexadecimal."
+                        type: string
+                    required:
+                    - clientUrls
+                    - cluster
+                    type: object
                   id:
                     description: "Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken."
                     properties:
@@ -949,6 +1253,10 @@ spec:
                       description: "An etcd member id, in hexadecimal as etcdctl prints it."
                       type: string
                     type: array
+                  task:
+                    description: "For `Defragment` and `Replace`: the uid of the task."
+                    nullable: true
+                    type: string
                   terms:
                     description: "The part of `spec.rollout` that a node needs to finish or undo a step alone."
                     properties:
@@ -971,12 +1279,14 @@ spec:
                     - minReadySeconds
                     type: object
                   verb:
-                    description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet."
+                    description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member."
                     enum:
                     - Apply
                     - Reinstate
                     - Restore
                     - Withdraw
+                    - Defragment
+                    - Replace
                     type: string
                 required:
                 - id
@@ -1109,6 +1419,72 @@ spec:
               alarms:
                 items:
                   type: string
+                type: array
+              backupOwner:
+                description: "The `owner` of this cluster's backups."
+                nullable: true
+                type: string
+              backups:
+                description: "The newest backups in the node's folder."
+                items:
+                  properties:
+                    clusterId:
+                      description: "An etcd cluster id, in hexadecimal."
+                      type: string
+                    damaged:
+                      description: "It has failed `backup verify`, and so no longer counts as kept."
+                      type: boolean
+                    encrypted:
+                      type: boolean
+                    etcdVersion:
+                      type: string
+                    formatVersion:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: "The name of the snapshot's file. This description's is the same with `.json` after it."
+                      type: string
+                    node:
+                      description: "The name of a Kubernetes Node."
+                      type: string
+                    origin:
+                      enum:
+                      - User
+                      - Schedule
+                      - Upgrade
+                      - Upkeep
+                      type: string
+                    owner:
+                      description: "A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id."
+                      type: string
+                    revision:
+                      description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
+                      format: int64
+                      type: integer
+                    sha256:
+                      description: "Of the file as it is stored."
+                      type: string
+                    size:
+                      description: "Of the file as it is stored."
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    takenAt:
+                      type: string
+                  required:
+                  - clusterId
+                  - etcdVersion
+                  - formatVersion
+                  - name
+                  - node
+                  - origin
+                  - owner
+                  - revision
+                  - sha256
+                  - size
+                  - takenAt
+                  type: object
                 type: array
               base:
                 description: "What the member was adopted with."
@@ -1263,10 +1639,54 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              certificates:
+                items:
+                  properties:
+                    file:
+                      type: string
+                    notAfter:
+                      description: "Empty if the file cannot be read."
+                      type: string
+                    warning:
+                      description: "What someone must do about it."
+                      nullable: true
+                      type: string
+                  required:
+                  - file
+                  - notAfter
+                  type: object
+                type: array
               clusterId:
                 description: "An etcd cluster id, in hexadecimal."
                 nullable: true
                 type: string
+              corrupt:
+                description: "The members that the alarm CORRUPT names."
+                items:
+                  description: "An etcd member id, in hexadecimal as etcdctl prints it."
+                  type: string
+                type: array
+              database:
+                description: "Renewed only after a change that matters, so that a cluster at rest writes nothing."
+                nullable: true
+                properties:
+                  quota:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  size:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  used:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - quota
+                - size
+                - used
+                type: object
               drift:
                 description: "The manifest on the node is not the last good one."
                 nullable: true
@@ -1279,6 +1699,82 @@ spec:
                     type: string
                 required:
                 - missing
+                type: object
+              errand:
+                description: "How the errand ended."
+                nullable: true
+                properties:
+                  backups:
+                    items:
+                      properties:
+                        clusterId:
+                          description: "An etcd cluster id, in hexadecimal."
+                          type: string
+                        damaged:
+                          description: "It has failed `backup verify`, and so no longer counts as kept."
+                          type: boolean
+                        encrypted:
+                          type: boolean
+                        etcdVersion:
+                          type: string
+                        formatVersion:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        name:
+                          description: "The name of the snapshot's file. This description's is the same with `.json` after it."
+                          type: string
+                        node:
+                          description: "The name of a Kubernetes Node."
+                          type: string
+                        origin:
+                          enum:
+                          - User
+                          - Schedule
+                          - Upgrade
+                          - Upkeep
+                          type: string
+                        owner:
+                          description: "A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id."
+                          type: string
+                        revision:
+                          description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
+                          format: int64
+                          type: integer
+                        sha256:
+                          description: "Of the file as it is stored."
+                          type: string
+                        size:
+                          description: "Of the file as it is stored."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        takenAt:
+                          type: string
+                      required:
+                      - clusterId
+                      - etcdVersion
+                      - formatVersion
+                      - name
+                      - node
+                      - origin
+                      - owner
+                      - revision
+                      - sha256
+                      - size
+                      - takenAt
+                      type: object
+                    type: array
+                  message:
+                    default: ""
+                    type: string
+                  succeeded:
+                    default: false
+                    type: boolean
+                  task:
+                    default: ""
+                    description: "The task's uid."
+                    type: string
                 type: object
               failure:
                 description: "The last order that failed, until one succeeds."
@@ -1335,6 +1831,28 @@ spec:
               keeperDown:
                 description: "The agent cannot reach the keeper, so the rest is what it last heard."
                 type: boolean
+              lineage:
+                description: "The restore or recovery that this member's cluster comes from."
+                nullable: true
+                properties:
+                  cluster:
+                    description: "An etcd cluster id, in hexadecimal."
+                    type: string
+                  epoch:
+                    description: "Newer than that of any order which the restoring node had taken."
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  replaces:
+                    items:
+                      description: "An etcd cluster id, in hexadecimal."
+                      type: string
+                    type: array
+                required:
+                - cluster
+                - epoch
+                - replaces
+                type: object
               memberId:
                 description: "An etcd member id, in hexadecimal as etcdctl prints it."
                 nullable: true
@@ -1391,6 +1909,82 @@ spec:
                 - inUse
                 - path
                 type: object
+              outcome:
+                description: "How the last order that belonged to a task ended."
+                nullable: true
+                properties:
+                  backups:
+                    items:
+                      properties:
+                        clusterId:
+                          description: "An etcd cluster id, in hexadecimal."
+                          type: string
+                        damaged:
+                          description: "It has failed `backup verify`, and so no longer counts as kept."
+                          type: boolean
+                        encrypted:
+                          type: boolean
+                        etcdVersion:
+                          type: string
+                        formatVersion:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        name:
+                          description: "The name of the snapshot's file. This description's is the same with `.json` after it."
+                          type: string
+                        node:
+                          description: "The name of a Kubernetes Node."
+                          type: string
+                        origin:
+                          enum:
+                          - User
+                          - Schedule
+                          - Upgrade
+                          - Upkeep
+                          type: string
+                        owner:
+                          description: "A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id."
+                          type: string
+                        revision:
+                          description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
+                          format: int64
+                          type: integer
+                        sha256:
+                          description: "Of the file as it is stored."
+                          type: string
+                        size:
+                          description: "Of the file as it is stored."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        takenAt:
+                          type: string
+                      required:
+                      - clusterId
+                      - etcdVersion
+                      - formatVersion
+                      - name
+                      - node
+                      - origin
+                      - owner
+                      - revision
+                      - sha256
+                      - size
+                      - takenAt
+                      type: object
+                    type: array
+                  message:
+                    default: ""
+                    type: string
+                  succeeded:
+                    default: false
+                    type: boolean
+                  task:
+                    default: ""
+                    description: "The task's uid."
+                    type: string
+                type: object
               overrides:
                 additionalProperties:
                   type: string
@@ -1430,6 +2024,9 @@ spec:
                 - message
                 - reason
                 type: object
+              rebuilding:
+                description: "The node is being given new data, and `step` says how far that has got."
+                type: boolean
               relapsed:
                 description: "The revision whose gate the member passed, if its process has died since."
                 format: int64
@@ -1484,6 +2081,184 @@ spec:
         required:
         - spec
         title: EtcdMember
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: etcdtasks.etcd-warden.io
+spec:
+  group: etcd-warden.io
+  names:
+    kind: EtcdTask
+    plural: etcdtasks
+    singular: etcdtask
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: ".spec.action"
+      name: Action
+      priority: 0
+      type: string
+    - jsonPath: ".spec.target"
+      name: Target
+      priority: 0
+      type: string
+    - jsonPath: ".status.phase"
+      name: Phase
+      priority: 0
+      type: string
+    - jsonPath: ".status.node"
+      name: Node
+      priority: 0
+      type: string
+    - jsonPath: ".status.message"
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: ".metadata.creationTimestamp"
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "One-off work on the etcd of this cluster, such as a backup."
+        properties:
+          spec:
+            description: "What is to be done. It cannot be changed; deleting the task cancels what has not begun."
+            properties:
+              action:
+                description: "The kind of work."
+                enum:
+                - Backup
+                - ListBackups
+                - VerifyBackup
+                - Defragment
+                - ReplaceMember
+                - RemoveMember
+                type: string
+              origin:
+                default: User
+                description: "Who asked. Retention never removes a backup that a User asked for."
+                enum:
+                - User
+                - Schedule
+                - Upgrade
+                - Upkeep
+                type: string
+              target:
+                description: "For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a\nmember's name or id. For VerifyBackup the backup's name."
+                maxLength: 512
+                nullable: true
+                type: string
+            required:
+            - action
+            type: object
+            x-kubernetes-validations:
+            - message: "a task cannot be changed; make another"
+              rule: "self == oldSelf"
+            - message: "this action needs a target"
+              rule: "has(self.target) || self.action in ['Backup', 'ListBackups', 'Defragment']"
+          status:
+            nullable: true
+            properties:
+              backups:
+                description: "The backups that were saved, listed or verified."
+                items:
+                  properties:
+                    clusterId:
+                      description: "An etcd cluster id, in hexadecimal."
+                      type: string
+                    damaged:
+                      description: "It has failed `backup verify`, and so no longer counts as kept."
+                      type: boolean
+                    encrypted:
+                      type: boolean
+                    etcdVersion:
+                      type: string
+                    formatVersion:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: "The name of the snapshot's file. This description's is the same with `.json` after it."
+                      type: string
+                    node:
+                      description: "The name of a Kubernetes Node."
+                      type: string
+                    origin:
+                      enum:
+                      - User
+                      - Schedule
+                      - Upgrade
+                      - Upkeep
+                      type: string
+                    owner:
+                      description: "A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id."
+                      type: string
+                    revision:
+                      description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
+                      format: int64
+                      type: integer
+                    sha256:
+                      description: "Of the file as it is stored."
+                      type: string
+                    size:
+                      description: "Of the file as it is stored."
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    takenAt:
+                      type: string
+                  required:
+                  - clusterId
+                  - etcdVersion
+                  - formatVersion
+                  - name
+                  - node
+                  - origin
+                  - owner
+                  - revision
+                  - sha256
+                  - size
+                  - takenAt
+                  type: object
+                type: array
+              done:
+                description: "The nodes that have been defragmented."
+                items:
+                  description: "The name of a Kubernetes Node."
+                  type: string
+                type: array
+              finishedAt:
+                description: "When it ended."
+                nullable: true
+                type: string
+              message:
+                description: "What it is waiting for, or how it ended."
+                type: string
+              node:
+                description: "The node that is doing the work."
+                nullable: true
+                type: string
+              phase:
+                default: Pending
+                description: "How far the task has got."
+                enum:
+                - Pending
+                - Running
+                - Succeeded
+                - Failed
+                type: string
+            type: object
+        required:
+        - spec
+        title: EtcdTask
         type: object
     served: true
     storage: true

@@ -7,3 +7,4 @@ resources:
 - policy.yaml
 - operator.yaml
 - agent.yaml
+- services.yaml

@@ -38,6 +38,10 @@ spec:
         env:
         - name: POD_NAME
           valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        livenessProbe:
+          httpGet: {host: 127.0.0.1, port: 2392, path: /healthz}
+          timeoutSeconds: 5
+          failureThreshold: 6
         resources:
           requests: {cpu: 10m, memory: 32Mi}
         securityContext:

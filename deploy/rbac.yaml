@@ -14,6 +14,8 @@ rules:
 - {apiGroups: [etcd-warden.io], resources: [etcdclusters], verbs: [list, watch]}
 - {apiGroups: [etcd-warden.io], resources: [etcdclusters/status], verbs: [update]}
 - {apiGroups: [etcd-warden.io], resources: [etcdmembers], verbs: [list, watch, create, update, delete]}
+- {apiGroups: [etcd-warden.io], resources: [etcdtasks], verbs: [list, watch, create, delete]}
+- {apiGroups: [etcd-warden.io], resources: [etcdtasks/status], verbs: [update]}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 # Only rollout.drain needs these three.
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
@@ -64,6 +66,7 @@ kind: Role
 metadata: {name: agent, namespace: etcd-warden}
 rules:
 - {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -96,5 +99,19 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: etcd-warden-kubeadm-config, namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: etcd-warden-kubeadm-config}
+subjects:
+- {kind: ServiceAccount, name: operator, namespace: etcd-warden}
+---
+# Events about a cluster-scoped object live in the namespace default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: etcd-warden-events, namespace: default}
+rules:
+- {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: etcd-warden-events, namespace: default}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: etcd-warden-events}
 subjects:
 - {kind: ServiceAccount, name: operator, namespace: etcd-warden}

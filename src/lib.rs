@@ -14,11 +14,14 @@ mod step;
 
 // Effects.
 mod agent;
+mod backup;
 mod cli;
 mod etcd;
 mod keeper;
 mod kube_api;
 mod node;
 mod operator;
+mod pki;
+mod serve;
 
 pub use cli::main;

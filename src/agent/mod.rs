@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::Api;
 use kube::api::PostParams;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
+use crate::api::member::Errand;
 use crate::api::member::EtcdMember;
 use crate::api::report::Report;
 use crate::api::{NAMESPACE, Notice};
+use crate::backup::shelf::Keys;
 use crate::ids::{NodeName, digest};
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{Connection, Failure};
@@ -37,6 +39,7 @@ pub struct Options {
     pub manifest_mount: PathBuf,
     pub keeper_port: u16,
     pub net_admin: bool,
+    pub logging: Vec<String>,
 }
 
 struct Agent<'a> {
@@ -49,16 +52,19 @@ struct Agent<'a> {
     /// What was last sent on this link, and last heard on it.
     sent: Option<ToKeeper>,
     heard: Option<Bulletin>,
+    /// The task whose keys were last sent on it.
+    keys_sent_for: Option<String>,
     last_contact: Instant,
 }
 
 pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
     let changed = Arc::new(Notify::new());
     let own = Selector::named(&options.node.0);
-    let Options { node, manifest_dir, keeper_port: port, net_admin, .. } = options;
+    let Options { node, manifest_dir, keeper_port: port, net_admin, logging, .. } = options;
     let image = &keeper_image(connection, options).await?;
-    let build = digest(&(disk::file_digest(Path::new("/proc/self/exe"))?, image, manifest_dir, port, net_admin));
-    let pod = KeeperPod { node, image, build: &build, manifest_dir, port: *port, net_admin: *net_admin };
+    let build =
+        digest(&(disk::file_digest(Path::new("/proc/self/exe"))?, image, manifest_dir, port, net_admin, logging));
+    let pod = KeeperPod { node, image, build: &build, manifest_dir, port: *port, net_admin: *net_admin, logging };
     let mut agent = Agent {
         connection,
         members: Mirror::start(connection, Api::all, own, &changed),
@@ -68,6 +74,7 @@ pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
         link: None,
         sent: None,
         heard: None,
+        keys_sent_for: None,
         last_contact: Instant::now(),
     };
     let mut swept = Instant::now();
@@ -122,7 +129,7 @@ impl Agent<'_> {
             None => self.tell(ToKeeper::Leave).await,
         }
         let Some(member) = member else { return self.link.is_some() || !self.keeper_path.exists() };
-        let is_installed = installed.is_ok();
+        let is_installed = installed.is_ok() && self.send_keys(member.spec.errand.as_ref()).await;
         self.report(member, installed.err()).await && is_installed && self.link.is_some()
     }
 
@@ -143,6 +150,29 @@ impl Agent<'_> {
                     .map_err(|error| anyhow!("{error:#}; make that folder writable"))
             }
         }
+    }
+
+    /// The keeper has no way to the API. Returns whether nothing is left to try again.
+    async fn send_keys(&mut self, errand: Option<&Errand>) -> bool {
+        let unsent = errand.filter(|errand| self.keys_sent_for.as_ref() != Some(&errand.task));
+        let Some((errand, s3)) = unsent.and_then(|errand| Some((errand, errand.storage.s3.as_ref()?))) else {
+            return true;
+        };
+        let name = &s3.secret_name;
+        let read = |client| async { Api::<Secret>::namespaced(client, NAMESPACE).get(name).await };
+        let keys = match self.connection.call(read).await {
+            Ok(Secret { data, .. }) => {
+                let keys = Keys::read(|key| String::from_utf8(data.as_ref()?.get(key)?.0.clone()).ok());
+                keys.map_err(|key| format!("the Secret {NAMESPACE}/{name} has no {key} that can be used; add it"))
+            }
+            Err(Failure::Unanswered(_)) => return false,
+            Err(failure) => Err(format!("the Secret {NAMESPACE}/{name} cannot be read ({failure}); create it")),
+        };
+        let Some(link) = &mut self.link else { return false };
+        let is_sent =
+            matches!(timeout(KEEPER_GRACE, link.send(&ToKeeper::Keys(errand.task.clone(), keys))).await, Ok(Ok(())));
+        self.keys_sent_for = is_sent.then(|| errand.task.clone());
+        is_sent
     }
 
     async fn tell(&mut self, message: ToKeeper) {
@@ -169,6 +199,7 @@ impl Agent<'_> {
     }
 
     fn lose_keeper(&mut self) {
+        self.keys_sent_for = None;
         (self.link, self.sent, self.heard, self.last_contact) = (None, None, None, Instant::now());
     }
 

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::member::{OrderId, Verb};
-use crate::ids::{MemberId, NodeName, Stamp, is_default};
+use crate::ids::{ClusterId, MemberId, NodeName, Stamp, is_default};
 use crate::settings::spec::Spec;
 use crate::settings::{Invalid, yaml};
 
@@ -85,6 +85,9 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "is_default")]
     pub members: Vec<MemberStatus>,
+    /// How backups stand.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backup: BackupStatus,
     /// The operator's own record of orders. It is changed only by compare-and-swap.
     #[serde(skip_serializing_if = "is_default")]
     pub ledger: Ledger,
@@ -102,6 +105,7 @@ impl Default for Status {
             updated: String::new(),
             conditions: Vec::new(),
             members: Vec::new(),
+            backup: BackupStatus::default(),
             ledger: Ledger::default(),
         }
     }
@@ -147,6 +151,20 @@ pub struct MemberStatus {
     /// Whatever else is worth knowing about this member now.
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
+    /// When the first of its certificates ends.
+    #[serde(skip_serializing_if = "is_default")]
+    pub certificates_expire: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BackupStatus {
+    /// When a backup last succeeded, not counting those before upgrades.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_success: Option<String>,
+    /// Why the latest backup failed, if it did.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -169,6 +187,15 @@ pub struct Ledger {
     /// A node had taken an order that this record did not know of, so the API was restored from a backup.
     #[serde(skip_serializing_if = "is_default")]
     pub restored: bool,
+    /// When that was noticed. Tasks from before then came out of the backup.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restored_at: Option<String>,
+    /// The cluster that the last known restore founded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub founded: Option<ClusterId>,
+    /// For `autoRepair`: since when a majority has seen each member down.
+    #[serde(skip_serializing_if = "is_default")]
+    pub down_since: BTreeMap<MemberId, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -182,6 +209,9 @@ pub struct Grant {
     /// When the slot was taken, from which a drain is timed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub since: Option<String>,
+    /// The uid of the task that it is for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub task: Option<String>,
 }
 
 /// An EtcdCluster as a user writes it in a file.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{EtcdCluster, NAME};
 use super::member::EtcdMember;
+use super::task::EtcdTask;
 use crate::settings::{flags, yaml};
 
 const VERSION: &str = "/spec/versions/0";
@@ -12,8 +13,12 @@ const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 /// The text of `deploy/crds.yaml`.
 pub fn text() -> Result<String, serde_json::Error> {
-    let (cluster, member) = (yaml::to_string(&cluster()?)?, yaml::to_string(&member()?)?);
-    Ok(format!("# Generated from src/api by `make generate`.\n{cluster}---\n{member}"))
+    let texts = all()?.iter().map(yaml::to_string).collect::<Result<Vec<_>, _>>()?;
+    Ok(format!("# Generated from src/api by `make generate`.\n{}", texts.join("---\n")))
+}
+
+pub fn all() -> Result<[Value; 3], serde_json::Error> {
+    Ok([cluster()?, member()?, task()?])
 }
 
 fn set(crd: &mut Value, parent: &str, key: &str, value: Value) {
@@ -84,5 +89,28 @@ fn member() -> Result<Value, serde_json::Error> {
             ("Stamp", ".status.stamp", "string", true),
         ],
     );
+    Ok(crd)
+}
+
+fn task() -> Result<Value, serde_json::Error> {
+    let mut crd = serde_json::to_value(EtcdTask::crd())?;
+    set_columns(
+        &mut crd,
+        &[
+            ("Action", ".spec.action", "string", false),
+            ("Target", ".spec.target", "string", false),
+            ("Phase", ".status.phase", "string", false),
+            ("Node", ".status.node", "string", false),
+            ("Message", ".status.message", "string", true),
+        ],
+    );
+    let rules = json!([
+        {"rule": "self == oldSelf", "message": "a task cannot be changed; make another"},
+        {
+            "rule": "has(self.target) || self.action in ['Backup', 'ListBackups', 'Defragment']",
+            "message": "this action needs a target",
+        },
+    ]);
+    set(&mut crd, &format!("{SCHEMA}/properties/spec"), "x-kubernetes-validations", rules);
     Ok(crd)
 }

@@ -1,5 +1,6 @@
 //! EtcdMember: the operator's orders to one node. Its status is the node's report.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use kube::CustomResource;
@@ -7,10 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::report::Report;
-use crate::ids::{MemberId, is_default};
+use super::task::{Job, Origin};
+use crate::ids::{ClusterId, MemberId, is_default};
 use crate::settings::config::MemberConfig;
 use crate::settings::flags::Flags;
 use crate::settings::spec::Rollout;
+use crate::settings::upkeep::{Backup, Certificates};
 
 /// What the operator asks of one node. Only the operator writes it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,6 +33,44 @@ pub struct EtcdMemberSpec {
     /// The node is cordoned: while its member leads, it hands over to one of these.
     #[serde(skip_serializing_if = "is_default")]
     pub hand_over_to: Vec<MemberId>,
+    /// Work for a task that leaves this node's member alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errand: Option<Errand>,
+    /// The folder whose backups the node reports.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backup_directory: Option<String>,
+    /// Backups in it that retention lets go.
+    #[serde(skip_serializing_if = "is_default")]
+    pub discard: Vec<String>,
+    /// The node records this, and follows it without the API.
+    #[serde(skip_serializing_if = "is_default")]
+    pub certificates: Option<Certificates>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Errand {
+    /// The task's uid.
+    pub task: String,
+    pub job: Job,
+    pub origin: Origin,
+    /// When the task was made. A backup is named after that, so that doing the errand again makes no second one.
+    pub asked_at: String,
+    /// A keeper in another cluster, as after a restore, declines.
+    pub cluster: ClusterId,
+    /// The name of a backup, or the id of a member.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target: String,
+    /// With `s3` only if this errand is to use it.
+    pub storage: Backup,
+}
+
+/// How a node that has lost its journal too finds the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Directions {
+    pub cluster: ClusterId,
+    pub client_urls: BTreeMap<MemberId, Vec<String>>,
 }
 
 /// Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken.
@@ -65,16 +106,24 @@ pub struct Order {
     #[serde(default, skip_serializing_if = "is_default")]
     pub successors: Vec<MemberId>,
     pub terms: Terms,
+    /// For `Defragment` and `Replace`: the uid of the task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub task: Option<String>,
+    /// For `Replace`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub directions: Option<Directions>,
 }
 
 /// `Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and
-/// `Withdraw` cancels an earlier order that has disturbed nothing yet.
+/// `Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Verb {
     Apply,
     Reinstate,
     Restore,
     Withdraw,
+    Defragment,
+    Replace,
 }
 
 /// The part of `spec.rollout` that a node needs to finish or undo a step alone.

@@ -1,13 +1,17 @@
 //! The objects that etcd-warden keeps in the Kubernetes API.
 
+pub mod backup;
 pub mod cluster;
 pub mod crd;
 pub mod member;
+pub mod reference;
 pub mod report;
 pub mod revision;
+pub mod task;
 
 use std::fmt::{Debug, Display};
 
+use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,4 +30,14 @@ impl Notice {
         let word = format!("{reason:?}").chars().take_while(char::is_ascii_alphanumeric).collect();
         Self { reason: word, message: reason.to_string() }
     }
+}
+
+/// A time in RFC 3339 as Unix seconds.
+pub fn seconds(time: &str) -> Option<i64> {
+    Some(time.parse::<Timestamp>().ok()?.as_second())
+}
+
+/// Unix seconds in RFC 3339.
+pub fn time_of(seconds: i64) -> String {
+    Timestamp::from_second(seconds).unwrap_or_default().to_string()
 }

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Notice;
+use super::backup::Description;
 use super::member::OrderId;
+use super::task::Outcome;
 use crate::ids::{ClusterId, MemberId, Stamp, is_default};
 use crate::settings::base::Base;
 use crate::settings::flags::Flags;
@@ -76,6 +78,75 @@ pub struct Report {
     /// Why the last step could not send the API server to a peer.
     #[serde(skip_serializing_if = "is_default")]
     pub plain_path: Option<String>,
+    /// The node is being given new data, and `step` says how far that has got.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rebuilding: bool,
+    /// The restore or recovery that this member's cluster comes from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lineage: Option<Lineage>,
+    /// How the last order that belonged to a task ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outcome: Option<Outcome>,
+    /// How the errand ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errand: Option<Outcome>,
+    /// The newest backups in the node's folder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backups: Vec<Description>,
+    /// The `owner` of this cluster's backups.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backup_owner: Option<String>,
+    /// Renewed only after a change that matters, so that a cluster at rest writes nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub database: Option<Database>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub certificates: Vec<Certificate>,
+    /// The members that the alarm CORRUPT names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub corrupt: Vec<MemberId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lineage {
+    /// Newer than that of any order which the restoring node had taken.
+    pub epoch: u32,
+    pub cluster: ClusterId,
+    pub replaces: Vec<ClusterId>,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Database {
+    pub size: u64,
+    pub used: u64,
+    pub quota: u64,
+}
+
+impl Database {
+    /// From four fifths of the quota there is still time to act through the API.
+    pub fn warning(self) -> Option<String> {
+        let [size, used, quota] = [self.size, self.used, self.quota].map(|bytes| bytes >> 20);
+        let remedy = if used < quota / 2 { "run `etcd-warden defrag`" } else { "raise args.quota-backend-bytes" };
+        (self.size >= self.quota / 5 * 4)
+            .then(|| format!("the database has {size} MiB of its quota of {quota}, and {used} are in use; {remedy}"))
+    }
+
+    /// Whether `self` may go on standing for `now`.
+    pub fn is_close_to(self, now: Self) -> bool {
+        let margin = (now.size / 20).max(8 << 20);
+        self.quota == now.quota && self.size.abs_diff(now.size) < margin && self.used.abs_diff(now.used) < 4 * margin
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Certificate {
+    pub file: String,
+    /// Empty if the file cannot be read.
+    pub not_after: String,
+    /// What someone must do about it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warning: Option<String>,
 }
 
 /// `Healthy` serves a linearizable read, `NotServing` answers but cannot, and `Unreachable` does not answer.

@@ -3,17 +3,24 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use kube::Config;
-use kube::api::{DynamicObject, Patch, PatchParams};
+use k8s_openapi::api::apps::v1::ControllerRevision;
+use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Config, ResourceExt};
 use serde_json::Value;
 
+use crate::api::NAMESPACE;
 use crate::api::cluster::NAME;
+use crate::api::member::EtcdMember;
+use crate::api::report::Report;
+use crate::api::revision::{self, Revision};
+use crate::ids::NodeName;
 use crate::kube_api::{self, Connection, Failure};
 
 pub const NO_CLUSTER: &str = "there is no EtcdCluster named cluster; install etcd-warden and apply one";
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "For commands that use the API")]
 pub struct Access {
     /// The kubeconfig to use, in place of $KUBECONFIG or ~/.kube/config
     #[arg(long, global = true, value_name = "FILE")]
@@ -42,6 +49,26 @@ pub async fn get(connection: &Connection) -> Result<DynamicObject> {
         Err(Failure::Stale(_)) => Err(anyhow!(NO_CLUSTER)),
         result => Ok(result?),
     }
+}
+
+/// Each node's report.
+pub async fn reports(connection: &Connection) -> Result<Vec<(NodeName, Report)>> {
+    let members =
+        connection.call(|client| async { Api::<EtcdMember>::all(client).list(&ListParams::default()).await }).await?;
+    Ok(members.into_iter().map(|member| (NodeName(member.name_any()), member.status.unwrap_or_default())).collect())
+}
+
+/// Oldest first.
+pub async fn revisions(connection: &Connection) -> Result<Vec<(ControllerRevision, Revision)>> {
+    let params = ListParams::default().labels(revision::LABEL);
+    let stored = connection
+        .call(|client| async { Api::<ControllerRevision>::namespaced(client, NAMESPACE).list(&params).await })
+        .await?;
+    let content = |object: &ControllerRevision| serde_json::from_value(object.data.clone()?.0).ok();
+    let mut all: Vec<_> =
+        stored.into_iter().filter_map(|object| content(&object).map(|content| (object, content))).collect();
+    all.sort_by_key(|(object, _)| object.revision);
+    Ok(all)
 }
 
 /// Applies a JSON merge patch.

@@ -1,21 +1,35 @@
 //! The command line.
 
+mod backup;
 mod cluster;
+mod doctor;
+mod history;
 mod import;
 mod manifests;
+mod member;
 mod on_node;
+mod output;
+mod plan;
 mod pods;
 mod release;
 mod render;
+mod restore;
 mod rollout;
 mod simulate;
 mod status;
+mod storage;
+mod task;
+
+#[cfg(test)]
+mod tests;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::cluster::Access;
 
 /// Rolls etcd static-pod manifests across control-plane nodes, one at a time, behind a health gate.
 #[derive(Parser)]
@@ -23,6 +37,8 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    access: Access,
 }
 
 #[derive(Subcommand)]
@@ -37,15 +53,33 @@ enum Command {
     Manifests(manifests::Args),
     /// Show the cluster and its members
     Status(status::Args),
+    /// Show what applying an EtcdCluster file would change, in which order, and what would block it
+    Plan(plan::Args),
+    /// List the revisions, and what each changed
+    History(history::Args),
     /// Follow, pause, resume, undo or restart a rollout
     Rollout(rollout::Args),
+    /// Save, list or verify backups
+    #[command(subcommand)]
+    Backup(backup::Command),
+    /// Defragment the members, one at a time
+    Defrag(task::DefragArgs),
+    /// List, replace or remove members; on a node, stop or start one
+    #[command(subcommand)]
+    Member(member::Command),
     /// Stop managing the cluster, or one node; etcd runs on
     Release(release::Args),
     /// On a node: put the member right, with no API
     Repair(on_node::RepairArgs),
-    /// On a node: stop or start the member
-    #[command(subcommand)]
-    Member(on_node::MemberCommand),
+    /// On a node: say what is wrong, or whether the node can be adopted, with no API
+    Doctor(doctor::Args),
+    /// On a node: found the cluster anew from a snapshot, with no API
+    Restore(restore::RestoreArgs),
+    /// On a node: found the cluster anew from this member's data, after quorum is lost
+    Recover(restore::RecoverArgs),
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  etcd-warden completions bash >/etc/bash_completion.d/etcd-warden")]
+    Completions { shell: clap_complete::Shell },
     /// Run the operator (in its pod)
     Operator(pods::OperatorArgs),
     /// Run the agent (in its pod)
@@ -58,6 +92,8 @@ enum Command {
     Wait(crate::node::waiter::Watch),
     #[command(hide = true)]
     Tool(pods::ToolArgs),
+    #[command(hide = true)]
+    Errand,
 }
 
 /// Runs the command line of this process.
@@ -69,7 +105,8 @@ pub fn main() -> ExitCode {
         std::process::abort();
     }));
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    match dispatch(Cli::parse().command) {
+    let matches = grammar(std::env::args_os().next().map(Into::into)).get_matches();
+    match dispatch(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
@@ -79,17 +116,37 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch(command: Command) -> Result<()> {
+/// kubectl runs a program of this name for `kubectl etcd-warden`.
+fn grammar(program: Option<std::path::PathBuf>) -> clap::Command {
+    let is_plugin = program.is_some_and(|path| path.ends_with("kubectl-etcd_warden"));
+    Cli::command().bin_name(if is_plugin { "kubectl etcd-warden" } else { "etcd-warden" })
+}
+
+fn dispatch(Cli { command, access }: Cli) -> Result<()> {
+    let access = &access;
     match command {
         Command::Render(args) => render::run(&args),
         Command::Import(args) => import::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Manifests(args) => manifests::run(&args),
-        Command::Status(args) => block_on(status::run(args)),
-        Command::Rollout(args) => block_on(rollout::run(args)),
-        Command::Release(args) => block_on(release::run(args)),
+        Command::Status(args) => block_on(status::run(args, access)),
+        Command::Plan(args) => block_on(plan::run(args, access)),
+        Command::History(args) => block_on(history::run(args, access)),
+        Command::Rollout(args) => block_on(rollout::run(args, access)),
+        Command::Backup(command) => block_on(backup::run(command, access)),
+        Command::Defrag(args) => block_on(task::defrag(args, access)),
+        Command::Member(command) => block_on(member::run(command, access)),
+        Command::Release(args) => block_on(release::run(args, access)),
         Command::Repair(args) => block_on(on_node::repair(args)),
-        Command::Member(command) => block_on(on_node::member(command)),
+        Command::Doctor(args) => block_on(doctor::run(args)),
+        Command::Restore(args) => block_on(restore::restore(args)),
+        Command::Recover(args) => block_on(restore::recover(args)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "etcd-warden", &mut script);
+            print(&String::from_utf8(script)?)
+        }
+        Command::Errand => block_on(pods::errand()),
         Command::Operator(args) => block_on(pods::operator(args)),
         Command::Agent(args) => block_on(pods::agent(args)),
         Command::Keeper(args) => block_on(pods::keeper(args)),

@@ -36,15 +36,7 @@ pub struct RepairArgs {
 pub struct Downtime {
     /// Go ahead with one or two members, where that stops the cluster
     #[arg(long)]
-    allow_downtime: bool,
-}
-
-#[derive(clap::Subcommand)]
-pub enum MemberCommand {
-    /// Stop this node's member, and keep it stopped
-    Stop(Downtime),
-    /// Start it again
-    Start,
+    pub allow_downtime: bool,
 }
 
 fn assignment(text: &str) -> Result<(String, String), String> {
@@ -67,29 +59,42 @@ pub async fn repair(args: RepairArgs) -> Result<()> {
     ask(tasks, args.downtime.allow_downtime).await
 }
 
-pub async fn member(command: MemberCommand) -> Result<()> {
-    match command {
-        MemberCommand::Stop(downtime) => ask(vec![Task::Stop], downtime.allow_downtime).await,
-        MemberCommand::Start => ask(vec![Task::Start], false).await,
+/// Unique to one command on this node.
+pub fn fresh_id() -> Result<String> {
+    Ok(format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_nanos()))
+}
+
+pub async fn ask(tasks: Vec<Task>, allow_downtime: bool) -> Result<()> {
+    for task in tasks {
+        super::print(&(send(&Request { id: fresh_id()?, task, allow_downtime }).await? + "\n"))?;
+    }
+    Ok(())
+}
+
+/// Returns the keeper's answer. A request that it has taken up before is only followed.
+pub async fn send(request: &Request) -> Result<String> {
+    let (mut link, mut last) = (connect().await?, String::new());
+    loop {
+        match await_reply(&mut link, request, &mut last).await {
+            Ok(answer) => return answer.map_err(|why| anyhow!(why)),
+            Err(_) => link = reconnect().await?,
+        }
     }
 }
 
-async fn ask(tasks: Vec<Task>, allow_downtime: bool) -> Result<()> {
-    let hint = "run this as root on an adopted node, and check that its kubelet is running";
-    let mut link = Link::to_keeper().await.map_err(|error| anyhow!("{error:#}; {hint}"))?;
-    for task in tasks {
-        let id = format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_nanos());
-        let request = Request { id, task, allow_downtime };
-        let mut last = String::new();
-        let answer = loop {
-            match await_reply(&mut link, &request, &mut last).await {
-                Ok(answer) => break answer,
-                Err(_) => link = reconnect().await?,
-            }
-        };
-        super::print(&format!("{}\n", answer.map_err(|why| anyhow!(why))?))?;
+async fn connect() -> Result<Link> {
+    let is_restarting = |error: &anyhow::Error| {
+        error.downcast_ref().is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::ConnectionRefused)
+    };
+    match Link::to_keeper().await {
+        Err(error) if is_restarting(&error) => {
+            eprintln!("waiting for the kubelet to start the keeper again");
+            reconnect().await
+        }
+        link => link.map_err(|error| {
+            anyhow!("{error:#}; run this as root on an adopted node, and check that its kubelet is running")
+        }),
     }
-    Ok(())
 }
 
 /// The outer error is a lost connection, and the inner one the keeper's refusal.

@@ -10,20 +10,28 @@ use tracing_subscriber::prelude::*;
 use crate::kube_api::Connection;
 use crate::node::waiter::Watch;
 use crate::node::{KEEPER_PORT, MANIFEST_DIR};
-use crate::{agent, keeper, operator};
+use crate::{agent, keeper, operator, serve};
 
 #[derive(clap::Args)]
 struct Logging {
     /// error, warn, info or debug
     #[arg(long, default_value = "info", value_name = "LEVEL")]
     log_level: tracing::Level,
+    /// One line of text, or one JSON object, for each entry
+    #[arg(long, default_value = "text", value_name = "FORMAT", value_parser = ["text", "json"])]
+    log_format: String,
 }
 
 impl Logging {
     fn start(&self) {
         let own = Targets::new().with_target("etcd_warden", self.log_level);
         let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let format = if self.log_format == "json" { format.json().flatten_event(true).boxed() } else { format.boxed() };
         let _ = tracing_subscriber::registry().with(format).with(own).try_init();
+    }
+
+    fn as_flags(&self) -> Vec<String> {
+        vec![format!("--log-level={}", self.log_level), format!("--log-format={}", self.log_format)]
     }
 }
 
@@ -45,8 +53,11 @@ struct InCluster {
 #[derive(clap::Args)]
 pub struct OperatorArgs {
     /// The label of the nodes that run etcd
-    #[arg(long, default_value = "node-role.kubernetes.io/control-plane", value_name = "SELECTOR")]
+    #[arg(long, default_value = operator::NODE_SELECTOR, value_name = "SELECTOR")]
     node_selector: String,
+    /// For /metrics and /healthz
+    #[arg(long, default_value_t = 2392)]
+    port: u16,
     #[command(flatten)]
     common: InCluster,
 }
@@ -62,6 +73,9 @@ pub struct AgentArgs {
     /// Run the keeper without NET_ADMIN, and so without the detour
     #[arg(long)]
     no_net_admin: bool,
+    /// For /healthz
+    #[arg(long, default_value_t = 2393)]
+    port: u16,
     #[command(flatten)]
     common: InCluster,
 }
@@ -103,6 +117,8 @@ async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
 
 pub async fn operator(args: OperatorArgs) -> Result<()> {
     args.common.logging.start();
+    // Two replicas may share a node, and either can answer for both.
+    let port = serve::listen(args.port, true, "--port")?;
     let connection = Connection::in_cluster(&args.common.api_server).await?;
     let candidate = operator::Candidate::stand(&connection, args.common.pod.clone());
     let options = operator::Options {
@@ -111,7 +127,7 @@ pub async fn operator(args: OperatorArgs) -> Result<()> {
         keeper_port: args.common.keeper_port,
     };
     let work = async {
-        operator::run(&connection, &candidate, &options).await;
+        operator::run(&connection, &candidate, &options, port).await;
         Ok(())
     };
     until_stopped(work).await?;
@@ -121,7 +137,9 @@ pub async fn operator(args: OperatorArgs) -> Result<()> {
 
 pub async fn agent(args: AgentArgs) -> Result<()> {
     args.common.logging.start();
+    serve::spawn(serve::listen(args.port, true, "--port")?, |path, _| std::future::ready(serve::health(&path)));
     let options = agent::Options {
+        logging: args.common.logging.as_flags(),
         node: args.node.as_str().into(),
         pod: args.common.pod,
         manifest_dir: args.manifest_dir,
@@ -173,6 +191,11 @@ pub async fn tool(args: ToolArgs) -> Result<()> {
         std::future::pending().await
     })
     .await
+}
+
+pub async fn errand() -> Result<()> {
+    keep_resolver_builtin();
+    super::print(&serde_json::to_string(&keeper::errands::work().await?)?)
 }
 
 /// A guard is only something to evict. The keeper answers its probe.

@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::Api;
-use kube::api::ListParams;
+
 use serde_json::json;
 
 use super::cluster::{self, Access};
 use super::rollout::follow;
 use crate::api::cluster::RESTORE_LEGACY_ANNOTATION;
-use crate::api::member::EtcdMember;
+
 use crate::kube_api::Connection;
 use crate::node::link::{Bulletin, Link};
 use crate::node::{MANIFEST_DIR, RELEASED_FILE, disk};
@@ -21,6 +20,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  etcd-warden release
+  etcd-warden release --restore-legacy")]
 pub struct Args {
     /// First roll the manifests that the members were found with back in, one at a time
     #[arg(long)]
@@ -31,15 +33,13 @@ pub struct Args {
     /// With --local: the kubelet's staticPodPath
     #[arg(long, default_value = MANIFEST_DIR, value_name = "DIR")]
     manifest_dir: PathBuf,
-    #[command(flatten)]
-    access: Access,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(args: Args, access: &Access) -> Result<()> {
     if args.local {
         return release_node(&args.manifest_dir).await;
     }
-    let connection = &args.access.connect().await?;
+    let connection = &access.connect().await?;
     let cluster = cluster::get(connection).await?;
     if args.restore_legacy {
         ensure!(
@@ -52,12 +52,7 @@ pub async fn run(args: Args) -> Result<()> {
     cluster::patch(connection, patch).await?;
     follow(connection, None).await?;
     // The agents must still be there when their EtcdMembers go, since that is what sends the keepers away.
-    while !connection
-        .call(|client| async { Api::<EtcdMember>::all(client).list(&ListParams::default()).await })
-        .await?
-        .items
-        .is_empty()
-    {
+    while !cluster::reports(connection).await?.is_empty() {
         tokio::time::sleep(LOOK_EVERY).await;
     }
     eprintln!(

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use k8s_openapi::jiff::Timestamp;
 
 use crate::api::cluster::{Document, RESTART_ANNOTATION};
 use crate::api::revision::Revision;
 use crate::ids::NodeName;
 use crate::node::disk;
+use crate::pki::bootstrap::Authority;
 use crate::render::{self, MANIFEST_FILE};
 use crate::settings::Invalid;
 use crate::settings::config::MemberConfig;
@@ -18,7 +20,7 @@ use crate::settings::resolve::make_founding;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   etcd-warden render -f cluster.yaml --node cp1
-  etcd-warden render -f cluster.yaml --bootstrap --out manifests")]
+  etcd-warden render -f cluster.yaml --bootstrap --pki --out new-cluster")]
 pub struct Args {
     /// The EtcdCluster, or - for standard input
     #[arg(short, long = "filename", value_name = "FILE")]
@@ -32,6 +34,9 @@ pub struct Args {
     /// Render manifests that found a new cluster of the listed nodes. Never put one over an existing member
     #[arg(long)]
     bootstrap: bool,
+    /// Also write a new CA and each node's certificates and keys, below DIR/NODE/root
+    #[arg(long, requires_all = ["bootstrap", "out"], conflicts_with = "node")]
+    pki: bool,
     /// Use this etcd image in place of spec.image
     #[arg(long, value_name = "REF")]
     image: Option<String>,
@@ -48,10 +53,15 @@ pub fn read_input(file: &Path) -> Result<(String, String)> {
 
 pub fn run(args: &Args) -> Result<()> {
     let (text, name) = read_input(&args.file)?;
-    let manifests = manifests(&text, args).context(name)?;
+    let (configs, days) = configs(&text, args).context(name.clone())?;
+    let manifests = configs.iter().map(|(node, config)| Ok((node, render::manifest(config)?)));
+    let manifests = manifests.collect::<Result<BTreeMap<_, _>>>().context(name.clone())?;
     let Some(out) = &args.out else {
         return super::print(&manifests.into_values().collect::<Vec<_>>().join("---\n"));
     };
+    if args.pki {
+        write_pki(&configs, days, out).context(name)?;
+    }
     for node in manifests.keys() {
         let folder = out.join(&node.0);
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
@@ -64,10 +74,29 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn manifests(text: &str, args: &Args) -> Result<BTreeMap<NodeName, String>> {
+/// A second CA over the first would lock a cluster out of itself, so nothing is overwritten.
+fn write_pki(configs: &BTreeMap<NodeName, MemberConfig>, days: u32, out: &Path) -> Result<()> {
+    let (authority, mut files) = (Authority::new(Timestamp::now().as_second())?, Vec::new());
+    for (node, config) in configs {
+        let root = out.join(&node.0).join("root");
+        ensure!(!root.exists(), "{} exists, and a PKI is never overwritten; choose another --out", root.display());
+        let below_root = |path: PathBuf| root.join(path.strip_prefix("/").unwrap_or(&path));
+        files.extend(authority.files(config, days)?.into_iter().map(|(path, text)| (below_root(path), text)));
+    }
+    for (path, text) in files {
+        disk::make_private_dir(path.parent().unwrap_or(out))?;
+        disk::write_private(&path, &text)?;
+        super::print(&format!("{}\n", path.display()))?;
+    }
+    Ok(())
+}
+
+/// The settings of each wanted node, and for how many days its certificates are to be good.
+fn configs(text: &str, args: &Args) -> Result<(BTreeMap<NodeName, MemberConfig>, u32)> {
     let document = Document::parse(text).map_err(|why| anyhow!(why))?;
     let mut spec = document.spec.unwrap_or_default();
     spec.image = args.image.clone().or(spec.image);
+    let days = spec.certificates.validity_days;
     let revision = Revision::new(&spec.normalized()?, document.metadata.annotations.get(RESTART_ANNOTATION).cloned());
     let nodes: Vec<_> = revision.spec.nodes.iter().map(|node| node.name.clone()).collect();
     if nodes.is_empty() {
@@ -84,7 +113,7 @@ fn manifests(text: &str, args: &Args) -> Result<BTreeMap<NodeName, String>> {
     }
     let wanted =
         nodes.into_iter().zip(configs).filter(|(node, _)| args.node.as_ref().is_none_or(|only| *only == node.0));
-    wanted.map(|(node, config)| Ok((node, render::manifest(&config)?))).collect()
+    Ok((wanted.collect(), days))
 }
 
 /// Bases can repeat what the nodes' own names and addresses cannot.

@@ -4,30 +4,31 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use k8s_openapi::api::apps::v1::ControllerRevision;
+
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DynamicObject, ListParams, PostParams};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use kube::api::{DynamicObject, PostParams};
 use serde_json::json;
 use tokio::sync::Notify;
 
 use super::cluster::{self, Access};
-use crate::api::NAMESPACE;
+
 use crate::api::cluster::{
     Document, NAME, PAUSED_ANNOTATION, RESTART_ANNOTATION, RESUMED_ANNOTATION, Status, Steering,
 };
-use crate::api::revision::{self, Revision};
+
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{self, Connection, Failure};
 use crate::settings::spec::Spec;
 use crate::settings::yaml;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  etcd-warden rollout status --timeout 10m
+  etcd-warden rollout undo --to-revision 3")]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
-    #[command(flatten)]
-    access: Access,
 }
 
 #[derive(clap::Subcommand)]
@@ -58,8 +59,8 @@ fn duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| "write a duration like 90s, 10m or 1h".into())
 }
 
-pub async fn run(args: Args) -> Result<()> {
-    let connection = &args.access.connect().await?;
+pub async fn run(args: Args, access: &Access) -> Result<()> {
+    let connection = &access.connect().await?;
     let cluster = cluster::get(connection).await;
     if let (Verb::Status { timeout }, Err(error)) = (&args.verb, &cluster)
         && matches!(error.downcast_ref(), Some(Failure::Unanswered(_)))
@@ -139,12 +140,9 @@ async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Optio
     let is_complete = status.current_revision == status.target_revision && !status.is("Stalled");
     let number = number.or(if is_complete { status.previous_revision } else { status.current_revision });
     let number = number.context("no earlier revision has run on every member; edit the spec, or pass --to-revision")?;
-    let params = ListParams::default().labels(revision::LABEL);
-    let stored = connection
-        .call(|client| async { Api::<ControllerRevision>::namespaced(client, NAMESPACE).list(&params).await })
-        .await?;
-    let data = stored.into_iter().find(|stored| stored.revision == number).and_then(|stored| stored.data);
-    let revision: Revision = serde_json::from_value(data.with_context(|| format!("there is no revision {number}"))?.0)?;
+    let stored = cluster::revisions(connection).await?.into_iter().find(|(object, _)| object.revision == number);
+    let (_, revision) =
+        stored.with_context(|| format!("there is no revision {number}; `etcd-warden history` lists them"))?;
 
     let generation = cluster.metadata.generation;
     let document = loop {

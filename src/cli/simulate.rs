@@ -12,6 +12,7 @@ use crate::sim::{self, Scenario};
 const FAILURES_SHOWN: usize = 20;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  etcd-warden simulate test/scenarios/upgrade-fast.yaml --seeds 100")]
 pub struct Args {
     /// A YAML file with a cluster, changes, faults and expectations
     scenario: PathBuf,

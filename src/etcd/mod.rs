@@ -1,6 +1,7 @@
 //! Talks to etcd. Every call has a deadline, since the client has none of its own.
 
 pub mod http;
+mod membership;
 pub mod survey;
 pub mod tls;
 
@@ -21,11 +22,18 @@ const CHANGE_WITHIN: Duration = Duration::from_secs(10);
 /// A defragmentation rewrites the whole database.
 const DEFRAG_WITHIN: Duration = Duration::from_secs(1800);
 
+/// Outside the prefix that Kubernetes uses.
+const RECORD_KEY: &str = "/etcd-warden.io/restored";
+
 /// One member's client port.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Door {
     pub endpoint: Endpoint,
     pub credentials: Credentials,
+}
+
+fn number(id: &MemberId) -> Result<u64> {
+    Ok(u64::from_str_radix(&id.0, 16)?)
 }
 
 impl Door {
@@ -53,7 +61,7 @@ impl Door {
 
     /// This must be the leader's door.
     pub async fn move_leader(&self, to: &MemberId) -> Result<()> {
-        let id = u64::from_str_radix(&to.0, 16)?;
+        let id = number(to)?;
         timeout(CHANGE_WITHIN, self.client().await?.move_leader(id)).await.context("leadership did not move")??;
         Ok(())
     }
@@ -83,13 +91,22 @@ impl Door {
     }
 
     pub async fn disarm_nospace(&self) -> Result<()> {
+        self.disarm(AlarmType::Nospace, None).await
+    }
+
+    /// Lifts one member's alarm, or every member's.
+    async fn disarm(&self, kind: AlarmType, member: Option<u64>) -> Result<()> {
         let mut client = self.client().await?;
         let work = async {
             let raised = client.alarm(AlarmAction::Get, AlarmType::None, None).await?;
-            for alarm in raised.alarms().iter().filter(|alarm| alarm.alarm() == AlarmType::Nospace) {
+            for alarm in raised
+                .alarms()
+                .iter()
+                .filter(|alarm| alarm.alarm() == kind && member.is_none_or(|id| id == alarm.member_id()))
+            {
                 let mut options = AlarmOptions::new();
                 options.with_member(alarm.member_id());
-                client.alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(options)).await?;
+                client.alarm(AlarmAction::Deactivate, kind, Some(options)).await?;
             }
             anyhow::Ok(())
         };

@@ -1,18 +1,19 @@
 //! Asks every member how it is, all at once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use etcd_client::{Client, Error, StatusResponse};
+use etcd_client::{Client, Error, GetOptions, StatusResponse};
 use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::tls::Credentials;
-use super::{ANSWER_WITHIN, Door};
+use super::{ANSWER_WITHIN, Door, RECORD_KEY, http};
 use crate::ids::{ClusterId, MemberId};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::step::journal::{Member, Peer};
-use crate::step::observation::{Answer, Survey};
+use crate::step::observation::{Answer, Stranger, Survey};
+use crate::step::rebuild::Record;
 
 /// Keeps connections between surveys: a TLS handshake costs more than all the questions.
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub struct Questions {
     pub quotas: bool,
     /// If the own member gives no answer, find out whether a certificate is why.
     pub diagnosis: bool,
+    /// A cluster is being founded here, so a member of unknown identity is not taken for ours.
+    pub founding: bool,
 }
 
 pub fn own_door(config: &MemberConfig) -> Option<Door> {
@@ -74,9 +77,14 @@ impl Surveyor {
         let mut survey = Survey::default();
         let mut source = None;
         for (expected, door, client, answer) in asked.await.into_iter().flatten() {
-            let is_ours = member.identity.as_ref().is_none_or(|identity| identity.cluster == answer.cluster);
+            let is_ours = member.identity.as_ref().map_or(!questions.founding, |it| it.cluster == answer.cluster);
             if is_ours && answer.serves && source.is_none() {
                 source = Some(client.clone());
+            }
+            if !is_ours {
+                let name = member.roster.iter().find(|peer| Some(&peer.id) == expected).map(Peer::label);
+                let (record, roster) = tokio::join!(record(&client), roster(client.clone()));
+                survey.strangers.push(Stranger { name, answer: answer.clone(), record, roster });
             }
             self.clients.insert(door.endpoint.to_string(), (door, client));
             match expected {
@@ -97,6 +105,29 @@ impl Surveyor {
     }
 }
 
+/// The other voters at whose address a machine answers, and no etcd. Silence proves nothing.
+pub async fn refusing(member: &Member) -> BTreeSet<MemberId> {
+    let refuses = async |peer: &Peer| {
+        // The client port opens late, and a member may vote before that.
+        let ports = Endpoint::list(&peer.peer_urls.join(",")).into_iter().chain(peer_endpoint(peer));
+        let dialled = join_all(ports.map(async |port| timeout(ANSWER_WITHIN, http::dial(&port)).await)).await;
+        let is_refusal = |error: &anyhow::Error| {
+            error
+                .downcast_ref()
+                .is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::ConnectionRefused)
+        };
+        let is_closed = dialled.iter().all(|result| matches!(result, Ok(Err(error)) if is_refusal(error)));
+        (is_closed && !dialled.is_empty()).then(|| peer.id.clone())
+    };
+    join_all(member.other_voters().map(refuses)).await.into_iter().flatten().collect()
+}
+
+async fn record(client: &Client) -> Option<Record> {
+    let options = Some(GetOptions::new().with_serializable());
+    let found = timeout(ANSWER_WITHIN, client.kv_client().get(RECORD_KEY, options)).await.ok()?.ok()?;
+    serde_json::from_slice(found.kvs().first()?.value()).ok()
+}
+
 /// Dials unless a connection through the same door is known. One that gives no answer is dropped.
 async fn ask_at(door: &Door, known: Option<(Door, Client)>) -> Option<(Client, Answer)> {
     let client = match known.filter(|(same, _)| same == door) {
@@ -112,12 +143,18 @@ async fn ask(client: &Client) -> Option<Answer> {
     let (status, read) =
         tokio::join!(timeout(ANSWER_WITHIN, maintenance.status()), timeout(ANSWER_WITHIN, kv.get("health", None)));
     let status = status.ok()?.inspect_err(|error| tracing::debug!("{error}")).ok()?;
-    answer(&status, read.is_ok_and(|read| read.err().is_none_or(|error| is_refusal_by_auth(&error))))
+    answer(&status, read.is_ok_and(|read| read.err().is_none_or(|error| is_refusal(&error))))
 }
 
-/// etcd checks permissions only after it has reached consensus on the read.
-fn is_refusal_by_auth(error: &Error) -> bool {
-    matches!(error, Error::GRpcStatus(status) if ["permission denied", "user name is empty"].iter().any(|text| status.message().contains(text)))
+/// etcd checks permissions and alarms only after it has reached consensus on the read.
+fn is_refusal(error: &Error) -> bool {
+    const REFUSALS: [&str; 3] = ["permission denied", "user name is empty", "corrupt cluster"];
+    matches!(error, Error::GRpcStatus(status) if REFUSALS.iter().any(|text| status.message().contains(text)))
+}
+
+fn named_member(alarm: &str) -> Option<MemberId> {
+    let id: u64 = alarm.split_once("memberID:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(MemberId(format!("{id:x}")))
 }
 
 fn answer(status: &StatusResponse, has_read: bool) -> Option<Answer> {
@@ -135,16 +172,20 @@ fn answer(status: &StatusResponse, has_read: bool) -> Option<Answer> {
         db_size: status.db_size().try_into().unwrap_or(0),
         quota: None,
         alarms: alarms.map(str::to_owned).collect(),
+        corrupt: status.errors().iter().filter(|it| it.contains("CORRUPT")).filter_map(|it| named_member(it)).collect(),
+        db_used: status.raft_used_db_size().try_into().unwrap_or(0),
+        revision: header.revision(),
     })
 }
 
 /// The list is not linearizable, but this member has just applied everything for a read that was.
-async fn roster(mut client: Client) -> Option<Vec<Peer>> {
+pub async fn roster(mut client: Client) -> Option<Vec<Peer>> {
     let list = timeout(ANSWER_WITHIN, client.member_list()).await.ok()?.ok()?;
     let peer = |member: &etcd_client::Member| Peer {
         id: MemberId(format!("{:x}", member.id())),
         name: member.name().to_owned(),
         client_urls: member.client_urls().to_vec(),
+        peer_urls: member.peer_urls().to_vec(),
         learner: member.is_learner(),
     };
     let mut peers: Vec<_> = list.members().iter().map(peer).collect();

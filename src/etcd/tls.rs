@@ -36,7 +36,7 @@ impl Credentials {
         Self { ca: on_host(tls.ca), identity: on_host(tls.cert).zip(on_host(tls.key)) }
     }
 
-    fn ca(&self) -> Result<Vec<u8>> {
+    pub fn ca(&self) -> Result<Vec<u8>> {
         read(self.ca.as_ref().context("etcd has no trusted-ca-file to check its certificate against")?)
     }
 

@@ -19,17 +19,29 @@ impl ApiServer {
         Endpoint::list(&self.0.flag("etcd-servers").unwrap_or_default())
     }
 
+    pub fn etcd_certificate(&self) -> Option<String> {
+        self.0.flag("etcd-certfile")
+    }
+
+    /// Without etcd it would take a minute to stop gracefully.
+    pub fn kill(&self) {
+        self.0.signal(rustix::process::Signal::KILL);
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        let host = self.0.flag("bind-address").unwrap_or_else(|| "0.0.0.0".into());
+        let port = self.0.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
+        let answer =
+            http::get(&Endpoint::new(true, &host, port).dialable(), "/readyz", tls::unverified, ANSWER_WITHIN).await;
+        // With anonymous requests turned off, it says no more than that it answers.
+        matches!(answer, Ok((200 | 401 | 403, _)))
+    }
+
     /// `/readyz` may answer from a result that is a second or two old, so a connection to etcd must also outlast
     /// the question: one that etcd turns away is gone in milliseconds.
     pub async fn is_ready_on(&self, member: &MemberConfig) -> bool {
-        let host = self.0.flag("bind-address").unwrap_or_else(|| "0.0.0.0".into());
-        let port = self.0.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
         let before = self.etcd_connections(member);
-        let answer =
-            http::get(&Endpoint::new(true, &host, port).dialable(), "/readyz", tls::unverified, ANSWER_WITHIN).await;
-        // With anonymous requests turned off, the connection is all the evidence that there is.
-        let says_ready = matches!(answer, Ok((200 | 401 | 403, _)));
-        says_ready
+        self.is_ready().await
             && before.zip(self.etcd_connections(member)).is_none_or(|(before, after)| !before.is_disjoint(&after))
     }
 

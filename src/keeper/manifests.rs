@@ -75,15 +75,25 @@ impl Manifests {
             return Ok(());
         }
         if let Some(found) = found.filter(|found| !step.goal().is_some_and(|goal| goal.is(Some(found)))) {
-            let copy = if member.original.is(Some(found)) {
-                Some(self.state.join("original").join(&found.file))
-            } else {
-                (!member.good.is(Some(found))).then(|| self.aside(&found.file, &found.text))
-            };
-            copy.map(|copy| self.keep(&copy, found)).transpose()?;
+            self.preserve(member, found)?;
         }
         let goal = step.goal().filter(|goal| !goal.is(found));
         goal.into_iter().chain([&step.fallback]).try_for_each(|release| self.stage(release).map(drop))
+    }
+
+    pub fn preserve(&self, member: &Member, found: &Manifest) -> Result<()> {
+        if member.original.is(Some(found)) {
+            self.keep(&self.state.join("original").join(&found.file), found)
+        } else if member.good.is(Some(found)) {
+            Ok(())
+        } else {
+            self.keep(&self.aside(&found.file, &found.text), found)
+        }
+    }
+
+    /// Whether the kubelet is meant to run an API server.
+    pub fn has_api_server(&self) -> bool {
+        self.parsed.keys().any(|file| file.contains("apiserver"))
     }
 
     fn aside(&self, file: &str, text: &str) -> PathBuf {

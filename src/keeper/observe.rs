@@ -1,34 +1,34 @@
 //! Looks at the node, and asks only what the present phase needs.
 
-use std::fs;
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
-use rustix::fs::{StatVfs, StatVfsMountFlags};
 
 use super::api_server::ApiServer;
 use super::beacon::Beacon;
+use super::builder::Builder;
 use super::kubelet::{Departure, Starts};
 use super::manifests::Manifests;
 use super::process::{self, Pid, Tracker};
 use super::reading;
 use super::trial::{self, Trial};
 use crate::api::Notice;
-use crate::etcd::survey::{Questions, Surveyor};
+use crate::etcd::survey::{self, Questions, Surveyor};
 use crate::ids::NodeName;
-use crate::settings::config::{MemberConfig, is_unit};
+use crate::node::data::Data;
+use crate::settings::config::is_unit;
+use crate::step::Task;
 use crate::step::journal::{Journal, Member, Phase, Work};
-use crate::step::observation::{Detour, Observation, ProcessId};
+use crate::step::observation::{self, Detour, Observation, ProcessId};
+use crate::step::rebuild::{Rebuild, Stage};
 use crate::step::{self, Inbox};
-
-/// etcd allocates a 64 MB log file as it starts, and would not come back without room for it.
-const ROOM_TO_START: u64 = 128 << 20;
 
 pub struct Observer {
     pub node: NodeName,
     pub manifests: Manifests,
     pub trial: Trial,
     pub beacon: Beacon,
+    pub builder: Option<Builder>,
     began: Instant,
     boot: String,
     booted_at: SystemTime,
@@ -50,6 +50,7 @@ impl Observer {
             manifests,
             trial,
             beacon,
+            builder: None,
             began: Instant::now(),
             boot: process::boot(),
             booted_at: process::booted_at().unwrap_or(SystemTime::UNIX_EPOCH),
@@ -66,15 +67,22 @@ impl Observer {
     pub async fn observe(&mut self, journal: &Journal, inbox: &Inbox, detour: Detour) -> Result<Observation> {
         let mut seen = Observation { boot: self.boot.clone(), detour, ..Observation::default() };
         self.list_manifests(journal, &mut seen)?;
-        if let Some(found) = seen.manifest().filter(|_| step::needs_reading(journal, &seen.manifests)) {
+        if let Some(found) =
+            seen.manifest().filter(|_| journal.rebuild.is_none() && step::needs_reading(journal, &seen.manifests))
+        {
             let (path, written) = (self.manifests.path(&found.file), self.manifests.written_at(&found.file));
             seen.reading = Some(reading::read(&self.node, &path, written).await);
         }
         if let Some(member) = &journal.member {
-            self.try_settings(journal, inbox, member, &mut seen).await;
+            match &journal.rebuild {
+                Some(rebuild) => self.look_at_rebuild(rebuild, &mut seen).await,
+                None => self.try_settings(journal, inbox, member, &mut seen).await,
+            }
             self.look_at_step(journal, member, &mut seen);
             // Last, so that the answers are fresh when the decision is made.
-            self.ask_around(journal, member, &mut seen).await;
+            let refusing =
+                async { if may_found(journal, inbox) { survey::refusing(member).await } else { Default::default() } };
+            seen.survey.refusing = tokio::join!(self.ask_around(journal, member, &mut seen), refusing).1;
             self.follow_legacy(journal, member, &mut seen).await;
             let before = std::mem::take(&mut seen.manifests);
             self.list_manifests(journal, &mut seen)?;
@@ -143,28 +151,51 @@ impl Observer {
 
     fn look_at_step(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
         let good = &member.good.config;
-        let log_dir =
-            good.host_path_of("wal-dir").or_else(|| Some(format!("{}/member/wal", good.host_path_of("data-dir")?)));
-        let mut logs = log_dir.into_iter().filter_map(|dir| fs::read_dir(dir).ok()).flatten().flatten();
-        seen.has_data = logs.any(|log| log.path().extension().is_some_and(|extension| extension == "wal"));
+        seen.has_data = Data::of(good).has_log();
         seen.missing_file = trial::missing_file(good);
         let Some(step) = &journal.step else { return self.manifests.clear_staged() };
 
         if step.moves_manifest() {
             let unprepared = self.manifests.prepare(member, step, seen.manifest()).err();
-            seen.disk_fault = unprepared.map(|error| format!("{error:#}")).or_else(|| data_disk_fault(good));
+            seen.disk_fault = unprepared.map(|error| format!("{error:#}")).or_else(|| Data::of(good).fault());
         }
         match step.phase {
             Phase::Waiting | Phase::Claimed => seen.kubeadm_running = !process::named("kubeadm").is_empty(),
             Phase::Retiring => seen.pod_lingers = self.departure.lingers(&self.node, self.last_pod_uid.as_deref()),
-            Phase::Gating => {
-                if let Some(written) = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file)) {
-                    seen.starts = self.starts.count(&self.node, written.max(self.booted_at));
-                    seen.last_error = self.starts.last_error.clone();
-                    seen.pod_lingers = seen.starts == 0 && self.departure.lingers(&self.node, None);
-                }
-            }
+            Phase::Gating => self.count_starts(seen),
         }
+    }
+
+    fn count_starts(&mut self, seen: &mut Observation) {
+        if let Some(written) = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file)) {
+            seen.starts = self.starts.count(&self.node, written.max(self.booted_at));
+            seen.last_error = self.starts.last_error.clone();
+        }
+        seen.pod_lingers = seen.starts == 0 && self.departure.lingers(&self.node, None);
+    }
+
+    async fn look_at_rebuild(&mut self, rebuild: &Rebuild, seen: &mut Observation) {
+        let (config, token) = (&rebuild.goal.config, rebuild.founding().map(|founding| founding.token.as_str()));
+        if let Some(token) = token.filter(|_| rebuild.stage == Stage::Building) {
+            (seen.tools, seen.tools_started) = Builder::look(self.builder.as_ref(), token, config);
+        }
+        seen.is_swapped = Data::of(config).is_swapped(token);
+        // An API server without etcd takes seconds to answer, and these stages do not care.
+        seen.api_server = match ApiServer::find() {
+            Some(_)
+                if matches!(
+                    rebuild.stage,
+                    Stage::Removing | Stage::Stopping | Stage::Swapping | Stage::Enrolling | Stage::Restarting
+                ) =>
+            {
+                observation::ApiServer::Unready
+            }
+            Some(api) if api.is_ready().await => observation::ApiServer::Ready,
+            Some(_) => observation::ApiServer::Unready,
+            None if self.manifests.has_api_server() => observation::ApiServer::Down,
+            None => observation::ApiServer::Absent,
+        };
+        self.count_starts(seen);
     }
 
     async fn ask_around(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
@@ -178,9 +209,12 @@ impl Observer {
         }
         let questions = Questions {
             // A member that is stopping may hold a question for seconds.
-            own: is_claiming || phase.is_none() || phase == Some(Phase::Gating) && before.is_some(),
+            own: is_claiming
+                || phase.is_none() && (journal.rebuild.is_none() || seen.manifest().is_some())
+                || phase == Some(Phase::Gating) && before.is_some(),
             quotas: journal.step.as_ref().is_some_and(|step| step.work == Work::Disarm),
-            diagnosis: phase.is_none() && before.is_some(),
+            diagnosis: phase.is_none() && journal.rebuild.is_none() && before.is_some(),
+            founding: journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.founding().is_some()),
         };
         let asks_api = before.is_some()
             && (is_claiming && journal.step.as_ref().is_some_and(|step| !step.disturbed && !step.before.api_ready)
@@ -188,7 +222,9 @@ impl Observer {
         let api = async {
             if let Some(api) = asks_api.then(ApiServer::find).flatten() { api.is_ready_on(config).await } else { false }
         };
-        let busy = async { if is_claiming { self.beacon.ask_peers(member).await } else { Default::default() } };
+        let asks_keepers = is_claiming
+            || journal.rebuild.as_ref().is_some_and(|it| matches!(it.stage, Stage::Removing | Stage::Enrolling));
+        let busy = async { if asks_keepers { self.beacon.ask_peers(member).await } else { Default::default() } };
         let busy_first = async {
             // A peer that is no longer busy has finished its step, so its member's answer after this is not a last one.
             let busy = busy.await;
@@ -202,6 +238,7 @@ impl Observer {
         if seen.process.as_ref().map(|process| &process.id) != before.as_ref().map(|process| &process.id) {
             // The answer may have come from either process.
             seen.survey.own = None;
+            seen.survey.strangers.retain(|stranger| stranger.name.is_some());
         }
         if let Some(process) = seen.process.as_ref().filter(|_| phase.is_some()) {
             self.last_pod_uid = Pid(process.id.pid).pod_uid().or(self.last_pod_uid.take());
@@ -209,22 +246,13 @@ impl Observer {
     }
 }
 
-/// How much may be written beside the database without leaving etcd short.
-pub fn room_beside_data(config: &MemberConfig) -> u64 {
-    let disk = config.host_path_of("data-dir").and_then(|dir| rustix::fs::statvfs(dir.as_str()).ok());
-    disk.map_or(0, |disk| free_bytes(&disk).saturating_sub(ROOM_TO_START))
-}
-
-fn free_bytes(disk: &StatVfs) -> u64 {
-    disk.f_bavail.saturating_mul(disk.f_frsize)
-}
-
-fn data_disk_fault(config: &MemberConfig) -> Option<String> {
-    ["data-dir", "wal-dir"].into_iter().filter_map(|flag| config.host_path_of(flag)).find_map(|dir| {
-        let disk = rustix::fs::statvfs(dir.as_str()).ok()?;
-        if disk.f_flag.contains(StatVfsMountFlags::RDONLY) {
-            return Some(format!("{dir} is read-only"));
-        }
-        (free_bytes(&disk) < ROOM_TO_START).then(|| format!("{dir} has less than 128 MiB free"))
-    })
+/// Whether it must be known which members are down for certain.
+fn may_found(journal: &Journal, inbox: &Inbox) -> bool {
+    let is_asked =
+        inbox.request.as_ref().is_some_and(|request| matches!(request.task, Task::Rehearse(_) | Task::Found(_)));
+    is_asked
+        || journal
+            .rebuild
+            .as_ref()
+            .is_some_and(|it| it.founding().is_some() && matches!(it.stage, Stage::Building | Stage::Stopping))
 }

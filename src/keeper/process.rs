@@ -49,9 +49,9 @@ impl Pid {
         SystemTime::now().checked_sub(Duration::try_from_secs_f64(uptime - started).ok()?)
     }
 
-    pub fn terminate(self) {
+    pub fn signal(self, signal: rustix::process::Signal) {
         let pid = rustix::process::Pid::from_raw(self.0.cast_signed());
-        if let Some(Err(error)) = pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM)) {
+        if let Some(Err(error)) = pid.map(|pid| rustix::process::kill_process(pid, signal)) {
             tracing::warn!("cannot signal process {}: {error}", self.0);
         }
     }
@@ -135,7 +135,7 @@ impl Tracker {
 }
 
 pub fn database(data_dir: &str) -> std::path::PathBuf {
-    Path::new(data_dir).join("member/snap/db")
+    Path::new(data_dir).join(crate::node::data::DATABASE)
 }
 
 fn search(data_dir: &str, boot: &str) -> Option<Process> {

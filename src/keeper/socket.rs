@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use tokio::net::UnixListener;
 use tokio::sync::watch;
 
+use super::errands::Delivery;
 use crate::node::link::{Bulletin, Link, ToKeeper};
 use crate::node::{SOCKET, disk};
 use crate::step::Inbox;
@@ -16,7 +17,7 @@ use crate::step::journal::Reply;
 /// `None` until the keeper has looked at its node.
 pub type Bulletins = watch::Receiver<Option<Bulletin>>;
 
-pub fn serve(inbox: watch::Sender<Inbox>, bulletins: Bulletins) -> Result<()> {
+pub fn serve(inbox: watch::Sender<Inbox>, keys: watch::Sender<Delivery>, bulletins: Bulletins) -> Result<()> {
     disk::remove(Path::new(SOCKET))?;
     let listener = UnixListener::bind(SOCKET).with_context(|| format!("cannot listen on {SOCKET}"))?;
     // The kubelet may have made the folder, and open to all.
@@ -30,10 +31,10 @@ pub fn serve(inbox: watch::Sender<Inbox>, bulletins: Bulletins) -> Result<()> {
             if !stream.peer_cred().is_ok_and(|peer| peer.uid() == 0) {
                 continue;
             }
-            let (inbox, bulletins) = (inbox.clone(), bulletins.clone());
+            let (inbox, keys, bulletins) = (inbox.clone(), keys.clone(), bulletins.clone());
             tokio::spawn(async move {
                 let mut has_request = false;
-                if let Err(error) = converse(Link::new(stream), &inbox, bulletins, &mut has_request).await {
+                if let Err(error) = converse(Link::new(stream), &inbox, &keys, bulletins, &mut has_request).await {
                     tracing::debug!("{error:#}");
                 }
                 if has_request {
@@ -48,6 +49,7 @@ pub fn serve(inbox: watch::Sender<Inbox>, bulletins: Bulletins) -> Result<()> {
 async fn converse(
     mut link: Link,
     inbox: &watch::Sender<Inbox>,
+    keys: &watch::Sender<Delivery>,
     mut bulletins: Bulletins,
     has_request: &mut bool,
 ) -> Result<()> {
@@ -63,7 +65,13 @@ async fn converse(
             }
             message = link.receive() => match message? {
                 ToKeeper::Orders(orders) => inbox.send_modify(|inbox| (inbox.orders, inbox.leave) = (*orders, false)),
+                ToKeeper::Keys(task, delivered) => {
+                    keys.send_replace(Some((task, delivered)));
+                    inbox.send_modify(|_| {});
+                }
                 ToKeeper::Leave => inbox.send_modify(|inbox| inbox.leave = true),
+                // A command that is run again follows the one that was cut off, whose connection may linger.
+                ToKeeper::Request(request) if inbox.borrow().request.as_ref().is_some_and(|it| it.id == request.id) => {}
                 ToKeeper::Request(request) if !*has_request && inbox.borrow().request.is_some() => {
                     let result = Err("another command is running on this node; wait for it, or interrupt it".to_owned());
                     let bulletin = bulletins.borrow().clone().unwrap_or_default();

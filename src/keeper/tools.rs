@@ -18,7 +18,7 @@ use crate::render::own_pods::{self, TOOLS_FILE, ToolContainer};
 use crate::settings::base::PullPolicy;
 
 /// An error message is one line, and etcd follows it with pages of usage.
-const MAX_OUTPUT_CHARS: usize = 2_000;
+const MAX_OUTPUT_CHARS: usize = 8_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -63,7 +63,8 @@ pub fn stop(manifest_dir: &Path) -> Result<()> {
 }
 
 impl Pod {
-    pub fn start(manifest_dir: &Path, jobs: Vec<Job>) -> Result<Self> {
+    /// `data_dir` is mounted at /warden/data.
+    pub fn start(manifest_dir: &Path, jobs: Vec<Job>, data_dir: Option<&Path>) -> Result<Self> {
         install_binary()?;
         stop(manifest_dir)?;
         disk::make_private_dir(&jobs_dir())?;
@@ -80,7 +81,7 @@ impl Pod {
                 job: format!("/warden/jobs/{file}"),
             });
         }
-        let manifest = own_pods::tools(&id, &containers, BIN_DIR, &jobs_dir().to_string_lossy())?;
+        let manifest = own_pods::tools(&id, &containers, BIN_DIR, &jobs_dir(), data_dir)?;
         disk::write_private(&manifest_dir.join(TOOLS_FILE), &manifest)?;
         Ok(Self { id, jobs, started: Instant::now() })
     }

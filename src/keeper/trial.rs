@@ -80,7 +80,7 @@ impl Trial {
             }
             let hold = Job { image: old_image.into(), pull_policy: PullPolicy::IfNotPresent, commands: Vec::new() };
             let jobs = if old_image == config.image { vec![job] } else { vec![job, hold] };
-            self.pod = Some(Pod::start(&self.manifest_dir, jobs)?);
+            self.pod = Some(Pod::start(&self.manifest_dir, jobs, None)?);
             let leaves_3_4 = good.version().is_some_and(|old| old.minor == 4 && config.version() > Some(old));
             self.auth_enabled = match own_door(good).filter(|_| leaves_3_4) {
                 Some(door) => door.has_auth_enabled().await,

@@ -2,8 +2,8 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
@@ -16,12 +16,36 @@ pub fn make_private_dir(path: &Path) -> Result<()> {
     made.with_context(|| format!("cannot create {}", path.display()))
 }
 
-/// Replaces a file in one move. The draft's name starts with a dot, which the kubelet passes over.
-pub fn write(path: &Path, mut content: impl Read, mode: u32) -> Result<()> {
-    let draft = path.with_file_name(format!(".{}.draft", path.file_name().unwrap_or_default().display()));
+/// It starts with a dot, which the kubelet passes over.
+pub fn draft_of(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".{}.draft", path.file_name().unwrap_or_default().display()))
+}
+
+pub fn free_bytes(place: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(place)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// Replaces a file in one move.
+pub fn write(path: &Path, content: impl Read, mode: u32) -> Result<()> {
+    replace(path, content, mode, |_| Ok(()))
+}
+
+/// Replaces a file in one move, and keeps its owner and mode.
+pub fn rewrite(path: &Path, text: &str) -> Result<()> {
+    let old = fs::metadata(path)?;
+    replace(path, text.as_bytes(), 0o600, |file| {
+        file.set_permissions(old.permissions())?;
+        std::os::unix::fs::fchown(file, Some(old.uid()), Some(old.gid()))
+    })
+}
+
+fn replace(path: &Path, mut content: impl Read, mode: u32, dress: impl Fn(&File) -> io::Result<()>) -> Result<()> {
+    let draft = draft_of(path);
     let written =
         OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&draft).and_then(|mut file| {
             io::copy(&mut content, &mut file)?;
+            dress(&file)?;
             file.sync_all()
         });
     if written.is_err() {
@@ -47,7 +71,7 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-fn sync_parent(path: &Path) -> io::Result<()> {
+pub fn sync_parent(path: &Path) -> io::Result<()> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
     File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
 }

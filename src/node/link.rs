@@ -9,6 +9,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
+use crate::backup::shelf::Keys;
 use crate::ids::NodeName;
 use crate::step::Request;
 use crate::step::journal::Reply;
@@ -20,6 +21,8 @@ pub enum ToKeeper {
     Leave,
     /// Stands for as long as the connection does.
     Request(Request),
+    /// The keys for the errand of this task, or why there are none. The keeper stores them nowhere.
+    Keys(String, Result<Keys, String>),
 }
 
 /// Sent on connecting, and whenever it changes.

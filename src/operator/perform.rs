@@ -3,9 +3,10 @@
 use std::fmt::Debug;
 
 use k8s_openapi::api::apps::v1::ControllerRevision;
-use k8s_openapi::api::core::v1::ConfigMap;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::api::core::v1::{self, ConfigMap};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::apimachinery::pkg::runtime::RawExtension;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
@@ -17,10 +18,12 @@ use super::world::{Snapshot, World, kubeadm_configs};
 use crate::api::cluster::{NAME, Status};
 use crate::api::member::{EtcdMember, EtcdMemberSpec};
 use crate::api::revision::{self, Revision};
+use crate::api::task::{EtcdTask, EtcdTaskSpec, TaskStatus};
 use crate::ids::NodeName;
 use crate::kube_api::mirror::Mirror;
 use crate::kube_api::{self, Connection, Failure};
 use crate::plan::Action;
+use crate::plan::events::Event;
 use crate::plan::kubeadm::{self, KubeadmConfig};
 
 /// Writes against the objects as they were seen.
@@ -51,6 +54,9 @@ impl Writer<'_> {
                 self.drain(&node).await.map(|staying| world.drained(node, seen.view.status.ledger.last, staying))
             }
             Action::WriteKubeadmConfig(config) => self.write_kubeadm_config(config).await,
+            Action::CreateTask(name, spec) => self.create_task(name, spec).await,
+            Action::WriteTask(name, status) => self.write_task(&name, *status).await,
+            Action::DeleteTask(name) => self.delete(&world.tasks, Api::all, seen.tasks.get(&name)).await,
         }
     }
 
@@ -73,7 +79,7 @@ impl Writer<'_> {
     async fn write_status(&self, status: &Status) -> Result<(), Failure> {
         let before = self.seen.view.status.condition("Progressing");
         if let Some(news) = status.condition("Progressing").filter(|news| Some(*news) != before) {
-            tracing::info!("{}: {}", news.reason, news.message);
+            tracing::info!(reason = news.reason, revision = status.target_revision, "{}", news.message);
         }
         let mut cluster = self.seen.cluster.clone();
         cluster.data["status"] = json!(status);
@@ -97,6 +103,48 @@ impl Writer<'_> {
         };
         self.world.members.wrote(self.connection.call(write).await?);
         Ok(())
+    }
+
+    async fn create_task(&self, name: String, spec: EtcdTaskSpec) -> Result<(), Failure> {
+        tracing::info!(task = name, "asking for {:?}", spec.action);
+        let task = EtcdTask { metadata: self.owned(name), spec, status: None };
+        let write = |client| async { Api::all(client).create(&PostParams::default(), &task).await };
+        self.world.tasks.wrote(self.connection.call(write).await?);
+        Ok(())
+    }
+
+    async fn write_task(&self, name: &str, status: TaskStatus) -> Result<(), Failure> {
+        let Some(task) = self.seen.tasks.get(name) else { return Ok(()) };
+        let task = EtcdTask { status: Some(status), ..task.clone() };
+        let write =
+            |client| async { Api::<EtcdTask>::all(client).replace_status(name, &PostParams::default(), &task).await };
+        self.world.tasks.wrote(self.connection.call(write).await?);
+        Ok(())
+    }
+
+    /// Nothing waits for an Event, and one that is lost is not sent again.
+    pub fn announce(&self, event: Event) {
+        let now = Some(Time(Timestamp::now()));
+        let object = v1::Event {
+            metadata: ObjectMeta { generate_name: Some("etcdcluster.".into()), ..ObjectMeta::default() },
+            involved_object: self.seen.cluster.object_ref(&kube_api::cluster_resource()),
+            type_: Some(if event.is_warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(event.reason),
+            message: Some(event.message),
+            source: Some(v1::EventSource { component: Some("etcd-warden".into()), host: None }),
+            first_timestamp: now.clone(),
+            last_timestamp: now,
+            count: Some(1),
+            ..v1::Event::default()
+        };
+        let connection = self.connection.clone();
+        tokio::spawn(async move {
+            let write =
+                |client| async { Api::namespaced(client, "default").create(&PostParams::default(), &object).await };
+            if let Err(failure) = connection.call(write).await {
+                tracing::debug!("cannot write an Event: {failure}");
+            }
+        });
     }
 
     async fn write_kubeadm_config(&self, config: KubeadmConfig) -> Result<(), Failure> {

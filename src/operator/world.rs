@@ -17,10 +17,12 @@ use tokio::sync::Notify;
 use super::guards::{BUDGET, CORDON_ANNOTATION, guard_name, own};
 use crate::api::cluster::{self, Steering};
 use crate::api::member::{EtcdMember, OrderId};
-use crate::api::revision;
+use crate::api::task::EtcdTask;
+use crate::api::{revision, time_of};
 use crate::ids::NodeName;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{self, Connection};
+use crate::plan::TaskView;
 use crate::plan::kubeadm::{self, KubeadmConfig};
 use crate::plan::{BudgetView, Guard, MemberView, NodeView, View};
 use crate::settings::spec::Spec;
@@ -34,6 +36,7 @@ const DRAIN_ROUND: Duration = Duration::from_secs(1);
 pub struct World {
     pub clusters: Mirror<DynamicObject>,
     pub members: Mirror<EtcdMember>,
+    pub tasks: Mirror<EtcdTask>,
     pub revisions: Mirror<ControllerRevision>,
     pub nodes: Mirror<Node>,
     /// Guards, and the mirror pods of preflight.
@@ -56,6 +59,7 @@ struct DrainRound {
 pub struct Snapshot {
     pub cluster: DynamicObject,
     pub members: BTreeMap<String, EtcdMember>,
+    pub tasks: BTreeMap<String, EtcdTask>,
     pub revisions: BTreeMap<String, ControllerRevision>,
     pub nodes: BTreeMap<String, Node>,
     pub pods: BTreeMap<String, Pod>,
@@ -74,6 +78,7 @@ impl World {
         Self {
             clusters: Mirror::start(connection, kube_api::clusters, Selector::default(), changed),
             members: Mirror::start(connection, Api::all, Selector::default(), changed),
+            tasks: Mirror::start(connection, Api::all, Selector::default(), changed),
             revisions: Mirror::start(connection, own, labelled(revision::LABEL), changed),
             nodes: Mirror::start(connection, Api::all, labelled(node_selector), changed),
             pods: Mirror::start(connection, own, labelled("app.kubernetes.io/component in (guard,tools)"), changed),
@@ -88,6 +93,7 @@ impl World {
     pub fn distrust(&self) {
         self.clusters.distrust();
         self.members.distrust();
+        self.tasks.distrust();
         self.revisions.distrust();
         self.nodes.distrust();
         self.pods.distrust();
@@ -118,7 +124,7 @@ impl World {
             .remove(cluster::NAME)
             .filter(|cluster| cluster.metadata.deletion_timestamp.is_none())?;
         let (members, revisions) = (self.members.objects()?, self.revisions.objects()?);
-        let (nodes, pods) = (self.nodes.objects()?, self.pods.objects()?);
+        let (nodes, pods, tasks) = (self.nodes.objects()?, self.pods.objects()?, self.tasks.objects()?);
         let budget = self.budgets.objects()?.remove(BUDGET);
         // Nothing else depends on this one, and its right may have been taken away.
         let kubeadm = self.kubeadm.objects().and_then(|mut configs| configs.remove(kubeadm::NAME));
@@ -135,16 +141,26 @@ impl World {
             nodes: nodes.iter().map(|(name, node)| (name.as_str().into(), node_view(node, &pods))).collect(),
             members: members.iter().map(|(name, object)| (name.as_str().into(), member(object))).collect(),
             revisions: revisions.iter().map(|(name, revision)| (name.clone(), revision.revision)).collect(),
+            tasks: tasks.iter().map(|(name, task)| (name.clone(), task_view(task))).collect(),
             guards: pods.values().filter_map(guard).collect(),
             budget: budget.as_ref().map(budget_view),
             kubeadm: kubeadm.as_ref().and_then(kubeadm_config),
             refusal: self.refusal.borrow().clone(),
-            now: Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+            now: time_of(Timestamp::now().as_second()),
         };
         if let Some(round) = self.drain.borrow().as_ref().filter(|round| round.order == view.status.ledger.last) {
             view.nodes.entry(round.node.clone()).and_modify(|node| node.undrained = Some(round.staying.clone()));
         }
-        Some(Snapshot { cluster, members, revisions, nodes, pods, budget, kubeadm, view })
+        Some(Snapshot { cluster, members, tasks, revisions, nodes, pods, budget, kubeadm, view })
+    }
+}
+
+fn task_view(task: &EtcdTask) -> TaskView {
+    TaskView {
+        uid: task.uid().unwrap_or_default(),
+        created: time_of(task.creation_timestamp().map_or(0, |time| time.0.as_second())),
+        spec: task.spec.clone(),
+        status: task.status.clone().unwrap_or_default(),
     }
 }
 
@@ -188,6 +204,7 @@ fn node_view(node: &Node, tool_pods: &BTreeMap<String, Pod>) -> NodeView {
         cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
         cordoned_by_us: node.annotations().contains_key(CORDON_ANNOTATION),
         undrained: None,
+        has_machine: node.annotations().contains_key("cluster.x-k8s.io/machine"),
     }
 }
 

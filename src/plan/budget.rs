@@ -1,8 +1,6 @@
 //! The one disruption budget that drains and rollouts both spend: a guard pod for each voter, under a
 //! PodDisruptionBudget that lets one go.
 
-use k8s_openapi::jiff::Timestamp;
-
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat, Standing};
 use super::{Action, Guard, NodeView, View};
@@ -28,7 +26,7 @@ impl Budget<'_> {
     fn is_on(&self) -> bool {
         match &self.view.spec {
             Ok(spec) if !spec.is_managed() || !spec.guard.enabled => false,
-            Ok(_) if !self.roll.roster.is_empty() => self.roll.roster.len() >= FEWEST_GUARDED,
+            Ok(_) if !self.roll.roster.is_empty() => self.roll.strength() >= FEWEST_GUARDED,
             Ok(_) | Err(_) => self.view.budget.is_some(),
         }
     }
@@ -52,6 +50,12 @@ impl Budget<'_> {
     /// Whether the node has spent the budget already, as a drained one has.
     pub fn is_held_by(&self, node: &NodeName) -> bool {
         self.is_on() && !self.has_guard(node) && self.node(node).is_some_and(|node| node.cordoned)
+    }
+
+    /// Members go in this order: a broken one, a drained one as it holds the budget anyway, and then followers, so
+    /// that leadership moves only once.
+    pub fn rank(&self, seat: &Seat<'_>) -> (bool, bool, bool) {
+        (seat.standing != Standing::Broken, !self.is_held_by(seat.node), seat.is_leader())
     }
 
     /// Whether the budget has room for `node`. If not, names the node that holds it.
@@ -80,7 +84,7 @@ impl Budget<'_> {
         if let Err(held) = self.check(node) {
             return Some(Err(held));
         }
-        let drained = self.node(node).filter(|_| self.drains());
+        let drained = self.node(node).filter(|_| self.drains() && grant.verb != Verb::Defragment);
         if drained.is_some_and(|node| !node.cordoned) {
             return Some(Ok(Action::Cordon(node.clone())));
         }
@@ -103,8 +107,7 @@ impl Budget<'_> {
     pub fn drain_failure(&self, node: &NodeName, grant: &Grant) -> Option<String> {
         let Some(Err(Reason::Draining(_, pods))) = self.toll(node, grant) else { return None };
         let limit = self.view.spec.as_ref().ok()?.rollout.drain_timeout_seconds;
-        let (since, now) = (grant.since.as_ref()?.parse::<Timestamp>().ok()?, self.view.now.parse::<Timestamp>().ok()?);
-        (now.as_second() - since.as_second() >= i64::from(limit))
+        (self.view.age(grant.since.as_ref()?) >= i64::from(limit))
             .then(|| format!("{DRAIN_FAILED} in {limit} s, so the member was not touched; these pods stay: {pods}"))
     }
 
@@ -125,7 +128,7 @@ impl Budget<'_> {
         if self.roll.roster.is_empty() && self.is_on() {
             return self.view.budget.map(|budget| budget.min_available);
         }
-        let guarded = self.roll.roster.len().max(self.view.guards.len());
+        let guarded = self.roll.strength().max(self.view.guards.len());
         let is_closed = self.roll.voters().any(|seat| self.is_falsely_ready(seat));
         self.is_on().then(|| (guarded + usize::from(is_closed)).saturating_sub(1) as u32)
     }

@@ -3,18 +3,25 @@
 use std::collections::BTreeSet;
 
 use super::budget::Budget;
-use super::ledger;
 use super::needs::{Need, Situation, blockage, passed_preflight};
 use super::reason::Reason;
 use super::roll_call::{Seat, Standing};
+use super::tasks::Tasks;
+use super::{backups, ledger};
 use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
+use crate::api::report::Health;
 use crate::ids::NodeName;
+use crate::settings::upkeep::BeforeUpgrade;
 
 pub struct Outlook {
     pub reason: Reason,
     /// The nodes that should be trying their target.
     pub preflight: BTreeSet<NodeName>,
+    /// Why what is needed next is not ordered.
+    pub wait: Option<Reason>,
+    /// A version change is about to begin.
+    pub is_upgrade_near: bool,
 }
 
 /// Enters in the ledger whatever is to be ordered or withdrawn now.
@@ -24,10 +31,15 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         ledger.open.iter().filter_map(|(node, grant)| Some((node.clone(), budget.drain_failure(node, grant)?)));
     ledger.failures.extend(failed_drains);
     let situation = view.spec.as_ref().map(|spec| Situation { view, roll, spec, revision });
-    let (needs, hold, preflight) = match &situation {
+    let (mut needs, hold, preflight) = match &situation {
         Ok(situation) => situation.needs(ledger),
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),
     };
+    let is_upgrade_near =
+        situation.as_ref().is_ok_and(|situation| needs.iter().any(|need| situation.begins_upgrade(need)));
+    let for_tasks = Tasks { view, roll, ledger }.needs(needs.is_empty() && !matches!(hold, Some(Reason::Corrupt(_))));
+    needs.retain(|need| for_tasks.iter().all(|other| other.seat.node != need.seat.node));
+    needs.extend(for_tasks);
     withdraw(budget, &needs, ledger);
     let wait = situation.ok().and_then(|situation| situation.order(budget, &needs, ledger).err());
 
@@ -49,9 +61,8 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         Reason::Rolling(node.clone(), doing.to_owned())
     });
     // A step under way is shown to its end, so that whoever waits for the outcome gets all of it.
-
-    let reason = under_way.or(hold).or(wait).unwrap_or_else(|| ending(budget, revision));
-    Outlook { reason, preflight }
+    let reason = under_way.clone().or(hold.clone()).or(wait.clone()).unwrap_or_else(|| ending(budget, revision));
+    Outlook { reason, preflight, wait: under_way.or(wait).or(hold), is_upgrade_near }
 }
 
 /// With nothing under way and nothing waited for, the work is done only if every voter shows it.
@@ -86,7 +97,7 @@ fn withdraw(budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) {
         // A drain that got to the budget first may need the slot for its own node.
         let is_outrun = matches!(budget.toll(&node, &grant), Some(Err(Reason::BudgetHeld(..))));
         if !is_wanted || is_in_the_way || is_outrun {
-            ledger::enter(ledger, &node, Verb::Withdraw, None, false);
+            ledger::withdraw(ledger, &node);
         }
     }
 }
@@ -95,16 +106,15 @@ impl Situation<'_> {
     /// Orders what can be ordered now, or says what is waited for. `Ok` with no order means that nothing is needed.
     fn order(&self, budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) -> Result<(), Reason> {
         if let Some(need) = needs.iter().find(|need| self.may_mend(need, ledger)) {
-            ledger::enter(ledger, need.seat.node, need.verb, need.stamp.clone(), true);
+            ledger::enter(ledger, need, true);
             return Ok(());
         }
         if let Some(member) = self.roll.unseated() {
-            let label = if member.name.is_empty() { member.id.to_string() } else { member.name.clone() };
-            return Err(Reason::MemberWithoutNode(label));
+            return Err(Reason::MemberWithoutNode(self.roll.label(&member.id)));
         }
-        // A drained node first, as it holds the budget anyway. Then followers, so that leadership moves only once.
         let next = needs.iter().min_by_key(|need| {
-            (!budget.is_held_by(need.seat.node), need.verb != Verb::Reinstate, need.seat.is_leader())
+            let (is_sound, is_undrained, leads) = budget.rank(need.seat);
+            (is_sound, is_undrained, !matches!(need.verb, Verb::Reinstate | Verb::Replace), leads)
         });
         let is_unfinished = self.roll.voters().any(|seat| !seat.is_updated());
         if next.is_none() && !is_unfinished {
@@ -119,16 +129,44 @@ impl Situation<'_> {
             return Err(Reason::DowntimeNotAllowed(self.roll.roster.len()));
         }
         budget.check(next.seat.node)?;
-        ledger::enter(ledger, next.seat.node, next.verb, next.stamp.clone(), false);
+        let tasks = Tasks { view: self.view, roll: self.roll, ledger };
+        if tasks.is_backing_up(next.seat.node) {
+            return Err(Reason::Rolling(next.seat.node.clone(), "waiting for its backup to finish".into()));
+        }
+        if self.begins_upgrade(next) {
+            backups::before_upgrade(&tasks).map_err(Reason::Snapshot)?;
+        }
+        ledger::enter(ledger, next, false);
         ledger.open.entry(next.seat.node.clone()).and_modify(|grant| grant.since = Some(self.view.now.clone()));
         ledger.slot = Some(next.seat.node.clone());
         Ok(())
+    }
+
+    /// Whether this would be the first member to change its version, in a cluster that takes a snapshot first.
+    fn begins_upgrade(&self, need: &Need<'_>) -> bool {
+        let changes_version =
+            |seat: &Seat<'_>| seat.target.is_some_and(|target| target.config.version() != seat.version());
+        let has_begun = self.roll.voters().any(Seat::is_updated);
+        need.verb == Verb::Apply
+            && changes_version(need.seat)
+            && !has_begun
+            && self.spec.backup.before_upgrade != BeforeUpgrade::Skip
     }
 
     /// A broken member needs no slot, but a revision that no member has proved goes to one at a time.
     fn may_mend(&self, need: &Need<'_>, ledger: &Ledger) -> bool {
         let seat = need.seat;
         let own = ledger.open.get(seat.node);
+        if need.verb == Verb::Replace {
+            // One at a time, but a node that has died in mid-replacement holds up no other.
+            let is_at_it = |other: &Seat<'_>| other.report.rebuilding && self.view.is_ready(other.node);
+            let is_free = !self.roll.seats.iter().any(|other| other.node != seat.node && is_at_it(other));
+            let is_down = seat.report.health != Some(Health::Healthy) || !seat.is_voter;
+            return is_down && is_free && own.is_none_or(|grant| !need.is_granted_by(grant));
+        }
+        if need.verb == Verb::Defragment {
+            return false;
+        }
         if seat.standing != Standing::Broken || own.is_some_and(|grant| need.is_granted_by(grant)) {
             return false;
         }
@@ -148,6 +186,10 @@ impl Situation<'_> {
 
     /// P1, as far as reports can tell. The keeper asks every member again.
     fn check_cluster(&self) -> Result<(), Reason> {
+        let is_joining = |seat: &&Seat<'_>| seat.report.rebuilding && self.view.is_ready(seat.node);
+        if let Some(seat) = self.roll.seats.iter().find(is_joining) {
+            return Err(Reason::Rolling(seat.node.clone(), "it is joining as a new member".into()));
+        }
         for seat in self.roll.voters() {
             let wait = |cause: &str, remedy| Err(Reason::MemberUnhealthy(seat.node.clone(), cause.to_owned(), remedy));
             match (&seat.report.step, &seat.standing) {

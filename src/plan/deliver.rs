@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::Action;
 use super::budget::Budget;
 use super::roll_call::{Seat, Standing};
+use super::tasks::Tasks;
+use super::{Action, backups};
 use crate::api::cluster::Grant;
-use crate::api::member::{EtcdMemberSpec, Order, Terms, Verb};
+use crate::api::member::{Directions, EtcdMemberSpec, Order, Terms, Verb};
 use crate::ids::{MemberId, NodeName};
 
 /// The next write: what an order needs first, then the order, then everything else that nodes are told.
 pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<NodeName>) -> Option<Action> {
     let mut lesser = None;
+    let tasks = Tasks { view: budget.view, roll: budget.roll, ledger: &budget.view.status.ledger };
+    let spec = budget.view.spec.as_ref().ok();
     for seat in &budget.roll.seats {
         let Some(current) = budget.view.members.get(seat.node).map(|member| &member.spec) else { continue };
         let grant = budget.view.status.ledger.open.get(seat.node);
@@ -28,6 +31,12 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<Nod
             order: order.or_else(|| current.order.clone()),
             matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
             hand_over_to: if is_cordoned { successors(budget, |_| true) } else { Vec::new() },
+            errand: tasks.errand_for(seat),
+            backup_directory: spec
+                .map(|spec| spec.backup.directory.clone())
+                .or_else(|| current.backup_directory.clone()),
+            discard: backups::discard(&tasks, seat),
+            certificates: spec.map(|spec| spec.certificates).or(current.certificates),
         };
         if wanted != *current {
             let write = Action::WriteMember(seat.node.clone(), Box::new(wanted));
@@ -51,7 +60,15 @@ fn order(budget: &Budget<'_>, seat: &Seat<'_>, grant: &Grant, revision: Option<i
         mend: grant.mend,
         successors: successors(budget, |seat| seat.is_updated()),
         terms: budget.view.spec.as_ref().map(|spec| Terms::from(&spec.rollout)).unwrap_or_default(),
+        task: grant.task.clone(),
+        directions: (grant.verb == Verb::Replace).then(|| directions(budget, seat)).flatten(),
     }
+}
+
+fn directions(budget: &Budget<'_>, seat: &Seat<'_>) -> Option<Directions> {
+    let others = || budget.roll.healthy().filter(|other| other.node != seat.node).map(|other| other.report);
+    let urls = others().filter_map(|other| Some((other.member_id.clone()?, other.base.as_ref()?.client_urls.clone())));
+    Some(Directions { cluster: others().next()?.cluster_id.clone()?, client_urls: urls.collect() })
 }
 
 /// The members that may take the leadership, updated ones first. A cordoned node may be about to reboot.

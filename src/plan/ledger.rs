@@ -1,11 +1,12 @@
 //! Brings the ledger up to date with the nodes' answers, and enters new orders in it.
 
-use super::View;
+use super::needs::Need;
 use super::targets::Targets;
+use super::{View, roll_call};
 use crate::api::cluster::{Grant, Ledger};
 use crate::api::member::{OrderId, Verb};
 use crate::api::report::{Health, Report};
-use crate::ids::{NodeName, Stamp};
+use crate::ids::NodeName;
 
 pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> Ledger {
     let mut ledger = view.status.ledger.clone();
@@ -13,13 +14,17 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
 
     // A node that is ahead of the ledger has taken orders from an earlier EtcdCluster, or from this one before a restore.
     let newest = reports().map(|(_, report)| report.taken).max().unwrap_or_default();
-    if ledger.last.epoch == 0 || newest > ledger.last {
+    let founded = roll_call::lineage(view).map(|lineage| lineage.cluster.clone());
+    let is_refounded = founded.is_some() && founded != ledger.founded;
+    if ledger.last.epoch == 0 || newest > ledger.last || is_refounded {
         let restored = ledger.restored || view.status.current_revision.is_some() || ledger.last.sequence > 0;
         let last = OrderId { epoch: newest.epoch.max(ledger.last.epoch) + 1, sequence: 0 };
         // Nodes may still hold orders of the old epoch, so each open one is withdrawn and answered.
-        let unanswered: Vec<_> = ledger.open.into_keys().collect();
-        ledger = Ledger { last, restored, slot: ledger.slot, ..Ledger::default() };
-        unanswered.iter().for_each(|node| enter(&mut ledger, node, Verb::Withdraw, None, false));
+        // After a restore none can take one, and a node that never comes back must not hold the slot.
+        let unanswered: Vec<_> = ledger.open.into_keys().filter(|_| !is_refounded).collect();
+        let (restored_at, founded) = (restored.then(|| view.now.clone()), founded.or(ledger.founded));
+        ledger = Ledger { last, restored, restored_at, founded, slot: ledger.slot, ..Ledger::default() };
+        unanswered.iter().for_each(|node| withdraw(&mut ledger, node));
     }
     ledger.restored &= view.steering.resumed_epoch != Some(ledger.last.epoch);
     let is_new_goal = view.steering.restore_legacy != view.status.observed_annotations.restore_legacy;
@@ -56,7 +61,9 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     }
 
     // Besides its answer, only its member's removal ends a node's order: never a timeout.
-    let witnesses = || reports().map(|(_, report)| report).filter(|report| report.health == Some(Health::Healthy));
+    let is_current = |report: &&Report| ledger.founded.is_none() || report.cluster_id == ledger.founded;
+    let witnesses: Vec<_> = reports().map(|(_, report)| report).filter(is_current).collect();
+    let witnesses = || witnesses.iter().filter(|report| report.health == Some(Health::Healthy));
     let is_removed = |report: &Report| {
         let id = report.member_id.as_ref();
         id.is_some_and(|id| witnesses().any(|witness| !witness.members.is_empty() && witness.view_of(id).is_none()))
@@ -65,7 +72,12 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         Some(member) => member.report.as_ref().is_some_and(is_removed),
         None => !view.nodes.contains_key(node),
     };
-    ledger.open.retain(|node, _| !has_left(node));
+    // A replacement begins with a removal.
+    let is_replacing = |grant: &Grant| {
+        let mut open_tasks = view.tasks.values().filter(|task| !task.status.phase.is_final());
+        grant.verb == Verb::Replace && open_tasks.any(|task| Some(&task.uid) == grant.task.as_ref())
+    };
+    ledger.open.retain(|node, grant| !has_left(node) || is_replacing(grant));
     ledger.failures.retain(|node, _| !has_left(node));
     ledger.answered.retain(|node, _| !has_left(node));
     ledger.slot = ledger.slot.filter(|holder| ledger.open.contains_key(holder));
@@ -73,7 +85,14 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
 }
 
 /// Enters an order, in place of any that the node has not answered yet.
-pub fn enter(ledger: &mut Ledger, node: &NodeName, verb: Verb, stamp: Option<Stamp>, mend: bool) {
+pub fn enter(ledger: &mut Ledger, need: &Need<'_>, mend: bool) {
+    let Need { seat, verb, stamp, task } = need.clone();
     ledger.last.sequence += 1;
-    ledger.open.insert(node.clone(), Grant { id: ledger.last, verb, stamp, mend, since: None });
+    ledger.open.insert(seat.node.clone(), Grant { id: ledger.last, verb, stamp, mend, since: None, task });
+}
+
+pub fn withdraw(ledger: &mut Ledger, node: &NodeName) {
+    ledger.last.sequence += 1;
+    let grant = Grant { id: ledger.last, verb: Verb::Withdraw, stamp: None, mend: false, since: None, task: None };
+    ledger.open.insert(node.clone(), grant);
 }

@@ -3,9 +3,13 @@
 //! Every order is first entered in the ledger, which is part of the EtcdCluster's status and is changed only
 //! by compare-and-swap. An operator with a stale view therefore fails before it has ordered anything.
 
+mod attention;
+mod backups;
 mod budget;
 mod choose;
 mod deliver;
+pub mod events;
+pub mod forecast;
 mod handoff;
 pub mod kubeadm;
 mod ledger;
@@ -14,6 +18,8 @@ pub mod reason;
 mod roll_call;
 mod status;
 pub mod targets;
+mod tasks;
+mod upkeep;
 
 #[cfg(test)]
 mod tests;
@@ -24,10 +30,12 @@ use self::budget::Budget;
 use self::kubeadm::KubeadmConfig;
 use self::roll_call::RollCall;
 use self::targets::Targets;
+use self::tasks::Tasks;
 use crate::api::cluster::{Status, Steering};
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
+use crate::api::task::{EtcdTaskSpec, TaskStatus};
 use crate::ids::NodeName;
 use crate::settings::Invalid;
 use crate::settings::spec::Spec;
@@ -45,13 +53,56 @@ pub struct View {
     pub members: BTreeMap<NodeName, MemberView>,
     /// The number of each stored revision, by name.
     pub revisions: BTreeMap<String, i64>,
+    pub tasks: BTreeMap<String, TaskView>,
     pub guards: BTreeMap<NodeName, Guard>,
     pub budget: Option<BudgetView>,
     pub kubeadm: Option<KubeadmConfig>,
     /// Why the API server refused the operator's last write, which it will try again.
     pub refusal: Option<String>,
-    /// In RFC 3339. It dates conditions and times drains.
+    /// In RFC 3339. It dates conditions, and times drains and tasks.
     pub now: String,
+}
+
+impl View {
+    /// A cluster with this spec and nothing else yet.
+    pub fn of(spec: Spec) -> Self {
+        Self {
+            generation: 0,
+            spec: Ok(spec),
+            steering: Steering::default(),
+            status: Status::default(),
+            nodes: BTreeMap::new(),
+            members: BTreeMap::new(),
+            revisions: BTreeMap::new(),
+            tasks: BTreeMap::new(),
+            guards: BTreeMap::new(),
+            budget: None,
+            kubeadm: None,
+            refusal: None,
+            now: String::new(),
+        }
+    }
+
+    fn seconds(&self) -> i64 {
+        crate::api::seconds(&self.now).unwrap_or(0)
+    }
+
+    /// The seconds since a time in RFC 3339.
+    fn age(&self, time: &str) -> i64 {
+        self.seconds() - crate::api::seconds(time).unwrap_or(0)
+    }
+
+    fn is_ready(&self, node: &NodeName) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.ready)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskView {
+    pub uid: String,
+    pub created: String,
+    pub spec: EtcdTaskSpec,
+    pub status: TaskStatus,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,6 +112,8 @@ pub struct NodeView {
     pub pull_errors: BTreeMap<String, String>,
     pub cordoned: bool,
     pub cordoned_by_us: bool,
+    /// Cluster API manages the node, and so its membership.
+    pub has_machine: bool,
     /// The pods that the latest round of a drain left, if one was made just now for the present order.
     pub undrained: Option<Vec<String>>,
 }
@@ -115,6 +168,11 @@ pub enum Action {
     /// One round of evictions.
     Drain(NodeName),
     WriteKubeadmConfig(KubeadmConfig),
+    /// Must fail if a task of this name exists.
+    CreateTask(String, EtcdTaskSpec),
+    /// Must fail unless the EtcdTask is still as it was viewed.
+    WriteTask(String, Box<TaskStatus>),
+    DeleteTask(String),
 }
 
 /// The next write, or `None` when the API is as it should be. `targets` must be `Targets::of(view)`; it is
@@ -138,17 +196,23 @@ pub fn plan(view: &View, targets: &Targets) -> Option<Action> {
     if let Some(action) = budget.tighten().filter(|_| view.refusal.is_none()) {
         return Some(action);
     }
+    upkeep::note_the_fallen(view, &roll, &mut ledger);
     let outlook = choose::choose(&budget, &mut ledger, target_revision);
+    let tasks = Tasks { view, roll: &roll, ledger: &view.status.ledger };
     let status = status::summarize(view, &roll, ledger, target_revision, &outlook);
     // Orders that the ledger already holds go out first: a changing report must not keep them waiting.
     let is_entered = status.ledger == view.status.ledger && (view.refusal.is_none() || status == view.status);
     let delivery = is_entered.then(|| deliver::next(&budget, target_revision, &outlook.preflight)).flatten();
     delivery
         .or_else(|| (status != view.status).then(|| Action::WriteStatus(Box::new(status))))
+        .or_else(|| tasks.advance(outlook.wait.as_ref()))
+        .or_else(|| backups::due(&tasks, &outlook))
         .or_else(|| enrol(view, &roll))
         .or_else(|| budget.upkeep(&view.status.ledger))
         .or_else(|| prune(view))
         .or_else(|| sync_kubeadm(view, &roll))
+        .or_else(|| upkeep::due(&tasks, &outlook.reason))
+        .or_else(|| tasks.prune())
 }
 
 /// The one write that a replica without the Lease makes: the holder may be on the node that has just died.

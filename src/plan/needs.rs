@@ -15,15 +15,18 @@ use crate::settings::upgrade;
 use crate::settings::version::Version;
 
 /// Something that a member needs done.
+#[derive(Clone)]
 pub struct Need<'a> {
     pub seat: &'a Seat<'a>,
     pub verb: Verb,
     pub stamp: Option<Stamp>,
+    /// The uid of the task that asks for it.
+    pub task: Option<String>,
 }
 
 impl Need<'_> {
     pub fn is_granted_by(&self, grant: &Grant) -> bool {
-        grant.verb == self.verb && grant.stamp == self.stamp
+        grant.verb == self.verb && grant.stamp == self.stamp && grant.task == self.task
     }
 }
 
@@ -54,7 +57,11 @@ impl<'a> Situation<'a> {
             let reverts = self.spec.drift_policy == DriftPolicy::Revert;
             // A manifest that was taken away is a member that someone has stopped.
             let is_stopped = seat.report.held || !reverts && drift.is_some_and(|drift| drift.missing);
-            if is_stopped || blockage(seat).is_some() || handoff::is_owned_elsewhere(self.spec, seat) {
+            if is_stopped
+                || seat.report.rebuilding
+                || blockage(seat).is_some()
+                || handoff::is_owned_elsewhere(self.spec, seat)
+            {
                 return None;
             }
             let is_being_reinstated = ledger.open.get(seat.node).is_some_and(|grant| grant.verb == Verb::Reinstate);
@@ -63,7 +70,7 @@ impl<'a> Situation<'a> {
             let may_apply =
                 refusal.is_none() && !seat.is_updated() && self.failed_preflight(seat).is_none() && !is_untried;
             if let Some(target) = seat.target.filter(|_| may_apply) {
-                return Some(Need { seat, verb: Verb::Apply, stamp: Some(target.stamp.clone()) });
+                return Some(Need { seat, verb: Verb::Apply, stamp: Some(target.stamp.clone()), task: None });
             }
 
             let has_drifted = drift.is_some_and(|drift| drift.newer_image.is_none() || drift.missing)
@@ -77,6 +84,7 @@ impl<'a> Situation<'a> {
                 seat,
                 verb: Verb::Reinstate,
                 stamp: None,
+                task: None,
             })
         };
         let needs: Vec<_> = self.roll.voters().filter_map(need).collect();
@@ -91,8 +99,12 @@ impl<'a> Situation<'a> {
 
     /// What stops all work, putting a manifest back included.
     fn standstill(&self, ledger: &Ledger) -> Option<Reason> {
-        let mut clusters =
-            self.roll.seats.iter().filter_map(|seat| Some((seat.node, seat.report.cluster_id.as_ref()?)));
+        let mut clusters = self
+            .roll
+            .seats
+            .iter()
+            .filter(|seat| !seat.is_left_behind)
+            .filter_map(|seat| Some((seat.node, seat.report.cluster_id.as_ref()?)));
         let first = clusters.next();
         let has_work = self.roll.roster.is_empty()
             || self.roll.voters().any(|seat| !seat.is_updated() || seat.report.drift.is_some());
@@ -102,12 +114,17 @@ impl<'a> Situation<'a> {
             first.zip(clusters.find(|(_, id)| Some(*id) != first.map(|(_, id)| id)))
         {
             Some(Reason::ForeignCluster(one.clone(), other.clone()))
-        } else if self.roll.voters().any(|seat| seat.report.alarms.iter().any(|alarm| alarm == "CORRUPT")) {
-            Some(Reason::Corrupt)
+        } else if let Some(seat) = self.roll.voters().find(|seat| seat.report.alarms.iter().any(|it| it == "CORRUPT")) {
+            let named: Vec<_> = seat.report.corrupt.iter().map(|id| self.roll.label(id)).collect();
+            Some(Reason::Corrupt(if named.is_empty() {
+                "a member that it does not name".into()
+            } else {
+                named.join(", ")
+            }))
         } else if self.roll.roster.is_empty() {
             let blocked = self.roll.seats.iter().find_map(blockage);
             Some(self.roll.invalid.cloned().map(Reason::InvalidSpec).or(blocked).unwrap_or(Reason::Discovering))
-        } else if has_work && (ledger.restored || self.view.steering.paused || self.spec.rollout.paused) {
+        } else if ledger.restored || has_work && (self.view.steering.paused || self.spec.rollout.paused) {
             let pause = if ledger.restored { Reason::Restored } else { Reason::Paused };
             Some(self.roll.invalid.cloned().map_or(pause, Reason::InvalidSpec))
         } else {
@@ -187,7 +204,7 @@ impl<'a> Situation<'a> {
 
 /// A problem on a node that no order can mend.
 pub fn blockage(seat: &Seat<'_>) -> Option<Reason> {
-    const PASSING: [&str; 5] = ["NoManifest", "NotIdentified", "Learner", "Removed", "MissingFile"];
+    const PASSING: [&str; 6] = ["SecondCluster", "NoManifest", "NotIdentified", "Learner", "Removed", "MissingFile"];
     let problem = seat.report.problem.as_ref().filter(|problem| !PASSING.contains(&problem.reason.as_str()))?;
     Some(Reason::NodeBlocked(seat.node.clone(), problem.message.clone()))
 }

@@ -43,8 +43,8 @@ pub enum Reason {
     HandoffRefused(NodeName, String),
     #[error("{0} and {1} belong to different etcd clusters; stop the member that does not belong")]
     ForeignCluster(NodeName, NodeName),
-    #[error("etcd has raised the alarm CORRUPT; replace the member that `etcdctl alarm list` names, then disarm it")]
-    Corrupt,
+    #[error("etcd has raised the alarm CORRUPT for {0}; run `etcd-warden member replace --local` on that node")]
+    Corrupt(String),
 
     #[error("no node has reported an etcd member yet; `kubectl -n etcd-warden get pods` shows the agents and keepers")]
     Discovering,
@@ -52,6 +52,8 @@ pub enum Reason {
     MemberWithoutNode(String),
     #[error("{0}: {1}")]
     Preflight(NodeName, String),
+    #[error("the upgrade waits for a snapshot: {0}")]
+    Snapshot(String),
     #[error("with {0} member(s) a restart stops the cluster; set rollout.allowDowntime to accept that")]
     DowntimeNotAllowed(usize),
     #[error("{0}: {1}, so no other member is disturbed; {2}")]
@@ -97,10 +99,11 @@ impl Reason {
             | Self::NodeBlocked(..)
             | Self::HandoffRefused(..)
             | Self::ForeignCluster(..)
-            | Self::Corrupt => Stage::Stopped,
+            | Self::Corrupt(_) => Stage::Stopped,
             Self::Discovering
             | Self::MemberWithoutNode(_)
             | Self::Preflight(..)
+            | Self::Snapshot(_)
             | Self::DowntimeNotAllowed(_)
             | Self::MemberUnhealthy(..)
             | Self::AwaitingLegacy(..)

@@ -5,12 +5,14 @@ use std::sync::LazyLock;
 use super::View;
 use super::targets::{Target, Targets};
 use crate::api::cluster::Ledger;
-use crate::api::report::{Health, MemberView, Report};
-use crate::ids::NodeName;
+use crate::api::member::Verb;
+use crate::api::report::{Health, Lineage, MemberView, Report};
+use crate::ids::{MemberId, NodeName};
 use crate::settings::Invalid;
 use crate::settings::version::Version;
 
 static NO_REPORT: LazyLock<Report> = LazyLock::new(Report::default);
+const LEFT_BEHIND: &str = "it has yet to rejoin the restored cluster";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -28,6 +30,10 @@ pub struct Seat<'a> {
     pub target: Option<&'a Target>,
     pub standing: Standing,
     pub is_voter: bool,
+    /// Its report is of a cluster that a restore has replaced.
+    pub is_left_behind: bool,
+    /// It is no voter now, but is on its way to being one again.
+    pub is_returning: bool,
 }
 
 #[derive(Debug)]
@@ -42,29 +48,42 @@ impl<'a> RollCall<'a> {
     pub fn take(view: &'a View, targets: &'a Targets, ledger: &Ledger) -> Self {
         let reports: Vec<_> =
             view.members.iter().map(|(node, m)| (node, m.report.as_ref().unwrap_or(&NO_REPORT))).collect();
-        let is_ready = |node: &NodeName| view.nodes.get(node).is_some_and(|node| node.ready);
+        let lineage = lineage(view);
+        let is_left_behind = |report: &Report| {
+            lineage.zip(report.cluster_id.as_ref()).is_some_and(|(lineage, id)| lineage.replaces.contains(id))
+        };
+        let staleness = |node: &NodeName, report: &Report| {
+            is_left_behind(report).then_some(LEFT_BEHIND).or_else(|| staleness(node, report, ledger))
+        };
         let witnesses: Vec<_> = reports
             .iter()
             .filter(|(node, report)| {
-                is_ready(node) && report.health == Some(Health::Healthy) && staleness(node, report, ledger).is_none()
+                view.is_ready(node) && report.health == Some(Health::Healthy) && staleness(node, report).is_none()
             })
             .copied()
             .collect();
 
         let mut roster: Vec<&MemberView> = Vec::new();
         let sources = if witnesses.is_empty() { &reports } else { &witnesses };
-        for member in sources.iter().flat_map(|(_, report)| &report.members).filter(|member| !member.learner) {
+        let sources = sources.iter().filter(|(_, report)| !is_left_behind(report));
+        for member in sources.flat_map(|(_, report)| &report.members).filter(|member| !member.learner) {
             if roster.iter().all(|listed| listed.id != member.id) {
                 roster.push(member);
             }
         }
-        let seat = |&(node, report): &(&'a NodeName, &'a Report)| Seat {
-            node,
-            report,
-            target: targets.nodes.get(node),
-            standing: staleness(node, report, ledger)
-                .map_or_else(|| standing(report, is_ready(node), &witnesses), |why| Standing::Unknown(why.into())),
-            is_voter: roster.iter().any(|member| Some(&member.id) == report.member_id.as_ref()),
+        let seat = |&(node, report): &(&'a NodeName, &'a Report)| {
+            let is_voter = roster.iter().any(|member| Some(&member.id) == report.member_id.as_ref());
+            let is_being_replaced = ledger.open.get(node).is_some_and(|grant| grant.verb == Verb::Replace);
+            let standing = || standing(report, view.is_ready(node), &witnesses);
+            Seat {
+                node,
+                report,
+                target: targets.nodes.get(node),
+                standing: staleness(node, report).map_or_else(standing, |why| Standing::Unknown(why.into())),
+                is_voter,
+                is_left_behind: is_left_behind(report),
+                is_returning: !is_voter && (report.rebuilding || is_being_replaced || is_left_behind(report)),
+            }
         };
         let seats = reports.iter().map(seat).collect();
         Self { seats, roster, invalid: targets.revision.as_ref().err() }
@@ -74,12 +93,39 @@ impl<'a> RollCall<'a> {
         self.seats.iter().filter(|seat| seat.is_voter)
     }
 
+    /// How many voters there are, with those that will be back.
+    pub fn strength(&self) -> usize {
+        self.roster.len() + self.seats.iter().filter(|seat| seat.is_returning).count()
+    }
+
+    pub fn seat(&self, node: &str) -> Option<&Seat<'a>> {
+        self.seats.iter().find(|seat| seat.node.0 == node)
+    }
+
+    pub fn healthy(&self) -> impl Iterator<Item = &Seat<'a>> {
+        self.voters().filter(|seat| seat.standing == Standing::Healthy)
+    }
+
+    /// What to call a member: its node, or else its own name or id.
+    pub fn label(&self, id: &MemberId) -> String {
+        let seat = self.seats.iter().find(|seat| seat.report.member_id.as_ref() == Some(id));
+        let name =
+            self.seats.iter().find_map(|seat| Some(&seat.report.view_of(id)?.name)).filter(|name| !name.is_empty());
+        seat.map(|seat| &seat.node.0).or(name).unwrap_or(&id.0).clone()
+    }
+
     /// A voter that no node speaks for.
     pub fn unseated(&self) -> Option<&MemberView> {
         let is_seated =
             |member: &MemberView| self.voters().any(|seat| seat.report.member_id.as_ref() == Some(&member.id));
         self.roster.iter().copied().find(|member| !is_seated(member))
     }
+}
+
+/// The latest restore that any node reports.
+pub fn lineage(view: &View) -> Option<&Lineage> {
+    let all = view.members.values().filter_map(|member| member.report.as_ref()?.lineage.as_ref());
+    all.max_by_key(|lineage| (lineage.replaces.len(), lineage.epoch))
 }
 
 fn staleness(node: &NodeName, report: &Report, ledger: &Ledger) -> Option<&'static str> {

@@ -1,19 +1,21 @@
 //! The EtcdCluster's status, from the roll call and the outlook.
 
-use super::View;
 use super::choose::Outlook;
 use super::reason::{Reason, Stage};
 use super::roll_call::{RollCall, Seat, Standing};
+use super::{View, attention, backups};
 use crate::api::Notice;
 use crate::api::cluster::{Condition, Ledger, MemberStatus, Status};
 
 pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Option<i64>, outlook: &Outlook) -> Status {
     let before = &view.status;
     let voters = roll.roster.len();
-    let healthy = roll.voters().filter(|seat| seat.standing == Standing::Healthy).count();
+    let healthy = roll.healthy().count();
     let updated = roll.voters().filter(|seat| seat.is_updated()).count();
     let current =
         if voters > 0 && updated == voters && ledger.open.is_empty() { target } else { before.current_revision };
+    let backup = backups::status(view, &ledger);
+    let warning = attention::first(view, roll, &backup);
     Status {
         observed_generation: view.generation,
         observed_annotations: view.steering.clone(),
@@ -26,7 +28,8 @@ pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Optio
         },
         healthy: format!("{healthy}/{voters}"),
         updated: format!("{updated}/{voters}"),
-        conditions: conditions(view, roll, &ledger, &outlook.reason, healthy),
+        conditions: conditions(view, roll, &ledger, &outlook.reason, warning),
+        backup,
         members: roll.seats.iter().map(|seat| member(seat, before, target)).collect(),
         ledger,
     }
@@ -36,7 +39,14 @@ fn notice(reason: &str, message: impl Into<String>) -> Notice {
     Notice { reason: reason.into(), message: message.into() }
 }
 
-fn conditions(view: &View, roll: &RollCall<'_>, ledger: &Ledger, reason: &Reason, healthy: usize) -> Vec<Condition> {
+fn conditions(
+    view: &View,
+    roll: &RollCall<'_>,
+    ledger: &Ledger,
+    reason: &Reason,
+    warning: Option<Notice>,
+) -> Vec<Condition> {
+    let healthy = roll.healthy().count();
     let (stage, outlook) = (reason.stage(), Notice::of(reason));
     let count = format!("{healthy} of {} voters are known to be healthy", roll.roster.len());
     let is_available = healthy > roll.roster.len() / 2;
@@ -48,11 +58,12 @@ fn conditions(view: &View, roll: &RollCall<'_>, ledger: &Ledger, reason: &Reason
                 .refusal
                 .as_ref()
                 .map(|why| notice("WriteRefused", format!("the API server refuses a write of the operator: {why}")));
-            failure
-                .as_ref()
-                .map(Notice::of)
-                .or(refusal)
-                .or_else(|| roll.voters().find_map(|seat| trouble(seat, ledger)))
+            failure.as_ref().map(Notice::of).or(refusal).or_else(|| {
+                roll.seats
+                    .iter()
+                    .filter(|seat| seat.is_voter || seat.is_returning)
+                    .find_map(|seat| trouble(seat, ledger))
+            })
         }
     };
     let is_ready = stage == Stage::Done && trouble.is_none();
@@ -62,6 +73,7 @@ fn conditions(view: &View, roll: &RollCall<'_>, ledger: &Ledger, reason: &Reason
         ("Degraded", trouble.is_some(), trouble.clone().unwrap_or_else(|| notice("AsExpected", ""))),
         ("Ready", is_ready, trouble.filter(|_| stage == Stage::Done).unwrap_or_else(|| outlook.clone())),
         ("Stalled", stage == Stage::Stopped, if stage == Stage::Stopped { outlook } else { notice("AsExpected", "") }),
+        ("NeedsAttention", warning.is_some(), warning.unwrap_or_else(|| notice("AsExpected", ""))),
     ];
     let condition = |(kind, holds, notice): (&str, bool, Notice)| {
         let status = if holds { "True" } else { "False" };
@@ -81,6 +93,10 @@ fn conditions(view: &View, roll: &RollCall<'_>, ledger: &Ledger, reason: &Reason
 /// What is wrong with a member that is not in a step.
 fn trouble(seat: &Seat<'_>, ledger: &Ledger) -> Option<Notice> {
     let (node, report) = (seat.node, seat.report);
+    if seat.is_left_behind {
+        let remedy = "it rejoins once its keeper runs and reaches a member; if the node is gone, delete its Node";
+        return Some(notice("NotRejoined", format!("{node}: it has data from before the restore; {remedy}")));
+    }
     if ledger.open.contains_key(node) || report.step.is_some() {
         return None;
     }
@@ -103,6 +119,7 @@ fn member(seat: &Seat<'_>, before: &Status, target: Option<i64>) -> MemberStatus
     let report = seat.report;
     let earlier = before.members.iter().find(|member| member.node == *seat.node).and_then(|member| member.revision);
     let role = match report.own_view() {
+        _ if seat.is_left_behind => "None",
         Some(own) if own.learner => "Learner",
         Some(own) if own.leader => "Leader",
         Some(_) => "Follower",
@@ -118,6 +135,7 @@ fn member(seat: &Seat<'_>, before: &Status, target: Option<i64>) -> MemberStatus
     let notes = [
         doubt,
         report.problem.as_ref().map(|problem| problem.message.clone()),
+        report.step.as_ref().filter(|_| report.rebuilding).map(|step| step.message.clone()),
         report.held.then(|| "stopped by `member stop`".into()),
         report
             .drift
@@ -137,5 +155,12 @@ fn member(seat: &Seat<'_>, before: &Status, target: Option<i64>) -> MemberStatus
             earlier.filter(|_| report.stamp.is_some() || report.base.is_none())
         },
         notes: notes.into_iter().flatten().chain(overrides).chain(report.notes.iter().cloned()).collect(),
+        certificates_expire: report
+            .certificates
+            .iter()
+            .map(|it| &it.not_after)
+            .filter(|end| !end.is_empty())
+            .min()
+            .cloned(),
     }
 }

@@ -8,20 +8,7 @@ fn spec(text: &str) -> Result<Spec, Invalid> {
 }
 
 fn view(text: &str) -> View {
-    View {
-        generation: 1,
-        spec: spec(text),
-        steering: Default::default(),
-        guards: BTreeMap::new(),
-        budget: None,
-        kubeadm: None,
-        refusal: None,
-        status: Status::default(),
-        nodes: BTreeMap::new(),
-        members: BTreeMap::new(),
-        revisions: BTreeMap::new(),
-        now: "now".into(),
-    }
+    View { generation: 1, spec: spec(text), now: "2027-01-01T00:00:00Z".into(), ..View::of(Spec::default()) }
 }
 
 /// Performs the planner's writes until it has none, and returns them.
@@ -110,7 +97,7 @@ fn a_node_ahead_of_the_ledger_means_a_restored_api_until_someone_resumes() {
 #[test]
 fn a_dead_keeper_keeps_the_slot() {
     let mut view = view("{}");
-    let grant = Grant { since: None, id: order(1), verb: Verb::Withdraw, stamp: None, mend: false };
+    let grant = Grant { since: None, task: None, id: order(1), verb: Verb::Withdraw, stamp: None, mend: false };
     let open = BTreeMap::from([("cp1".into(), grant)]);
     view.status.ledger = Ledger { last: order(1), slot: Some("cp1".into()), open, ..Ledger::default() };
     for (keeper_down, slot) in [(true, Some("cp1".into())), (false, None)] {

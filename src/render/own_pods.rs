@@ -1,5 +1,7 @@
 //! The static pods that etcd-warden runs for itself.
 
+use std::path::Path;
+
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,6 +21,8 @@ pub struct KeeperPod<'a> {
     pub manifest_dir: &'a str,
     pub port: u16,
     pub net_admin: bool,
+    /// The agent's own `--log-level` and `--log-format`.
+    pub logging: &'a [String],
 }
 
 pub fn keeper(pod: &KeeperPod<'_>) -> Result<String, Invalid> {
@@ -29,6 +33,7 @@ pub fn keeper(pod: &KeeperPod<'_>) -> Result<String, Invalid> {
         "build": pod.build,
         "port": pod.port,
         "netAdmin": pod.net_admin,
+    "logging": pod.logging,
     });
     fill("keeper", &values)
 }
@@ -44,6 +49,15 @@ pub struct ToolContainer<'a> {
 }
 
 /// `id` goes into the name, since the kubelet holds a pod back while its namesake is stopping.
-pub fn tools(id: &str, containers: &[ToolContainer<'_>], bin_dir: &str, jobs_dir: &str) -> Result<String, Invalid> {
-    fill("tools", &json!({"id": id, "containers": containers, "binDir": bin_dir, "jobsDir": jobs_dir}))
+pub fn tools(
+    id: &str,
+    containers: &[ToolContainer<'_>],
+    bin_dir: &str,
+    jobs_dir: &Path,
+    data_dir: Option<&Path>,
+) -> Result<String, Invalid> {
+    fill(
+        "tools",
+        &json!({"id": id, "containers": containers, "binDir": bin_dir, "jobsDir": jobs_dir, "dataDir": data_dir}),
+    )
 }

@@ -7,6 +7,7 @@ pub mod resolve;
 pub mod spec;
 pub mod text;
 pub mod upgrade;
+pub mod upkeep;
 pub mod urls;
 pub mod validate;
 pub mod version;

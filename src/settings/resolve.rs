@@ -45,7 +45,13 @@ pub fn resolve(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<M
         flags: layered_flags(spec, entry, &base, version.minor)
             .map_err(|(flag, why)| Invalid::new(format!("args.{flag}"), format!("on {node}, {why}")))?,
         env: env.into_iter().map(|(name, value)| (name, value.0)).collect(),
-        volumes: base.volumes.iter().chain(&spec.extra_volumes).cloned().collect(),
+        // A manifest of ours that was adopted afresh has the spec's volumes already.
+        volumes: base
+            .volumes
+            .iter()
+            .chain(spec.extra_volumes.iter().filter(|it| !base.volumes.contains(it)))
+            .cloned()
+            .collect(),
         resources,
         user: base.user.clone(),
         pod_labels: base.pod_labels.clone().into_iter().chain(spec.pod_labels.clone()).collect(),

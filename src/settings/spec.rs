@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::base::{Base, PullPolicy, Resources, Volume};
 use super::text::{TextMap, quote_scalars};
+use super::upkeep::{Backup, Certificates, Defrag, Membership};
 use super::{Invalid, yaml};
 use crate::ids::{NodeName, is_default};
 
@@ -68,6 +69,18 @@ pub struct Spec {
     /// Life beside kubeadm.
     #[serde(skip_serializing_if = "is_default")]
     pub kubeadm: Kubeadm,
+    /// Snapshots: when, where to, and how many are kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backup: Backup,
+    /// Whether lost members are replaced without being asked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub membership: Membership,
+    /// When a member's database is defragmented without being asked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub defrag: Defrag,
+    /// The renewal of etcd's certificates.
+    #[serde(skip_serializing_if = "is_default")]
+    pub certificates: Certificates,
     /// What to do about a manifest that is missing or was edited by hand.
     #[serde(skip_serializing_if = "is_default")]
     pub drift_policy: DriftPolicy,
@@ -264,6 +277,10 @@ impl Spec {
             handoff: other.handoff,
             guard: other.guard,
             kubeadm: other.kubeadm,
+            backup: other.backup.clone(),
+            membership: other.membership,
+            defrag: other.defrag,
+            certificates: other.certificates,
             drift_policy: other.drift_policy,
             managed: other.managed,
             revision_history_limit: other.revision_history_limit,

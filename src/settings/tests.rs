@@ -211,3 +211,13 @@ fn written_yaml_quotes_what_kubernetes_would_take_for_a_boolean_or_a_number() {
     assert!(text.starts_with("\"on\":\n- \"no\"\n- \"1_000\"\n- \"0644\"\n- \"\"\n- \"a: b\"\n- a/b\n"), "{text}");
     assert_eq!(yaml::parse::<serde_json::Value>(&text).unwrap(), value);
 }
+
+#[test]
+fn a_volume_that_the_base_has_already_is_not_added_twice() {
+    let text = "{image: 'etcd:3.5.30', nodes: [{name: cp1, address: 10.0.0.1}], \
+                extraVolumes: [{name: extra, hostPath: /a, mountPath: /b}]}";
+    let mut spec = yaml::parse::<Spec>(text).unwrap().normalized().unwrap();
+    let first = resolve(&spec, &"cp1".into(), None).unwrap();
+    spec.nodes[0].base.volumes = first.volumes.clone();
+    assert_eq!(resolve(&spec, &"cp1".into(), None), Ok(first));
+}

@@ -13,7 +13,7 @@ use super::{Invalid, flags, nearest};
 
 const MAX_MEMBERS: usize = 7;
 
-fn require(holds: bool, field: &str, message: impl Into<String>) -> Result<(), Invalid> {
+pub(super) fn require(holds: bool, field: &str, message: impl Into<String>) -> Result<(), Invalid> {
     if holds { Ok(()) } else { Err(Invalid::new(field, message)) }
 }
 
@@ -41,6 +41,10 @@ impl Spec {
         require(has_time, "spec.rollout.deadlineSeconds", "make it greater than minReadySeconds")?;
         require(self.rollout.drain_timeout_seconds > 0, "spec.rollout.drainTimeoutSeconds", "allow at least 1")?;
         require(self.revision_history_limit != Some(0), "spec.revisionHistoryLimit", "keep at least 1")?;
+        self.backup.check()?;
+        self.membership.check()?;
+        self.defrag.check()?;
+        self.certificates.check()?;
         normalize_nodes(&mut self.nodes)?;
         Ok(self)
     }
@@ -83,7 +87,11 @@ fn normal_address(address: &str) -> Result<String, String> {
     }
 }
 
-fn is_dns_name(name: &str) -> bool {
+pub(super) fn is_plain_path(path: &str) -> bool {
+    path.starts_with('/') && !path.contains('\0') && !path.split('/').any(|part| part == "..")
+}
+
+pub(super) fn is_dns_name(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_dns_label)
 }
 
@@ -198,8 +206,7 @@ fn check_volumes(at: &str, volumes: &[Volume]) -> Result<(), Invalid> {
             "names that start with `warden-` are taken",
         )?;
         for (field, path) in [("hostPath", &volume.host_path), ("mountPath", &volume.mount_path)] {
-            let is_plain = path.starts_with('/') && !path.contains('\0') && !path.split('/').any(|part| part == "..");
-            require(is_plain, &format!("{at}.{field}"), "write an absolute path without `..`")?;
+            require(is_plain_path(path), &format!("{at}.{field}"), "write an absolute path without `..`")?;
         }
     }
     Ok(())

@@ -43,6 +43,11 @@ impl World {
             Task::Defragment => "repair --defrag".into(),
             Task::Disarm => "repair".into(),
             Task::Stop => "member stop".into(),
+            Task::Yield => "member stop --for-restore".into(),
+            Task::Replace => "member replace --local".into(),
+            Task::Rehearse(founding) | Task::Found(founding) => {
+                if founding.snapshot.is_some() { "restore" } else { "recover" }.into()
+            }
             Task::Start => "member start".to_owned(),
         };
         // Whoever types a command on one of two nodes knows what a restart costs.

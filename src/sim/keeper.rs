@@ -188,7 +188,7 @@ impl World {
     fn act(&mut self, node: usize, action: Action) {
         let me = Actor::Keeper(node);
         match action {
-            Action::Rest => return,
+            Action::Rest | Action::Rebuild(_) => return,
             // The longer nothing has happened, the fewer of the real keeper's ticks are worth modelling.
             Action::Wait(_) => {
                 let gap = ((self.clock.now - self.last_change) / 2).clamp(500, 5 * SECOND);

@@ -60,6 +60,7 @@ impl World {
                 (true, Some(_)) => Chore::Running,
                 (true, None) => Chore::Finished(Ok(())),
             },
+            ..Observation::default()
         };
         if let Some(member) = &journal.member {
             crate::step::handoff::set_apart(member, &mut seen);
@@ -84,6 +85,9 @@ impl World {
                 committed: machine.log,
                 applied: machine.log,
                 db_size: machine.db_size,
+                db_used: machine.db_size,
+                revision: 0,
+                corrupt: Default::default(),
                 quota: is_disarming.then_some(pod.quota),
                 alarms: site.raft.is_out_of_space.then(|| "NOSPACE".to_owned()).into_iter().collect(),
             })
@@ -98,6 +102,7 @@ impl World {
             id: machine.id.clone(),
             name: machine.name.0.clone(),
             client_urls: Vec::new(),
+            peer_urls: Vec::new(),
             learner: machine.is_learner,
         };
         let has_roster = site.serves(node) || peers().any(|other| site.serves(other));
@@ -110,6 +115,7 @@ impl World {
                 .map(|other| site.machines[other].id.clone())
                 .collect(),
             busy: peers().filter(is_busy).map(|other| site.machines[other].id.clone()).collect(),
+            ..Survey::default()
         }
     }
 

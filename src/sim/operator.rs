@@ -35,20 +35,7 @@ pub struct Operator {
 
 impl Operator {
     pub fn new(runs_from: Option<Millis>) -> Self {
-        let view = View {
-            generation: 0,
-            spec: Ok(Spec::default()),
-            steering: Default::default(),
-            guards: BTreeMap::new(),
-            budget: None,
-            kubeadm: None,
-            refusal: None,
-            status: Status::default(),
-            nodes: BTreeMap::new(),
-            members: BTreeMap::new(),
-            revisions: BTreeMap::new(),
-            now: String::new(),
-        };
+        let view = View::of(Spec::default());
         Self {
             runs_from,
             view,

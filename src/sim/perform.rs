@@ -36,7 +36,11 @@ impl World {
                 (Key::Node(index(name)), is_current(Key::Node(index(name))))
             }
             // A drain is no single write, and the model has no kubeadm-config.
-            Action::Drain(_) | Action::WriteKubeadmConfig(_) => (Key::Cluster, false),
+            Action::Drain(_)
+            | Action::WriteKubeadmConfig(_)
+            | Action::CreateTask(..)
+            | Action::WriteTask(..)
+            | Action::DeleteTask(_) => (Key::Cluster, false),
         };
         if !is_taken {
             return (key, false);
@@ -72,7 +76,11 @@ impl World {
                 self.checker.uncordoning(&self.site, node, self.api.cordons[node]);
                 self.set_cordon(node, None);
             }
-            Action::Drain(_) | Action::WriteKubeadmConfig(_) => {}
+            Action::Drain(_)
+            | Action::WriteKubeadmConfig(_)
+            | Action::CreateTask(..)
+            | Action::WriteTask(..)
+            | Action::DeleteTask(_) => {}
         }
         if !matches!(key, Key::Guard(_) | Key::Node(_)) {
             self.api.publish(key, &mut self.clock);

@@ -24,7 +24,9 @@ pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
 
 /// Whether a restart of the legacy member calls for a new reading: its settings may be in files that it only names.
 pub fn follows_process(journal: &Journal) -> bool {
-    journal.step.is_none() && journal.member.as_ref().is_some_and(|member| member.good == member.original)
+    journal.step.is_none()
+        && journal.rebuild.is_none()
+        && journal.member.as_ref().is_some_and(|member| member.good == member.original)
 }
 
 /// The journal with the next piece of news in it, if there is any.
@@ -73,6 +75,7 @@ fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
         floor: known.and_then(|member| member.floor),
         overrides: Default::default(),
         held: false,
+        yields: false,
     })
 }
 

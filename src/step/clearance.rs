@@ -3,7 +3,7 @@
 use super::journal::{Member, Phase, Release, Source, Work};
 use super::observation::{Millis, Observation};
 use super::reason::Reason;
-use super::{Turn, handoff};
+use super::{Turn, gate, handoff, rebuild};
 use crate::api::report::Verdict;
 use crate::settings::config::is_unit;
 use crate::settings::upgrade;
@@ -34,6 +34,9 @@ pub fn node_problem(member: &Member, seen: &Observation) -> Option<Reason> {
     }
     if handoff::is_orphaned(member, seen) && seen.process.is_some() {
         return Some(Reason::StandbyOrphaned(member.original_path.clone()));
+    }
+    if rebuild::supplanting(member, seen).is_some() {
+        return Some(Reason::Supplanted);
     }
     if let Some(own) = seen.survey.own.as_ref().filter(|_| member.identity.is_some() && member.answer(seen).is_none()) {
         return Some(Reason::ForeignMember(own.id.to_string(), own.cluster.to_string()));
@@ -107,10 +110,15 @@ fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
     if seen.kubeadm_running {
         return Err(Reason::KubeadmRunning);
     }
-    let Some(goal) = turn.step.goal() else { return Ok(()) };
     if seen.survey.alarms().contains("CORRUPT") && matches!(turn.step.source, Source::Order { .. }) {
         return Err(Reason::Corrupt);
     }
+    // Before 3.4.38, 3.5.23 and 3.6.5 this can corrupt the member.
+    if turn.step.work == Work::Defragment && turn.member.answer(seen).is_some_and(|own| !gate::is_caught_up(own, seen))
+    {
+        return Err(Reason::CatchingUp);
+    }
+    let Some(goal) = turn.step.goal() else { return Ok(()) };
     if let Some(fault) = seen.disk_fault.as_ref().filter(|_| serves) {
         return Err(Reason::DiskFault(fault.clone()));
     }
@@ -171,7 +179,7 @@ fn check_peers(turn: &Turn<'_>) -> Result<(), Reason> {
     if let Some(peer) = silent.filter(|_| is_command && !turn.step.terms.allow_downtime) {
         return Err(Reason::KeeperSilent(peer.label()));
     }
-    match member.other_voters().filter(|peer| survey.busy.contains(&peer.id)).min_by_key(|peer| &peer.id) {
+    match member.roster.iter().filter(|peer| survey.busy.contains(&peer.id)).min_by_key(|peer| &peer.id) {
         Some(peer) => Err(Reason::PeerBusy(peer.label())),
         None => Ok(()),
     }

@@ -1,7 +1,7 @@
 //! The gate that a restarted member must pass, and what follows when it does not.
 
 use super::journal::{Phase, Release, Source, Step, Work};
-use super::observation::{Detour, Millis, ProcessId};
+use super::observation::{Answer, Detour, Millis, Observation, ProcessId};
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, record};
 use crate::api::report::Failure;
@@ -36,11 +36,17 @@ pub fn check_member<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId
     if let Some(alarm) = known.and_then(|before| own.alarms.difference(before).next()) {
         return Err(Reason::NewAlarm(alarm.clone()));
     }
-    let leader = seen.survey.answers().find(|answer| answer.is_leader);
-    if leader.is_some_and(|leader| leader.committed > own.applied + CAUGHT_UP_WITHIN) {
+    if !is_caught_up(own, seen) {
         return Err(Reason::CatchingUp);
     }
     Ok(&process.id)
+}
+
+pub fn is_caught_up(own: &Answer, seen: &Observation) -> bool {
+    seen.survey
+        .answers()
+        .filter(|answer| answer.is_leader)
+        .all(|leader| leader.committed <= own.applied + CAUGHT_UP_WITHIN)
 }
 
 fn check_node<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId, Reason> {
@@ -153,7 +159,7 @@ pub fn succeed(turn: &Turn<'_>, goal: &Release, process: Option<&ProcessId>) -> 
     let source = turn.step.source.clone();
     turn.end(Ok("the member is healthy".into()), |journal| {
         let Some(member) = &mut journal.member else { return };
-        (member.good, member.held) = (goal.clone(), false);
+        (member.good, member.held, member.yields) = (goal.clone(), false, false);
         match source {
             Source::Order { revision, .. } => {
                 journal.failure = None;

@@ -1,7 +1,7 @@
 //! Takes up orders and commands, and decides when a new one may replace the step under way.
 
 use super::journal::{Before, Claim, Journal, Member, Phase, Release, Reply, Source, Step, Work};
-use super::observation::{Millis, Observation};
+use super::observation::{Chore, Millis, Observation};
 use super::{Inbox, Request, Task, gate, switch};
 use crate::api::member::{Order, Terms, Verb};
 use crate::api::report::Failure;
@@ -19,7 +19,7 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     if step.is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
         return None;
     }
-    let is_loose = step.is_none_or(|step| !step.disturbed);
+    let is_loose = step.is_none_or(|step| !step.disturbed && seen.defrag != Chore::Running);
     let is_stuck = step.is_some_and(|step| step.goal().is_some() && step.phase != Phase::Retiring)
         && unhealthy_for.is_some_and(|time| time >= STUCK_AFTER);
     let asked_by = match step.map(|step| &step.source) {
@@ -45,23 +45,27 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
 
 fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
     let mut next = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
-    let goal = match (order.verb, &order.config) {
-        _ if member.held || order.adoption.as_ref() != Some(&member.adoption) => None,
-        (Verb::Withdraw, _) | (Verb::Apply, None) => None,
-        (Verb::Reinstate, _) => Some(Ok(member.good.clone())),
-        (Verb::Restore, _) => Some(Ok(member.original.clone())),
+    let install = |release: Release| Work::Install(Box::new(release));
+    let is_done = order.task.is_some() && journal.outcome.as_ref().map(|outcome| &outcome.task) == order.task.as_ref();
+    let work = match (order.verb, &order.config) {
+        _ if member.held || is_done || order.adoption.as_ref() != Some(&member.adoption) => None,
+        (Verb::Withdraw | Verb::Replace, _) | (Verb::Apply, None) => None,
+        (Verb::Defragment, _) => Some(Ok(Work::Defragment)),
+        (Verb::Reinstate, _) => Some(Ok(install(member.good.clone()))),
+        (Verb::Restore, _) => Some(Ok(install(member.original.clone()))),
         // It was written before the operator heard of a repair, and would undo it.
         (Verb::Apply, Some(config)) if !config.has_flags(&member.overrides) => None,
         (Verb::Apply, Some(config)) if config.identity() != member.good.config.identity() => {
             Some(Err("it would change the member's name, peer URLs or data directory".to_owned()))
         }
-        (Verb::Apply, Some(config)) => Some(Release::of(config.clone()).map_err(|invalid| invalid.to_string())),
+        (Verb::Apply, Some(config)) => {
+            Some(Release::of(config.clone()).map(install).map_err(|invalid| invalid.to_string()))
+        }
     };
-    match goal {
-        Some(Ok(goal)) => {
-            let (id, revision, mend) = (order.id, order.revision, order.mend);
-            let source = Source::Order { id, revision, mend, successors: order.successors.clone() };
-            begin(&mut next, member, source, Work::Install(Box::new(goal)), order.terms);
+    match work {
+        Some(Ok(work)) => {
+            let Order { id, revision, mend, successors, task, .. } = order.clone();
+            begin(&mut next, member, Source::Order { id, revision, mend, successors, task }, work, order.terms);
         }
         refused => {
             if let Some(Err(why)) = refused {
@@ -98,6 +102,9 @@ fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journa
         Task::Stop => (Ok(Work::Stop), Flags::new()),
         Task::Defragment => (Ok(Work::Defragment), Flags::new()),
         Task::Disarm => (Ok(Work::Disarm), Flags::new()),
+        Task::Yield | Task::Rehearse(_) | Task::Found(_) | Task::Replace => {
+            (Err("the node has no member yet".into()), Flags::new())
+        }
     };
     match work {
         Ok(work) => {
@@ -116,7 +123,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journa
 }
 
 /// The last good settings, on an image that still opens the data.
-fn last_good(journal: &Journal, member: &Member) -> Release {
+pub fn last_good(journal: &Journal, member: &Member) -> Release {
     match &journal.step {
         Some(step) if member.is_past_return() => gate::way_back(step, &step.fallback),
         Some(_) | None => member.good.clone(),

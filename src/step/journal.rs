@@ -5,14 +5,17 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::observation::{Answer, Manifest, Millis, Observation, ProcessId};
+use super::rebuild::{Rebuild, Record};
 use crate::api::member::{OrderId, Terms};
 use crate::api::report::Failure;
+use crate::api::task::Outcome;
 use crate::ids::{ClusterId, MemberId, Stamp};
 use crate::render;
 use crate::settings::Invalid;
 use crate::settings::base::Base;
 use crate::settings::config::MemberConfig;
 use crate::settings::flags::Flags;
+use crate::settings::upkeep::Certificates;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -32,6 +35,14 @@ pub struct Journal {
     pub plain_path: Option<String>,
     /// The keeper has left. What was done to the manifest after that is no drift, but the new original.
     pub released: bool,
+    /// There is never a step beside it.
+    pub rebuild: Option<Rebuild>,
+    /// The restore that the member's cluster comes from.
+    pub restoration: Option<Record>,
+    /// How the last order that belonged to a task ended.
+    pub outcome: Option<Outcome>,
+    /// Until the operator has said, no certificate is renewed.
+    pub certificates: Option<Certificates>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +72,9 @@ pub struct Member {
     pub floor: Option<u32>,
     pub overrides: Flags,
     pub held: bool,
+    /// The hold ends by itself once another node has restored.
+    #[serde(default)]
+    pub yields: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,13 +83,15 @@ pub struct Identity {
     pub cluster: ClusterId,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Peer {
     pub id: MemberId,
     /// Empty until the member has first started.
     pub name: String,
     pub client_urls: Vec<String>,
+    #[serde(default)]
+    pub peer_urls: Vec<String>,
     pub learner: bool,
 }
 
@@ -115,7 +131,7 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Source {
-    Order { id: OrderId, revision: i64, mend: bool, successors: Vec<MemberId> },
+    Order { id: OrderId, revision: i64, mend: bool, successors: Vec<MemberId>, task: Option<String> },
     Request { id: String, overrides: Flags },
 }
 
@@ -166,16 +182,18 @@ pub struct Reply {
 }
 
 impl Journal {
-    /// Ends the step, and answers the command that asked for it.
+    /// Ends the step, and answers the command or task that asked for it.
     pub fn close_step(&mut self, result: Result<String, String>) {
-        if let Some(Source::Request { id, .. }) = self.step.take().map(|step| step.source) {
-            self.reply = Some(Reply { request: id, result });
+        match self.step.take().map(|step| step.source) {
+            Some(Source::Request { id, .. }) => self.reply = Some(Reply { request: id, result }),
+            Some(Source::Order { task: Some(task), .. }) => self.outcome = Some(Outcome::of(&task, result)),
+            Some(Source::Order { .. }) | None => {}
         }
     }
 
     /// Whether other keepers must leave their members alone.
     pub fn is_busy(&self) -> bool {
-        self.step.as_ref().is_some_and(|step| step.phase != Phase::Waiting)
+        self.rebuild.is_some() || self.step.as_ref().is_some_and(|step| step.phase != Phase::Waiting)
     }
 
     /// The settings with which the member can be reached now.
@@ -238,7 +256,7 @@ impl Release {
 impl Step {
     /// The record of an order whose goal was tried in vain. A command gets a reply instead.
     pub fn failure(&self, message: &str) -> Option<Failure> {
-        let Source::Order { id, revision, .. } = self.source else { return None };
+        let Source::Order { id, revision, task: None, .. } = self.source else { return None };
         let stamp = self.goal().and_then(|goal| goal.stamp.clone());
         Some(Failure { order: id, revision, stamp, message: message.into() })
     }

@@ -13,6 +13,7 @@ pub mod journal;
 pub mod observation;
 pub mod preflight;
 pub mod reason;
+pub mod rebuild;
 pub mod report;
 mod switch;
 mod upkeep;
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 use self::journal::{Journal, Member, Phase, Release, Source, Step, Work};
 use self::observation::{Millis, Observation, ProcessId};
 use self::reason::Reason;
+use self::rebuild::{Founding, Move};
 use crate::api::member::EtcdMemberSpec;
 use crate::ids::MemberId;
 use crate::settings::flags::Flags;
@@ -61,6 +63,12 @@ pub enum Task {
     Disarm,
     Stop,
     Start,
+    /// Stop, though that costs the quorum, and rejoin once another node has restored.
+    Yield,
+    /// Only say what `Found` would do.
+    Rehearse(Box<Founding>),
+    Found(Box<Founding>),
+    Replace,
 }
 
 /// The one thing to do now.
@@ -80,6 +88,7 @@ pub enum Action {
     Disarm,
     /// Remove the keeper's own manifest.
     Leave,
+    Rebuild(Move),
     Wait(Reason),
     Rest,
 }
@@ -99,6 +108,7 @@ pub struct Memory {
     /// When, during this step, another keeper may last have touched its manifest.
     contested_at: Option<Millis>,
     phase: PhaseMemory,
+    rebuild: rebuild::Memory,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -145,6 +155,9 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
         memory.phase = PhaseMemory { key, entered: seen.now, ..PhaseMemory::default() };
     }
 
+    if let Some(action) = rebuild::decide(journal, inbox, seen, &mut memory.rebuild) {
+        return Decision { action, detour: rebuild::detour_peers(journal, seen) };
+    }
     let turn = journal.member.as_ref().zip(journal.step.as_ref());
     let turn = turn.map(|(member, step)| Turn { journal, member, step, seen, unhealthy_for, elapsed, uncontested_for });
     let action = (adopt::update(journal, inbox, seen).map(|next| record(journal, next)))

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::journal::Peer;
+use super::rebuild::Record;
 use crate::api::report::Preflight;
 use crate::ids::{ClusterId, MemberId, Stamp};
 use crate::settings::base::Base;
@@ -51,6 +52,26 @@ pub struct Observation {
     /// A container of the last good image is running, so the kubelet will not collect that image.
     pub old_image_held: bool,
     pub defrag: Chore,
+    /// A former member that serves some other cluster.
+    pub second_cluster: Option<String>,
+    /// This and the rest are looked at only during a rebuild.
+    pub api_server: ApiServer,
+    /// The making of the new data.
+    pub tools: Chore,
+    pub tools_started: bool,
+    /// The data directory holds the new data, or for a node that joins nothing.
+    pub is_swapped: bool,
+}
+
+/// The node's own API server, whichever etcd it uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ApiServer {
+    /// The node is not meant to have one.
+    #[default]
+    Absent,
+    Down,
+    Unready,
+    Ready,
 }
 
 impl Observation {
@@ -107,6 +128,19 @@ pub struct Survey {
     pub busy: BTreeSet<MemberId>,
     /// The members whose keeper did not say.
     pub silent: BTreeSet<MemberId>,
+    /// Whoever answers at a member's address, but for another cluster.
+    pub strangers: Vec<Stranger>,
+    /// The members whose node says that nothing listens on their port. Asked only before a cluster is founded.
+    pub refusing: BTreeSet<MemberId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stranger {
+    /// Of the member that should be there. `None` at this node's own address.
+    pub name: Option<String>,
+    pub answer: Answer,
+    pub record: Option<Record>,
+    pub roster: Option<Vec<Peer>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,10 +154,14 @@ pub struct Answer {
     pub committed: u64,
     pub applied: u64,
     pub db_size: u64,
+    pub db_used: u64,
+    pub revision: i64,
     /// Asked only while an alarm is to be disarmed.
     pub quota: Option<u64>,
     /// `NOSPACE` and `CORRUPT`.
     pub alarms: BTreeSet<String>,
+    /// The members that `CORRUPT` names.
+    pub corrupt: BTreeSet<MemberId>,
 }
 
 impl Survey {
@@ -133,6 +171,10 @@ impl Survey {
 
     pub fn alarms(&self) -> BTreeSet<String> {
         self.answers().flat_map(|answer| answer.alarms.iter().cloned()).collect()
+    }
+
+    pub fn corrupt(&self) -> BTreeSet<MemberId> {
+        self.answers().flat_map(|answer| answer.corrupt.iter().cloned()).collect()
     }
 
     /// An alarm is stored with the data, so one may be raised though no member is there to say so.

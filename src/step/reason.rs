@@ -19,13 +19,17 @@ pub enum Reason {
     NotIdentified,
     #[error("the member is a learner; it is left alone until it votes")]
     Learner,
-    #[error("the member has been removed from the cluster; reset the node, or join it again")]
+    #[error(
+        "the member has been removed from the cluster; run `etcd-warden member replace` for this node, or reset it"
+    )]
     Removed,
     #[error(
         "etcd here answers as member {0} of cluster {1}, which is not the adopted one; check its data. If the node was reset on purpose, move /var/lib/etcd-warden/journal.json away and restart the keeper"
     )]
     ForeignMember(String, String),
-    #[error("the data directory {0} is empty; mount the member's disk, or remove the member and join the node again")]
+    #[error(
+        "the data directory {0} is empty; mount the member's disk, or run `etcd-warden member replace` for this node"
+    )]
     NoData(String),
     #[error("{0} is gone, and etcd cannot start without it; put it back")]
     MissingFile(String),
@@ -33,6 +37,12 @@ pub enum Reason {
     JournalDamaged(String),
     #[error("{0}, so the member is left alone; make room on that disk, or make it writable")]
     DiskFault(String),
+    #[error(
+        "the cluster was restored on another node, and this member cannot follow by itself; run `etcd-warden member start`, or stop its etcd if something else runs it"
+    )]
+    Supplanted,
+    #[error("{0} serves a second cluster beside this restored one; stop etcd there, or let its keeper reach this node")]
+    SecondCluster(String),
 
     // Before the member is disturbed.
     #[error("the kubelet is not syncing pods; if that lasts, restart it")]
@@ -47,7 +57,9 @@ pub enum Reason {
     VersionRefused(String),
     #[error("the manifest was changed to the newer image {0}, which is not downgraded; put that image in the spec")]
     NewerImage(String),
-    #[error("etcd has raised the alarm CORRUPT; replace the member that `etcdctl alarm list` names, then disarm it")]
+    #[error(
+        "etcd has raised the alarm CORRUPT; run `etcd-warden member replace --local` on the node that `doctor` names"
+    )]
     Corrupt,
     #[error("member {0} is not healthy, so this one is left alone; bring it back, or remove it")]
     PeerUnhealthy(String),
@@ -95,4 +107,22 @@ pub enum Reason {
     Settling,
     #[error("defragmenting")]
     Defragmenting,
+
+    // While the node is given new data.
+    #[error("waiting for the kubelet to start the tools of {0}; if that lasts, pull or load that image on this node")]
+    ToolsStarting(String),
+    #[error("making the new data")]
+    Building,
+    #[error("etcd has exited ({0}); the kubelet starts it again, and `etcd-warden repair --set` can change a flag")]
+    Crashed(String),
+    #[error("no member serves; bring a majority back, or run `etcd-warden recover` or `restore`")]
+    NoQuorum,
+    #[error("this is the only member, so there is nothing to copy from; run `etcd-warden restore`")]
+    OnlyMember,
+    #[error("etcd takes one learner at a time, and {0} is one; if that lasts, `etcd-warden member remove {0}`")]
+    OtherLearner(String),
+    #[error("etcd adds no member while {0} is down; bring it back, or run `etcd-warden member remove {0}`")]
+    JoinBlocked(String),
+    #[error("{0}")]
+    Refused(String),
 }

@@ -1,11 +1,11 @@
 //! The node's report, from its journal and what it sees.
 
-use super::journal::{Journal, Member, Peer, Phase, Step};
+use super::journal::{Journal, Member, Peer, Phase, Work};
 use super::observation::{Answer, Observation};
 use super::reason::Reason;
 use super::{Action, clearance, handoff};
 use crate::api::Notice;
-use crate::api::report::{Drift, Health, MemberView, Original, Report, StepReport};
+use crate::api::report::{Database, Drift, Health, MemberView, Original, Report, StepReport};
 
 /// The report to send along with `action`. Only a turn that waits or rests has one: the others are about to change it.
 pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<Report> {
@@ -17,6 +17,7 @@ pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<
         | Action::Retire(_)
         | Action::Install(_)
         | Action::Defragment
+        | Action::Rebuild(_)
         | Action::Disarm => return None,
     };
     Some(describe(journal, seen, waiting_for))
@@ -25,7 +26,10 @@ pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<
 pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reason>) -> Report {
     let common = Report {
         taken: journal.taken,
-        step: journal.step.as_ref().map(|step| describe_step(step, waiting_for)),
+        step: describe_work(journal, waiting_for),
+        rebuilding: journal.rebuild.is_some(),
+        lineage: journal.restoration.as_ref().map(|record| record.lineage.clone()),
+        outcome: journal.outcome.clone(),
         failure: journal.failure.clone(),
         problem: problem(journal, seen).map(|problem| Notice::of(&problem)),
         plain_path: journal.plain_path.clone(),
@@ -33,9 +37,11 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     };
     let Some(member) = &journal.member else { return common };
     let own = member.answer(seen);
-    let is_at_rest = journal.step.is_none() && !member.held;
-    let is_untouched =
-        journal.step.as_ref().is_none_or(|step| !step.disturbed) && !member.held && member.standby.is_none();
+    let is_at_rest = journal.step.is_none() && journal.rebuild.is_none() && !member.held;
+    let is_untouched = journal.step.as_ref().is_none_or(|step| !step.disturbed)
+        && !member.held
+        && member.standby.is_none()
+        && journal.rebuild.is_none();
     let process = seen.process.as_ref().map(|process| &process.id);
     let relapse = member.gated.as_ref().filter(|(gated, _)| gated.boot == seen.boot && Some(gated) != process);
     let claimed_floor =
@@ -66,17 +72,29 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
         floor: member.floor.max(claimed_floor),
         overrides: member.overrides.clone(),
         held: member.held,
+        corrupt: seen.survey.corrupt().into_iter().collect(),
+        database: own.map(|own| Database { size: own.db_size, used: own.db_used, quota: member.good.config.quota() }),
         ..common
     }
 }
 
-fn describe_step(step: &Step, waiting_for: Option<&Reason>) -> StepReport {
+fn describe_work(journal: &Journal, waiting_for: Option<&Reason>) -> Option<StepReport> {
     let Notice { reason, message } = waiting_for.map(Notice::of).unwrap_or_default();
+    if let Some(rebuild) = &journal.rebuild {
+        let message = format!("{}: {message}", rebuild.describe());
+        return Some(StepReport { disturbed: true, undoing: false, reason, message });
+    }
+    let step = journal.step.as_ref()?;
     let message = if step.undoing.is_some() { format!("rolling back: {message}") } else { message };
-    StepReport { disturbed: step.disturbed, undoing: step.undoing.is_some(), reason, message }
+    // A defragmentation cannot be called off either.
+    let disturbed = step.disturbed || step.work == Work::Defragment && step.phase == Phase::Claimed;
+    Some(StepReport { disturbed, undoing: step.undoing.is_some(), reason, message })
 }
 
 fn problem(journal: &Journal, seen: &Observation) -> Option<Reason> {
+    if journal.rebuild.is_some() {
+        return None;
+    }
     if let Some(Err(why)) = &seen.reading {
         return Some(Reason::CannotAdopt(why.clone()));
     }
@@ -85,7 +103,10 @@ fn problem(journal: &Journal, seen: &Observation) -> Option<Reason> {
     };
     let unidentified = || member.listing().is_none().then_some(Reason::NotIdentified);
     let missing_file = || seen.missing_file.clone().map(Reason::MissingFile);
-    clearance::node_problem(member, seen).or_else(unidentified).or_else(missing_file)
+    clearance::node_problem(member, seen)
+        .or_else(unidentified)
+        .or_else(missing_file)
+        .or_else(|| seen.second_cluster.clone().map(Reason::SecondCluster))
 }
 
 fn health(answer: Option<&Answer>) -> Health {

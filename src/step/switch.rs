@@ -1,7 +1,7 @@
 //! From a waiting step to the new manifest on disk.
 
 use super::journal::{Before, Claim, Phase, Release, Source, Step, Work};
-use super::observation::{Detour, Millis, Observation};
+use super::observation::{Chore, Detour, Millis, Observation};
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, clearance, gate, record};
 use crate::api::report::Verdict;
@@ -12,7 +12,7 @@ const LINGER_LIMIT: Millis = 5_000;
 /// Past its grace period and this, the old etcd is not being stopped at all.
 const STOP_MARGIN: Millis = 10_000;
 /// A keeper that dies just after changing its manifest shows no claim, and its member serves for this much longer.
-const KUBELET_REACTS_WITHIN: Millis = 2_000;
+pub const KUBELET_REACTS_WITHIN: Millis = 2_000;
 
 /// `Waiting`: claims the member once it may be disturbed.
 pub fn claim(turn: &Turn<'_>) -> Action {
@@ -140,9 +140,6 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
     if let Some(action) = make_way(turn) {
         return action;
     }
-    if !detour_peers(turn).is_empty() && matches!(seen.detour, Detour::Closed | Detour::Draining) {
-        return Action::Wait(Reason::OpeningDetour);
-    }
     match (step.goal(), seen.manifest()) {
         (Some(goal), Some(found)) if !retires_first(turn, goal, &found.file) => Action::Install(Box::new(goal.clone())),
         (Some(goal), None) => Action::Install(Box::new(goal.clone())),
@@ -151,7 +148,7 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
     }
 }
 
-/// What must happen before a claimed member is disturbed: nothing, if it is cleared and does not lead.
+/// What must happen before a claimed member is disturbed: nothing, if it is cleared, does not lead and has its detour.
 pub fn make_way(turn: &Turn<'_>) -> Option<Action> {
     match clearance::check(turn) {
         Err(reason) if clearance::keeps_claim(turn, &reason) => Some(Action::Wait(reason)),
@@ -162,7 +159,10 @@ pub fn make_way(turn: &Turn<'_>) -> Option<Action> {
         {
             Some(Action::Wait(Reason::WatchingPeers))
         }
-        Ok(()) => successor(turn).map(Action::MoveLeader),
+        Ok(()) => successor(turn).map(Action::MoveLeader).or_else(|| {
+            let is_closed = matches!(turn.seen.detour, Detour::Closed | Detour::Draining);
+            (is_closed && !detour_peers(turn).is_empty()).then_some(Action::Wait(Reason::OpeningDetour))
+        }),
     }
 }
 
@@ -236,7 +236,7 @@ fn await_stop(turn: &Turn<'_>) -> Action {
     }
     turn.end(Ok("the member is stopped, and stays so until `etcd-warden member start`".into()), |journal| {
         if let Some(member) = &mut journal.member {
-            (member.held, member.gated) = (true, None);
+            (member.held, member.yields, member.gated) = (true, false, None);
             if member.is_past_return() {
                 member.good = turn.step.fallback.clone();
             }
@@ -246,14 +246,15 @@ fn await_stop(turn: &Turn<'_>) -> Action {
 
 /// The peers to which the API server may be sent: from the claim until the new member can take it back.
 pub fn detour_peers(turn: &Turn<'_>) -> Vec<MemberId> {
-    let Some(goal) = turn.step.goal().filter(|_| turn.step.terms.hitless) else { return Vec::new() };
-    let is_wanted = match turn.step.phase {
-        Phase::Waiting => turn.step.disturbed && turn.unhealthy_for.is_some(),
-        Phase::Claimed | Phase::Retiring => true,
-        Phase::Gating => gate::check_member(turn, goal).is_err(),
+    let is_wanted = match (&turn.step.work, turn.step.phase) {
+        (Work::Stop | Work::Disarm, _) | (Work::Defragment, Phase::Waiting) => false,
+        (Work::Defragment, _) => !matches!(turn.seen.defrag, Chore::Finished(_)),
+        (Work::Install(_), Phase::Waiting) => turn.step.disturbed && turn.unhealthy_for.is_some(),
+        (Work::Install(_), Phase::Claimed | Phase::Retiring) => true,
+        (Work::Install(goal), Phase::Gating) => gate::check_member(turn, goal).is_err(),
     };
     // With two members the peer loses its quorum when this one stops.
-    if !is_wanted || turn.member.other_voters().count() < 2 {
+    if !is_wanted || !turn.step.terms.hitless || turn.member.other_voters().count() < 2 {
         return Vec::new();
     }
     let healthy = turn.member.other_voters().filter(|peer| turn.seen.survey.peer_serves(&peer.id));

@@ -21,7 +21,7 @@ fn node() -> (Journal, Observation) {
     let manifest = Manifest { file: good.file.clone(), text: good.text.clone(), image: None };
     let mut seen =
         Observation { manifests: vec![manifest], has_data: true, kubelet_syncing: true, ..Observation::default() };
-    let roster = vec![Peer { id: "a1".into(), name: "cp1".into(), client_urls: Vec::new(), learner: false }];
+    let roster = vec![Peer { id: "a1".into(), name: "cp1".into(), ..Peer::default() }];
     seen.survey.roster = Some(roster.clone());
     seen.survey.own = Some(Answer {
         id: "a1".into(),
@@ -32,6 +32,9 @@ fn node() -> (Journal, Observation) {
         committed: 1,
         applied: 1,
         db_size: 0,
+        db_used: 0,
+        revision: 1,
+        corrupt: Default::default(),
         quota: None,
         alarms: Default::default(),
     });
@@ -50,6 +53,7 @@ fn node() -> (Journal, Observation) {
         floor: None,
         overrides: Flags::new(),
         held: false,
+        yields: false,
     };
     (Journal { member: Some(member), ..Journal::default() }, seen)
 }
@@ -64,6 +68,8 @@ fn ordering(config: MemberConfig, adoption: &str) -> Inbox {
         mend: false,
         successors: Vec::new(),
         terms: Terms::default(),
+        task: None,
+        directions: None,
     };
     Inbox { orders: EtcdMemberSpec { order: Some(order), ..EtcdMemberSpec::default() }, ..Inbox::default() }
 }

@@ -1,7 +1,7 @@
 //! Work that leaves the manifest alone.
 
 use super::journal::Journal;
-use super::observation::{Answer, Chore, Observation};
+use super::observation::{Answer, Chore, Detour, Observation};
 use super::reason::Reason;
 use super::{Action, Inbox, Turn, record, switch};
 
@@ -19,6 +19,9 @@ pub fn between_steps(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Ac
             record(journal, Journal { released: true, ..journal.clone() })
         };
     }
+    if inbox.orders.certificates.is_some_and(|policy| Some(policy) != journal.certificates) {
+        return record(journal, Journal { certificates: inbox.orders.certificates, ..journal.clone() });
+    }
     let leads = member.answer(seen).is_some_and(|own| own.is_leader && own.serves);
     let successor = inbox.orders.hand_over_to.iter().find(|peer| leads && seen.survey.peer_serves(peer));
     successor.cloned().map_or(Action::Rest, Action::MoveLeader)
@@ -29,6 +32,9 @@ pub fn defragment(turn: &Turn<'_>) -> Action {
     match &turn.seen.defrag {
         Chore::NotStarted => switch::make_way(turn).unwrap_or(Action::Defragment),
         Chore::Running => Action::Wait(Reason::Defragmenting),
+        Chore::Finished(_) if matches!(turn.seen.detour, Detour::Open | Detour::Draining) => {
+            Action::Wait(Reason::ClosingDetour)
+        }
         Chore::Finished(result) => turn.end(result.clone().map(|()| "the database is defragmented".into()), |_| {}),
     }
 }

@@ -43,6 +43,11 @@ impl TcpSocket {
         self.local_address() == &self.0[24..40]
     }
 
+    fn is_loopback(&self) -> bool {
+        let v6 = self.local_address().first_chunk::<16>().map(|bytes| std::net::Ipv6Addr::from(*bytes).to_canonical());
+        if self.0[0] == FAMILIES[0] { self.local_address()[0] == 127 } else { v6.is_some_and(|ip| ip.is_loopback()) }
+    }
+
     pub fn inode(&self) -> u64 {
         u32::from_ne_bytes([self.0[68], self.0[69], self.0[70], self.0[71]]).into()
     }
@@ -71,6 +76,16 @@ pub fn list() -> io::Result<Vec<TcpSocket>> {
     let [v4, v6] = FAMILIES.map(|family| netlink.exchange(&message(BY_FAMILY, DUMP, &request(family, &[0; 48])), 1));
     let found = v4?.into_iter().chain(v6.unwrap_or_default());
     Ok(found.filter_map(|bytes| bytes.first_chunk().copied().map(TcpSocket)).collect())
+}
+
+/// Ends the connections that clients on this node have to `ports` over loopback, so that they dial again.
+pub fn close_loopback(ports: &[u16]) -> io::Result<()> {
+    let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
+    let is_client =
+        |socket: &TcpSocket| socket.is_established() && socket.is_loopback() && ports.contains(&socket.local_port());
+    // One may have closed by itself meanwhile.
+    list()?.into_iter().filter(is_client).for_each(|socket| drop(socket.destroy(&netlink)));
+    Ok(())
 }
 
 /// Shortens a stopping etcd's wait for its watch streams, which never end by themselves.

@@ -1,0 +1,89 @@
+//! The description that is stored beside each backup, and which backups retention lets go.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::task::Origin;
+use crate::ids::{ClusterId, NodeName, is_default};
+
+pub const FORMAT_VERSION: u32 = 1;
+/// Enough to go back past an upgrade that was tried twice.
+const KEEP_BEFORE_UPGRADE: usize = 3;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    pub format_version: u32,
+    /// The name of the snapshot's file. This description's is the same with `.json` after it.
+    pub name: String,
+    pub cluster_id: ClusterId,
+    /// A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id.
+    pub owner: String,
+    /// etcd's revision when the snapshot was asked for. The snapshot holds at least that.
+    pub revision: i64,
+    pub etcd_version: String,
+    pub taken_at: String,
+    pub node: NodeName,
+    pub origin: Origin,
+    /// Of the file as it is stored.
+    pub size: u64,
+    /// Of the file as it is stored.
+    pub sha256: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encrypted: bool,
+    /// It has failed `backup verify`, and so no longer counts as kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub damaged: bool,
+}
+
+/// The backups of `owner` that are older than as many good ones of their kind as are kept. Those that someone asked
+/// for are never among them.
+pub fn surplus<'a>(all: impl IntoIterator<Item = &'a Description>, owner: &str, keep: u32) -> Vec<&'a Description> {
+    let mut own: Vec<_> = all.into_iter().filter(|backup| backup.owner == owner).collect();
+    // Nodes' clocks may differ, but revisions only rise.
+    own.sort_by_key(|backup| std::cmp::Reverse((backup.revision, &backup.taken_at, &backup.name)));
+    // Nodes may share one folder.
+    own.dedup_by_key(|backup| &backup.name);
+    let mut surplus = Vec::new();
+    for (origin, mut places) in [(Origin::Schedule, keep.max(1) as usize), (Origin::Upgrade, KEEP_BEFORE_UPGRADE)] {
+        for backup in own.iter().filter(|backup| backup.origin == origin) {
+            match places {
+                0 => surplus.push(*backup),
+                _ => places -= usize::from(!backup.damaged),
+            }
+        }
+    }
+    surplus
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn backup(revision: i64, owner: &str, origin: Origin) -> Description {
+        Description { name: revision.to_string(), revision, owner: owner.into(), origin, ..Description::default() }
+    }
+
+    fn gone(all: &[Description], keep: u32) -> Vec<i64> {
+        surplus(all, "us", keep).iter().map(|backup| backup.revision).collect()
+    }
+
+    #[test]
+    fn only_our_own_older_scheduled_backups_go() {
+        let mut all = Vec::from([4, 2, 6, 5, 6].map(|revision| backup(revision, "us", Origin::Schedule)));
+        all.extend([
+            backup(1, "them", Origin::Schedule),
+            backup(0, "us", Origin::User),
+            backup(3, "us", Origin::Upgrade),
+        ]);
+        assert_eq!(gone(&all, 2), [4, 2]);
+    }
+
+    #[test]
+    fn the_last_good_one_stays_behind_any_number_of_damaged_ones() {
+        let mut all = [3, 2, 1, 0].map(|revision| backup(revision, "us", Origin::Schedule));
+        (all[0].damaged, all[1].damaged) = (true, true);
+        assert_eq!(gone(&all, 1), [0]);
+        assert_eq!(gone(&all, 0), [0]);
+    }
+}

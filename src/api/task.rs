@@ -1,0 +1,109 @@
+//! EtcdTask: one-off work, asked for by a command or by the operator itself.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::backup::Description;
+use crate::ids::{NodeName, is_default};
+
+/// What is to be done. It cannot be changed; deleting the task cancels what has not begun.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "etcd-warden.io", version = "v1alpha1", kind = "EtcdTask", status = "TaskStatus")]
+#[kube(doc = "One-off work on the etcd of this cluster, such as a backup.")]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdTaskSpec {
+    /// The kind of work.
+    pub action: Job,
+    /// For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a
+    /// member's name or id. For VerifyBackup the backup's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 512))]
+    pub target: Option<String>,
+    /// Who asked. Retention never removes a backup that a User asked for.
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Job {
+    Backup,
+    ListBackups,
+    VerifyBackup,
+    Defragment,
+    ReplaceMember,
+    RemoveMember,
+}
+
+impl Job {
+    /// An errand leaves the member of the node that runs it alone, and so needs no order.
+    pub fn is_errand(self) -> bool {
+        !matches!(self, Self::Defragment | Self::ReplaceMember)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Origin {
+    #[default]
+    User,
+    Schedule,
+    Upgrade,
+    Upkeep,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TaskStatus {
+    /// How far the task has got.
+    pub phase: Phase,
+    /// What it is waiting for, or how it ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    /// The node that is doing the work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Option<NodeName>,
+    /// The nodes that have been defragmented.
+    #[serde(skip_serializing_if = "is_default")]
+    pub done: Vec<NodeName>,
+    /// The backups that were saved, listed or verified.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backups: Vec<Description>,
+    /// When it ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub finished_at: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+impl Phase {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
+/// How a node's share of a task ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Outcome {
+    /// The task's uid.
+    pub task: String,
+    pub succeeded: bool,
+    pub message: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backups: Vec<Description>,
+}
+
+impl Outcome {
+    pub fn of(task: &str, result: Result<String, String>) -> Self {
+        let succeeded = result.is_ok();
+        let (Ok(message) | Err(message)) = result;
+        Self { task: task.into(), succeeded, message, backups: Vec::new() }
+    }
+}

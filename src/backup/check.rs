@@ -1,0 +1,204 @@
+//! Reads a snapshot to its end, and says whether it is whole and whose it is.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use regex::bytes::Regex;
+use sha2::{Digest, Sha256};
+
+use super::shelf::Shelf;
+use crate::api::backup::Description;
+
+const HASH_BYTES: usize = 32;
+const AGE_START: &[u8] = b"age-encryption.org/";
+/// Longer than any text that `Facts` looks for.
+const OVERLAP: usize = 1_024;
+
+/// The backup itself is at fault, and not the way to it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Damaged(&'static str);
+
+pub type Identities = Vec<Box<dyn age::Identity + Send + Sync>>;
+
+/// What a snapshot says of itself.
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub peer_urls: BTreeSet<String>,
+    /// Of etcd 3.
+    pub minor: Option<u32>,
+    pub sha256: String,
+    window: Vec<u8>,
+}
+
+pub struct Verified {
+    pub description: Option<Description>,
+    /// `None` for an encrypted backup that was checked without its key.
+    pub facts: Option<Facts>,
+}
+
+impl Verified {
+    pub fn describe(&self, place: &str) -> String {
+        let mut text = format!("{place} is whole");
+        if let Some(it) = &self.description {
+            text += &format!(
+                ": revision {} of cluster {}, taken at {} by etcd {}",
+                it.revision, it.cluster_id, it.taken_at, it.etcd_version
+            );
+        }
+        text + if self.facts.is_none() { "; it is encrypted, and was not opened" } else { "" }
+    }
+}
+
+/// Checks a backup or a plain snapshot, and writes the snapshot to `copy`.
+pub fn verify(shelf: &Shelf, name: &str, identities: &Identities, copy: &mut dyn Write) -> Result<Verified> {
+    let description = shelf.description(name)?;
+    let missing = || anyhow!("there is no {}; `etcd-warden backup list` shows the backups", shelf.place(name));
+    let (source, size) = shelf.open(name)?.ok_or_else(missing)?;
+    let check = || {
+        let expected = description.as_ref();
+        ensure!(
+            expected.is_none_or(|it| it.size == size),
+            Damaged("it is not of the size in its description; use another backup")
+        );
+        let mut stored = BufReader::with_capacity(1 << 20, Measured::new(source));
+        let facts = match (stored.fill_buf()?.starts_with(AGE_START), identities.is_empty()) {
+            (false, _) => Some(read(&mut stored, copy)?),
+            (true, false) => Some(read(&mut decrypted(&mut stored, identities)?, copy)?),
+            (true, true) => {
+                ensure!(expected.is_some(), "it is encrypted and has no description; pass --identity");
+                io::copy(&mut stored, &mut io::sink()).map(|_| None)?
+            }
+        };
+        let (_, sha256) = stored.into_inner().measure();
+        ensure!(
+            expected.is_none_or(|it| it.sha256 == sha256),
+            Damaged("it does not match the hash in its description; use another backup")
+        );
+        Ok(facts)
+    };
+    let facts = check().with_context(|| shelf.place(name))?;
+    Ok(Verified { description, facts })
+}
+
+fn decrypted<'a>(stored: impl BufRead + 'a, identities: &Identities) -> Result<impl Read + 'a> {
+    let opened = age::Decryptor::new_buffered(stored)
+        .and_then(|decryptor| decryptor.decrypt(identities.iter().map(|key| key.as_ref() as &dyn age::Identity)));
+    opened.map_err(|error| match error {
+        age::DecryptError::NoMatchingKeys => anyhow!("it was encrypted to another key; pass that one with --identity"),
+        _ => Damaged("its encryption header is damaged; use another backup").into(),
+    })
+}
+
+fn read(snapshot: &mut dyn Read, copy: &mut dyn Write) -> Result<Facts> {
+    let (mut trailer, mut facts, mut buffer) = (Trailer::default(), Facts::default(), vec![0; 1 << 20]);
+    loop {
+        let chunk = match snapshot.read(&mut buffer) {
+            Ok(0) => return Ok(Facts { sha256: trailer.finish()?.1, ..facts }),
+            Ok(length) => &buffer[..length],
+            Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) => {
+                return Err(Damaged("it is cut short or damaged; use another backup").into());
+            }
+            Err(error) => return Err(error.into()),
+        };
+        trailer.write_all(chunk)?;
+        facts.note(chunk);
+        copy.write_all(chunk)?;
+    }
+}
+
+impl Facts {
+    /// The database keeps its members as JSON, and its version right behind that key's name.
+    fn note(&mut self, chunk: &[u8]) {
+        static FACT: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+            Regex::new(r#"(?-u)"peerURLs":\["(https?://[!#-~]{1,300})"|clusterVersion3\.([0-9]{1,2})\.0"#)
+        });
+        self.window.drain(..self.window.len().saturating_sub(OVERLAP));
+        self.window.extend_from_slice(chunk);
+        for found in FACT.iter().flat_map(|pattern| pattern.captures_iter(&self.window)) {
+            let text = |group| found.get(group).map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned());
+            self.peer_urls.extend(text(1));
+            // Freed pages may still hold an older one.
+            self.minor = self.minor.max(text(2).and_then(|minor| minor.parse().ok()));
+        }
+    }
+}
+
+/// A snapshot ends with the SHA-256 of all that came before.
+#[derive(Default)]
+pub struct Trailer {
+    hasher: Sha256,
+    tail: Vec<u8>,
+    size: u64,
+}
+
+impl Trailer {
+    /// The size and SHA-256 of the whole.
+    pub fn finish(mut self) -> Result<(u64, String)> {
+        let is_whole =
+            self.size > 512 && self.size % 512 == HASH_BYTES as u64 && self.hasher.clone().finalize()[..] == self.tail;
+        ensure!(
+            is_whole,
+            Damaged("it does not end with its own hash, so it is cut short, damaged or no etcd snapshot; use another")
+        );
+        self.hasher.update(&self.tail);
+        Ok((self.size, format!("{:x}", self.hasher.finalize())))
+    }
+}
+
+impl Write for Trailer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (body, end) = bytes.split_at(bytes.len().saturating_sub(HASH_BYTES));
+        self.tail.extend_from_slice(end);
+        let passed = self.tail.len().saturating_sub(HASH_BYTES);
+        self.hasher.update(self.tail.drain(..passed));
+        self.hasher.update(body);
+        self.size += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Counts and hashes what passes through.
+pub struct Measured<T> {
+    inner: T,
+    hasher: Sha256,
+    size: u64,
+}
+
+impl<T> Measured<T> {
+    pub fn new(inner: T) -> Self {
+        Self { inner, hasher: Sha256::new(), size: 0 }
+    }
+
+    pub fn measure(self) -> (u64, String) {
+        (self.size, format!("{:x}", self.hasher.finalize()))
+    }
+
+    fn pass(&mut self, bytes: &[u8]) -> usize {
+        self.hasher.update(bytes);
+        self.size += bytes.len() as u64;
+        bytes.len()
+    }
+}
+
+impl<T: Read> Read for Measured<T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(buffer).map(|length| self.pass(&buffer[..length]))
+    }
+}
+
+impl<T: Write> Write for Measured<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.inner.write(bytes).map(|length| self.pass(&bytes[..length]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}

@@ -1,0 +1,128 @@
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use proptest::prelude::*;
+use sha2::{Digest, Sha256};
+
+use super::check::{Damaged, Identities, Trailer, Verified, verify};
+use super::save::store;
+use super::shelf::{Keys, Shelf};
+use super::sink::Sink;
+use crate::api::backup::Description;
+
+fn snapshot() -> Vec<u8> {
+    let mut bytes = vec![7; 3 << 20];
+    // Across the end of the reader's first chunk.
+    let facts =
+        br#"{"id":1,"peerURLs":["https://10.0.0.1:2380"],"name":"cp1"} clusterVersion3.4.0 clusterVersion3.5.0"#;
+    bytes[(1 << 20) - 20..][..facts.len()].copy_from_slice(facts);
+    let hash = Sha256::digest(&bytes);
+    [bytes, hash.to_vec()].concat()
+}
+
+fn save(folder: &Path, bytes: &[u8], recipients: &[String]) -> anyhow::Result<Shelf> {
+    let shelf = Shelf::Folder(folder.into());
+    let (size, sha256) = store(bytes.chunks(32 << 10).map(Ok), Sink::create(&shelf, "etcd-1.db", 0, 0)?, recipients)?;
+    shelf.describe(&Description {
+        format_version: 1,
+        name: "etcd-1.db".into(),
+        size,
+        sha256,
+        ..Description::default()
+    })?;
+    Ok(shelf)
+}
+
+fn check(shelf: &Shelf, identities: &Identities) -> anyhow::Result<(Verified, Vec<u8>)> {
+    let mut copy = Vec::new();
+    Ok((verify(shelf, "etcd-1.db", identities, &mut copy)?, copy))
+}
+
+#[test]
+fn a_backup_is_private_and_reads_back_with_its_facts() {
+    let folder = tempfile::tempdir().unwrap();
+    let shelf = save(&folder.path().join("new"), &snapshot(), &[]).unwrap();
+    let (verified, copy) = check(&shelf, &Vec::new()).unwrap();
+    let facts = verified.facts.unwrap();
+    assert!(copy == snapshot());
+    assert_eq!((Vec::from_iter(facts.peer_urls), facts.minor), (vec!["https://10.0.0.1:2380".to_owned()], Some(5)));
+    for path in ["new", "new/etcd-1.db", "new/etcd-1.db.json"] {
+        assert_eq!(fs::metadata(folder.path().join(path)).unwrap().permissions().mode() & 0o077, 0, "{path}");
+    }
+}
+
+#[test]
+fn a_stream_that_is_cut_short_or_a_full_disk_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(save(folder.path(), &snapshot()[..1 << 20], &[]).err().unwrap().is::<Damaged>());
+    let full = Sink::create(&Shelf::Folder(folder.path().into()), "etcd-1.db", 1, u64::MAX).err().unwrap();
+    assert!(full.to_string().contains("make room"), "{full}");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn damage_is_found_with_or_without_the_description_or_the_key() {
+    let key = age::pq::Identity::generate();
+    let recipients = [key.to_public().to_string()];
+    let keys: Identities = vec![Box::new(key)];
+    for recipients in [&[][..], &recipients] {
+        let folder = tempfile::tempdir().unwrap();
+        let (shelf, path) = (save(folder.path(), &snapshot(), recipients).unwrap(), folder.path().join("etcd-1.db"));
+        assert!(check(&shelf, &keys).unwrap().1 == snapshot());
+        let whole = fs::read(&path).unwrap();
+        assert_eq!(whole.windows(8).any(|bytes| bytes == b"peerURLs"), recipients.is_empty());
+        let mut flipped = whole.clone();
+        flipped[2 << 20] ^= 1;
+        fs::write(&path, &flipped).unwrap();
+        assert!(check(&shelf, &Vec::new()).err().unwrap().is::<Damaged>());
+        fs::write(&path, &whole[..whole.len() - 1]).unwrap();
+        assert!(shelf.list().unwrap()[0].damaged);
+        fs::remove_file(folder.path().join("etcd-1.db.json")).unwrap();
+        for bytes in [&flipped[..], &whole[..whole.len() - 512], &[]] {
+            fs::write(&path, bytes).unwrap();
+            assert!(check(&shelf, &keys).err().unwrap().is::<Damaged>());
+        }
+    }
+}
+
+#[test]
+fn a_wrong_key_is_not_taken_for_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    let shelf = save(folder.path(), &snapshot(), &[age::pq::Identity::generate().to_public().to_string()]).unwrap();
+    let error = check(&shelf, &vec![Box::new(age::pq::Identity::generate())]).err().unwrap();
+    assert!(!error.is::<Damaged>() && format!("{error:#}").contains("another key"), "{error:#}");
+    assert!(check(&shelf, &Vec::new()).unwrap().0.facts.is_none());
+}
+
+/// A keeper on the lab wrote this file. It is never regenerated: every later release must read it.
+#[test]
+fn a_description_of_format_1_opens_whole() {
+    let text = include_str!("../../test/golden/backup.v1.json");
+    let read: Description = serde_json::from_str(text).unwrap();
+    assert_eq!(serde_json::to_value(read).unwrap(), serde_json::from_str::<serde_json::Value>(text).unwrap());
+}
+
+#[test]
+fn keys_are_never_guessed_or_shown() {
+    assert_eq!(Keys::read(|name| (name == "AWS_ACCESS_KEY_ID").then(|| "id".into())), Err("AWS_SECRET_ACCESS_KEY"));
+    assert!(!format!("{:?}", Keys::read(|_| Some("hush\n".into())).unwrap()).contains("hush"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_trailer_does_not_depend_on_how_the_stream_is_cut(cuts in prop::collection::vec(0..80_usize, 0..40)) {
+        let body: Vec<u8> = (0..1024_u32).map(|index| (index % 251) as u8).collect();
+        let whole = [&body[..], &Sha256::digest(&body)[..]].concat();
+        let (mut trailer, mut rest) = (Trailer::default(), &whole[..]);
+        for cut in cuts.into_iter().chain([usize::MAX]) {
+            let (chunk, after) = rest.split_at(cut.min(rest.len()));
+            trailer.write_all(chunk).unwrap();
+            rest = after;
+        }
+        prop_assert_eq!(trailer.finish().unwrap(), (1056, format!("{:x}", Sha256::digest(&whole))));
+    }
+}

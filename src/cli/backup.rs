@@ -1,0 +1,128 @@
+//! `backup`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::cluster::{self, Access};
+use super::output::{Output, table};
+use super::storage::{Storage, identities};
+use super::task;
+use crate::api::backup::Description;
+use crate::api::task::Job;
+use crate::backup::{blocking, check};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Take a backup now, to where spec.backup says. Retention never removes it
+    #[command(after_help = "Example:\n  etcd-warden backup save")]
+    Save {
+        #[command(flatten)]
+        output: Output,
+    },
+    /// List the backups on the nodes and in the bucket
+    #[command(after_help = "Examples:
+  etcd-warden backup list
+  etcd-warden backup list --from /var/lib/etcd-warden/backups
+  etcd-warden backup list --from s3://backups/prod --s3-endpoint https://s3.example.com")]
+    List {
+        /// Read this folder or s3://BUCKET/PREFIX, with no API
+        #[arg(long, value_name = "PLACE")]
+        from: Option<String>,
+        #[command(flatten)]
+        output: Output,
+        #[command(flatten)]
+        storage: Storage,
+    },
+    /// Read a backup to its end, and check it against its hashes
+    #[command(after_help = "Examples:
+  etcd-warden backup verify etcd-20270101T000000Z-cp2-5d41a2.db
+  etcd-warden backup verify ./snapshot.db.age --identity key.txt")]
+    Verify {
+        /// A name from `backup list`; or, with no API, a file or an s3:// URL
+        backup: String,
+        /// The age key, to open an encrypted file as well
+        #[arg(short, long, value_name = "FILE")]
+        identity: Option<PathBuf>,
+        #[command(flatten)]
+        storage: Storage,
+    },
+}
+
+#[derive(Serialize)]
+struct Listed {
+    /// A node, a folder or a bucket.
+    place: String,
+    #[serde(flatten)]
+    backup: Description,
+}
+
+pub async fn run(command: Command, access: &Access) -> Result<()> {
+    match command {
+        Command::Save { output } => {
+            let status = task::run(&access.connect().await?, Job::Backup, None).await?;
+            output.print(&status.backups.first(), |_| format!("{}\n", status.message))
+        }
+        Command::List { from: None, output, .. } => list(access, &output).await,
+        Command::List { from: Some(place), output, storage } => {
+            ensure!(
+                place.starts_with("s3://") || Path::new(&place).is_dir(),
+                "{place} is no folder; write one, or s3://BUCKET/PREFIX"
+            );
+            let shelf = storage.shelf(&place)?;
+            let backups = blocking(move || shelf.list()).await?.into_iter();
+            output.print(&backups.map(|backup| Listed { place: place.clone(), backup }).collect::<Vec<_>>(), |all| {
+                describe(all)
+            })
+        }
+        Command::Verify { backup, identity, storage } if backup.contains('/') || Path::new(&backup).exists() => {
+            let ((shelf, name), keys) = (storage.find(&backup)?, identities(identity.as_ref())?);
+            let verified = blocking(move || check::verify(&shelf, &name, &keys, &mut std::io::sink())).await?;
+            super::print(&(verified.describe(&backup) + "\n"))
+        }
+        Command::Verify { backup, identity, .. } => {
+            ensure!(
+                identity.is_none(),
+                "the key is never sent to the cluster; with --identity, name a file or an s3:// URL"
+            );
+            super::print(&(task::run(&access.connect().await?, Job::VerifyBackup, Some(backup)).await?.message + "\n"))
+        }
+    }
+}
+
+/// What is on the nodes is shown even when the bucket cannot be read.
+async fn list(access: &Access, output: &Output) -> Result<()> {
+    let connection = &access.connect().await?;
+    let spec = cluster::get(connection).await?.data["spec"]["backup"]["s3"].take();
+    let mut all = Vec::new();
+    for (node, report) in cluster::reports(connection).await? {
+        all.extend(report.backups.into_iter().map(|backup| Listed { place: node.0.clone(), backup }));
+    }
+    let mut in_bucket = Ok(());
+    if let Some(bucket) = spec["bucket"].as_str() {
+        let place = format!("s3://{bucket}/{}", spec["prefix"].as_str().unwrap_or_default().trim_matches('/'));
+        in_bucket = task::run(connection, Job::ListBackups, None).await.map(|status| {
+            all.extend(status.backups.into_iter().map(|backup| Listed { place: place.clone(), backup }));
+        });
+    }
+    all.sort_by(|a, b| a.backup.taken_at.cmp(&b.backup.taken_at));
+    output.print(&all, |all| describe(all)).and(in_bucket)
+}
+
+fn describe(all: &[Listed]) -> String {
+    let rows = all.iter().map(|Listed { place, backup: it }| {
+        let origin = format!("{:?}{}", it.origin, if it.damaged { ", DAMAGED" } else { "" });
+        let size = format!("{} MiB", it.size.div_ceil(1 << 20));
+        [
+            it.name.clone(),
+            place.clone(),
+            it.cluster_id.0.clone(),
+            it.revision.to_string(),
+            it.etcd_version.clone(),
+            size,
+            origin,
+        ]
+    });
+    table(["NAME", "PLACE", "CLUSTER", "REVISION", "ETCD", "SIZE", "ORIGIN"], rows)
+}

@@ -1,0 +1,107 @@
+//! `member`
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::cluster::{self, Access};
+use super::on_node::{Downtime, ask};
+use super::output::{Output, or_dash, table};
+use super::task;
+use crate::api::report::{Health, MemberView};
+use crate::api::task::Job;
+use crate::ids::NodeName;
+use crate::kube_api;
+use crate::node::link::{Bulletin, Link};
+use crate::step::Task;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List etcd's members, learners and those without a node included
+    #[command(after_help = "Example:\n  etcd-warden member list -o json")]
+    List {
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Make a wiped or corrupt node a new member, with its old data set aside
+    #[command(after_help = "Examples:\n  etcd-warden member replace cp2\n  etcd-warden member replace --local")]
+    Replace {
+        #[arg(required_unless_present = "local")]
+        node: Option<String>,
+        /// On that node, with no API
+        #[arg(long)]
+        local: bool,
+    },
+    /// Take a member that is gone out of the cluster
+    #[command(after_help = "Example:\n  etcd-warden member remove cp3")]
+    Remove {
+        /// Its node, name or id
+        member: String,
+    },
+    /// On a node: stop its member, and keep it stopped
+    #[command(after_help = "Examples:\n  etcd-warden member stop\n  etcd-warden member stop --for-restore")]
+    Stop {
+        /// Stop though that costs the quorum, and rejoin once another node has restored
+        #[arg(long)]
+        for_restore: bool,
+        #[command(flatten)]
+        downtime: Downtime,
+    },
+    /// On a node: start it again
+    #[command(after_help = "Example:\n  etcd-warden member start")]
+    Start,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    node: Option<NodeName>,
+    #[serde(flatten)]
+    member: MemberView,
+}
+
+pub async fn run(command: Command, access: &Access) -> Result<()> {
+    let (job, target) = match command {
+        Command::List { output } => return list(access, &output).await,
+        Command::Stop { for_restore: true, .. } => return ask(vec![Task::Yield], true).await,
+        Command::Stop { downtime, .. } => return ask(vec![Task::Stop], downtime.allow_downtime).await,
+        Command::Start => return ask(vec![Task::Start], false).await,
+        Command::Replace { node, local: true } => return replace_here(node).await,
+        Command::Replace { node, .. } => (Job::ReplaceMember, node),
+        Command::Remove { member } => (Job::RemoveMember, Some(member)),
+    };
+    super::print(&(task::run(&access.connect().await?, job, target).await?.message + "\n"))
+}
+
+async fn replace_here(node: Option<String>) -> Result<()> {
+    if let Some(node) = node {
+        let here = Link::to_keeper().await?.receive::<Bulletin>().await?.node;
+        ensure!(here.0 == node, "this is {here}, and not {node}; run it there, or without --local");
+    }
+    ask(vec![Task::Replace], false).await
+}
+
+async fn list(access: &Access, output: &Output) -> Result<()> {
+    let connection = &access.connect().await?;
+    let status = kube_api::status_of(&cluster::get(connection).await?)?;
+    let reports = cluster::reports(connection).await?;
+    let is_trusted = |node: &NodeName| status.members.iter().any(|it| it.node == *node && it.health == "Healthy");
+    let witness =
+        reports.iter().max_by_key(|(node, report)| (is_trusted(node), report.health == Some(Health::Healthy)));
+    let listed = witness.iter().flat_map(|(_, report)| &report.members).map(|member| {
+        let node = reports.iter().find(|(_, report)| report.member_id.as_ref() == Some(&member.id));
+        Listed { node: node.map(|(node, _)| node.clone()), member: member.clone() }
+    });
+    output.print(&listed.collect::<Vec<_>>(), |all| {
+        let rows = all.iter().map(|Listed { node, member: it }| {
+            let role = if it.learner {
+                "Learner"
+            } else if it.leader {
+                "Leader"
+            } else {
+                "Follower"
+            };
+            let name = or_dash(Some(&it.name).filter(|name| !name.is_empty()));
+            [it.id.0.clone(), name, or_dash(node.as_ref()), role.into(), format!("{:?}", it.health)]
+        });
+        table(["ID", "NAME", "NODE", "ROLE", "HEALTH"], rows)
+    })
+}

@@ -1,0 +1,179 @@
+//! `restore` and `recover`. They check and ask; the keeper does the work, and finishes it whatever becomes of them.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::on_node::{fresh_id, send};
+use super::storage::{Storage, identities};
+use crate::api::report::Health;
+use crate::backup::check::{self, Facts, Verified};
+use crate::backup::{self, Draft, blocking};
+use crate::keeper::stored_journal;
+use crate::node::data::{Data, ROOM_TO_START};
+use crate::node::disk;
+use crate::node::link::{Bulletin, Link};
+use crate::settings::version::{Version, check_reference};
+use crate::step::journal::{Journal, Member};
+use crate::step::rebuild::{Asker, Founding, Snapshot};
+use crate::step::{Request, Task};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  etcd-warden restore /var/lib/etcd-warden/backups/etcd-20270101T000000Z-cp2-5d41a2.db
+  etcd-warden restore s3://backups/prod/etcd-20270101T000000Z-cp2-5d41a2.db.age --identity key.txt --yes")]
+pub struct RestoreArgs {
+    /// A backup's file or s3:// URL, or a file from `etcdctl snapshot save`
+    snapshot: String,
+    /// The age key of an encrypted backup
+    #[arg(short, long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// Run this etcd image, as when going back to before an upgrade
+    #[arg(long, value_name = "REF", value_parser = |image: &str| Version::of_image(image).map(|_| image.to_owned()))]
+    image: Option<String>,
+    /// Take a snapshot of some other cluster, as onto rebuilt machines
+    #[arg(long)]
+    allow_foreign: bool,
+    #[command(flatten)]
+    common: RecoverArgs,
+    #[command(flatten)]
+    storage: Storage,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  etcd-warden recover --gone cp2,cp3")]
+pub struct RecoverArgs {
+    /// Members that do not answer, and that you know to be stopped or off
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    gone: Vec<String>,
+    /// An etcd image whose tools to use, where the member's own are missing or too old
+    #[arg(long, value_name = "REF", value_parser = |image: &str| check_reference(image).map(|()| image.to_owned()))]
+    tools_image: Option<String>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+fn own_member(journal: &Journal) -> Result<&Member> {
+    let remedy = "this node has not been adopted; run this as root on one that has";
+    journal.member.as_ref().filter(|_| !journal.released).context(remedy)
+}
+
+impl RecoverArgs {
+    fn founding(&self) -> Result<Founding> {
+        let token = format!("warden-{}", fresh_id()?);
+        Ok(Founding { token, gone: self.gone.clone(), tools_image: self.tools_image.clone(), ..Founding::default() })
+    }
+}
+
+pub async fn recover(args: RecoverArgs) -> Result<()> {
+    let journal = stored_journal().map_err(|why| anyhow!(why))?;
+    own_member(&journal)?;
+    found(&journal, args.founding()?, args.yes).await
+}
+
+pub async fn restore(args: RestoreArgs) -> Result<()> {
+    let journal = stored_journal().map_err(|why| anyhow!(why))?;
+    let member = own_member(&journal)?;
+    let mut founding = Founding { image: args.image.clone(), ..args.common.founding()? };
+    let ((shelf, name), keys) = (args.storage.find(&args.snapshot)?, identities(args.identity.as_ref())?);
+    let data = Data::of(&member.good.config);
+    let copy = data.dir.join(Data::snapshot_file(&founding.token));
+    if journal.rebuild.is_none() {
+        data.clear_work();
+    }
+
+    eprintln!("verifying {}", args.snapshot);
+    let staged = copy.clone();
+    let verified = blocking(move || {
+        // The tools make a second copy.
+        let size = shelf.open(&name)?.map_or(0, |(_, size)| size);
+        let mut draft = Draft::create(&staged, size.saturating_mul(2), ROOM_TO_START)?;
+        let verified = check::verify(&shelf, &name, &keys, &mut draft)?;
+        draft.finish().map(|()| verified)
+    });
+    let outcome = async {
+        let verified = verified.await?;
+        founding.snapshot = Some(judge(&journal, member, &verified, args.allow_foreign)?);
+        eprintln!("{}", verified.describe(&args.snapshot));
+        found(&stored_journal().map_err(|why| anyhow!(why))?, founding.clone(), args.common.yes).await
+    };
+    let outcome = outcome.await;
+    let is_in_use =
+        stored_journal().ok().is_none_or(|now| now.rebuild.is_some_and(|it| it.founding() == Some(&founding)));
+    if !is_in_use {
+        let _ = disk::remove(&copy).map(|()| std::fs::remove_dir(data.work("")));
+    }
+    outcome
+}
+
+/// A description says whose a backup is. A plain snapshot has only its members' addresses to show.
+fn judge(journal: &Journal, member: &Member, verified: &Verified, allow_foreign: bool) -> Result<Snapshot> {
+    let Some(Facts { peer_urls, minor, sha256, .. }) = &verified.facts else {
+        bail!("the backup is encrypted; pass --identity")
+    };
+    let (config, record) = (&member.good.config, journal.restoration.clone().unwrap_or_default());
+    let lineage: Vec<_> = member.identity.iter().map(|it| &it.cluster).chain(&record.lineage.replaces).collect();
+    let known_urls = member.roster.iter().chain(&record.former).flat_map(|peer| &peer.peer_urls).map(String::as_str);
+    let known_urls: BTreeSet<_> = known_urls.chain(config.identity().peer_urls.split(',')).collect();
+    let description = verified.description.as_ref();
+    let doubt = match description.filter(|_| !lineage.is_empty()) {
+        Some(it) if !lineage.contains(&&it.cluster_id) => {
+            Some(format!("it is of the cluster {}, which this node was never in", it.cluster_id))
+        }
+        Some(it) if it.owner != backup::owner(&it.cluster_id, config) => Some("its cluster had another CA".into()),
+        Some(_) => None,
+        None => peer_urls
+            .iter()
+            .all(|url| !known_urls.contains(url.as_str()))
+            .then(|| format!("its members were at {peer_urls:?}")),
+    };
+    if let Some(doubt) = doubt.as_ref().filter(|_| !allow_foreign) {
+        bail!("this snapshot is not of this cluster: {doubt}. Choose another, or pass --allow-foreign");
+    }
+    Ok(Snapshot {
+        sha256: sha256.clone(),
+        revision: description.map_or(0, |it| it.revision),
+        minor: *minor,
+        cluster: description.filter(|_| doubt.is_none()).map(|it| it.cluster_id.clone()),
+    })
+}
+
+async fn found(journal: &Journal, founding: Founding, is_confirmed: bool) -> Result<()> {
+    let request = |id: String, task: Task| Request { id, task, allow_downtime: true };
+    let source = |founding: &Founding| founding.snapshot.as_ref().map(|snapshot| snapshot.sha256.clone());
+    let is_same = |it: &&Founding| {
+        (source(it), &it.image, &it.tools_image) == (source(&founding), &founding.image, &founding.tools_image)
+    };
+    let running = journal.rebuild.as_ref().and_then(|it| Some((&it.asker, it.founding().filter(is_same)?)));
+    let request = match running {
+        Some((Asker::Command(id), earlier)) => {
+            eprintln!("carrying on with what was begun");
+            request(id.clone(), Task::Found(Box::new(earlier.clone())))
+        }
+        Some(_) | None => {
+            let was_done = journal.restoration.as_ref().is_some_and(|record| record.source == source(&founding));
+            if was_done && is_serving().await {
+                let again = "to do it again, first run `etcd-warden member stop --for-restore` on each node";
+                return super::print(&format!("this has been done already, and the member serves; {again}\n"));
+            }
+            eprintln!("{}", send(&request(fresh_id()?, Task::Rehearse(Box::new(founding.clone())))).await?);
+            ensure!(is_confirmed || confirm()?, "nothing was changed; answer yes, or pass --yes");
+            request(fresh_id()?, Task::Found(Box::new(founding)))
+        }
+    };
+    super::print(&(send(&request).await? + "\n"))
+}
+
+async fn is_serving() -> bool {
+    let report = async { anyhow::Ok(Link::to_keeper().await?.receive::<Bulletin>().await?.report) };
+    report.await.is_ok_and(|report| report.health == Some(Health::Healthy))
+}
+
+fn confirm() -> Result<bool> {
+    eprint!("Go ahead? Type yes: ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim().eq_ignore_ascii_case("yes"))
+}

@@ -1,0 +1,67 @@
+//! How a command is told where a backup is when there is no API to ask.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::backup::check::Identities;
+use crate::backup::shelf::{Keys, Shelf};
+use crate::settings::upkeep::S3;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "For s3://, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY set")]
+pub struct Storage {
+    /// The server, unless it is AWS
+    #[arg(long, env = "AWS_ENDPOINT_URL", value_name = "URL")]
+    s3_endpoint: Option<String>,
+    #[arg(long, env = "AWS_REGION", value_name = "REGION")]
+    s3_region: Option<String>,
+    /// The server's private CA
+    #[arg(long, env = "AWS_CA_BUNDLE", value_name = "FILE")]
+    s3_ca: Option<PathBuf>,
+    /// Whether the bucket goes in the URL's path; true by default with an endpoint
+    #[arg(long, value_name = "BOOL")]
+    s3_path_style: Option<bool>,
+}
+
+impl Storage {
+    /// `place` is a folder, or `s3://BUCKET/PREFIX`.
+    pub fn shelf(&self, place: &str) -> Result<Shelf> {
+        let Some(path) = place.strip_prefix("s3://") else { return Ok(Shelf::Folder(place.into())) };
+        let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
+        let s3 = S3 {
+            bucket: bucket.into(),
+            prefix: prefix.into(),
+            endpoint: self.s3_endpoint.clone(),
+            region: self.s3_region.clone(),
+            path_style: self.s3_path_style,
+            secret_name: String::new(),
+        };
+        s3.check().with_context(|| place.to_owned())?;
+        let mut keys = Keys::from_env()?;
+        if let Some(file) = &self.s3_ca {
+            keys.ca = Some(fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?);
+        }
+        Shelf::bucket(&s3, &keys)
+    }
+
+    /// The shelf and the name of one backup, which may be given by its description.
+    pub fn find(&self, backup: &str) -> Result<(Shelf, String)> {
+        let (place, name) = backup.rsplit_once('/').unwrap_or((".", backup));
+        ensure!(
+            !name.is_empty() && place != "s3:/",
+            "{backup} names no file; `etcd-warden backup list --from {backup}` shows them"
+        );
+        let name = name.strip_suffix(".json").unwrap_or(name);
+        Ok((self.shelf(if place.is_empty() { "/" } else { place })?, name.into()))
+    }
+}
+
+pub fn identities(file: Option<&PathBuf>) -> Result<Identities> {
+    let Some(file) = file else { return Ok(Vec::new()) };
+    let text = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let keys = age::IdentityFile::from_buffer(&text[..]).ok().and_then(|keys| keys.into_identities().ok());
+    keys.filter(|keys| !keys.is_empty())
+        .ok_or_else(|| anyhow!("{} holds no age key; it needs a line that starts with AGE-SECRET-KEY-", file.display()))
+}

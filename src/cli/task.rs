@@ -1,0 +1,70 @@
+//! Work that is asked for as an EtcdTask, and `defrag`.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use kube::api::{DeleteParams, ObjectMeta, PostParams};
+use kube::{Api, Resource, ResourceExt};
+use tokio::sync::Notify;
+
+use super::cluster::{self, Access};
+use crate::api::task::{EtcdTask, EtcdTaskSpec, Job, Origin, Phase, TaskStatus};
+use crate::kube_api::mirror::{Mirror, Selector};
+use crate::kube_api::{self, Connection};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  etcd-warden defrag\n  etcd-warden defrag cp2")]
+pub struct DefragArgs {
+    /// Only this node's member
+    node: Option<String>,
+}
+
+pub async fn defrag(args: DefragArgs, access: &Access) -> Result<()> {
+    let status = run(&access.connect().await?, Job::Defragment, args.node).await?;
+    let nodes: Vec<_> = status.done.iter().map(|node| node.0.as_str()).collect();
+    super::print(&format!("defragmented {}\n", nodes.join(", ")))
+}
+
+/// Makes a task and follows it to its end. A task that fails is an error.
+pub async fn run(connection: &Connection, action: Job, target: Option<String>) -> Result<TaskStatus> {
+    let owner = cluster::get(connection).await?.owner_ref(&kube_api::cluster_resource());
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{action:?}-").to_lowercase()),
+        owner_references: owner.map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    };
+    let task = EtcdTask { metadata, spec: EtcdTaskSpec { action, target, origin: Origin::User }, status: None };
+    let name = connection
+        .call(|client| async { Api::all(client).create(&PostParams::default(), &task).await })
+        .await?
+        .name_any();
+    let is_query = action == Job::ListBackups;
+    if !is_query {
+        eprintln!(
+            "the work goes on if you interrupt this; `kubectl delete etcdtask {name}` cancels what has not begun"
+        );
+    }
+    let (changed, mut last) = (Arc::new(Notify::new()), String::new());
+    let tasks = Mirror::<EtcdTask>::start(connection, Api::all, Selector::named(&name), &changed);
+    let status = loop {
+        changed.notified().await;
+        let Some(mut objects) = tasks.objects() else { continue };
+        let status = objects.remove(&name).context("the task has been deleted")?.status.unwrap_or_default();
+        if status.phase.is_final() {
+            break status;
+        }
+        if !is_query && status.message != last {
+            eprintln!("{}", status.message);
+            last = status.message;
+        }
+    };
+    if is_query {
+        let _ = connection
+            .call(|client| async { Api::<EtcdTask>::all(client).delete(&name, &DeleteParams::default()).await })
+            .await;
+    }
+    if status.phase == Phase::Failed {
+        bail!(status.message);
+    }
+    Ok(status)
+}

@@ -1,0 +1,45 @@
+//! Changes to the list of members. Each may have happened though it timed out, so callers look before they try again.
+
+use anyhow::{Context, Result};
+use etcd_client::{AlarmType, MemberAddOptions};
+use tokio::time::timeout;
+
+use super::{CHANGE_WITHIN, Door, RECORD_KEY, number};
+use crate::ids::MemberId;
+use crate::step::rebuild::Record;
+
+async fn change<T>(call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<()> {
+    match timeout(CHANGE_WITHIN, call).await.context("etcd did not answer")? {
+        Ok(_) => Ok(()),
+        Err(etcd_client::Error::GRpcStatus(status)) => Err(anyhow::anyhow!("{}", status.message())),
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl Door {
+    /// Also lifts the member's alarms, which would outlive it.
+    pub async fn remove_member(&self, id: &MemberId) -> Result<()> {
+        match change(self.client().await?.member_remove(number(id)?)).await {
+            Err(error) if !error.to_string().contains("member not found") => return Err(error),
+            Ok(()) | Err(_) => {}
+        }
+        self.disarm(AlarmType::Corrupt, Some(number(id)?)).await?;
+        self.disarm(AlarmType::Nospace, Some(number(id)?)).await
+    }
+
+    pub async fn add_learner(&self, peer_urls: &str) -> Result<()> {
+        let (urls, options) = (peer_urls.split(',').collect::<Vec<_>>(), MemberAddOptions::new().with_is_learner());
+        change(self.client().await?.member_add(urls, Some(options))).await
+    }
+
+    pub async fn promote(&self, id: &MemberId) -> Result<()> {
+        change(self.client().await?.member_promote(number(id)?)).await
+    }
+
+    /// A snapshot holds the alarms of members that no longer exist, and under those the record could not be written.
+    pub async fn announce(&self, record: &Record) -> Result<()> {
+        self.disarm(AlarmType::Corrupt, None).await?;
+        self.disarm_nospace().await?;
+        change(self.client().await?.put(RECORD_KEY, serde_json::to_vec(record)?, None)).await
+    }
+}

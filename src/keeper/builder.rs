@@ -1,0 +1,104 @@
+//! Has an etcd image's own tools make a new cluster's data, in a folder beside the old.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::tools::{Job, Output, Pod};
+use crate::node::data::{DATABASE, Data, WORK_DIR};
+use crate::node::disk;
+use crate::settings::base::PullPolicy;
+use crate::settings::config::MemberConfig;
+use crate::step::observation::Chore;
+use crate::step::rebuild::Build;
+
+const MOUNT: &str = "/warden/data";
+
+pub struct Builder {
+    token: String,
+    image: String,
+    /// Each run has a folder of its own, since the pod of a keeper that was killed may still be writing.
+    folder: PathBuf,
+    pod: Result<Pod, String>,
+}
+
+impl Builder {
+    pub fn start(manifest_dir: &Path, build: &Build, config: &MemberConfig) -> Self {
+        let (data, token) = (Data::of(config), build.founding.token.clone());
+        let run = format!("run-{}", k8s_openapi::jiff::Timestamp::now().as_millisecond());
+        let pod = launch(manifest_dir, build, config, &run).map_err(|error| format!("{error:#}."));
+        Self { token, image: build.image.clone(), folder: data.work(&run), pod }
+    }
+
+    /// How the data for `token` stands, and whether the tools have started.
+    pub fn look(builder: Option<&Self>, token: &str, config: &MemberConfig) -> (Chore, bool) {
+        let data = Data::of(config);
+        match builder.filter(|builder| builder.token == token).map(|builder| (builder, &builder.pod)) {
+            _ if data.is_built(token) => (Chore::Finished(Ok(())), true),
+            None => (Chore::NotStarted, false),
+            Some((_, Err(why))) => (Chore::Finished(Err(why.clone())), false),
+            Some((builder, Ok(pod))) => match pod.outputs(0) {
+                None => (Chore::Running, pod.holds(&builder.image)),
+                Some(outputs) => {
+                    let made =
+                        judge(&builder.image, outputs).and_then(|()| data.accept(&builder.folder, token, config));
+                    (Chore::Finished(made.map_err(|error| format!("{error:#}."))), true)
+                }
+            },
+        }
+    }
+}
+
+fn launch(manifest_dir: &Path, build: &Build, config: &MemberConfig, run: &str) -> Result<Pod> {
+    let (data, founding) = (Data::of(config), &build.founding);
+    disk::make_private_dir(&data.work(""))?;
+    for earlier in disk::names_in(&data.work(""))?.iter().filter(|name| name.starts_with("run-")) {
+        let _ = fs::remove_dir_all(data.work(earlier));
+    }
+    let source = if founding.snapshot.is_some() { Data::snapshot_file(&founding.token) } else { DATABASE.into() };
+    let size = fs::metadata(data.dir.join(&source)).map_err(|error| anyhow!("cannot read {source}: {error}"))?.len();
+    ensure!(
+        size < data.room(),
+        "{} needs {} MiB more room; make that, and run this again",
+        data.dir.display(),
+        ((size - data.room()) >> 20) + 1
+    );
+
+    let identity = config.identity();
+    let members: Vec<_> = identity.peer_urls.split(',').map(|url| format!("{}={url}", identity.name)).collect();
+    let arguments = [
+        "snapshot".to_owned(),
+        "restore".into(),
+        format!("{MOUNT}/{source}"),
+        format!("--data-dir={MOUNT}/{WORK_DIR}/{run}"),
+        format!("--name={}", identity.name),
+        format!("--initial-cluster={}", members.join(",")),
+        format!("--initial-advertise-peer-urls={}", identity.peer_urls),
+        format!("--initial-cluster-token={}", founding.token),
+        format!("--skip-hash-check={}", founding.snapshot.is_none()),
+        format!("--bump-revision={}", build.bump),
+        "--mark-compacted".into(),
+    ];
+    // From 3.6 only etcdutl restores, and older images lack it. Neither writes to a folder that the other has used.
+    let commands = ["etcdutl", "etcdctl"].map(|tool| [tool.to_owned()].into_iter().chain(arguments.clone()).collect());
+    let job = Job { image: build.image.clone(), pull_policy: PullPolicy::IfNotPresent, commands: commands.into() };
+    Pod::start(manifest_dir, vec![job], Some(&data.dir))
+}
+
+fn judge(image: &str, outputs: Vec<Output>) -> Result<()> {
+    let Some(Output(Err(text))) = outputs
+        .iter()
+        .find(|Output(it)| !it.as_ref().is_err_and(|text| text.starts_with("cannot run")))
+        .or(outputs.first())
+    else {
+        return Ok(());
+    };
+    let is_unfit = ["cannot run", "unknown flag", "unknown command"].iter().any(|words| text.contains(words));
+    ensure!(
+        !is_unfit,
+        "the tools in {image} are missing or too old; pass --tools-image with etcd 3.4.27, 3.5.10 or later"
+    );
+    let line = text.lines().find(|line| line.starts_with("Error") || line.starts_with("panic")).or(text.lines().last());
+    Err(anyhow!("the tools in {image} failed: {:.300}", line.unwrap_or("they printed nothing")))
+}

@@ -1,0 +1,213 @@
+//! Examines a node, with or without a keeper on it, and changes nothing.
+
+use std::path::Path;
+
+use futures::future::join_all;
+use k8s_openapi::jiff::Timestamp;
+use serde::Serialize;
+
+use super::api_server::ApiServer;
+use super::manifests::Manifests;
+use super::{process, reading, trial};
+use crate::api::report::Database;
+use crate::etcd::Door;
+use crate::etcd::survey::{self, Surveyor, own_door, peer_endpoint};
+use crate::ids::NodeName;
+use crate::node::data::{ASIDE_START, Data};
+use crate::node::link::{Bulletin, Link};
+use crate::node::{STATE_DIR, disk};
+use crate::pki;
+use crate::settings::config::{MemberConfig, is_unit};
+use crate::settings::upkeep::Certificates;
+use crate::step::journal::{Journal, Peer};
+use crate::step::reason::Reason;
+
+const KEEPER_ANSWERS_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Grade {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub topic: &'static str,
+    pub grade: Grade,
+    pub message: String,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, topic: &'static str, grade: Grade, message: impl ToString) {
+        self.0.push(Finding { topic, grade, message: message.to_string() });
+    }
+
+    fn judge(&mut self, topic: &'static str, result: Result<String, String>) {
+        match result {
+            Ok(message) => self.add(topic, Grade::Ok, message),
+            Err(message) => self.add(topic, Grade::Failed, message),
+        }
+    }
+}
+
+pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
+    let mut found = Findings::default();
+    let has_kubelet = process::named("kubelet").iter().any(|pid| pid.is_on_node_network());
+    found.judge(
+        "kubelet",
+        if has_kubelet { Ok("it is running".into()) } else { Err("it is not running; start it".into()) },
+    );
+    let journal = super::stored_journal().unwrap_or_else(|why| {
+        found.add("journal", Grade::Failed, Reason::JournalDamaged(why));
+        Journal::default()
+    });
+    let config = match journal.member.as_ref().filter(|_| !journal.released) {
+        Some(member) => {
+            ask_keeper(&mut found).await;
+            Some(member.good.config.clone())
+        }
+        None => try_adoption(&mut found, node, manifest_dir).await,
+    };
+    if let Some(config) = &config {
+        look_at_files(&mut found, config, journal.certificates);
+        ask_members(&mut found, config, journal.member.map(|member| member.roster).unwrap_or_default()).await;
+    }
+    match ApiServer::find() {
+        Some(api) if api.is_ready().await => found.add("API server", Grade::Ok, "it is ready"),
+        Some(_) => found.add("API server", Grade::Warning, "it is not ready; if etcd serves, read its log"),
+        None => found.add("API server", Grade::Warning, "none is running here; if one should be, restart the kubelet"),
+    }
+    found.0
+}
+
+async fn ask_keeper(found: &mut Findings) {
+    let asked = async { Link::to_keeper().await?.receive::<Bulletin>().await };
+    let Ok(Ok(Bulletin { report, .. })) = tokio::time::timeout(KEEPER_ANSWERS_WITHIN, asked).await else {
+        return found.add("keeper", Grade::Failed, "it does not answer; check the kubelet, and `crictl ps -a`");
+    };
+    found.judge("keeper", report.problem.map_or(Ok("the node is adopted".into()), |problem| Err(problem.message)));
+    let warnings = [
+        report.step.map(|step| format!("a step is under way: {}", step.message)),
+        report.failure.map(|failure| format!("revision {} failed here: {}", failure.revision, failure.message)),
+        report.held.then(|| "the member is stopped; run `etcd-warden member start`".into()),
+        report.drift.map(|_| "the manifest is not the last good one; `etcd-warden repair` puts that back".into()),
+    ];
+    warnings.into_iter().flatten().for_each(|warning| found.add("keeper", Grade::Warning, warning));
+}
+
+async fn try_adoption(found: &mut Findings, node: &NodeName, manifest_dir: &Path) -> Option<MemberConfig> {
+    let mut folder = Manifests::new(manifest_dir, Path::new(STATE_DIR));
+    let read = async {
+        let mut manifests =
+            folder.read(None).map_err(|error| format!("{error:#}; run this as root, or pass --manifest-dir"))?;
+        if manifests.is_empty() {
+            manifests.push(reading::find_unit().ok_or_else(|| Reason::NoManifest.to_string())??);
+        }
+        let files: Vec<_> = manifests.iter().map(|manifest| manifest.file.as_str()).collect();
+        let [file] = files[..] else { return Err(Reason::TwoManifests(files.join(" and ")).to_string()) };
+        reading::read(node, &folder.path(file), folder.written_at(file)).await
+    };
+    let reading = read
+        .await
+        .inspect_err(|why| found.add("adoption", Grade::Failed, format!("the node cannot be adopted: {why}")))
+        .ok()?;
+    let how = if is_unit(&reading.path) { ", with handoff.mode WaitForLegacy" } else { "" };
+    found.add("adoption", Grade::Ok, format!("the node can be adopted from {}{how}", reading.path));
+    reading.notes.iter().for_each(|note| found.add("adoption", Grade::Warning, note));
+    Some(reading.config)
+}
+
+fn look_at_files(found: &mut Findings, config: &MemberConfig, policy: Option<Certificates>) {
+    let data = Data::of(config);
+    let dir = data.dir.display().to_string();
+    let empty = (!data.has_log()).then(|| Reason::NoData(dir.clone()));
+    let fault = empty
+        .or_else(|| data.fault().map(Reason::DiskFault))
+        .or_else(|| trial::missing_file(config).map(Reason::MissingFile));
+    found.judge(
+        "disk",
+        fault.map_or_else(
+            || Ok(format!("{dir} has {} MiB to spare", data.room() >> 20)),
+            |fault| Err(fault.to_string()),
+        ),
+    );
+    for name in disk::names_in(&data.dir).unwrap_or_default().iter().filter(|name| name.starts_with(ASIDE_START)) {
+        found.add(
+            "disk",
+            Grade::Warning,
+            format!("{dir}/{name} holds data that was set aside; delete it once you are sure"),
+        );
+    }
+    let now = Timestamp::now().as_second();
+    let all = pki::sweep(config, None, Certificates { renew: false, ..policy.unwrap_or_default() }, now);
+    for certificate in all.iter().filter(|certificate| certificate.warning.is_some()) {
+        let has_ended = crate::api::seconds(&certificate.not_after).is_none_or(|end| end < now);
+        found.add(
+            "certificates",
+            if has_ended { Grade::Failed } else { Grade::Warning },
+            certificate.warning.clone().unwrap_or_default(),
+        );
+    }
+    if let Some(first) = all.iter().map(|it| &it.not_after).min().filter(|_| all.iter().all(|it| it.warning.is_none()))
+    {
+        found.add("certificates", Grade::Ok, format!("the first ends at {first}"));
+    }
+}
+
+async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Peer>) {
+    let Some(door) = own_door(config) else { return };
+    let own = Surveyor::default().ask_one(door.clone()).await;
+    let listed = async { survey::roster(door.client().await.ok()?).await };
+    let roster = if own.is_some() { listed.await } else { None }.unwrap_or(known);
+    found.judge(
+        "member",
+        match &own {
+            Some(own) if own.serves => {
+                Ok(format!("{} of cluster {} serves, on etcd {}", own.id, own.cluster, own.version))
+            }
+            Some(_) => Err("it answers, but serves no linearizable read".into()),
+            None => Err(door
+                .certificate_fault()
+                .await
+                .unwrap_or_else(|| format!("it does not answer at {}; read its log", door.endpoint))),
+        },
+    );
+    if let Some(own) = &own {
+        let database = Database { size: own.db_size, used: own.db_used, quota: config.quota() };
+        database.warning().into_iter().for_each(|warning| found.add("database", Grade::Warning, warning));
+        if own.alarms.contains("NOSPACE") {
+            found.add(
+                "alarm",
+                Grade::Failed,
+                "NOSPACE is raised; run `etcd-warden repair --defrag`, or --set a larger quota",
+            );
+        }
+        if own.alarms.contains("CORRUPT") {
+            let named: Vec<_> = roster.iter().filter(|peer| own.corrupt.contains(&peer.id)).map(Peer::label).collect();
+            found.add(
+                "alarm",
+                Grade::Failed,
+                format!("CORRUPT names [{}]; run `etcd-warden member replace --local` there", named.join(", ")),
+            );
+        }
+    }
+    let voters: Vec<_> = roster.iter().filter(|peer| !peer.learner).collect();
+    let ask = async |peer: &&Peer| {
+        let door = Door { endpoint: peer_endpoint(peer).unwrap_or(door.endpoint.clone()), ..door.clone() };
+        Surveyor::default().ask_one(door).await.is_some_and(|answer| answer.serves && answer.id == peer.id)
+    };
+    let serving = join_all(voters.iter().map(ask)).await;
+    let down: Vec<_> = voters.iter().zip(serving).filter(|(_, serves)| !serves).map(|(peer, _)| peer.label()).collect();
+    match down.len() {
+        _ if voters.is_empty() => {}
+        0 => found.add("cluster", Grade::Ok, format!("all {} voter(s) serve", voters.len())),
+        count if count < voters.len() => {
+            found.add("cluster", Grade::Warning, format!("{} not serving; run this there", down.join(" and ")))
+        }
+        _ => found.add("cluster", Grade::Failed, Reason::NoQuorum),
+    }
+}

@@ -1,0 +1,73 @@
+//! Carries out what only a rebuild does.
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+
+use super::Keeper;
+use super::api_server::ApiServer;
+use super::builder::Builder;
+use super::process::{self, Pid};
+use crate::etcd::Door;
+use crate::etcd::survey::{own_door, peer_endpoint};
+use crate::node::data::Data;
+use crate::step::observation::Observation;
+use crate::step::rebuild::Move;
+
+/// Its service manager starts it again, and running containers are not affected.
+pub fn restart_kubelet() {
+    process::named("kubelet")
+        .into_iter()
+        .filter(|pid| pid.is_on_node_network())
+        .for_each(|pid| pid.signal(Signal::TERM));
+}
+
+impl Keeper {
+    pub(super) async fn make_move(&mut self, to_make: Move, seen: &Observation) -> Result<()> {
+        let (rebuild, member) =
+            self.journal.rebuild.as_ref().zip(self.journal.member.as_ref()).context("nothing is being rebuilt")?;
+        let config = &rebuild.goal.config;
+        let own = own_door(config).context("the member has no client URL")?;
+        // The leader judges whether a learner has caught up.
+        let serving = member.other_voters().filter(|peer| seen.survey.peer_serves(&peer.id));
+        let peer = serving.max_by_key(|peer| seen.survey.peers.get(&peer.id).map(|answer| answer.is_leader));
+        let peer = peer
+            .and_then(peer_endpoint)
+            .map(|endpoint| Door { endpoint, ..own.clone() })
+            .context("no other member serves");
+        match to_make {
+            Move::Build(build) => {
+                tracing::info!(image = build.image, bump = build.bump, "making the new data");
+                self.observer.builder = Some(Builder::start(&self.manifest_dir, &build, config));
+            }
+            Move::Swap(token) => Data::of(config).swap(token.as_deref())?,
+            Move::Terminate(by_force) => {
+                tracing::warn!(by_force, "stopping etcd, which the kubelet has left running");
+                seen.process
+                    .iter()
+                    .for_each(|it| Pid(it.id.pid).signal(if by_force { Signal::KILL } else { Signal::TERM }));
+            }
+            Move::RestartKubelet => {
+                tracing::warn!("restarting the kubelet and the API server, which are waiting for each other");
+                ApiServer::find().inspect(|api| api.kill());
+                restart_kubelet();
+            }
+            Move::RemoveMember(id) => {
+                peer?.remove_member(&id).await?;
+                tracing::info!(%id, "removed a member");
+            }
+            Move::AddLearner => {
+                peer?.add_learner(config.identity().peer_urls).await?;
+                tracing::info!("added this node as a learner");
+            }
+            Move::Promote => {
+                peer?.promote(member.id().context("the member has no id")?).await?;
+                tracing::info!("promoted");
+            }
+            Move::Announce(record) => {
+                own.announce(&record).await?;
+                tracing::info!(cluster = %record.lineage.cluster, "recorded the restore");
+            }
+        }
+        Ok(())
+    }
+}

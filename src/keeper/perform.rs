@@ -1,0 +1,184 @@
+//! Carries out the step machine's one action, and keeps the detour as it asks.
+
+use anyhow::Result;
+use futures::FutureExt;
+use tokio::task::JoinHandle;
+
+use super::detour::sockets;
+use super::{Keeper, moves};
+use crate::api::Notice;
+use crate::etcd::Door;
+use crate::etcd::survey::{own_door, peer_endpoint};
+use crate::ids::MemberId;
+use crate::node::data::Data;
+use crate::render::own_pods::KEEPER_FILE;
+use crate::step::journal::{Journal, Phase};
+use crate::step::observation::{Chore, Detour, Observation};
+use crate::step::reason::Reason;
+use crate::step::{self, Action};
+
+/// A defragmentation, which runs beside the keeper's turns.
+pub struct Defrag {
+    step: u32,
+    task: JoinHandle<Result<()>>,
+    state: Chore,
+}
+
+impl Keeper {
+    pub(super) async fn perform(&mut self, action: Action, seen: &Observation) -> Result<(), Notice> {
+        let manifests = &self.observer.manifests;
+        let on_disk = match action {
+            Action::Wait(_) | Action::Rest => Ok(()),
+            Action::Record { journal, urgent } => self.record(*journal, urgent),
+            Action::Retire(file) => {
+                tracing::info!("retiring {file}");
+                // A step has made its copy beforehand, and a rebuild is not held up for one.
+                let found =
+                    seen.manifest().zip(self.journal.member.as_ref()).filter(|_| self.journal.rebuild.is_some());
+                if let Some(Err(error)) = found.map(|(found, member)| manifests.preserve(member, found)) {
+                    tracing::warn!("{error:#}");
+                }
+                manifests.retire(&file)
+            }
+            Action::Rebuild(to_make) => {
+                return self
+                    .make_move(to_make, seen)
+                    .await
+                    .map_err(|error| Notice::of(&Reason::Refused(format!("{error:#}; trying again"))));
+            }
+            Action::Install(release) => {
+                tracing::info!("installing {} with {}", release.file, release.config.image);
+                manifests.install(&release)
+            }
+            Action::Leave => self.observer.trial.stop().and_then(|()| self.observer.manifests.retire(KEEPER_FILE)),
+            Action::MoveLeader(to) => {
+                tracing::info!("moving leadership to {to}");
+                return self.door(seen)?.move_leader(&to).await.map_err(|error| etcd_fault(&error));
+            }
+            Action::Disarm => {
+                tracing::info!("disarming NOSPACE");
+                return self.door(seen)?.disarm_nospace().await.map_err(|error| etcd_fault(&error));
+            }
+            Action::Defragment => {
+                tracing::info!("defragmenting");
+                let (door, is_full) = (self.door(seen)?, seen.survey.alarms().contains("NOSPACE"));
+                let room = self.journal.live_config(seen.manifest()).map_or(0, |config| Data::of(config).room());
+                // The detour takes only new connections, and this member is not going to close the old ones.
+                if let Some(Err(error)) =
+                    (seen.detour == Detour::Open).then(|| sockets::close_loopback(&self.client_ports()))
+                {
+                    tracing::warn!("cannot move the API server's connections: {error}");
+                }
+                let task = tokio::spawn(async move { door.defragment(is_full, room).await });
+                self.defrag = Some(Defrag { step: self.journal.steps, task, state: Chore::Running });
+                Ok(())
+            }
+        };
+        on_disk.map_err(|error| disk_fault(&error))
+    }
+
+    fn record(&mut self, journal: Journal, urgent: bool) -> Result<()> {
+        let saved = self.store.save(&journal);
+        self.is_unsaved = match saved {
+            Ok(()) => false,
+            Err(error) if urgent => {
+                tracing::warn!("going on without the journal: {error:#}");
+                true
+            }
+            Err(error) => return Err(error),
+        };
+        let phase =
+            |journal: &Journal| journal.step.as_ref().map(|step| (step.number, step.phase, step.undoing.clone()));
+        match phase(&journal).filter(|_| phase(&journal) != phase(&self.journal)) {
+            Some((number, phase, None)) => tracing::info!("step {number}: {phase:?}"),
+            Some((number, phase, Some(cause))) => tracing::warn!("step {number}: {phase:?}, undoing because {cause}"),
+            None if journal.step.is_none() && self.journal.step.is_some() => {
+                tracing::info!("step {}: ended", journal.steps)
+            }
+            None => {}
+        }
+        let stage = |journal: &Journal| journal.rebuild.as_ref().map(|it| (it.describe(), it.stage.clone()));
+        match stage(&journal) {
+            same if same == stage(&self.journal) => {}
+            Some((plan, stage)) => tracing::info!(step = journal.steps, ?stage, "{plan}"),
+            None => tracing::info!(step = journal.steps, "the rebuild has ended"),
+        }
+        if let Some(ended) = self.journal.rebuild.as_ref().filter(|it| {
+            it.founding().is_some() && journal.rebuild.as_ref().is_none_or(|next| next.founding().is_none())
+        }) {
+            self.observer.builder = None;
+            Data::of(&ended.goal.config).clear_work();
+        }
+        self.observer.beacon.follow(&journal);
+        self.journal = journal;
+        Ok(())
+    }
+
+    fn door(&self, seen: &Observation) -> Result<Door, Notice> {
+        let door = self.journal.live_config(seen.manifest()).and_then(own_door);
+        door.ok_or_else(|| etcd_fault(&anyhow::anyhow!("the member has no client URL")))
+    }
+
+    pub(super) fn defrag_state(&mut self) -> Chore {
+        let Some(defrag) = self.defrag.as_mut().filter(|defrag| defrag.step == self.journal.steps) else {
+            return Chore::NotStarted;
+        };
+        if defrag.state == Chore::Running
+            && let Some(joined) = (&mut defrag.task).now_or_never()
+        {
+            let result = joined.map_err(anyhow::Error::from).flatten();
+            defrag.state = Chore::Finished(result.map_err(|error| format!("{error:#}")));
+        }
+        defrag.state.clone()
+    }
+
+    pub(super) async fn steer(&mut self, peers: &[MemberId], seen: &Observation) -> bool {
+        let roster = self.journal.member.iter().flat_map(|member| &member.roster);
+        let peers: Vec<_> = roster.filter(|peer| peers.contains(&peer.id)).filter_map(peer_endpoint).collect();
+        let good = self.journal.member.as_ref().map(|member| &member.good.config);
+        let is_probed_apart = |config: &_| own_door(config).is_some_and(|door| door.endpoint.is_routable());
+        // The detour is vetted with the settings that are known to work, unless the new ones rule it out.
+        let config = self.journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live)).or(good);
+        self.detour.steer(&peers, config).await
+    }
+
+    /// Once a step is enough.
+    pub(super) fn unwedge_kubelet(&mut self, seen: &Observation) {
+        if self.kubelet_restarted_in != self.journal.steps && step::is_kubelet_wedged(&self.journal, seen, &self.memory)
+        {
+            tracing::warn!("restarting the kubelet, which cannot finish with the old etcd pod while the API is down");
+            self.kubelet_restarted_in = self.journal.steps;
+            moves::restart_kubelet();
+        }
+    }
+
+    fn client_ports(&self) -> Vec<u16> {
+        let listeners =
+            self.journal.member.iter().flat_map(|member| member.good.config.endpoints("listen-client-urls"));
+        listeners.map(|url| url.port).collect()
+    }
+
+    /// Only of a process that is being replaced, and so has been asked to stop.
+    pub(super) fn close_streams(&mut self, seen: &Observation) {
+        let Some(process) = &seen.process else { return };
+        let is_stopping = match &self.journal.step {
+            Some(step) => {
+                let is_replaced = step.claim.process.as_ref() == Some(&process.id);
+                step.terms.hitless && matches!(step.phase, Phase::Retiring | Phase::Gating) && is_replaced
+            }
+            None => self.journal.rebuild.is_some() && seen.manifest().is_none(),
+        };
+        let ports = self.client_ports();
+        if let Some(Err(error)) = is_stopping.then(|| self.closer.close_drained(&ports)) {
+            tracing::debug!("cannot close etcd's streams: {error}");
+        }
+    }
+}
+
+pub fn disk_fault(error: &anyhow::Error) -> Notice {
+    Notice::of(&Reason::DiskFault(format!("{error:#}")))
+}
+
+fn etcd_fault(error: &anyhow::Error) -> Notice {
+    Notice { reason: "EtcdRefused".into(), message: format!("{error:#}; trying again, and etcd's log says more") }
+}

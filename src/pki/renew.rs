@@ -1,0 +1,93 @@
+//! Signs a certificate again. It keeps its key, so only one file changes, and no moment has a mismatched pair.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rcgen::{
+    CertificateParams, CustomExtension, DistinguishedName, DnType, DnValue, Issuer, KeyPair, PublicKeyData,
+    SerialNumber, SubjectPublicKeyInfo,
+};
+use rustls::pki_types::CertificateDer;
+use sha2::{Digest, Sha256};
+use time::OffsetDateTime;
+use x509_parser::der_parser::asn1_rs::Tag;
+use x509_parser::oid_registry::OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER;
+use x509_parser::prelude::X509Certificate;
+
+use super::{DAY, parse, read};
+use crate::node::disk;
+
+const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+const END: &str = "-----END CERTIFICATE-----";
+
+/// Renews `file` until `wanted`, or until its CA ends. Returns when it now ends.
+pub fn renew(file: &Path, ca_file: &Path, wanted: i64) -> Result<i64> {
+    let file = &fs::canonicalize(file)?;
+    let (text, old_der, authorities) = (fs::read_to_string(file)?, read(file)?.remove(0), read(ca_file)?);
+    let old = parse(&old_der)?;
+    let key_file = ca_file.with_extension("key");
+    let key =
+        fs::read_to_string(&key_file).ok().with_context(|| format!("the CA's key is not at {}", key_file.display()))?;
+    let key = KeyPair::from_pem(&key)
+        .ok()
+        .with_context(|| format!("{} holds no key that can be used", key_file.display()))?;
+    let has_signed = |der: &&CertificateDer<'_>| {
+        parse(der).is_ok_and(|ca| {
+            ca.public_key().subject_public_key.data == key.der_bytes()
+                && old.verify_signature(Some(ca.public_key())).is_ok()
+        })
+    };
+    let ca_der =
+        authorities.iter().find(has_signed).with_context(|| format!("{} did not sign it", key_file.display()))?;
+    let (ca, old_end) = (parse(ca_der)?, old.validity().not_after.timestamp());
+    let end = wanted.min(ca.validity().not_after.timestamp());
+    if end < old_end + DAY && end < wanted {
+        return Ok(old_end);
+    }
+    ensure!(!old.is_ca(), "a CA is never renewed");
+
+    let mut params = copy_of(&old)?;
+    params.not_after = OffsetDateTime::from_unix_timestamp(end)?;
+    let serial = Sha256::digest([&old_der[..], &end.to_be_bytes()].concat());
+    params.serial_number = Some(SerialNumber::from_slice(&serial[..16]));
+    let public_key = SubjectPublicKeyInfo::from_der(old.public_key().raw)?;
+    let renewed = params.signed_by(&public_key, &Issuer::from_ca_cert_der(ca_der, key)?)?;
+
+    let new = parse(renewed.der())?;
+    let is_same = (new.subject().as_raw(), new.issuer().as_raw(), new.public_key().raw)
+        == (old.subject().as_raw(), old.issuer().as_raw(), old.public_key().raw);
+    ensure!(is_same && new.verify_signature(Some(ca.public_key())).is_ok(), "its names cannot be copied exactly");
+    // The file may hold a chain or the key as well.
+    let (before, after) =
+        text.split_once(BEGIN).zip(text.split_once(END)).map(|(a, b)| (a.0, b.1)).context("it is no PEM")?;
+    disk::rewrite(file, &format!("{before}{}{after}", renewed.pem().trim_end()))?;
+    tracing::info!(file = %file.display(), until = crate::api::time_of(end), "renewed a certificate");
+    Ok(end)
+}
+
+/// Names and uses are copied byte for byte. The start stays, so that a node whose clock is ahead cannot make a
+/// certificate which its peers do not accept yet.
+fn copy_of(old: &X509Certificate<'_>) -> Result<CertificateParams> {
+    let mut params = CertificateParams::default();
+    params.not_before = old.validity().not_before.to_datetime();
+    params.use_authority_key_identifier_extension = true;
+    params.distinguished_name = DistinguishedName::new();
+    for part in old.subject().iter_attributes() {
+        let kind: Vec<_> = part.attr_type().iter().into_iter().flatten().collect();
+        let value = match (part.attr_value().tag(), part.as_str()) {
+            (Tag::PrintableString, Ok(text)) => DnValue::PrintableString(text.try_into()?),
+            (Tag::Ia5String, Ok(text)) => DnValue::Ia5String(text.try_into()?),
+            (_, Ok(text)) => DnValue::Utf8String(text.into()),
+            (_, Err(_)) => bail!("its names cannot be copied exactly"),
+        };
+        params.distinguished_name.push(DnType::from_oid(&kind), value);
+    }
+    for extension in old.extensions().iter().filter(|it| it.oid != OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER) {
+        let kind: Vec<_> = extension.oid.iter().into_iter().flatten().collect();
+        let mut copy = CustomExtension::from_oid_content(&kind, extension.value.to_vec());
+        copy.set_criticality(extension.critical);
+        params.custom_extensions.push(copy);
+    }
+    Ok(params)
+}

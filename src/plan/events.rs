@@ -1,0 +1,62 @@
+//! The Events that a write to the API stands for.
+
+use super::{Action, View};
+use crate::api::cluster::Status;
+use crate::api::member::Verb;
+use crate::api::task::{Job, Phase};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+fn event(is_warning: bool, reason: &str, message: String) -> Event {
+    Event { is_warning, reason: reason.into(), message }
+}
+
+pub fn of(view: &View, action: &Action) -> Vec<Event> {
+    match action {
+        Action::WriteStatus(status) => of_status(&view.status, status),
+        Action::WriteTask(name, status) if status.phase.is_final() => {
+            let job = view.tasks.get(name).map(|task| task.spec.action).filter(|job| *job != Job::ListBackups);
+            let (has_failed, message) = (status.phase == Phase::Failed, format!("{name}: {}", status.message));
+            Vec::from_iter(job.map(|job| event(has_failed, &format!("{job:?}{:?}", status.phase), message)))
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn of_status(before: &Status, after: &Status) -> Vec<Event> {
+    let mut events = Vec::new();
+    let revision = after.target_revision.unwrap_or_default();
+    for (node, grant) in before.ledger.open.iter().filter(|(node, _)| !after.ledger.open.contains_key(*node)) {
+        match after.ledger.failures.get(node) {
+            Some(why) => events.push(event(true, "StepFailed", format!("{node}: {why}"))),
+            None if grant.verb == Verb::Withdraw => {}
+            None => events.push(event(false, "StepFinished", format!("{node}: order {} has ended", grant.id))),
+        }
+    }
+    for (node, grant) in after.ledger.open.iter().filter(|(_, grant)| grant.id > before.ledger.last) {
+        let (reason, what) = match grant.verb {
+            Verb::Apply => ("StepStarted", format!("moves the member to revision {revision}")),
+            Verb::Reinstate | Verb::Restore => ("StepStarted", "puts the member's manifest back".into()),
+            Verb::Defragment => ("StepStarted", "defragments the member".into()),
+            Verb::Replace => ("StepStarted", "replaces the member".into()),
+            Verb::Withdraw => ("StepWithdrawn", "withdraws the one before it".into()),
+        };
+        events.push(event(false, reason, format!("{node}: order {} {what}", grant.id)));
+    }
+    if after.current_revision != before.current_revision {
+        events.push(event(false, "RolloutComplete", format!("every member runs revision {revision}")));
+    }
+    for kind in ["Degraded", "NeedsAttention"] {
+        let old = before.condition(kind).map_or("AsExpected", |old| &old.reason);
+        events.extend(after.condition(kind).filter(|new| new.reason != old).map(|new| match after.is(kind) {
+            true => event(true, &new.reason, new.message.clone()),
+            false => event(false, "Resolved", format!("{old} is over")),
+        }));
+    }
+    events
+}

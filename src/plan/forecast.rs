@@ -1,0 +1,75 @@
+//! What applying a spec would do, by the planner's own rules.
+
+use super::budget::Budget;
+use super::reason::{Reason, Stage};
+use super::roll_call::RollCall;
+use super::targets::Targets;
+use super::{MemberView, NodeView, View, choose, ledger};
+use crate::api::Notice;
+use crate::api::report::{self, Health, Preflight, Report, Verdict};
+use crate::ids::NodeName;
+use crate::settings::Invalid;
+use crate::settings::base::Base;
+use crate::settings::config::MemberConfig;
+use crate::settings::spec::Spec;
+use crate::settings::version::Version;
+
+#[derive(Debug)]
+pub struct Forecast {
+    /// The members that would restart, in their order.
+    pub steps: Vec<(NodeName, MemberConfig)>,
+    /// What would hold the rollout up as things stand. Preflight is taken to pass.
+    pub blocked: Option<Notice>,
+}
+
+/// `view` has the spec to be applied in place of the present one.
+pub fn of(mut view: View) -> Result<Forecast, Invalid> {
+    let targets = Targets::of(&view);
+    let number = view.revisions.get(&targets.revision.clone()?.name()).copied().or(Some(-1));
+    for (node, target) in &targets.nodes {
+        if let Some(report) = view.members.get_mut(node).and_then(|member| member.report.as_mut()) {
+            let passed = Preflight { stamp: target.stamp.clone(), verdict: Verdict::Passed, message: String::new() };
+            report.preflight.take_if(|trial| trial.stamp != target.stamp || trial.verdict == Verdict::Running);
+            report.preflight.get_or_insert(passed);
+        }
+    }
+    view.tasks.clear();
+    let mut ledger = ledger::settle(&view, &targets, number);
+    let roll = RollCall::take(&view, &targets, &ledger);
+    let budget = Budget { view: &view, roll: &roll };
+    let mut seats: Vec<_> = roll.voters().filter(|seat| !seat.is_updated()).collect();
+    seats.sort_by_key(|seat| budget.rank(seat));
+    let steps = seats.iter().filter_map(|seat| Some((seat.node.clone(), seat.target?.config.clone()))).collect();
+    let reason = choose::choose(&budget, &mut ledger, number).reason;
+    let goes_on = reason.stage() == Stage::Done
+        || matches!(reason, Reason::Rolling(..) | Reason::Snapshot(_) | Reason::BudgetClosed(_));
+    Ok(Forecast { steps, blocked: (!goes_on).then(|| Notice::of(&reason)) })
+}
+
+/// The view that adopting these members would give, each with whether it is healthy.
+pub fn before_adoption(mut spec: Spec, members: Vec<(NodeName, Base, bool)>) -> View {
+    // Guards are made as adoption begins.
+    spec.guard.enabled = false;
+    let health = |is_healthy| if is_healthy { Health::Healthy } else { Health::NotServing };
+    let listing = |(node, _, is_healthy): &(NodeName, Base, bool)| report::MemberView {
+        id: node.0.as_str().into(),
+        name: node.0.clone(),
+        health: health(*is_healthy),
+        learner: false,
+        leader: false,
+    };
+    let (mut view, roster) = (View::of(spec), members.iter().map(listing).collect::<Vec<_>>());
+    for (node, base, is_healthy) in members {
+        let report = Report {
+            member_id: Some(node.0.as_str().into()),
+            health: Some(health(is_healthy)),
+            version: base.image.as_deref().and_then(Version::in_tag).map(|version| version.to_string()),
+            members: roster.clone(),
+            base: Some(base),
+            ..Report::default()
+        };
+        view.nodes.insert(node.clone(), NodeView { ready: true, ..NodeView::default() });
+        view.members.insert(node, MemberView { report: Some(report), ..MemberView::default() });
+    }
+    view
+}

@@ -1,0 +1,80 @@
+//! The tasks that the operator asks for by itself: repairs of membership, and defragmentation.
+
+use super::reason::Reason;
+use super::roll_call::RollCall;
+use super::tasks::Tasks;
+use super::{Action, View};
+use crate::api::cluster::Ledger;
+use crate::api::report::Database;
+use crate::api::task::{EtcdTaskSpec, Job, Origin};
+use crate::settings::spec::Spec;
+use crate::settings::upkeep::Defrag;
+
+/// What did not help is not tried again sooner.
+const RESPITE_SECONDS: i64 = 3_600;
+
+/// Times how long a majority has seen each voter down. A learner may be another tool's, and is never timed.
+pub fn note_the_fallen(view: &View, roll: &RollCall<'_>, ledger: &mut Ledger) {
+    let repairs = view.spec.as_ref().is_ok_and(|spec| spec.membership.auto_repair);
+    let tasks = Tasks { view, roll, ledger };
+    let fallen = roll.roster.iter().filter(|member| repairs && tasks.is_seen_down(member));
+    let since =
+        fallen.map(|member| (member.id.clone(), ledger.down_since.get(&member.id).unwrap_or(&view.now).clone()));
+    ledger.down_since = since.collect();
+}
+
+pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
+    let view = tasks.view;
+    let spec = view.spec.as_ref().ok().filter(|spec| spec.is_managed())?;
+    let is_paused = spec.rollout.paused || view.steering.paused || tasks.ledger.restored;
+    let is_busy =
+        tasks.open().iter().any(|task| !task.spec.action.is_errand() || task.spec.action == Job::RemoveMember);
+    if is_paused || is_busy || matches!(reason, Reason::Corrupt(_) | Reason::ForeignCluster(..)) {
+        return None;
+    }
+    let is_settled = matches!(reason, Reason::Complete(_)) && tasks.roll.healthy().count() == tasks.roll.strength();
+    let wishes = repairs(tasks, spec).into_iter().chain(fragmented(tasks, spec).into_iter().filter(|_| is_settled));
+    let mut wishes =
+        wishes.map(|(action, target)| EtcdTaskSpec { action, target: Some(target), origin: Origin::Upkeep });
+    let is_recent = |wish: &EtcdTaskSpec| {
+        view.tasks.values().any(|task| task.spec == *wish && view.age(&task.created) < RESPITE_SECONDS)
+    };
+    let wish = wishes.find(|wish| !is_recent(wish))?;
+    let name =
+        format!("{:?}-{}-{}", wish.action, crate::ids::digest(&wish), view.seconds() / RESPITE_SECONDS).to_lowercase();
+    (!view.tasks.contains_key(&name)).then_some(Action::CreateTask(name, wish))
+}
+
+/// Only lost data and lost nodes: a member that is down for any other cause would come back no better.
+fn repairs(tasks: &Tasks<'_, '_>, spec: &Spec) -> Vec<(Job, String)> {
+    let Tasks { view, roll, ledger } = *tasks;
+    if view.nodes.values().any(|node| node.has_machine) {
+        return Vec::new();
+    }
+    let overdue =
+        ledger.down_since.iter().filter(|(_, since)| view.age(since) >= i64::from(spec.membership.grace_seconds));
+    let remedies = overdue.filter_map(|(id, _)| {
+        let seat = roll.seats.iter().find(|seat| seat.report.member_id.as_ref() == Some(id))?;
+        if !view.nodes.contains_key(seat.node) {
+            return Some((Job::RemoveMember, id.0.clone()));
+        }
+        let is_wiped = seat.report.problem.as_ref().is_some_and(|problem| problem.reason == "NoData");
+        (is_wiped && !seat.report.held && !seat.report.keeper_down).then(|| (Job::ReplaceMember, seat.node.0.clone()))
+    });
+    remedies.collect()
+}
+
+/// Followers first, so that leadership moves once.
+fn fragmented(tasks: &Tasks<'_, '_>, spec: &Spec) -> Vec<(Job, String)> {
+    let is_due = |database: Database| tasks.roll.roster.len() >= 3 && is_past(spec.defrag, database);
+    let mut seats: Vec<_> = tasks.roll.healthy().filter(|seat| seat.report.database.is_some_and(is_due)).collect();
+    seats.sort_by_key(|seat| seat.is_leader());
+    seats.into_iter().map(|seat| (Job::Defragment, seat.node.0.clone())).collect()
+}
+
+fn is_past(defrag: Defrag, database: Database) -> bool {
+    let free = database.size.saturating_sub(database.used);
+    defrag.enabled
+        && free >= u64::from(defrag.min_free_mib) << 20
+        && free.saturating_mul(100) >= database.size.saturating_mul(defrag.min_free_percent.into())
+}

@@ -1,0 +1,170 @@
+//! What may begin a rebuild: a command, an order to replace the member, or a peer's record of a restore.
+
+use super::found::{Founding, Record, enter_epoch};
+use super::{Asker, Plan, Rebuild, Stage};
+use crate::api::member::{Directions, Order, Verb};
+use crate::settings::config::{MemberConfig, is_unit};
+use crate::settings::flags::Flags;
+use crate::settings::resolve;
+use crate::step::journal::{Identity, Journal, Member, Peer, Release};
+use crate::step::observation::Observation;
+use crate::step::reason::Reason;
+use crate::step::{Inbox, Request, Task, intake};
+
+const BUSY: &str = "the node is being given new data; wait for that to end";
+
+pub fn take(journal: &Journal, member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
+    let is_new = |request: &&Request| {
+        let is_running = journal.rebuild.as_ref().is_some_and(|it| it.asker == Asker::Command(request.id.clone()));
+        !is_running && journal.reply.as_ref().is_none_or(|reply| reply.request != request.id)
+    };
+    let request = inbox.request.as_ref().filter(is_new);
+    let order = inbox.orders.order.as_ref().filter(|order| order.id > journal.taken && !inbox.leave);
+    (follow_record(journal, member, request, seen))
+        .or_else(|| take_request(journal, member, request?, seen))
+        .or_else(|| take_order(journal, member, order?, seen))
+}
+
+/// The record of a restore that has replaced this member's cluster, from a peer that serves the new one.
+pub fn supplanting<'a>(member: &Member, seen: &'a Observation) -> Option<(&'a Record, &'a Vec<Peer>)> {
+    let cluster = &member.identity.as_ref()?.cluster;
+    let peers = seen.survey.strangers.iter().filter(|it| it.name.is_some() && it.answer.serves);
+    peers.filter_map(|it| it.own_record().zip(it.roster.as_ref())).find(|(it, _)| it.lineage.replaces.contains(cluster))
+}
+
+fn follow_record(journal: &Journal, member: &Member, request: Option<&Request>, seen: &Observation) -> Option<Journal> {
+    let (record, roster) = supplanting(member, seen)?;
+    let starter = request.filter(|request| request.task == Task::Start).map(|request| request.id.clone());
+    // A node that has made its own new cluster has data that no record speaks for.
+    let is_committed = journal.rebuild.as_ref().is_some_and(|it| match it.plan {
+        Plan::Found(_) => matches!(it.stage, Stage::Swapping | Stage::Starting | Stage::Reviving),
+        Plan::Yield => true,
+        Plan::Join => false,
+    });
+    if is_committed || member.held && !member.yields && starter.is_none() {
+        return None;
+    }
+    let minor = |image: &str| crate::settings::version::Version::in_tag(image).map(|version| version.minor);
+    let image = Some(&record.image).filter(|image| minor(image) != minor(&member.good.config.image));
+    let goal = goal(journal, member, image).ok()?;
+    let mut next =
+        begin(journal, member, starter.map_or(Asker::Record, Asker::Command), Plan::Join, Stage::Stopping, goal);
+    let identity = Identity { member: member.id()?.clone(), cluster: record.lineage.cluster.clone() };
+    enter_epoch(&mut next, record, identity, roster.clone());
+    Some(next)
+}
+
+fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Observation) -> Option<Journal> {
+    let asker = Asker::Command(request.id.clone());
+    let begin = |plan, stage, goal| begin(journal, member, asker.clone(), plan, stage, goal);
+    let answer = |result| answered(journal.clone(), &asker, result);
+    let checked = |founding: &Founding| {
+        let goal = goal(journal, member, founding.image.as_ref())?;
+        Ok((founding.rehearse(member, &goal, seen)?, goal))
+    };
+    let next = match (&request.task, &journal.rebuild) {
+        (Task::Rehearse(founding), _) => checked(founding).map(|(text, _)| answer(Ok(text))),
+        (Task::Found(founding), _) => {
+            checked(founding).map(|(_, goal)| begin(Plan::Found(founding.clone()), founding.first_stage(), goal))
+        }
+        (Task::Yield, _) => goal(journal, member, None).map(|goal| begin(Plan::Yield, Stage::Stopping, goal)),
+        (Task::Replace, None) => replace(journal, member, asker.clone(), None),
+        (Task::Repair(flags), Some(rebuild)) if !flags.is_empty() => with_flags(journal, rebuild, flags)
+            .map(|next| answered(next, &asker, Ok("the new member gets these flags".into()))),
+        (Task::Disarm, Some(_)) => Ok(answer(Ok("the node goes on getting its new data".into()))),
+        (_, Some(_)) => Err(BUSY.into()),
+        (_, None) => return None,
+    };
+    Some(next.unwrap_or_else(|why| answer(Err(why))))
+}
+
+fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observation) -> Option<Journal> {
+    let is_step_precious = journal.is_busy() && member.serves(seen);
+    if journal.rebuild.is_none() && (order.verb != Verb::Replace || is_step_precious) {
+        return None;
+    }
+    let taken = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
+    let Some(asker) = order.task.clone().map(Asker::Task) else { return Some(taken) };
+    let is_repeated = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.asker == asker)
+        || journal.outcome.as_ref().is_some_and(|outcome| Some(&outcome.task) == order.task.as_ref());
+    let is_outdated = order.adoption.as_ref() != Some(&member.adoption) || order.mend && member.serves(seen);
+    let next = match &journal.rebuild {
+        _ if is_repeated || is_outdated => return Some(taken),
+        Some(_) => Err(BUSY.to_owned()),
+        None if member.held => {
+            Err("the member was stopped by `member stop`; run `member replace --local` there".into())
+        }
+        None => replace(&taken, member, asker.clone(), order.directions.as_ref()),
+    };
+    Some(next.unwrap_or_else(|why| answered(taken, &asker, Err(why))))
+}
+
+fn answered(mut journal: Journal, asker: &Asker, result: Result<String, String>) -> Journal {
+    asker.answer(&mut journal, result);
+    journal
+}
+
+fn replace(
+    journal: &Journal,
+    member: &Member,
+    asker: Asker,
+    directions: Option<&Directions>,
+) -> Result<Journal, String> {
+    let mut next = begin(journal, member, asker, Plan::Join, Stage::Removing, goal(journal, member, None)?);
+    let Some(member) = next.member.as_mut().filter(|member| member.identity.is_none() || member.roster.is_empty())
+    else {
+        return Ok(next);
+    };
+    let directions = directions.ok_or("this node knows of no cluster; run `member replace` through the API")?;
+    member.identity = Some(Identity { member: Default::default(), cluster: directions.cluster.clone() });
+    let peer = |(id, client_urls)| Peer { id, client_urls, ..Peer::default() };
+    member.roster = directions.client_urls.clone().into_iter().map(peer).collect();
+    Ok(next)
+}
+
+/// A flag that keeps the new member from starting must not keep it from being mended.
+fn with_flags(journal: &Journal, rebuild: &Rebuild, flags: &Flags) -> Result<Journal, String> {
+    let config = &rebuild.goal.config;
+    let config = config.changed(&config.image, flags).and_then(|config| resolve::check(&config).map(|()| config));
+    let goal = config.and_then(Release::of).map_err(|invalid| invalid.to_string())?;
+    if !matches!(rebuild.stage, Stage::Seeding | Stage::Starting) {
+        return Err(BUSY.into());
+    }
+    let mut next = Journal { rebuild: Some(Rebuild { goal: goal.clone(), ..rebuild.clone() }), ..journal.clone() };
+    if let Some(member) = &mut next.member {
+        member.good = goal;
+        member.overrides.extend(flags.clone());
+    }
+    Ok(next)
+}
+
+/// The last good settings in a manifest of ours, which can never found a cluster on the empty directory.
+fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Release, String> {
+    if is_unit(&member.good.file) {
+        return Err(Reason::OwnedBySystemd(member.good.file.clone()).to_string());
+    }
+    if member.standby.is_some() {
+        return Err(format!(
+            "{} still has its owner, who would start it again; finish the handoff first",
+            member.original_path
+        ));
+    }
+    let good = MemberConfig { awaits: None, ..intake::last_good(journal, member).config };
+    let config = match image {
+        Some(image) => good.changed(image, &Flags::new()),
+        None => Ok(good),
+    };
+    config.and_then(Release::of).map_err(|invalid| invalid.to_string())
+}
+
+fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: Stage, goal: Release) -> Journal {
+    const OUTRANKED: &str = "a restore or a replacement has taken over";
+    let mut next = journal.clone();
+    next.member = Some(Member { good: intake::last_good(journal, member), ..member.clone() });
+    next.close_step(Err(OUTRANKED.into()));
+    if let Some(earlier) = next.rebuild.replace(Rebuild { asker, plan, stage, goal }) {
+        earlier.asker.answer(&mut next, Err(OUTRANKED.into()));
+    }
+    next.steps += 1;
+    next
+}

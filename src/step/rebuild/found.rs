@@ -1,0 +1,270 @@
+//! `restore` and `recover`: one node founds a new cluster, and leaves in it the record that lets the others follow.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Memory, Move, Stage, Turn, pod, record};
+use crate::api::member::OrderId;
+use crate::api::report::Lineage;
+use crate::ids::ClusterId;
+use crate::settings::version::Version;
+use crate::step::Action;
+use crate::step::journal::{Identity, Journal, Member, Peer, Release};
+use crate::step::observation::{Chore, Observation, Stranger};
+use crate::step::reason::Reason;
+
+const FORMAT_VERSION: u32 = 1;
+/// More revisions than a cluster makes between a backup and its restore: eleven days at 1,000 writes a second.
+const BUMP: i64 = 1_000_000_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Founding {
+    /// Without one, the member's own database is the source.
+    pub snapshot: Option<Snapshot>,
+    /// Unique to one command. As the cluster token it gives the cluster an id of its own.
+    pub token: String,
+    /// etcd's image, in place of the last good one.
+    pub image: Option<String>,
+    pub tools_image: Option<String>,
+    /// Members that someone has sworn to be down, though this node cannot tell.
+    pub gone: Vec<String>,
+}
+
+/// A snapshot that has been verified and put where the tools will find it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub sha256: String,
+    /// 0 if it is not known.
+    pub revision: i64,
+    pub minor: Option<u32>,
+    /// If it is known to be an earlier form of this cluster.
+    pub cluster: Option<ClusterId>,
+}
+
+/// What the tools are to make.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Build {
+    pub image: String,
+    pub founding: Founding,
+    pub bump: i64,
+}
+
+/// Stored in the new cluster itself, so only a holder of etcd's certificates can write or read it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format_version: u32,
+    pub lineage: Lineage,
+    /// The image that the cluster was founded on.
+    pub image: String,
+    /// The revision that it started from.
+    pub revision: i64,
+    /// The SHA-256 of the snapshot, if there was one.
+    pub source: Option<String>,
+    /// The members of the clusters that it replaces.
+    pub former: Vec<Peer>,
+}
+
+impl Stranger {
+    /// The record, if it is this cluster's own and not one that came along in a snapshot.
+    pub fn own_record(&self) -> Option<&Record> {
+        self.record
+            .as_ref()
+            .filter(|it| it.format_version == FORMAT_VERSION && it.lineage.cluster == self.answer.cluster)
+    }
+}
+
+impl Founding {
+    pub fn first_stage(&self) -> Stage {
+        // Only a stopped member's database holds all that it has applied.
+        if self.snapshot.is_some() { Stage::Building } else { Stage::Stopping }
+    }
+
+    /// Refuses while the members that may be running could make a quorum, and says what to stop.
+    pub fn check_old_cluster(&self, member: &Member, seen: &Observation) -> Result<(), String> {
+        const STOP: &str = "`etcd-warden member stop --for-restore`";
+        let survey = &seen.survey;
+        if let Some((other, name)) =
+            survey.strangers.iter().find_map(|it| Some((it, it.name.as_ref()?)).filter(|_| it.answer.serves))
+        {
+            return Err(format!("{name} serves another cluster, {}; run {STOP} there", other.answer.cluster));
+        }
+        let may_run = |peer: &&Peer| {
+            let is_down = survey.refusing.contains(&peer.id) || self.gone.contains(&peer.label());
+            survey.peers.contains_key(&peer.id) || !is_down
+        };
+        let (running, silent): (Vec<_>, Vec<_>) =
+            member.other_voters().filter(may_run).partition(|peer| survey.peers.contains_key(&peer.id));
+        let others = running.len() + silent.len();
+        if others == 0 || others + usize::from(member.answer(seen).is_some()) < member.quorum() {
+            return Ok(());
+        }
+        let names = |peers: &[&Peer]| peers.iter().map(|peer| peer.label()).collect::<Vec<_>>();
+        let stop = (!running.is_empty()).then(|| format!("Run {STOP} on {}.", names(&running).join(" and ")));
+        let swear = (!silent.is_empty()).then(|| {
+            let (list, all) = (names(&silent).join(" and "), [self.gone.clone(), names(&silent)].concat().join(","));
+            format!("There is no answer from {list}: stop etcd or the machine there, and then add `--gone {all}`.")
+        });
+        let remedies: Vec<_> = stop.into_iter().chain(swear).collect();
+        Err(format!("the old cluster may still have quorum. {}", remedies.join(" ")))
+    }
+
+    /// What would be done, for the command to show before it asks.
+    pub fn rehearse(&self, member: &Member, goal: &Release, seen: &Observation) -> Result<String, String> {
+        if let Some(name) = self.gone.iter().find(|name| member.other_voters().all(|peer| peer.label() != **name)) {
+            let known: Vec<_> = member.other_voters().map(Peer::label).collect();
+            return Err(format!("--gone: {name} is no other member; those are {}", known.join(", ")));
+        }
+        let minors = self.snapshot.as_ref().and_then(|snapshot| snapshot.minor).zip(goal.config.version());
+        if let Some((from, to)) = minors.filter(|(from, to)| !(*from..=from + 1).contains(&to.minor)) {
+            return Err(format!(
+                "etcd {to} cannot open a snapshot of 3.{from}; pass --image with a release of 3.{from}"
+            ));
+        }
+        let mut lines = Vec::new();
+        if self.snapshot.is_none() {
+            let is_downgrade =
+                goal.config.version().map(|it| it.minor) < member.good.config.version().map(|it: Version| it.minor);
+            if !seen.has_data || member.serves(seen) || is_downgrade {
+                let cause = match (seen.has_data, is_downgrade) {
+                    (false, _) => "this member has no data; run this on a node that has, or use `restore`",
+                    (true, false) => "the member serves, so the cluster has its quorum and needs no recovery",
+                    (true, true) => "an older minor cannot open this member's data; leave --image out",
+                };
+                return Err(cause.into());
+            }
+            lines.extend(warnings(member, seen));
+        }
+        self.check_old_cluster(member, seen)?;
+        let data_dir = goal.config.host_path_of("data-dir").unwrap_or_default();
+        let source = if self.snapshot.is_some() { "the snapshot" } else { "a copy of this member's database" };
+        let others: Vec<_> = member.other_voters().map(Peer::label).collect();
+        lines.push(format!("This member stops, and its data is set aside in {data_dir}."));
+        lines.push(format!("It founds a new cluster from {source}, on {}. Later writes are lost.", goal.config.image));
+        lines.push(match others.is_empty() {
+            true => "This node knows of no other member. If there are any, make sure that they are stopped.".into(),
+            false => format!("Once they can reach it, {} set their own data aside and join it.", others.join(" and ")),
+        });
+        lines.push("This node's kubelet and API server may be restarted.".into());
+        Ok(lines.join("\n"))
+    }
+}
+
+fn warnings(member: &Member, seen: &Observation) -> Vec<String> {
+    let own = member.answer(seen).map(|own| own.applied);
+    let warning = |peer: &Peer| {
+        let (name, applied) = (peer.label(), seen.survey.peers.get(&peer.id)?.applied);
+        match own {
+            Some(own) if applied <= own => None,
+            Some(own) => {
+                Some(format!("WARNING: {name} is {} entries further ahead; recover there to keep them.", applied - own))
+            }
+            None => Some(format!("WARNING: {name} answers and this member does not, so it may be further ahead.")),
+        }
+    };
+    member.other_voters().filter_map(warning).collect()
+}
+
+pub fn advance(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Action {
+    let has_snapshot = founding.snapshot.is_some();
+    // The old cluster may have come back since the command was typed. Until the swap, that can still be heeded.
+    let unless_back = |next: Stage| match founding.check_old_cluster(turn.member, turn.seen) {
+        Ok(()) => turn.enter(next, |_| {}),
+        Err(why) => turn.enter(Stage::Reverting(why), |_| {}),
+    };
+    match &turn.rebuild.stage {
+        Stage::Building => match build(turn, founding, memory) {
+            Ok(Some(action)) => action,
+            Ok(None) => unless_back(if has_snapshot { Stage::Stopping } else { Stage::Swapping }),
+            Err(why) => turn.enter(Stage::Reverting(why), |_| {}),
+        },
+        Stage::Stopping => pod::stop(turn, memory)
+            .unwrap_or_else(|| unless_back(if has_snapshot { Stage::Swapping } else { Stage::Building })),
+        Stage::Swapping => turn.swap(Some(founding.token.clone()), Stage::Starting, memory),
+        Stage::Reverting(why) => revert(turn, why, memory),
+        Stage::Reviving => {
+            let done = "the new cluster is up. The other nodes join it by themselves; once `etcd-warden status` shows \
+                        them, check the spec and run `etcd-warden rollout resume`";
+            turn.revive(done, memory)
+        }
+        Stage::Starting | Stage::Removing | Stage::Enrolling | Stage::Seeding | Stage::Restarting => {
+            pod::start(turn, &turn.rebuild.goal, memory).unwrap_or_else(|| announce(turn, founding))
+        }
+    }
+}
+
+/// `None` once the new data is ready.
+fn build(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Result<Option<Action>, String> {
+    let (seen, image) =
+        (turn.seen, founding.tools_image.clone().unwrap_or_else(|| turn.rebuild.goal.config.image.clone()));
+    Ok(Some(match &seen.tools {
+        Chore::Finished(result) => return result.clone().map(|()| None),
+        Chore::NotStarted if !seen.kubelet_syncing => Action::Wait(Reason::KubeletNotSyncing),
+        Chore::NotStarted => {
+            // Clients remember revisions of the last restored cluster too, and a snapshot may be from before that.
+            let earlier = turn.journal.restoration.as_ref().map_or(0, |record| record.revision);
+            let behind = founding.snapshot.as_ref().map_or(0, |snapshot| (earlier - snapshot.revision).max(0));
+            Action::Rebuild(Move::Build(Box::new(Build { image, founding: founding.clone(), bump: behind + BUMP })))
+        }
+        Chore::Running if seen.tools_started => Action::Wait(Reason::Building),
+        Chore::Running => {
+            let is_overdue = memory.waited("the tools", seen.now) >= pod::KUBELET_ACTS_WITHIN;
+            pod::restart_kubelet(seen, is_overdue, memory).unwrap_or(Action::Wait(Reason::ToolsStarting(image)))
+        }
+    }))
+}
+
+fn revert(turn: &Turn<'_>, why: &str, memory: &mut Memory) -> Action {
+    let (member, seen) = (turn.member, turn.seen);
+    let is_ours_to_start =
+        !member.held && seen.has_data && (seen.manifest().is_none() || member.good.is(seen.manifest()));
+    let starting = (is_ours_to_start && seen.starts == 0).then(|| pod::start(turn, &member.good, memory)).flatten();
+    starting.unwrap_or_else(|| turn.end(Err(format!("{why} No data was changed.")), |_| {}))
+}
+
+fn announce(turn: &Turn<'_>, founding: &Founding) -> Action {
+    let Some(own) = turn.seen.survey.strangers.iter().find(|it| it.name.is_none() && it.answer.serves) else {
+        return Action::Wait(Reason::Loading);
+    };
+    let Some((stored, roster)) = own.own_record().zip(own.roster.clone()) else {
+        return Action::Rebuild(Move::Announce(Box::new(new_record(turn, founding, own))));
+    };
+    let identity = Identity { member: own.answer.id.clone(), cluster: own.answer.cluster.clone() };
+    let mut next = turn.at(Stage::Reviving);
+    enter_epoch(&mut next, stored, identity, roster);
+    record(next)
+}
+
+fn new_record(turn: &Turn<'_>, founding: &Founding, own: &Stranger) -> Record {
+    let (earlier, snapshot) = (turn.journal.restoration.clone().unwrap_or_default(), founding.snapshot.as_ref());
+    let mut replaces = earlier.lineage.replaces;
+    replaces.extend(turn.member.identity.as_ref().map(|identity| identity.cluster.clone()));
+    replaces.extend(snapshot.and_then(|snapshot| snapshot.cluster.clone()));
+    replaces.sort();
+    replaces.dedup();
+    let mut former = turn.member.roster.clone();
+    former.extend(
+        earlier
+            .former
+            .into_iter()
+            .filter(|old| turn.member.roster.iter().all(|peer| peer.client_urls != old.client_urls)),
+    );
+    Record {
+        format_version: FORMAT_VERSION,
+        lineage: Lineage { epoch: turn.journal.taken.epoch + 1, cluster: own.answer.cluster.clone(), replaces },
+        image: turn.rebuild.goal.config.image.clone(),
+        revision: own.answer.revision,
+        source: snapshot.map(|snapshot| snapshot.sha256.clone()),
+        former,
+    }
+}
+
+/// Makes the journal that of a node in the recorded cluster.
+pub fn enter_epoch(journal: &mut Journal, record: &Record, identity: Identity, roster: Vec<Peer>) {
+    journal.taken = journal.taken.max(OrderId { epoch: record.lineage.epoch, sequence: 0 });
+    (journal.restoration, journal.failure) = (Some(record.clone()), None);
+    if let Some(member) = &mut journal.member {
+        (member.identity, member.roster) = (Some(identity), roster);
+    }
+}

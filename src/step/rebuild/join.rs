@@ -1,0 +1,157 @@
+//! A node becomes a new member: remove, add as a learner, catch up, promote.
+
+use super::{Memory, Move, Stage, Turn, pod};
+use crate::settings::config::MemberConfig;
+use crate::step::Action;
+use crate::step::gate::is_caught_up;
+use crate::step::journal::{Member, Peer, Release};
+use crate::step::observation::{Detour, Millis};
+use crate::step::reason::Reason;
+use crate::step::switch::KUBELET_REACTS_WITHIN;
+
+/// An election, or another keeper's claim that is given up, is over within this.
+const REMOVAL_PATIENCE: Millis = 15_000;
+/// A keeper that is joining is restarted well within this.
+const JOINER_SILENT_FOR: Millis = 60_000;
+
+pub fn advance(turn: &Turn<'_>, memory: &mut Memory) -> Action {
+    let (member, seen, goal) = (turn.member, turn.seen, &turn.rebuild.goal);
+    let stage = &turn.rebuild.stage;
+    if let Some(roster) = seen.survey.roster.as_ref().filter(|roster| **roster != member.roster) {
+        return turn.enter(stage.clone(), |member| member.roster = roster.clone());
+    }
+    let is_enrolled = matches!(stage, Stage::Seeding | Stage::Restarting | Stage::Starting);
+    if is_enrolled && (member.listing().is_none() || !seen.has_data && *stage != Stage::Seeding) {
+        return turn.enter(Stage::Stopping, |_| {});
+    }
+    let next = |stage: Stage| turn.enter(stage, |_| {});
+    let has_caught_up = member.answer(seen).is_some_and(|own| is_caught_up(own, seen)) && seen.survey.roster.is_some();
+    let waiting = Action::Wait(if member.answer(seen).is_some() { Reason::CatchingUp } else { Reason::Loading });
+    match stage {
+        Stage::Removing => remove(turn, memory),
+        Stage::Stopping | Stage::Building | Stage::Reverting(_) => {
+            pod::stop(turn, memory).unwrap_or_else(|| next(Stage::Swapping))
+        }
+        Stage::Swapping => turn.swap(None, Stage::Enrolling, memory),
+        Stage::Enrolling => enrol(turn, memory),
+        Stage::Seeding if has_caught_up && seen.has_data => next(Stage::Restarting),
+        Stage::Seeding => pod::start(turn, &seed(member, goal), memory).unwrap_or(waiting),
+        Stage::Restarting => pod::stop(turn, memory).unwrap_or_else(|| next(Stage::Starting)),
+        Stage::Starting => pod::start(turn, goal, memory).unwrap_or_else(|| match member.listing() {
+            _ if member.serves(seen) => next(Stage::Reviving),
+            _ if !has_caught_up => waiting,
+            Some(listing) if listing.learner => Action::Rebuild(Move::Promote),
+            Some(_) | None => Action::Wait(Reason::Joining),
+        }),
+        Stage::Reviving => turn.revive("the node is a new member, and votes", memory),
+    }
+}
+
+/// The member that has this node's peer URL, whatever its id.
+fn own_entry<'a>(member: &'a Member, config: &MemberConfig) -> Option<&'a Peer> {
+    let is_own = |url: &String| config.identity().peer_urls.split(',').any(|own| own == url);
+    member.roster.iter().find(|peer| peer.peer_urls.iter().any(is_own) || Some(&peer.id) == member.id())
+}
+
+/// Until the old member has left, nothing has changed, and a refusal is still possible.
+fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
+    let waited = turn.seen.now - memory.entered;
+    let entry = own_entry(turn.member, &turn.rebuild.goal.config);
+    match entry
+        .map_or(Ok(()), |entry| check_removal(turn, entry))
+        .and(turn.seen.survey.roster.as_ref().ok_or(Reason::NoQuorum))
+    {
+        Err(reason) if waited >= REMOVAL_PATIENCE => turn.end(Err(reason.to_string()), |_| {}),
+        Err(reason) => Action::Wait(reason),
+        Ok(_) => match (entry, turn.member.answer(turn.seen).filter(|own| own.serves)) {
+            (None, _) => turn.enter(Stage::Stopping, |_| {}),
+            (Some(_), Some(_)) if waited < KUBELET_REACTS_WITHIN => Action::Wait(Reason::WatchingPeers),
+            (Some(_), Some(_)) if turn.journal.terms.hitless && turn.seen.detour == Detour::Closed => {
+                Action::Wait(Reason::OpeningDetour)
+            }
+            (Some(entry), own) => {
+                match turn.member.other_voters().next().filter(|_| own.is_some_and(|own| own.is_leader)) {
+                    Some(successor) => Action::MoveLeader(successor.id.clone()),
+                    None => Action::Rebuild(Move::RemoveMember(entry.id.clone())),
+                }
+            }
+        },
+    }
+}
+
+/// P1 for a member that serves, and P2 for any: those that remain must be a quorum, and hold all the data.
+fn check_removal(turn: &Turn<'_>, entry: &Peer) -> Result<(), Reason> {
+    let (member, survey) = (turn.member, &turn.seen.survey);
+    let others: Vec<_> = member.roster.iter().filter(|peer| !peer.learner && peer.id != entry.id).collect();
+    if others.is_empty() {
+        return Err(Reason::OnlyMember);
+    }
+    let is_sound = |peer: &Peer| survey.peer_serves(&peer.id) && !survey.corrupt().contains(&peer.id);
+    let sick = others.iter().find(|peer| !is_sound(peer));
+    let has_quorum = others.iter().filter(|peer| is_sound(peer)).count() > others.len() / 2;
+    let is_precious = member.serves(turn.seen) && !survey.corrupt().contains(&entry.id);
+    if let Some(peer) = sick.filter(|_| is_precious || !has_quorum) {
+        return Err(Reason::PeerUnhealthy(peer.label()));
+    }
+    let busy = member.roster.iter().find(|peer| survey.busy.contains(&peer.id) && turn.seen.process.is_some());
+    busy.filter(|_| is_precious || others.len() < 3).map_or(Ok(()), |peer| Err(Reason::PeerBusy(peer.label())))
+}
+
+fn enrol(turn: &Turn<'_>, memory: &mut Memory) -> Action {
+    let (member, survey) = (turn.member, &turn.seen.survey);
+    if survey.roster.is_none() {
+        return Action::Wait(Reason::NoQuorum);
+    }
+    match own_entry(member, &turn.rebuild.goal.config) {
+        // It has never started, so it has promised nothing that this empty node could break.
+        Some(entry) if entry.learner && entry.name.is_empty() => turn.enter(Stage::Seeding, |member| {
+            member.identity.iter_mut().for_each(|identity| identity.member = entry.id.clone());
+        }),
+        Some(entry) => match check_removal(turn, entry) {
+            Ok(()) => Action::Rebuild(Move::RemoveMember(entry.id.clone())),
+            Err(reason) => Action::Wait(reason),
+        },
+        // The alarm outlives the member that it names.
+        None if member.id().is_some_and(|id| survey.corrupt().contains(id)) => {
+            Action::Rebuild(Move::RemoveMember(member.id().cloned().unwrap_or_default()))
+        }
+        None => match (
+            member.roster.iter().find(|peer| peer.learner),
+            member.other_voters().find(|peer| !survey.peers.contains_key(&peer.id)),
+        ) {
+            (Some(learner), _) => await_turn(turn, learner, memory),
+            (None, Some(silent)) => Action::Wait(Reason::JoinBlocked(silent.label())),
+            (None, None) => Action::Rebuild(Move::AddLearner),
+        },
+    }
+}
+
+/// etcd takes one learner at a time. Only one that this same restore made is ever removed, once its node has died.
+fn await_turn(turn: &Turn<'_>, learner: &Peer, memory: &mut Memory) -> Action {
+    let survey = &turn.seen.survey;
+    let former = turn.journal.restoration.iter().flat_map(|record| &record.former);
+    let is_ours = turn.rebuild.asker == super::Asker::Record
+        && former.into_iter().any(|peer| peer.peer_urls == learner.peer_urls);
+    let is_dead = survey.silent.contains(&learner.id) && !survey.peers.contains_key(&learner.id);
+    if memory.waited(if is_ours && is_dead { "a dead joiner" } else { "a learner" }, turn.seen.now) >= JOINER_SILENT_FOR
+        && is_ours
+        && is_dead
+    {
+        return Action::Rebuild(Move::RemoveMember(learner.id.clone()));
+    }
+    Action::Wait(Reason::OtherLearner(learner.label()))
+}
+
+/// etcd starts an empty member only from a list of all the members.
+fn seed(member: &Member, goal: &Release) -> Release {
+    let entries = member.roster.iter().flat_map(|peer| {
+        let name = if Some(&peer.id) == member.id() { goal.config.identity().name } else { peer.id.0.as_str() };
+        peer.peer_urls.iter().map(move |url| format!("{name}={url}"))
+    });
+    // The roster is sorted by name, and the member gets its name as it starts.
+    let mut entries: Vec<_> = entries.collect();
+    entries.sort();
+    let mut config = goal.config.clone();
+    config.flags.insert("initial-cluster".into(), entries.join(","));
+    Release::of(config).unwrap_or_else(|_| goal.clone())
+}

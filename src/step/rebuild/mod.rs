@@ -1,0 +1,229 @@
+//! Gives a node new data: it founds a cluster from a snapshot or its own database, or joins one as a new member.
+//!
+//! A rebuild outranks steps. Like them it is in the journal before anything is touched, and each stage reads from the
+//! node how far it got. Old data is moved aside and never deleted.
+
+mod begin;
+mod found;
+mod join;
+mod pod;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::begin::supplanting;
+pub use self::found::{Build, Founding, Record, Snapshot};
+use super::journal::{Journal, Member, Release, Reply};
+use super::observation::{ApiServer, Detour, Millis, Observation};
+use super::reason::Reason;
+use super::{Action, Inbox};
+use crate::api::task::Outcome;
+use crate::ids::{MemberId, digest};
+
+/// An API server that has etcd is ready well within this. One that is not may be waiting to dial again.
+const API_READY_WITHIN: Millis = 30_000;
+/// Past this the API server's trouble is not etcd's.
+const API_PATIENCE: Millis = 150_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rebuild {
+    pub asker: Asker,
+    pub plan: Plan,
+    pub stage: Stage,
+    /// The manifest that the member ends up with.
+    pub goal: Release,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Asker {
+    Command(String),
+    Task(String),
+    /// A peer holds the record of a restore.
+    Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Plan {
+    Found(Box<Founding>),
+    Join,
+    /// Stop, whatever that costs, so that another node can restore.
+    Yield,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    /// The old member leaves the cluster.
+    Removing,
+    /// The image's tools make the new data beside the old.
+    Building,
+    Stopping,
+    /// The old data is moved aside, and any new data takes its place.
+    Swapping,
+    /// The node is added as a learner.
+    Enrolling,
+    /// A manifest that lists every member fetches the data.
+    Seeding,
+    /// That manifest makes way for the steady one, while the member has no vote to miss.
+    Restarting,
+    /// The steady manifest runs. A founder writes its record, and a learner is promoted.
+    Starting,
+    /// The node's API server comes back.
+    Reviving,
+    /// Building failed for this reason, and the old member starts again.
+    Reverting(String),
+}
+
+/// What only a rebuild does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Move {
+    Build(Box<Build>),
+    /// With the token of the data to put in place, if there is any.
+    Swap(Option<String>),
+    /// Signal the etcd process, which a kubelet that has never reached the API leaves running. `true` kills it.
+    Terminate(bool),
+    /// End the API server, which hangs without etcd and the kubelet with it, and restart the kubelet, which then
+    /// forgets its back-offs.
+    RestartKubelet,
+    RemoveMember(MemberId),
+    AddLearner,
+    Promote,
+    Announce(Box<Record>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    key: Option<(u32, Stage)>,
+    entered: Millis,
+    /// Since when the stage has waited for what it now waits for.
+    waiting: Option<(&'static str, Millis)>,
+    signals: u8,
+    has_restarted_kubelet: bool,
+}
+
+impl Memory {
+    fn waited(&mut self, what: &'static str, now: Millis) -> Millis {
+        self.waiting.take_if(|(before, _)| *before != what);
+        now - self.waiting.get_or_insert((what, now)).1
+    }
+}
+
+struct Turn<'a> {
+    journal: &'a Journal,
+    member: &'a Member,
+    rebuild: &'a Rebuild,
+    seen: &'a Observation,
+}
+
+/// The action, if a rebuild is under way or is to begin.
+pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Memory) -> Option<Action> {
+    let member = journal.member.as_ref()?;
+    if let Some(next) = begin::take(journal, member, inbox, seen) {
+        return Some(record(next));
+    }
+    let rebuild = journal.rebuild.as_ref()?;
+    let key = Some((journal.steps, rebuild.stage.clone()));
+    if memory.key != key {
+        *memory = Memory { key, entered: seen.now, ..Memory::default() };
+    }
+    let turn = &Turn { journal, member, rebuild, seen };
+    Some(match &rebuild.plan {
+        Plan::Found(founding) => found::advance(turn, founding, memory),
+        Plan::Join => join::advance(turn, memory),
+        Plan::Yield => pod::stop(turn, memory).unwrap_or_else(|| {
+            let done = "the member is stopped until another node has restored, or until `etcd-warden member start`";
+            turn.end(Ok(done.into()), |member| (member.held, member.yields) = (true, true))
+        }),
+    })
+}
+
+/// A joining member cannot serve the node's API server, so any member that can does.
+pub fn detour_peers(journal: &Journal, seen: &Observation) -> Vec<MemberId> {
+    let joins = journal.rebuild.as_ref().is_some_and(|it| it.plan == Plan::Join && it.stage != Stage::Reviving);
+    let serving = seen.survey.peers.values().filter(|peer| joins && journal.terms.hitless && peer.serves);
+    serving.map(|peer| peer.id.clone()).collect()
+}
+
+/// Nothing may be touched that the journal on disk does not know of.
+fn record(next: Journal) -> Action {
+    Action::Record { journal: Box::new(next), urgent: false }
+}
+
+impl Rebuild {
+    pub fn describe(&self) -> &'static str {
+        match &self.plan {
+            Plan::Found(_) => "founding the new cluster",
+            Plan::Join => "joining as a new member",
+            Plan::Yield => "stopping for a restore",
+        }
+    }
+
+    pub fn founding(&self) -> Option<&Founding> {
+        match &self.plan {
+            Plan::Found(founding) => Some(founding),
+            Plan::Join | Plan::Yield => None,
+        }
+    }
+}
+
+impl Asker {
+    fn answer(&self, journal: &mut Journal, result: Result<String, String>) {
+        match self {
+            Self::Command(id) => journal.reply = Some(Reply { request: id.clone(), result }),
+            Self::Task(uid) => journal.outcome = Some(Outcome::of(uid, result)),
+            Self::Record => {}
+        }
+    }
+}
+
+impl Turn<'_> {
+    fn at(&self, stage: Stage) -> Journal {
+        Journal { rebuild: Some(Rebuild { stage, ..self.rebuild.clone() }), ..self.journal.clone() }
+    }
+
+    fn enter(&self, stage: Stage, change: impl FnOnce(&mut Member)) -> Action {
+        let mut next = self.at(stage);
+        next.member.as_mut().map(change);
+        record(next)
+    }
+
+    fn end(&self, result: Result<String, String>, change: impl FnOnce(&mut Member)) -> Action {
+        let mut next = Journal { rebuild: None, ..self.journal.clone() };
+        self.rebuild.asker.answer(&mut next, result);
+        next.member.as_mut().map(change);
+        record(next)
+    }
+
+    /// `Swapping`. From here on no order that was written for the old member can move the new one.
+    fn swap(&self, token: Option<String>, then: Stage, memory: &mut Memory) -> Action {
+        if self.seen.manifest().is_some() || self.seen.process.is_some() {
+            return pod::stop(self, memory).unwrap_or(Action::Wait(Reason::Stopping));
+        }
+        if !self.seen.is_swapped {
+            return Action::Rebuild(Move::Swap(token));
+        }
+        self.enter(then, |member| {
+            member.adoption = digest(&(&member.adoption, self.journal.steps));
+            (member.good, member.floor, member.gated) = (self.rebuild.goal.clone(), None, None);
+            (member.held, member.yields) = (false, false);
+        })
+    }
+
+    /// `Reviving`: the kubelet may be holding a crashed API server back for five minutes.
+    fn revive(&self, done: &str, memory: &mut Memory) -> Action {
+        let seen = self.seen;
+        let is_overdue = match seen.api_server {
+            _ if matches!(seen.detour, Detour::Open | Detour::Draining) => return Action::Wait(Reason::ClosingDetour),
+            ApiServer::Absent | ApiServer::Ready => return self.end(Ok(done.into()), |_| {}),
+            _ if seen.now - memory.entered >= API_PATIENCE => {
+                return self
+                    .end(Ok(format!("{done}; this node's API server is not ready, and its log says why")), |_| {});
+            }
+            ApiServer::Down => memory.waited("a process", seen.now) >= pod::KUBELET_ACTS_WITHIN,
+            ApiServer::Unready => memory.waited("readiness", seen.now) >= API_READY_WITHIN,
+        };
+        pod::restart_kubelet(seen, is_overdue, memory).unwrap_or(Action::Wait(Reason::ApiNotReady))
+    }
+}

@@ -1,0 +1,67 @@
+//! Stops and starts the member's pod on a node whose kubelet may have no API.
+
+use super::{Memory, Move, Turn};
+use crate::step::Action;
+use crate::step::journal::Release;
+use crate::step::observation::{ApiServer, Millis, Observation};
+use crate::step::reason::Reason;
+
+/// A kubelet that nothing holds up starts or signals a pod within a second or two.
+pub const KUBELET_ACTS_WITHIN: Millis = 4_000;
+/// A container that the kubelet was just starting shows as a process within this.
+const QUIET: Millis = 1_000;
+
+/// `None` once there is no manifest and no process.
+pub fn stop(turn: &Turn<'_>, memory: &mut Memory) -> Option<Action> {
+    let seen = turn.seen;
+    if let Some(found) = seen.manifest() {
+        memory.waiting = None;
+        let is_unheard = !seen.kubelet_syncing;
+        return Some(if is_unheard {
+            Action::Wait(Reason::KubeletNotSyncing)
+        } else {
+            Action::Retire(found.file.clone())
+        });
+    }
+    if seen.process.is_none() {
+        let waited = memory.waited("quiet", seen.now);
+        return (waited < QUIET || seen.pod_lingers && waited < KUBELET_ACTS_WITHIN)
+            .then_some(Action::Wait(Reason::Stopping));
+    }
+    let limits = [KUBELET_ACTS_WITHIN, KUBELET_ACTS_WITHIN + turn.member.good.config.grace_seconds() * 1000];
+    if limits.get(usize::from(memory.signals)).is_some_and(|limit| memory.waited("an exit", seen.now) >= *limit) {
+        memory.signals += 1;
+        return Some(Action::Rebuild(Move::Terminate(memory.signals > 1)));
+    }
+    Some(Action::Wait(Reason::Stopping))
+}
+
+/// `None` while `release` has a process.
+pub fn start(turn: &Turn<'_>, release: &Release, memory: &mut Memory) -> Option<Action> {
+    let seen = turn.seen;
+    if !release.is(seen.manifest()) {
+        let is_other_in_the_way = seen.process.is_some() || seen.manifest().is_some_and(|it| it.file != release.file);
+        if let Some(action) = is_other_in_the_way.then(|| stop(turn, memory)).flatten() {
+            return Some(action);
+        }
+        if !seen.kubelet_syncing {
+            return Some(Action::Wait(Reason::KubeletNotSyncing));
+        }
+        (memory.waiting, memory.signals, memory.has_restarted_kubelet) = (None, 0, false);
+        return Some(Action::Install(Box::new(release.clone())));
+    }
+    if seen.process.is_some() {
+        return None;
+    }
+    let crash = seen.last_error.clone().filter(|_| seen.starts > 0).map(Reason::Crashed);
+    let is_overdue = memory.waited("a start", seen.now) >= KUBELET_ACTS_WITHIN && seen.starts == 0;
+    restart_kubelet(seen, is_overdue, memory).or(Some(Action::Wait(crash.unwrap_or(Reason::Starting))))
+}
+
+/// Once a stage, and never while the node has a working API server: then the kubelet is only slow.
+pub fn restart_kubelet(seen: &Observation, is_overdue: bool, memory: &mut Memory) -> Option<Action> {
+    let is_due =
+        is_overdue && seen.api_server != ApiServer::Ready && seen.kubelet_syncing && !memory.has_restarted_kubelet;
+    memory.has_restarted_kubelet |= is_due;
+    is_due.then_some(Action::Rebuild(Move::RestartKubelet))
+}
