@@ -48,13 +48,13 @@ test-offline: ## The tests that need no root
 test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some, slow ones included
 	$(LAB_TESTS) $(if $(ONLY),--include-ignored $(ONLY))
 
-soak: build ## What is too slow for `test`: every lab test, the faults on the plain path, more seeds, planted bugs
+soak: build ## What is too slow for `test`: every lab test, the faults on the plain path, 30 minutes of chaos, more seeds, planted bugs
 	$(BINARY) simulate test/scenarios/random.yaml --seeds 100000
 	PROTOC=$$(scripts/tool protoc) test/mutants
 	ROUNDS=20 $(LAB_TESTS) --include-ignored
 	HITLESS=false $(LAB_TESTS) --include-ignored bad_revisions:: faults:: on_a_node::
 
-bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, large or rest picks a part
+bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, upkeep, backup, large or rest picks a part
 	PROTOC=$$(scripts/tool protoc) test/with-lab cargo bench --locked --bench rollout -- $(ONLY)
 
 generate: ## Rewrite the generated files

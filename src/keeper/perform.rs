@@ -65,7 +65,7 @@ impl Keeper {
                 let room = self.journal.live_config(seen.manifest()).map_or(0, |config| Data::of(config).room());
                 // The detour takes only new connections, and this member is not going to close the old ones.
                 if let Some(Err(error)) =
-                    (seen.detour == Detour::Open).then(|| sockets::close_loopback(&self.client_ports()))
+                    (seen.detour == Detour::Open).then(|| sockets::close_loopback(&self.ports("listen-client-urls")))
                 {
                     tracing::warn!("cannot move the API server's connections: {error}");
                 }
@@ -152,10 +152,8 @@ impl Keeper {
         }
     }
 
-    fn client_ports(&self) -> Vec<u16> {
-        let listeners =
-            self.journal.member.iter().flat_map(|member| member.good.config.endpoints("listen-client-urls"));
-        listeners.map(|url| url.port).collect()
+    fn ports(&self, flag: &str) -> Vec<u16> {
+        self.journal.member.iter().flat_map(|member| member.good.config.endpoints(flag)).map(|url| url.port).collect()
     }
 
     /// Only of a process that is being replaced, and so has been asked to stop.
@@ -168,7 +166,8 @@ impl Keeper {
             }
             None => self.journal.rebuild.is_some() && seen.manifest().is_none(),
         };
-        let ports = self.client_ports();
+        // etcd closes its peer listener last, once raft has stopped, and then waits a second for those streams too.
+        let ports = [self.ports("listen-client-urls"), self.ports("listen-peer-urls")].concat();
         if let Some(Err(error)) = is_stopping.then(|| self.closer.close_drained(&ports)) {
             tracing::debug!("cannot close etcd's streams: {error}");
         }

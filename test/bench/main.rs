@@ -6,6 +6,7 @@ mod support;
 
 mod rest;
 mod rollout;
+mod upkeep;
 
 use std::process::ExitCode;
 
@@ -45,12 +46,21 @@ fn main() -> ExitCode {
     if let Some(baseline) = &baseline {
         rollout::compare(&lab, baseline, &mut targets);
     }
-    if wants("large") {
-        rollout::with_large_database(&lab, &mut targets);
+    if wants("upkeep") {
+        upkeep::defrag(&lab, &mut targets);
+        upkeep::restore(&lab);
     }
-    // Last, since it leaves the cluster without its controllers.
+    if wants("large") || wants("backup") {
+        rollout::grow_database(&lab);
+        upkeep::backup(&lab, &mut targets);
+    }
+    if wants("large") {
+        rollout::once_more(&lab, &mut targets);
+        upkeep::restore(&lab);
+    }
+    // It leaves the cluster without its controllers, and must not begin with a large database.
     if wants("rest") {
-        rest::measure(&lab, &mut targets);
+        rest::measure(&if parts == ["rest"] { lab } else { Lab::up(&[]).adopt() }, &mut targets);
     }
     if targets.missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

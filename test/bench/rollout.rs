@@ -13,7 +13,7 @@ use crate::{Targets, median};
 
 const ROLLOUTS: usize = 5;
 /// The load runs on for this long, so that a request which hangs until etcd's 7 s timeout is counted.
-const AFTERMATH: Duration = Duration::from_secs(8);
+pub const AFTERMATH: Duration = Duration::from_secs(8);
 /// Each phase of a step, and the line of the keeper's log that ends it.
 const PHASES: [(&str, &str); 6] = [
     ("checks, leadership and detour", "retiring "),
@@ -166,7 +166,7 @@ pub fn compare(lab: &Lab, kubeadm: &Run, targets: &mut Targets) {
     );
 }
 
-pub fn with_large_database(lab: &Lab, targets: &mut Targets) {
+pub fn grow_database(lab: &Lab) {
     lab.patch(json!({"args": {"quota-backend-bytes": "4Gi"}}));
     lab.rolls_out();
     let address = lab.socket("cp1", 2379);
@@ -184,6 +184,9 @@ pub fn with_large_database(lab: &Lab, targets: &mut Targets) {
         client.status().await.unwrap().db_size()
     });
     println!("With a database of {} MB:", size.join().unwrap() / 1_000_000);
+}
+
+pub fn once_more(lab: &Lab, targets: &mut Targets) {
     let began = SystemTime::now();
     let run = roll_ours(lab, "ours, large");
     print_phases(lab, began);

@@ -38,6 +38,14 @@ fn an_empty_spec_adopts_and_then_an_image_and_a_flag_roll() {
     until("cp2 is back", || lab.is_api_ready("cp2"));
     let (originals, etcds) = (["cp1", "cp2", "cp3"].map(|node| lab.manifest(node)), lab.etcds());
 
+    assert_says(
+        &lab.run(&["on", "cp2", WARDEN, "doctor"]),
+        &["can be adopted from /etc/kubernetes/manifests/etcd.yaml"],
+    );
+    until("the mirror pods show that all three could be upgraded", || {
+        let (goes_through, text) = crate::insight::plan(&lab, json!({"image": image("3.5.30")}));
+        goes_through && text.contains("Not adopted yet") && text.matches("+    image: ").count() == 3
+    });
     lab.install();
     for node in lab.nodes() {
         assert_eq!(

@@ -7,11 +7,17 @@
 mod support;
 
 mod adoption;
+mod backups;
 mod bad_input;
 mod bad_revisions;
 mod detour;
 mod faults;
 mod guards;
+mod insight;
+mod lifetime;
+mod membership;
 mod on_a_node;
+mod on_a_restore;
 mod other_clusters;
 mod other_layouts;
+mod soak;

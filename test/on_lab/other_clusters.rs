@@ -8,7 +8,7 @@ use crate::adoption::rolls_in_order;
 use crate::faults::await_phase;
 use crate::support::lab::{self, Lab, MANIFEST};
 use crate::support::witness::Witness;
-use crate::support::{ROOT, WARDEN, assert_says, image, printed, until};
+use crate::support::{ROOT, WARDEN, assert_says, image, printed, tool, until};
 
 #[test]
 fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
@@ -18,7 +18,16 @@ fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
         lab.run(&[&["inside", WARDEN, "render", "-f", &file, "--out", out.to_str().unwrap()], extra].concat())
     };
     let place = |node: &str| fs::rename(out.join(node).join("etcd.yaml"), lab.file(node, MANIFEST)).unwrap();
-    render(&["--bootstrap"]);
+    render(&["--bootstrap", "--pki"]);
+    // Neither the nodes nor their client keep any of kubeadm's certificates.
+    let pki = |node: &str| out.join(node).join("root/etc/kubernetes/pki");
+    for name in ["etcd/ca.crt", "apiserver-etcd-client.crt", "apiserver-etcd-client.key"] {
+        fs::copy(pki("cp1").join(name), lab::dir().join("pki").join(name)).unwrap();
+    }
+    for node in ["cp1", "cp2", "cp3"] {
+        fs::remove_dir_all(lab.file(node, "etc/kubernetes/pki")).unwrap();
+        fs::rename(pki(node), lab.file(node, "etc/kubernetes/pki")).unwrap();
+    }
     ["cp1", "cp2", "cp3"].into_iter().for_each(place);
     let endpoints = ["cp1", "cp2", "cp3"].map(|node| format!("https://{}", lab.socket(node, 2379))).join(",");
     until("all three are healthy", || {
@@ -84,4 +93,35 @@ fn a_single_member_is_rolled_back_with_the_api_down_and_across_a_reboot() {
     lab.run(&["reboot", "cp1"]);
     is_undone(steps + 2);
     witness.finish();
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn the_helm_chart_installs_upgrades_and_uninstalls_with_no_restart_of_etcd() {
+    let lab = Lab::up(&[]);
+    let (program, chart, etcds) = (tool("helm"), format!("{ROOT}/deploy/helm/etcd-warden"), lab.etcds());
+    let helm = |args: &[&str]| lab.run(&[&["inside", &program, "-n", "etcd-warden"], args].concat());
+    lab.load_image();
+    lab.kubectl(&["create", "namespace", "etcd-warden"]);
+    helm(&["install", "etcd-warden", &chart, "--take-ownership"]);
+    lab.await_pods();
+    assert_eq!(lab.etcds(), etcds);
+    lab.apply(json!({}));
+    lab.rolls_out();
+
+    let etcds = lab.etcds();
+    helm(&["upgrade", "etcd-warden", &chart, "--set", "logFormat=json"]);
+    lab.await_pods();
+    until("each keeper is replaced", || {
+        lab.nodes()
+            .iter()
+            .all(|node| lab.attempt(&["on", node, "pgrep", "-f", "^/usr.*keeper.*log-format=json"]).status.success())
+    });
+    lab.settle();
+    let logs: Vec<_> = lab.nodes().iter().flat_map(|node| lab.log(node, "operator")).collect();
+    assert!(logs.iter().any(|line| serde_json::from_str::<serde_json::Value>(line).is_ok_and(|entry| entry["message"].is_string())));
+    helm(&["uninstall", "etcd-warden", "--wait"]);
+    until("the agents are gone", || !lab.kubectl(&["-n", "etcd-warden", "get", "pods"]).contains("agent-"));
+    assert_says(&lab.kubectl(&["get", "etcdclusters,etcdmembers"]), &["cluster", "cp3"]);
+    assert_eq!(lab.etcds(), etcds);
 }

@@ -10,7 +10,8 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, ROOT, WARDEN, poll, printed, until};
+use super::witness::{etcd_client, inside};
+use super::{PATIENCE, ROOT, Server, WARDEN, poll, printed, tool, until};
 
 /// The lab that is up has three adopted members, and no test has failed on it.
 static IS_REUSABLE: AtomicBool = AtomicBool::new(false);
@@ -92,6 +93,12 @@ impl Lab {
     }
 
     pub fn install(&self) {
+        self.load_image();
+        self.kubectl(&["apply", "-k", &format!("{ROOT}/deploy")]);
+        self.await_pods();
+    }
+
+    pub fn load_image(&self) {
         let (archive, binary) = (dir().join("etcd-warden.tar"), "/usr/local/bin/etcd-warden");
         let mut make = Command::new(format!("{ROOT}/scripts/mkimage"));
         assert!(
@@ -102,8 +109,6 @@ impl Lab {
                 .success()
         );
         self.run(&["load", archive.to_str().unwrap()]);
-        self.kubectl(&["apply", "-k", &format!("{ROOT}/deploy")]);
-        self.await_pods();
     }
 
     pub fn await_pods(&self) {
@@ -149,6 +154,85 @@ impl Lab {
 
     pub fn warden(&self, args: &[&str]) -> Output {
         self.attempt(&[&["inside", WARDEN], args].concat())
+    }
+
+    /// etcd-warden through the API. It must work, and its standard output is returned.
+    #[track_caller]
+    pub fn ask(&self, args: &[&str]) -> String {
+        self.run(&[&["inside", "timeout", &PATIENCE.as_secs().to_string(), WARDEN], args].concat())
+    }
+
+    #[track_caller]
+    pub fn ask_json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.ask(&[args, &["-o", "json"]].concat())).unwrap()
+    }
+
+    /// Starts a server on the lab's network, with its output in a file there.
+    pub fn serve(&self, name: &str, args: &[String]) -> Server {
+        let log = fs::File::create(dir().join(format!("{name}.log"))).unwrap();
+        let mut command = self.command(&["inside", &tool(name)]);
+        Server(command.args(args).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+
+    /// Asks a server on the lab's network. `None` unless it answers with success.
+    pub fn curl(&self, args: &[&str]) -> Option<String> {
+        let output = self.attempt(&[&["inside", "curl", "-fsS", "--noproxy", "*", "--max-time", "10"], args].concat());
+        output.status.success().then(|| printed(&output))
+    }
+
+    /// What one member holds under a prefix.
+    pub fn keys(&self, node: &str, prefix: &str) -> Vec<String> {
+        let endpoint = format!("--endpoints=https://{}", self.socket(node, 2379));
+        self.run(&["etcdctl", &endpoint, "get", "--prefix", "--keys-only", prefix])
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// Leaves about this many MiB unused in each member's file.
+    pub fn fragment(&self, mebibytes: usize) {
+        let address = self.socket("cp1", 2379);
+        let work = inside(async move || {
+            let mut client = etcd_client(address).await;
+            for _ in 0..mebibytes * 4 {
+                client.put("/fragment", vec![b'x'; 256 << 10], None).await.unwrap();
+            }
+            let revision = client.delete("/fragment", None).await.unwrap().header().unwrap().revision();
+            client.compact(revision, Some(etcd_client::CompactionOptions::new().with_physical())).await.unwrap();
+        });
+        work.join().unwrap();
+    }
+
+    /// In MiB.
+    pub fn database_sizes(&self) -> Vec<u64> {
+        self.nodes()
+            .iter()
+            .map(|node| fs::metadata(self.file(node, "var/lib/etcd/member/snap/db")).unwrap().len() >> 20)
+            .collect()
+    }
+
+    /// Destroys a member's data under it.
+    pub fn wipe(&self, node: &str) {
+        self.shell(node, "pkill -STOP -x etcd; rm -rf /var/lib/etcd/*; pkill -KILL -x etcd");
+    }
+
+    /// The member id and the cluster id of each member that answers.
+    pub fn ids(&self) -> Vec<(u64, u64)> {
+        let statuses: Value =
+            serde_json::from_slice(&self.attempt(&["etcdctl", "endpoint", "status", "-w", "json"]).stdout)
+                .unwrap_or_default();
+        let id = |it: &Value, name: &str| it["Status"]["header"][name].as_u64().unwrap();
+        statuses.as_array().into_iter().flatten().map(|it| (id(it, "member_id"), id(it, "cluster_id"))).collect()
+    }
+
+    /// Waits until etcd itself lists every node as a voter, and each serves.
+    #[track_caller]
+    pub fn await_voters(&self) {
+        until("every node votes and serves", || {
+            let members = printed(&self.attempt(&["etcdctl", "--command-timeout=2s", "member", "list"]));
+            members.lines().filter(|line| line.ends_with("false")).count() == self.nodes().len()
+                && self.attempt(&["etcdctl", "--command-timeout=2s", "endpoint", "health"]).status.success()
+        });
     }
 
     /// etcd-warden as typed on a node.

@@ -2,9 +2,10 @@
 #![allow(dead_code)]
 
 pub mod lab;
+pub mod s3;
 pub mod witness;
 
-use std::process::Output;
+use std::process::{Child, Command, Output};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -45,5 +46,22 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn assert_says(text: &str, phrases: &[&str]) {
     for phrase in phrases {
         assert!(text.contains(phrase), "expected {phrase:?} in:\n{text}");
+    }
+}
+
+/// The path of a program that `scripts/tool` fetches.
+pub fn tool(name: &str) -> String {
+    let output = Command::new(format!("{ROOT}/scripts/tool")).arg(name).output().unwrap();
+    assert!(output.status.success(), "{}", printed(&output));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+/// A server that ends with its test.
+pub struct Server(pub Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }

@@ -1,0 +1,91 @@
+//! What a backup, a defragmentation and a restore cost.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::support::lab::{self, Lab, ON_NODE};
+use crate::support::witness::Witness;
+use crate::support::{WARDEN, printed, until};
+use crate::{Targets, median};
+
+const PAIRS: usize = 3;
+
+/// The peak resident MiB of a running errand together with its keeper. The lab's processes show in the host's /proc.
+fn errand_memory() -> Option<f64> {
+    let field = |pid: &str, name: &str| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<f64>().ok())
+    };
+    let mut pids = fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.file_name().into_string().unwrap());
+    let errand = pids
+        .find(|pid| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line == b"/proc/self/exe\0errand\0"))?;
+    Some((field(&errand, "VmHWM:")? + field(&field(&errand, "PPid:")?.to_string(), "VmRSS:")?) / 1024.0)
+}
+
+/// Ours is timed from the command to its answer, so the operator's and the agent's part counts.
+pub fn backup(lab: &Lab, targets: &mut Targets) {
+    let file = lab::dir().join("etcdctl.db").display().to_string();
+    let endpoint = format!("--endpoints=https://{}", lab.socket(&lab.rollout_order()[0], 2379));
+    let (mut theirs, mut ours, mut peak) = (Vec::new(), Vec::new(), f64::NAN);
+    for _ in 0..PAIRS {
+        let began = Instant::now();
+        lab.run(&["etcdctl", &endpoint, "snapshot", "save", &file]);
+        theirs.push(began.elapsed().as_secs_f64());
+        fs::remove_file(&file).unwrap();
+
+        let began = Instant::now();
+        let mut saving = lab.command(&["inside", WARDEN, "backup", "save"]).spawn().unwrap();
+        while saving.try_wait().unwrap().is_none() {
+            peak = peak.max(errand_memory().unwrap_or(f64::NAN));
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        ours.push(began.elapsed().as_secs_f64());
+        let output = saving.wait_with_output().unwrap();
+        assert!(output.status.success(), "{}", printed(&output));
+    }
+    println!("etcdctl snapshot save: {theirs:.1?} s; backup save: {ours:.1?} s");
+    targets.check("a backup's time against etcdctl's", median(ours) / median(theirs), "at most 1.2", |it| it <= 1.2);
+    targets.check("resident MiB of the backup and its keeper", peak, "under 64", |it| it < 64.0);
+}
+
+pub fn defrag(lab: &Lab, targets: &mut Targets) {
+    lab.patch(json!({"defrag": {"enabled": false}}));
+    lab.fragment(128);
+    lab.settle();
+    let (before, witness, began) = (lab.database_sizes(), Witness::of_members_and_api(lab), Instant::now());
+    lab.ask(&["defrag"]);
+    let took = began.elapsed();
+    std::thread::sleep(crate::rollout::AFTERMATH);
+    let testimony = witness.finish();
+    let (after, blocked, failures) = (lab.database_sizes(), testimony.member_down(), testimony.api_failures().len());
+    println!(
+        "defrag: {before:?} to {after:?} MiB in {took:.1?}; a member blocked for {blocked:.1?}; {failures} API writes failed"
+    );
+    targets.check("longest API stall in seconds", testimony.api_stall().as_secs_f64(), "under 1", |it| it < 1.0);
+}
+
+pub fn restore(lab: &Lab) {
+    let backup = lab.ask_json(&["backup", "save"]);
+    let (node, name) = (backup["node"].as_str().unwrap(), backup["name"].as_str().unwrap());
+    lab.nodes().iter().for_each(|node| lab.wipe(node));
+    let (began, file) = (Instant::now(), format!("/var/lib/etcd-warden/backups/{name}"));
+    lab.run(&["on", node, ON_NODE, "restore", "--yes", &file]);
+    let server = format!("--server=https://{}", lab.socket(node, 6443));
+    until("the API takes a write", || {
+        lab.attempt(&["kubectl", &server, "annotate", "--overwrite", "namespace", "default", "at=restore"])
+            .status
+            .success()
+    });
+    let api = began.elapsed();
+    lab.await_voters();
+    println!(
+        "restore of {} MB: {api:.1?} to a working API, {:.1?} to three members\n",
+        backup["size"].as_u64().unwrap() / 1_000_000,
+        began.elapsed()
+    );
+    lab.await_status(&["Restored"]);
+    lab.ask(&["rollout", "resume"]);
+    lab.settle();
+}

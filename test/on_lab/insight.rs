@@ -1,0 +1,91 @@
+//! What a user can see: metrics, Events, history and plans.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::lab::{self, Lab};
+use crate::support::{ROOT, WARDEN, assert_says, printed, until};
+
+pub fn plan(lab: &Lab, spec: Value) -> (bool, String) {
+    let cluster = json!({"apiVersion": "etcd-warden.io/v1alpha1", "kind": "EtcdCluster", "metadata": {"name": "cluster"}, "spec": spec});
+    let output = lab.feed(&["inside", WARDEN, "plan", "-f", "-"], &cluster.to_string());
+    (output.status.success(), printed(&output))
+}
+
+#[test]
+fn a_plan_foretells_the_rollout_and_history_and_events_record_it() {
+    let lab = Lab::adopted();
+    let (mut spec, order) = (serde_json::from_str::<Value>(&lab.spec()).unwrap(), lab.rollout_order());
+    assert_eq!(plan(&lab, spec.clone()), (true, "No member would restart.\n".into()));
+    spec["metrics"] = json!({"listen": "Node", "port": 2381});
+    let (goes_through, text) = plan(&lab, spec.clone());
+    assert!(goes_through, "{text}");
+    assert_says(
+        &text,
+        &[
+            &format!("1. {} restarts", order[0]),
+            &format!("3. {} restarts", order[2]),
+            "+    - \"--listen-metrics-urls=http://10.77.0.11:2381",
+        ],
+    );
+    spec["image"] = "registry.k8s.io/etcd:3.7.0-0".into();
+    let (goes_through, text) = plan(&lab, spec);
+    assert!(!goes_through && text.contains("Blocked by VersionRefused"), "{text}");
+
+    lab.kubectl(&["delete", "events", "--field-selector=involvedObject.kind=EtcdCluster"]);
+    lab.patch(json!({"metrics": {"listen": "Node", "port": 2381}}));
+    lab.rolls_out();
+    let last = lab.ask(&["history"]).lines().last().unwrap().to_owned();
+    assert_says(&last, &["current", "metrics.port=2381"]);
+    until("each step has its Events", || {
+        let events = lab.kubectl(&["get", "events", "--field-selector=involvedObject.kind=EtcdCluster"]);
+        ["StepStarted", "StepFinished"].iter().all(|reason| events.matches(reason).count() >= 3)
+            && events.contains("RolloutComplete")
+    });
+    assert_says(&lab.do_on("cp1", &["doctor"]), &["the node is adopted", "all 3 voter(s) serve"]);
+}
+
+#[test]
+fn prometheus_finds_and_scrapes_every_documented_metric() {
+    let lab = Lab::adopted();
+    lab.patch(json!({"metrics": {"listen": "Node", "port": 2381}, "backup": {"schedule": "@yearly"}}));
+    lab.rolls_out();
+    let dir = lab::dir();
+    let discovery = json!({"role": "endpointslice", "kubeconfig_file": dir.join("admin.conf"), "namespaces": {"names": ["etcd-warden"]}});
+    let relabel = json!([
+        {"source_labels": ["__meta_kubernetes_endpointslice_port_name"], "regex": "metrics", "action": "keep"},
+        {"source_labels": ["__meta_kubernetes_service_name"], "target_label": "service"},
+    ]);
+    let job = json!({"job_name": "all", "scrape_interval": "2s", "kubernetes_sd_configs": [discovery], "relabel_configs": relabel});
+    fs::write(dir.join("prometheus.yaml"), json!({"scrape_configs": [job]}).to_string()).unwrap();
+    let args = format!(
+        "--config.file={0}/prometheus.yaml --storage.tsdb.path={0}/tsdb --web.listen-address=127.0.0.1:9090",
+        dir.display()
+    );
+    let _prometheus = lab.serve("prometheus", &args.split(' ').map(str::to_owned).collect::<Vec<_>>());
+    let value = |query: &str| {
+        let answer =
+            lab.curl(&["--data-urlencode", &format!("query={query}"), "http://127.0.0.1:9090/api/v1/query"])?;
+        serde_json::from_str::<Value>(&answer).ok()?["data"]["result"][0]["value"][1].as_str()?.parse::<f64>().ok()
+    };
+    for (query, wanted) in [
+        (r#"sum(up{service="etcd"})"#, 3.0),
+        (r#"sum(up{service="operator"})"#, 2.0),
+        ("sum(etcd_server_has_leader)", 3.0),
+        ("sum(etcd_warden_keeper_member_serving)", 3.0),
+        ("sum(etcd_warden_operator_leader)", 1.0),
+        (r#"min(etcd_warden_members{state="healthy"})"#, 3.0),
+        ("count(etcd_warden_certificate_expiry_timestamp_seconds > time())", 15.0),
+    ] {
+        until(&format!("{query} is {wanted}"), || value(query) == Some(wanted));
+    }
+    let docs = fs::read_to_string(format!("{ROOT}/docs/monitoring.md")).unwrap();
+    let words = docs.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    for metric in words.filter(|word| {
+        word.starts_with("etcd_warden_") && !["etcd_warden_", "etcd_warden_keeper_problem"].contains(word)
+    }) {
+        until(&format!("{metric} is scraped"), || value(metric).is_some());
+    }
+    lab.patch(json!({"backup": null}));
+}

@@ -1,0 +1,123 @@
+//! What years of running call for: certificates and defragmentation.
+
+use std::fs;
+use std::time::Duration;
+
+use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+use rcgen::{CertificateParams, DnType, Issuer, KeyPair};
+use serde_json::json;
+use time::OffsetDateTime;
+
+use crate::support::lab::{Lab, is_hitless};
+use crate::support::witness::Witness;
+use crate::support::{assert_says, until};
+
+const LEAVES: [&str; 4] = ["etcd/server", "etcd/peer", "etcd/healthcheck-client", "apiserver-etcd-client"];
+
+fn read(lab: &Lab, node: &str, file: &str) -> String {
+    fs::read_to_string(lab.file(node, &format!("etc/kubernetes/pki/{file}"))).unwrap()
+}
+
+/// Issues a node's certificates again, to end in this many hours.
+fn age(lab: &Lab, node: &str, hours: i64) {
+    let key = |stem: &str| KeyPair::from_pem(&read(lab, node, &format!("{stem}.key"))).unwrap();
+    let ca = Issuer::from_ca_cert_pem(&read(lab, node, "etcd/ca.crt"), key("etcd/ca")).unwrap();
+    for stem in LEAVES {
+        let mut params =
+            CertificateParams::new([node.into(), "localhost".into(), "127.0.0.1".into(), lab.run(&["address", node])])
+                .unwrap();
+        params.distinguished_name.push(DnType::CommonName, node);
+        params.extended_key_usages = vec![ServerAuth, ClientAuth];
+        params.not_after = OffsetDateTime::from_unix_timestamp(now() + hours * 3_600).unwrap();
+        let path = lab.file(node, &format!("etc/kubernetes/pki/{stem}.crt"));
+        fs::write(path.with_extension("new"), params.signed_by(&key(stem), &ca).unwrap().pem()).unwrap();
+        fs::rename(path.with_extension("new"), path).unwrap();
+    }
+}
+
+fn now() -> i64 {
+    k8s_openapi::jiff::Timestamp::now().as_second()
+}
+
+fn days_left(der: &[u8]) -> i64 {
+    (x509_parser::parse_x509_certificate(der).unwrap().1.validity().not_after.timestamp() - now()) / 86_400
+}
+
+fn is_renewed(lab: &Lab, node: &str) -> bool {
+    let pem = |stem| x509_parser::pem::parse_x509_pem(read(lab, node, &format!("{stem}.crt")).as_bytes()).unwrap().1;
+    LEAVES.into_iter().all(|stem| days_left(&pem(stem).contents) > 360)
+}
+
+#[test]
+fn certificates_about_to_expire_are_renewed_under_load_with_no_restart() {
+    let lab = Lab::adopted();
+    let (etcds, witness) = (lab.etcds(), Witness::of_members_and_api(&lab));
+    lab.patch(json!({"certificates": {"renew": false}}));
+    until("the nodes know", || lab.nodes().iter().all(|node| lab.journal(node)["certificates"]["renew"] == false));
+    let keys = read(&lab, "cp1", "etcd/server.key");
+    lab.nodes().iter().for_each(|node| age(&lab, node, 2));
+    lab.await_status(&["Certificate: ", "renewal is turned off"]);
+    assert!(!is_renewed(&lab, "cp1"));
+
+    lab.patch(json!({"certificates": null}));
+    until("all are renewed", || lab.nodes().iter().all(|node| is_renewed(&lab, node)));
+    until("the status has no warning", || !lab.ask(&["status"]).contains("Certificate: "));
+    for node in lab.nodes() {
+        let served = lab.attempt(&[
+            "inside",
+            "curl",
+            "-kv",
+            "--noproxy",
+            "*",
+            &format!("https://{}", lab.socket(&node, 2379)),
+            "--cert",
+            &pki("crt"),
+            "--key",
+            &pki("key"),
+        ]);
+        let year =
+            k8s_openapi::jiff::Timestamp::from_second(now() + 365 * 86_400).unwrap().strftime("%Y GMT").to_string();
+        assert!(
+            crate::support::printed(&served).lines().any(|line| line.contains("expire date") && line.contains(&year))
+        );
+    }
+    let testimony = witness.finish();
+    assert_eq!((testimony.outages().len(), testimony.api_failures().len()), (0, 0));
+    assert_eq!((lab.etcds(), read(&lab, "cp1", "etcd/server.key")), (etcds, keys));
+}
+
+fn pki(ending: &str) -> String {
+    crate::support::lab::dir().join(format!("pki/apiserver-etcd-client.{ending}")).display().to_string()
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn a_cluster_whose_certificates_have_expired_comes_back_by_itself() {
+    let lab = Lab::adopted();
+    let witness = Witness::of_members(&lab);
+    lab.nodes().iter().for_each(|node| drop(lab.run(&["halt", node])));
+    lab.nodes().iter().for_each(|node| age(&lab, node, -48));
+    lab.nodes().iter().for_each(|node| drop(lab.run(&["boot", node])));
+    lab.settle();
+    assert!(lab.nodes().iter().all(|node| is_renewed(&lab, node)));
+    witness.finish();
+}
+
+/// How long the API stalls meanwhile is measured by `make bench`.
+#[test]
+fn a_fragmented_database_shrinks_by_threshold_behind_the_detour() {
+    let lab = Lab::adopted();
+    lab.fragment(64);
+    assert!(lab.database_sizes().iter().all(|size| *size >= 64));
+    let detours = |node: &String| lab.log(node, "keeper").iter().filter(|line| line.contains("detour open")).count();
+    let (etcds, before, witness) =
+        (lab.etcds(), lab.nodes().iter().map(detours).collect::<Vec<_>>(), Witness::of_members_and_api(&lab));
+    lab.patch(json!({"defrag": {"minFreeMiB": 32}}));
+    until("every database has shrunk", || lab.database_sizes().iter().all(|size| *size < 32));
+    lab.patch(json!({"defrag": null}));
+    lab.settle();
+    assert_eq!(witness.finish().two_down(), Duration::ZERO);
+    assert!(lab.nodes().iter().zip(before).all(|(node, before)| (detours(node) > before) == is_hitless()));
+    assert_says(&lab.ask(&["defrag", "cp2"]), &["defragmented cp2"]);
+    assert_eq!(lab.etcds(), etcds);
+}

@@ -1,0 +1,100 @@
+//! Members that are replaced and removed.
+
+use std::time::Duration;
+
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
+use serde_json::json;
+
+use crate::support::lab::Lab;
+use crate::support::witness::{Witness, etcd_client, inside};
+use crate::support::{WARDEN, assert_says, poll, printed, until};
+
+/// Returns as a node's rebuild is at one of these stages.
+#[track_caller]
+pub fn await_stage(lab: &Lab, node: &str, stages: &[&str]) {
+    let is_there = || lab.journal(node)["rebuild"]["stage"].as_str().filter(|stage| stages.contains(stage)).map(drop);
+    poll(&format!("{node} is at {stages:?}"), Duration::from_millis(2), is_there);
+}
+
+#[track_caller]
+pub fn assert_is_steady(lab: &Lab, node: &str) {
+    let own = format!("--initial-cluster={node}=https://{} ", lab.socket(node, 2380));
+    assert_says(&lab.etcd_command(node), &[&own, "--initial-cluster-state=existing"]);
+    assert!(!lab.has_detour_rule(node));
+}
+
+#[test]
+fn a_wiped_member_founds_no_cluster_and_is_replaced_across_a_kill() {
+    let mut lab = Lab::adopted();
+    let (order, before, witness) = (lab.rollout_order(), lab.ids(), Witness::of_members(&lab));
+    let (node, etcds) = (&order[0], lab.etcds());
+    lab.use_api_of(&order[2]);
+    assert_says(&printed(&lab.warden(&["member", "remove", node])), &["still answers"]);
+    lab.wipe(node);
+    until("etcd refuses to start", || {
+        lab.log(node, "etcd").iter().any(|line| line.contains("cannot fetch cluster info"))
+    });
+    assert!(!lab.file(node, "var/lib/etcd/member/wal").exists());
+    assert_says(&printed(&lab.warden_on(node, &["doctor"])), &["is empty", "member replace", "check(s) failed"]);
+    lab.await_status(&["NoData"]);
+
+    let replacing = lab.command(&["inside", WARDEN, "member", "replace", node]).spawn().unwrap();
+    await_stage(&lab, node, &["seeding", "restarting"]);
+    assert!(lab.signal(node, "-KILL", "keeper"));
+    let budget = lab.kubectl(&["-n", "etcd-warden", "get", "pdb", "guards", "-o", "jsonpath={.spec.minAvailable}"]);
+    assert!(budget.parse::<u32>().unwrap() >= 2, "two members of three must not be drained");
+    until("the node votes", || lab.journal(node)["rebuild"].is_null());
+    assert_says(&printed(&replacing.wait_with_output().unwrap()), &["is a new member, and votes"]);
+    lab.settle();
+    assert_is_steady(&lab, node);
+
+    let (testimony, after) = (witness.finish_unchecked(), lab.ids());
+    assert_eq!(testimony.lost_writes, [""; 0]);
+    assert!(after.iter().all(|(_, cluster)| *cluster == before[0].1));
+    assert_eq!((after.len(), after.iter().filter(|ids| before.contains(ids)).count()), (3, 2));
+    assert!(order[1..].iter().all(|other| lab.etcd(other) == etcds[other]));
+    assert_eq!(lab.ask_json(&["member", "list"]).as_array().unwrap().len(), 3);
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn corrupt_stops_all_work_names_the_member_and_is_mended_on_its_node() {
+    let lab = Lab::adopted();
+    let (address, id, etcds) = (lab.socket("cp1", 2379), lab.ids()[1].0, lab.etcds());
+    let raise = inside(async move || {
+        let mut options = AlarmOptions::new();
+        options.with_member(id);
+        etcd_client(address).await.alarm(AlarmAction::Activate, AlarmType::Corrupt, Some(options)).await.unwrap();
+    });
+    raise.join().unwrap();
+    assert_says(&printed(&lab.warden_on("cp1", &["doctor"])), &["CORRUPT names [cp2]"]);
+    assert_eq!(lab.etcds(), etcds);
+    lab.do_on("cp2", &["member", "replace", "--local"]);
+    assert_eq!(lab.run(&["etcdctl", "alarm", "list"]), "");
+    assert_says(&lab.shell("cp2", "ls /var/lib/etcd/etcd-warden-aside-*/member/snap"), &["db"]);
+    lab.settle();
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn auto_repair_replaces_a_wiped_member_and_a_dead_node_is_removed_in_mid_step() {
+    let mut lab = Lab::up(&[]).adopt();
+    lab.patch(json!({"membership": {"autoRepair": true, "graceSeconds": 5}}));
+    let (order, before) = (lab.rollout_order(), lab.ids());
+    lab.use_api_of(&order[2]);
+    lab.wipe(&order[1]);
+    await_stage(&lab, &order[1], &["seeding", "restarting", "starting"]);
+    lab.await_voters();
+    lab.settle();
+    assert_eq!(lab.ids().iter().filter(|ids| before.contains(ids)).count(), 2);
+
+    // The node dies holding the slot.
+    lab.change();
+    crate::faults::await_phase(&lab, &order[0], "gating");
+    lab.run(&["halt", &order[0]]);
+    until("the API answers", || lab.status()["members"].is_array());
+    assert_says(&lab.ask(&["member", "remove", &order[0]]), &["no longer a member"]);
+    lab.kubectl(&["delete", "node", &order[0]]);
+    lab.await_status(&["DowntimeNotAllowed"]);
+    assert_eq!(lab.ask_json(&["member", "list"]).as_array().unwrap().len(), 2);
+}
