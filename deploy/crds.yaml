@@ -809,6 +809,9 @@ spec:
                     description: "The one node that may disturb a healthy member."
                     nullable: true
                     type: string
+                  snapshotTaken:
+                    description: "The target revision's change of version began behind a snapshot."
+                    type: boolean
                 type: object
               members:
                 items:
@@ -1220,6 +1223,10 @@ spec:
                         type: object
                       cluster:
                         description: "An etcd cluster id, in hexadecimal."
+                        type: string
+                      image:
+                        description: "The target's image, if it has the minor that the others run."
+                        nullable: true
                         type: string
                     required:
                     - clientUrls

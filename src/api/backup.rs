@@ -1,5 +1,7 @@
 //! The description that is stored beside each backup, and which backups retention lets go.
 
+use std::cmp::Reverse;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -40,20 +42,28 @@ pub struct Description {
 /// for are never among them.
 pub fn surplus<'a>(all: impl IntoIterator<Item = &'a Description>, owner: &str, keep: u32) -> Vec<&'a Description> {
     let mut own: Vec<_> = all.into_iter().filter(|backup| backup.owner == owner).collect();
-    // Nodes' clocks may differ, but revisions only rise.
-    own.sort_by_key(|backup| std::cmp::Reverse((backup.revision, &backup.taken_at, &backup.name)));
+    own.sort_by_key(|backup| Reverse((backup.revision, &backup.taken_at, &backup.name)));
     // Nodes may share one folder.
     own.dedup_by_key(|backup| &backup.name);
-    let mut surplus = Vec::new();
+    let mut surplus = beyond(&own, keep);
+    // A clock may be wrong, and a restore by hand lowers the revision. A backup goes only if both call it old.
+    own.sort_by_key(|backup| Reverse(&backup.taken_at));
+    let by_time = beyond(&own, keep);
+    surplus.retain(|backup| by_time.contains(backup));
+    surplus
+}
+
+fn beyond<'a>(newest_first: &[&'a Description], keep: u32) -> Vec<&'a Description> {
+    let mut rest = Vec::new();
     for (origin, mut places) in [(Origin::Schedule, keep.max(1) as usize), (Origin::Upgrade, KEEP_BEFORE_UPGRADE)] {
-        for backup in own.iter().filter(|backup| backup.origin == origin) {
+        for backup in newest_first.iter().filter(|backup| backup.origin == origin) {
             match places {
-                0 => surplus.push(*backup),
+                0 => rest.push(*backup),
                 _ => places -= usize::from(!backup.damaged),
             }
         }
     }
-    surplus
+    rest
 }
 
 #[cfg(test)]
@@ -77,6 +87,13 @@ mod tests {
             backup(3, "us", Origin::Upgrade),
         ]);
         assert_eq!(gone(&all, 2), [4, 2]);
+    }
+
+    #[test]
+    fn the_newest_stays_though_its_revision_is_the_lowest() {
+        let mut all = [8, 9, 1].map(|revision| backup(revision, "us", Origin::Schedule));
+        all.iter_mut().zip(["2027-01", "2027-02", "2027-03"]).for_each(|(backup, time)| backup.taken_at = time.into());
+        assert_eq!(gone(&all, 1), [8]);
     }
 
     #[test]

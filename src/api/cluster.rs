@@ -193,6 +193,9 @@ pub struct Ledger {
     /// The cluster that the last known restore founded.
     #[serde(skip_serializing_if = "is_default")]
     pub founded: Option<ClusterId>,
+    /// The target revision's change of version began behind a snapshot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub snapshot_taken: bool,
     /// For `autoRepair`: since when a majority has seen each member down.
     #[serde(skip_serializing_if = "is_default")]
     pub down_since: BTreeMap<MemberId, String>,

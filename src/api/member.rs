@@ -65,12 +65,15 @@ pub struct Errand {
     pub storage: Backup,
 }
 
-/// How a node that has lost its journal too finds the cluster.
+/// What a node needs to join, though it has lost its journal or missed an upgrade.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Directions {
     pub cluster: ClusterId,
     pub client_urls: BTreeMap<MemberId, Vec<String>>,
+    /// The target's image, if it has the minor that the others run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub image: Option<String>,
 }
 
 /// Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken.

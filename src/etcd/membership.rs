@@ -23,6 +23,10 @@ impl Door {
             Err(error) if !error.to_string().contains("member not found") => return Err(error),
             Ok(()) | Err(_) => {}
         }
+        self.lift_alarms(id).await
+    }
+
+    pub async fn lift_alarms(&self, id: &MemberId) -> Result<()> {
         self.disarm(AlarmType::Corrupt, Some(number(id)?)).await?;
         self.disarm(AlarmType::Nospace, Some(number(id)?)).await
     }

@@ -1,5 +1,6 @@
 //! Talks to etcd. Every call has a deadline, since the client has none of its own.
 
+mod hashes;
 pub mod http;
 mod membership;
 pub mod survey;

@@ -6,6 +6,7 @@ use etcd_client::{Client, Error, GetOptions, StatusResponse};
 use futures::future::join_all;
 use tokio::time::timeout;
 
+use super::hashes::Hashes;
 use super::tls::Credentials;
 use super::{ANSWER_WITHIN, Door, RECORD_KEY, http};
 use crate::ids::{ClusterId, MemberId};
@@ -21,6 +22,8 @@ pub struct Surveyor {
     clients: BTreeMap<String, (Door, Client)>,
     /// Why TLS with the own member failed in the last survey.
     pub certificate_fault: Option<String>,
+    had_quorum: bool,
+    hashes: Hashes,
 }
 
 #[derive(Clone, Copy)]
@@ -55,10 +58,23 @@ impl Surveyor {
     }
 
     /// `config` says how the own member is reached now. Peers are asked with the last good certificates,
-    /// so that a revision with bad ones cannot make them look unhealthy.
-    pub async fn survey(&mut self, member: &Member, config: &MemberConfig, questions: Questions) -> Survey {
+    /// so that a revision with bad ones cannot make them look unhealthy. While none serves, `former` members
+    /// are asked too, since one of them may have been restored.
+    pub async fn survey(
+        &mut self,
+        member: &Member,
+        config: &MemberConfig,
+        former: &[Peer],
+        questions: Questions,
+    ) -> Survey {
         let credentials = Credentials::of(&member.good.config);
-        let peers = member.roster.iter().filter(|peer| Some(&peer.id) != member.id()).filter_map(|peer| {
+        let is_absent = |old: &&Peer| {
+            let is_own = config.identity().peer_urls.split(',').any(|own| old.peer_urls.iter().any(|url| url == own));
+            !is_own && member.roster.iter().all(|peer| peer.client_urls != old.client_urls)
+        };
+        let known: Vec<_> =
+            member.roster.iter().chain(former.iter().filter(|_| !self.had_quorum).filter(is_absent)).collect();
+        let peers = known.iter().filter(|peer| Some(&peer.id) != member.id()).filter_map(|peer| {
             Some((Some(&peer.id), Door { endpoint: peer_endpoint(peer)?, credentials: credentials.clone() }))
         });
         let doors = own_door(config).filter(|_| questions.own).map(|door| (None, door)).into_iter().chain(peers);
@@ -75,14 +91,17 @@ impl Surveyor {
         }));
 
         let mut survey = Survey::default();
-        let mut source = None;
+        let (mut source, mut voters) = (None, Vec::new());
         for (expected, door, client, answer) in asked.await.into_iter().flatten() {
             let is_ours = member.identity.as_ref().map_or(!questions.founding, |it| it.cluster == answer.cluster);
             if is_ours && answer.serves && source.is_none() {
                 source = Some(client.clone());
             }
+            if is_ours && answer.serves {
+                voters.push((answer.id.clone(), answer.revision, client.clone()));
+            }
             if !is_ours {
-                let name = member.roster.iter().find(|peer| Some(&peer.id) == expected).map(Peer::label);
+                let name = known.iter().find(|peer| Some(&peer.id) == expected).map(|peer| peer.label());
                 let (record, roster) = tokio::join!(record(&client), roster(client.clone()));
                 survey.strangers.push(Stranger { name, answer: answer.clone(), record, roster });
             }
@@ -101,6 +120,8 @@ impl Surveyor {
         if let Some(client) = source {
             survey.roster = roster(client).await;
         }
+        self.had_quorum = survey.roster.is_some();
+        self.hashes.name_the_corrupt(&mut survey, voters).await;
         survey
     }
 }
@@ -153,7 +174,9 @@ fn is_refusal(error: &Error) -> bool {
 }
 
 fn named_member(alarm: &str) -> Option<MemberId> {
-    let id: u64 = alarm.split_once("memberID:")?.1.split_whitespace().next()?.parse().ok()?;
+    // An id of 0 is left out.
+    let id: u64 =
+        alarm.split_once("memberID:").map_or(Some(0), |(_, rest)| rest.split_whitespace().next()?.parse().ok())?;
     Some(MemberId(format!("{id:x}")))
 }
 

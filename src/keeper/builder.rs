@@ -27,7 +27,7 @@ impl Builder {
     pub fn start(manifest_dir: &Path, build: &Build, config: &MemberConfig) -> Self {
         let (data, token) = (Data::of(config), build.founding.token.clone());
         let run = format!("run-{}", k8s_openapi::jiff::Timestamp::now().as_millisecond());
-        let pod = launch(manifest_dir, build, config, &run).map_err(|error| format!("{error:#}."));
+        let pod = launch(manifest_dir, build, config, &run).map_err(|error| format!("{error:#}"));
         Self { token, image: build.image.clone(), folder: data.work(&run), pod }
     }
 
@@ -41,9 +41,8 @@ impl Builder {
             Some((builder, Ok(pod))) => match pod.outputs(0) {
                 None => (Chore::Running, pod.holds(&builder.image)),
                 Some(outputs) => {
-                    let made =
-                        judge(&builder.image, outputs).and_then(|()| data.accept(&builder.folder, token, config));
-                    (Chore::Finished(made.map_err(|error| format!("{error:#}."))), true)
+                    let made = judge(&builder.image, outputs).and_then(|()| data.accept(&builder.folder, token));
+                    (Chore::Finished(made.map_err(|error| format!("{error:#}"))), true)
                 }
             },
         }
@@ -58,11 +57,12 @@ fn launch(manifest_dir: &Path, build: &Build, config: &MemberConfig, run: &str) 
     }
     let source = if founding.snapshot.is_some() { Data::snapshot_file(&founding.token) } else { DATABASE.into() };
     let size = fs::metadata(data.dir.join(&source)).map_err(|error| anyhow!("cannot read {source}: {error}"))?.len();
+    let room = data.room().unwrap_or(0);
     ensure!(
-        size < data.room(),
+        size < room,
         "{} needs {} MiB more room; make that, and run this again",
         data.dir.display(),
-        ((size - data.room()) >> 20) + 1
+        ((size - room) >> 20) + 1
     );
 
     let identity = config.identity();

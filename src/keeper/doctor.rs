@@ -12,7 +12,7 @@ use super::{process, reading, trial};
 use crate::api::report::Database;
 use crate::etcd::Door;
 use crate::etcd::survey::{self, Surveyor, own_door, peer_endpoint};
-use crate::ids::NodeName;
+use crate::ids::{MemberId, NodeName};
 use crate::node::data::{ASIDE_START, Data};
 use crate::node::link::{Bulletin, Link};
 use crate::node::{STATE_DIR, disk};
@@ -65,16 +65,17 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
         found.add("journal", Grade::Failed, Reason::JournalDamaged(why));
         Journal::default()
     });
+    let mut corrupt = Vec::new();
     let config = match journal.member.as_ref().filter(|_| !journal.released) {
         Some(member) => {
-            ask_keeper(&mut found).await;
+            corrupt = ask_keeper(&mut found).await;
             Some(member.good.config.clone())
         }
         None => try_adoption(&mut found, node, manifest_dir).await,
     };
     if let Some(config) = &config {
         look_at_files(&mut found, config, journal.certificates);
-        ask_members(&mut found, config, journal.member.map(|member| member.roster).unwrap_or_default()).await;
+        ask_members(&mut found, config, journal.member.map(|member| member.roster).unwrap_or_default(), &corrupt).await;
     }
     match ApiServer::find() {
         Some(api) if api.is_ready().await => found.add("API server", Grade::Ok, "it is ready"),
@@ -84,10 +85,12 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
     found.0
 }
 
-async fn ask_keeper(found: &mut Findings) {
+/// Returns the members that the keeper takes for corrupt.
+async fn ask_keeper(found: &mut Findings) -> Vec<MemberId> {
     let asked = async { Link::to_keeper().await?.receive::<Bulletin>().await };
     let Ok(Ok(Bulletin { report, .. })) = tokio::time::timeout(KEEPER_ANSWERS_WITHIN, asked).await else {
-        return found.add("keeper", Grade::Failed, "it does not answer; check the kubelet, and `crictl ps -a`");
+        found.add("keeper", Grade::Failed, "it does not answer; check the kubelet, and `crictl ps -a`");
+        return Vec::new();
     };
     found.judge("keeper", report.problem.map_or(Ok("the node is adopted".into()), |problem| Err(problem.message)));
     let warnings = [
@@ -97,6 +100,7 @@ async fn ask_keeper(found: &mut Findings) {
         report.drift.map(|_| "the manifest is not the last good one; `etcd-warden repair` puts that back".into()),
     ];
     warnings.into_iter().flatten().for_each(|warning| found.add("keeper", Grade::Warning, warning));
+    report.corrupt
 }
 
 async fn try_adoption(found: &mut Findings, node: &NodeName, manifest_dir: &Path) -> Option<MemberConfig> {
@@ -131,7 +135,7 @@ fn look_at_files(found: &mut Findings, config: &MemberConfig, policy: Option<Cer
     found.judge(
         "disk",
         fault.map_or_else(
-            || Ok(format!("{dir} has {} MiB to spare", data.room() >> 20)),
+            || Ok(format!("{dir} has {} MiB to spare", data.room().unwrap_or(0) >> 20)),
             |fault| Err(fault.to_string()),
         ),
     );
@@ -158,7 +162,7 @@ fn look_at_files(found: &mut Findings, config: &MemberConfig, policy: Option<Cer
     }
 }
 
-async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Peer>) {
+async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Peer>, corrupt: &[MemberId]) {
     let Some(door) = own_door(config) else { return };
     let own = Surveyor::default().ask_one(door.clone()).await;
     let listed = async { survey::roster(door.client().await.ok()?).await };
@@ -187,7 +191,11 @@ async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Pee
             );
         }
         if own.alarms.contains("CORRUPT") {
-            let named: Vec<_> = roster.iter().filter(|peer| own.corrupt.contains(&peer.id)).map(Peer::label).collect();
+            let named: Vec<_> = roster
+                .iter()
+                .filter(|peer| own.corrupt.contains(&peer.id) || corrupt.contains(&peer.id))
+                .map(Peer::label)
+                .collect();
             found.add(
                 "alarm",
                 Grade::Failed,

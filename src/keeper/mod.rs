@@ -165,7 +165,7 @@ impl Keeper {
         let has_news = self.journal.member.as_ref().is_some_and(|member| {
             self.errands.tend(inbox.orders.errand.as_ref(), &self.keys.borrow(), &self.observer.node, member)
         });
-        self.rounds.make(&self.journal, &inbox.orders, has_news);
+        self.rounds.make(&self.journal, &inbox.orders, has_news).await;
         let mut seen = match self.observer.observe(&self.journal, inbox, self.detour.observe()).await {
             Ok(seen) => seen,
             Err(error) => {
@@ -207,6 +207,7 @@ impl Keeper {
         let is_hasty = self.last_news.elapsed() < HASTE_LASTS;
         let is_alert = report.step.is_some()
             || self.errands.is_running()
+            || self.rounds.is_listing()
             || report.preflight.as_ref().is_some_and(|trial| trial.verdict == Verdict::Running)
             || report.members.iter().any(|member| member.health != Health::Healthy);
         match (self.journal.is_busy(), is_hasty) {

@@ -55,6 +55,7 @@ impl Keeper {
                 peer?.remove_member(&id).await?;
                 tracing::info!(%id, "removed a member");
             }
+            Move::LiftAlarm(id) => peer?.lift_alarms(&id).await?,
             Move::AddLearner => {
                 peer?.add_learner(config.identity().peer_urls).await?;
                 tracing::info!("added this node as a learner");

@@ -152,6 +152,7 @@ impl Observer {
     fn look_at_step(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
         let good = &member.good.config;
         seen.has_data = Data::of(good).has_log();
+        seen.room = Data::of(good).room();
         seen.missing_file = trial::missing_file(good);
         let Some(step) = &journal.step else { return self.manifests.clear_staged() };
 
@@ -207,6 +208,7 @@ impl Observer {
         if is_claiming && std::mem::replace(&mut self.dialled_for, journal.steps) != journal.steps {
             self.surveyor.hang_up();
         }
+        let former = journal.restoration.as_ref().map_or(&[][..], |record| &record.former);
         let questions = Questions {
             // A member that is stopping may hold a question for seconds.
             own: is_claiming
@@ -228,7 +230,7 @@ impl Observer {
         let busy_first = async {
             // A peer that is no longer busy has finished its step, so its member's answer after this is not a last one.
             let busy = busy.await;
-            (busy, self.surveyor.survey(member, config, questions).await)
+            (busy, self.surveyor.survey(member, config, former, questions).await)
         };
         let ((busy, survey), api_ready) = tokio::join!(busy_first, api);
         (seen.survey, seen.api_ready) = (survey, api_ready);

@@ -62,7 +62,8 @@ impl Keeper {
             Action::Defragment => {
                 tracing::info!("defragmenting");
                 let (door, is_full) = (self.door(seen)?, seen.survey.alarms().contains("NOSPACE"));
-                let room = self.journal.live_config(seen.manifest()).map_or(0, |config| Data::of(config).room());
+                let room =
+                    self.journal.live_config(seen.manifest()).and_then(|config| Data::of(config).room()).unwrap_or(0);
                 // The detour takes only new connections, and this member is not going to close the old ones.
                 if let Some(Err(error)) =
                     (seen.detour == Detour::Open).then(|| sockets::close_loopback(&self.ports("listen-client-urls")))

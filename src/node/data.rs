@@ -22,6 +22,8 @@ pub struct Data {
     pub dir: PathBuf,
     /// Where the log is, if not in `member/wal`.
     wal_dir: Option<PathBuf>,
+    /// Whom etcd runs as, if the settings say.
+    user: (Option<u32>, Option<u32>),
 }
 
 fn has_log(dir: &Path) -> bool {
@@ -32,7 +34,7 @@ impl Data {
     pub fn of(config: &MemberConfig) -> Self {
         let dir = PathBuf::from(config.host_path_of("data-dir").unwrap_or_default());
         let wal_dir = config.host_path_of("wal-dir").map(PathBuf::from).filter(|wal| *wal != dir.join("member/wal"));
-        Self { dir, wal_dir }
+        Self { dir, wal_dir, user: (config.user.uid, config.user.gid) }
     }
 
     pub fn has_log(&self) -> bool {
@@ -40,8 +42,8 @@ impl Data {
     }
 
     /// How much may be written beside the database without leaving etcd short.
-    pub fn room(&self) -> u64 {
-        disk::free_bytes(&self.dir).unwrap_or(0).saturating_sub(ROOM_TO_START)
+    pub fn room(&self) -> Option<u64> {
+        Some(self.dir.ancestors().find_map(|dir| disk::free_bytes(dir).ok())?.saturating_sub(ROOM_TO_START))
     }
 
     pub fn fault(&self) -> Option<String> {
@@ -72,10 +74,10 @@ impl Data {
     }
 
     /// Takes what the tools made as whole, once it is on the disk and belongs to whoever etcd runs as.
-    pub fn accept(&self, made: &Path, token: &str, config: &MemberConfig) -> Result<()> {
+    pub fn accept(&self, made: &Path, token: &str) -> Result<()> {
         ensure!(made.join(DATABASE).exists() && has_log(&made.join("member/wal")), "the tools made no data");
         let dir = fs::metadata(&self.dir)?;
-        hand_over(made, config.user.uid.unwrap_or(dir.uid()), config.user.gid.unwrap_or(dir.gid()))?;
+        hand_over(made, self.user.0.unwrap_or(dir.uid()), self.user.1.unwrap_or(dir.gid()))?;
         disk::rename(made, &self.work(token))
     }
 
@@ -84,8 +86,12 @@ impl Data {
             Some(token) => {
                 self.is_built(token) && !self.work(token).join("member").exists() && self.stray_log().is_none()
             }
-            None => self.dir.exists() && !self.dir.join("member").exists() && !self.has_log(),
+            None => self.is_users() && !self.dir.join("member").exists() && !self.has_log(),
         }
+    }
+
+    fn is_users(&self) -> bool {
+        fs::metadata(&self.dir).is_ok_and(|dir| self.user.0.is_none_or(|uid| uid == dir.uid()))
     }
 
     /// The tools put the log where etcd has it by default.
@@ -114,7 +120,12 @@ impl Data {
 
     /// etcd empties `wal-dir` when it starts afresh, so an old log cannot be kept in there.
     fn set_aside(&self) -> Result<()> {
-        disk::make_private_dir(&self.dir)?;
+        // A directory that was destroyed has come back as root's.
+        for dir in [&self.dir].into_iter().chain(&self.wal_dir) {
+            disk::make_private_dir(dir)?;
+            std::os::unix::fs::chown(dir, self.user.0, self.user.1)
+                .with_context(|| format!("cannot hand {} to etcd's user", dir.display()))?;
+        }
         let aside = self.dir.join(format!("{ASIDE_START}{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ")));
         let (member, log) = (self.dir.join("member"), self.wal_dir.as_deref().filter(|dir| has_log(dir)));
         if let Some(log) = log {
@@ -169,8 +180,11 @@ mod tests {
     fn a_swap_keeps_the_old_data_and_may_be_repeated() {
         for has_own_log_dir in [false, true] {
             let root = tempfile::tempdir().unwrap();
-            let data =
-                Data { dir: root.path().join("data"), wal_dir: has_own_log_dir.then(|| root.path().join("wal")) };
+            let data = Data {
+                dir: root.path().join("data"),
+                wal_dir: has_own_log_dir.then(|| root.path().join("wal")),
+                user: (None, None),
+            };
             let log = data.wal_dir.clone().unwrap_or(data.dir.join("member/wal")).join("0.wal");
             put(data.dir.join(DATABASE), "old");
             put(log.clone(), "old log");
@@ -178,7 +192,7 @@ mod tests {
 
             put(data.work("made").join(DATABASE), "new");
             put(data.work("made/member/wal/0.wal"), "new log");
-            data.accept(&data.work("made"), "t", &MemberConfig::default()).unwrap();
+            data.accept(&data.work("made"), "t").unwrap();
             assert!(!data.is_swapped(Some("t")));
             (0..2).for_each(|_| data.swap(Some("t")).unwrap());
             assert!(data.is_swapped(Some("t")));

@@ -36,7 +36,7 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),
     };
     let is_upgrade_near =
-        situation.as_ref().is_ok_and(|situation| needs.iter().any(|need| situation.begins_upgrade(need)));
+        situation.as_ref().is_ok_and(|situation| needs.iter().any(|need| situation.begins_upgrade(need, ledger)));
     let for_tasks = Tasks { view, roll, ledger }.needs(needs.is_empty() && !matches!(hold, Some(Reason::Corrupt(_))));
     needs.retain(|need| for_tasks.iter().all(|other| other.seat.node != need.seat.node));
     needs.extend(for_tasks);
@@ -133,8 +133,9 @@ impl Situation<'_> {
         if tasks.is_backing_up(next.seat.node) {
             return Err(Reason::Rolling(next.seat.node.clone(), "waiting for its backup to finish".into()));
         }
-        if self.begins_upgrade(next) {
+        if self.begins_upgrade(next, ledger) {
             backups::before_upgrade(&tasks).map_err(Reason::Snapshot)?;
+            ledger.snapshot_taken = true;
         }
         ledger::enter(ledger, next, false);
         ledger.open.entry(next.seat.node.clone()).and_modify(|grant| grant.since = Some(self.view.now.clone()));
@@ -143,13 +144,11 @@ impl Situation<'_> {
     }
 
     /// Whether this would be the first member to change its version, in a cluster that takes a snapshot first.
-    fn begins_upgrade(&self, need: &Need<'_>) -> bool {
-        let changes_version =
-            |seat: &Seat<'_>| seat.target.is_some_and(|target| target.config.version() != seat.version());
-        let has_begun = self.roll.voters().any(Seat::is_updated);
+    fn begins_upgrade(&self, need: &Need<'_>, ledger: &Ledger) -> bool {
+        let changes_version = need.seat.target.is_some_and(|target| target.config.version() != need.seat.version());
         need.verb == Verb::Apply
-            && changes_version(need.seat)
-            && !has_begun
+            && changes_version
+            && !ledger.snapshot_taken
             && self.spec.backup.before_upgrade != BeforeUpgrade::Skip
     }
 
@@ -159,7 +158,10 @@ impl Situation<'_> {
         let own = ledger.open.get(seat.node);
         if need.verb == Verb::Replace {
             // One at a time, but a node that has died in mid-replacement holds up no other.
-            let is_at_it = |other: &Seat<'_>| other.report.rebuilding && self.view.is_ready(other.node);
+            let is_at_it = |other: &Seat<'_>| {
+                let waits_for_us = other.report.step.as_ref().is_some_and(|step| step.reason == "JoinBlocked");
+                other.report.rebuilding && self.view.is_ready(other.node) && !waits_for_us
+            };
             let is_free = !self.roll.seats.iter().any(|other| other.node != seat.node && is_at_it(other));
             let is_down = seat.report.health != Some(Health::Healthy) || !seat.is_voter;
             return is_down && is_free && own.is_none_or(|grant| !need.is_granted_by(grant));

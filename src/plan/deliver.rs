@@ -68,7 +68,16 @@ fn order(budget: &Budget<'_>, seat: &Seat<'_>, grant: &Grant, revision: Option<i
 fn directions(budget: &Budget<'_>, seat: &Seat<'_>) -> Option<Directions> {
     let others = || budget.roll.healthy().filter(|other| other.node != seat.node).map(|other| other.report);
     let urls = others().filter_map(|other| Some((other.member_id.clone()?, other.base.as_ref()?.client_urls.clone())));
-    Some(Directions { cluster: others().next()?.cluster_id.clone()?, client_urls: urls.collect() })
+    let minor = budget
+        .roll
+        .healthy()
+        .filter(|other| other.node != seat.node)
+        .filter_map(Seat::version)
+        .min()
+        .map(|it| it.minor);
+    let target = seat.target.map(|target| &target.config).filter(|config| config.version().map(|it| it.minor) == minor);
+    let cluster = others().next()?.cluster_id.clone()?;
+    Some(Directions { cluster, client_urls: urls.collect(), image: target.map(|config| config.image.clone()) })
 }
 
 /// The members that may take the leadership, updated ones first. A cordoned node may be about to reboot.

@@ -17,7 +17,10 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let founded = roll_call::lineage(view).map(|lineage| lineage.cluster.clone());
     let is_refounded = founded.is_some() && founded != ledger.founded;
     if ledger.last.epoch == 0 || newest > ledger.last || is_refounded {
-        let restored = ledger.restored || view.status.current_revision.is_some() || ledger.last.sequence > 0;
+        let restored = ledger.restored
+            || is_refounded && ledger.last.epoch > 0 && !view.status.members.iter().all(|member| member.id.is_none())
+            || view.status.current_revision.is_some()
+            || ledger.last.sequence > 0;
         let last = OrderId { epoch: newest.epoch.max(ledger.last.epoch) + 1, sequence: 0 };
         // Nodes may still hold orders of the old epoch, so each open one is withdrawn and answered.
         // After a restore none can take one, and a node that never comes back must not hold the slot.
@@ -30,6 +33,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_new_goal = view.steering.restore_legacy != view.status.observed_annotations.restore_legacy;
     if is_new_goal || target_revision != view.status.target_revision {
         ledger.failures.clear();
+        ledger.snapshot_taken = false;
     }
 
     for (node, report) in reports() {

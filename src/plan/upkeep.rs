@@ -27,17 +27,22 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
     let view = tasks.view;
     let spec = view.spec.as_ref().ok().filter(|spec| spec.is_managed())?;
     let is_paused = spec.rollout.paused || view.steering.paused || tasks.ledger.restored;
-    let is_busy =
-        tasks.open().iter().any(|task| !task.spec.action.is_errand() || task.spec.action == Job::RemoveMember);
-    if is_paused || is_busy || matches!(reason, Reason::Corrupt(_) | Reason::ForeignCluster(..)) {
+    if is_paused || matches!(reason, Reason::Corrupt(_) | Reason::ForeignCluster(..)) {
         return None;
     }
-    let is_settled = matches!(reason, Reason::Complete(_)) && tasks.roll.healthy().count() == tasks.roll.strength();
+    let is_settled = tasks.open().iter().all(|task| task.spec.action.is_errand())
+        && matches!(reason, Reason::Complete(_))
+        && tasks.roll.healthy().count() == tasks.roll.strength();
     let wishes = repairs(tasks, spec).into_iter().chain(fragmented(tasks, spec).into_iter().filter(|_| is_settled));
     let mut wishes =
         wishes.map(|(action, target)| EtcdTaskSpec { action, target: Some(target), origin: Origin::Upkeep });
     let is_recent = |wish: &EtcdTaskSpec| {
-        view.tasks.values().any(|task| task.spec == *wish && view.age(&task.created) < RESPITE_SECONDS)
+        let mut alike =
+            view.tasks.values().filter(|task| (task.spec.action, &task.spec.target) == (wish.action, &wish.target));
+        alike.any(|task| {
+            !task.status.phase.is_final()
+                || task.spec.origin == Origin::Upkeep && view.age(&task.created) < RESPITE_SECONDS
+        })
     };
     let wish = wishes.find(|wish| !is_recent(wish))?;
     let name =

@@ -110,10 +110,10 @@ fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journa
         Ok(work) => {
             let terms =
                 Terms { allow_downtime: request.allow_downtime || journal.terms.allow_downtime, ..journal.terms };
-            // The revision had its try and did not pass, so it must not be ordered again by itself.
-            let tried = journal.step.as_ref().filter(|step| step.disturbed && step.undoing.is_none());
-            let failure =
-                tried.and_then(|step| step.failure("the member was not serving, and a command on the node took over"));
+            let failure = journal
+                .step
+                .as_ref()
+                .and_then(|step| step.cut_short("the member was not serving, and a command on the node took over"));
             next.failure = failure.or(next.failure);
             begin(&mut next, member, Source::Request { id: request.id.clone(), overrides }, work, terms);
         }

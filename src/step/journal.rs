@@ -231,6 +231,10 @@ impl Member {
         self.other_voters().count().div_ceil(2) + 1
     }
 
+    pub fn votes(&self) -> bool {
+        self.listing().is_some_and(|listing| !listing.learner)
+    }
+
     pub fn listing(&self) -> Option<&Peer> {
         self.roster.iter().find(|peer| Some(&peer.id) == self.id())
     }
@@ -259,6 +263,11 @@ impl Step {
         let Source::Order { id, revision, task: None, .. } = self.source else { return None };
         let stamp = self.goal().and_then(|goal| goal.stamp.clone());
         Some(Failure { order: id, revision, stamp, message: message.into() })
+    }
+
+    /// A revision that had its try and did not pass must not be ordered again by itself.
+    pub fn cut_short(&self, message: &str) -> Option<Failure> {
+        self.failure(message).filter(|_| self.disturbed && self.undoing.is_none())
     }
 
     pub fn moves_manifest(&self) -> bool {

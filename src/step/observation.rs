@@ -14,6 +14,8 @@ use crate::settings::version::Version;
 
 /// Milliseconds on a clock that only runs forward.
 pub type Millis = u64;
+/// The id in an alarm that etcd has raised without knowing which member is at fault.
+pub const NOBODY: &str = "0";
 
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
@@ -42,6 +44,8 @@ pub struct Observation {
     pub has_data: bool,
     /// Why a step could not write what it may have to write.
     pub disk_fault: Option<String>,
+    /// How many bytes may be written beside the data, if that is known.
+    pub room: Option<u64>,
     /// A file that the last good manifest refers to, and that is gone.
     pub missing_file: Option<String>,
     pub survey: Survey,
@@ -132,6 +136,8 @@ pub struct Survey {
     pub strangers: Vec<Stranger>,
     /// The members whose node says that nothing listens on their port. Asked only before a cluster is founded.
     pub refusing: BTreeSet<MemberId>,
+    /// Every voter has the same data. Asked only under a CORRUPT that names `NOBODY`.
+    pub hashes_agree: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -160,7 +166,7 @@ pub struct Answer {
     pub quota: Option<u64>,
     /// `NOSPACE` and `CORRUPT`.
     pub alarms: BTreeSet<String>,
-    /// The members that `CORRUPT` names.
+    /// The members that `CORRUPT` names, or whose data differs from that of most.
     pub corrupt: BTreeSet<MemberId>,
 }
 

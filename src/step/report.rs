@@ -1,7 +1,7 @@
 //! The node's report, from its journal and what it sees.
 
 use super::journal::{Journal, Member, Peer, Phase, Work};
-use super::observation::{Answer, Observation};
+use super::observation::{Answer, NOBODY, Observation};
 use super::reason::Reason;
 use super::{Action, clearance, handoff};
 use crate::api::Notice;
@@ -72,7 +72,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
         floor: member.floor.max(claimed_floor),
         overrides: member.overrides.clone(),
         held: member.held,
-        corrupt: seen.survey.corrupt().into_iter().collect(),
+        corrupt: seen.survey.corrupt().into_iter().filter(|id| id.0 != NOBODY).collect(),
         database: own.map(|own| Database { size: own.db_size, used: own.db_used, quota: member.good.config.quota() }),
         ..common
     }

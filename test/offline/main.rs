@@ -17,7 +17,11 @@ struct Run {
 
 fn warden(args: &[&str], input: &str) -> Run {
     let mut command = Command::new(env!("CARGO_BIN_EXE_etcd-warden"));
-    command.args(args).current_dir(env!("CARGO_MANIFEST_DIR")).env("KUBECONFIG", "/nonexistent");
+    command
+        .args(args)
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .env("KUBECONFIG", "/nonexistent")
+        .env_remove("AWS_ACCESS_KEY_ID");
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // It may refuse the input before it has read all of it.
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
@@ -146,4 +150,59 @@ fn the_readmes_spec_is_valid() {
     let example = readme.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     let manifest = works(&["render", "-f", "-"], &format!("{example}  nodes: [{{name: cp1, address: 10.0.0.1}}]\n"));
     assert!(manifest.contains("--quota-backend-bytes=8589934592"));
+}
+
+#[test]
+fn a_pki_is_private_complete_and_never_overwritten() {
+    use std::os::unix::fs::PermissionsExt;
+    let out = tempfile::tempdir().unwrap();
+    let args = ["render", "-f", "-", "--bootstrap", "--pki", "--out", out.path().to_str().unwrap()];
+    let written = works(&args, &cluster(3));
+    assert_eq!(written.lines().count(), 3 * 11);
+    assert!(written.lines().all(|path| fs::metadata(path).unwrap().permissions().mode() & 0o077 == 0));
+    let ca = |node: &str| fs::read(out.path().join(node).join("root/etc/kubernetes/pki/etcd/ca.crt")).unwrap();
+    let (first, again) = (ca("cp1"), warden(&args, &cluster(3)));
+    assert!(again.code == 1 && again.err.contains("never overwritten"), "{}", again.err);
+    assert!(ca("cp1") == first && ca("cp3") == first);
+}
+
+#[test]
+fn a_mistake_in_a_day_two_section_names_its_field() {
+    for (section, field) in [
+        ("backup: {schedule: '0 0 30 2 *'}", "spec.backup.schedule"),
+        ("backup: {schedule: daily}", "spec.backup.schedule"),
+        ("backup: {keep: 0}", "spec.backup.keep"),
+        ("backup: {directory: backups}", "spec.backup.directory"),
+        ("backup: {ageRecipients: [AGE-SECRET-KEY-1HUSH]}", "spec.backup.ageRecipients[0]"),
+        ("backup: {beforeUpgrade: S3}", "spec.backup.beforeUpgrade"),
+        ("backup: {s3: {bucket: 's3://b', secretName: s}}", "spec.backup.s3.bucket"),
+        ("backup: {s3: {bucket: b, secretName: s, endpoint: 's3.example.com:9000'}}", "spec.backup.s3.endpoint"),
+        ("backup: {retention: 3}", "retention"),
+        ("certificates: {validityDays: 30}", "spec.certificates.validityDays"),
+        ("defrag: {minFreePercent: 0}", "spec.defrag.minFreePercent"),
+    ] {
+        let run = warden(&["render", "-f", "-"], &format!("{}  {section}\n", cluster(1)));
+        assert!(run.code == 1 && run.err.contains(field) && !run.err.contains("HUSH"), "{section}: {}", run.err);
+    }
+}
+
+#[test]
+fn day_two_sections_change_no_manifest() {
+    let sections = "  backup: {schedule: '@hourly'}\n  membership: {autoRepair: true}\n  defrag: {enabled: false}\n";
+    assert_eq!(works(&["render", "-f", "-"], &(cluster(3) + sections)), works(&["render", "-f", "-"], &cluster(3)));
+}
+
+#[test]
+fn a_file_that_is_no_snapshot_and_a_bucket_without_keys_are_refused() {
+    let run = warden(&["backup", "verify", "./Cargo.toml"], "");
+    assert!(run.code == 1 && run.err.contains("no etcd snapshot"), "{}", run.err);
+    let run = warden(&["backup", "list", "--from", "s3://b", "--s3-endpoint", "http://127.0.0.1:1"], "");
+    assert!(run.code == 1 && run.err.contains("AWS_ACCESS_KEY_ID"), "{}", run.err);
+}
+
+#[test]
+fn completions_name_the_commands() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(works(&["completions", shell], "").contains("for-restore"), "{shell}");
+    }
 }

@@ -60,14 +60,30 @@ fn a_wiped_member_founds_no_cluster_and_is_replaced_across_a_kill() {
 #[ignore = "slow: make soak"]
 fn corrupt_stops_all_work_names_the_member_and_is_mended_on_its_node() {
     let lab = Lab::adopted();
-    let (address, id, etcds) = (lab.socket("cp1", 2379), lab.ids()[1].0, lab.etcds());
+    lab.patch(json!({"args": {"initial-corrupt-check": false}}));
+    lab.rolls_out();
+    // One value changes on the member's disk, as through a failing one.
+    lab.run(&["etcdctl", "put", "/canary", "as-it-was-written"]);
+    lab.do_on("cp2", &["member", "stop"]);
+    lab.shell("cp2", "LC_ALL=C sed -i s/as-it-was-written/as-it-has-decayed/g /var/lib/etcd/member/snap/db");
+
+    lab.do_on("cp2", &["member", "start"]);
+    lab.settle();
+    // etcd's periodic check raises it so, without an id.
+    let (address, etcds) = (lab.socket("cp1", 2379), lab.etcds());
     let raise = inside(async move || {
-        let mut options = AlarmOptions::new();
-        options.with_member(id);
-        etcd_client(address).await.alarm(AlarmAction::Activate, AlarmType::Corrupt, Some(options)).await.unwrap();
+        etcd_client(address)
+            .await
+            .alarm(AlarmAction::Activate, AlarmType::Corrupt, Some(AlarmOptions::new()))
+            .await
+            .unwrap();
     });
     raise.join().unwrap();
-    assert_says(&printed(&lab.warden_on("cp1", &["doctor"])), &["CORRUPT names [cp2]"]);
+    until("the member is named", || printed(&lab.warden_on("cp1", &["doctor"])).contains("CORRUPT names [cp2]"));
+    assert_says(
+        &printed(&lab.warden_on("cp3", &["member", "replace", "--local"])),
+        &["cp2 is not healthy", "No data was changed"],
+    );
     assert_eq!(lab.etcds(), etcds);
     lab.do_on("cp2", &["member", "replace", "--local"]);
     assert_eq!(lab.run(&["etcdctl", "alarm", "list"]), "");

@@ -110,7 +110,7 @@ fn the_helm_chart_installs_upgrades_and_uninstalls_with_no_restart_of_etcd() {
     lab.rolls_out();
 
     let etcds = lab.etcds();
-    helm(&["upgrade", "etcd-warden", &chart, "--set", "logFormat=json"]);
+    helm(&["upgrade", "etcd-warden", &chart, "--set", "log.format=json"]);
     lab.await_pods();
     until("each keeper is replaced", || {
         lab.nodes()

@@ -6,6 +6,7 @@ use crate::api::member::{Directions, Order, Verb};
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::flags::Flags;
 use crate::settings::resolve;
+use crate::settings::version::Version;
 use crate::step::journal::{Identity, Journal, Member, Peer, Release};
 use crate::step::observation::Observation;
 use crate::step::reason::Reason;
@@ -44,8 +45,7 @@ fn follow_record(journal: &Journal, member: &Member, request: Option<&Request>, 
     if is_committed || member.held && !member.yields && starter.is_none() {
         return None;
     }
-    let minor = |image: &str| crate::settings::version::Version::in_tag(image).map(|version| version.minor);
-    let image = Some(&record.image).filter(|image| minor(image) != minor(&member.good.config.image));
+    let image = Some(&record.image).filter(|image| is_other_minor(member, image));
     let goal = goal(journal, member, image).ok()?;
     let mut next =
         begin(journal, member, starter.map_or(Asker::Record, Asker::Command), Plan::Join, Stage::Stopping, goal);
@@ -68,7 +68,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
             checked(founding).map(|(_, goal)| begin(Plan::Found(founding.clone()), founding.first_stage(), goal))
         }
         (Task::Yield, _) => goal(journal, member, None).map(|goal| begin(Plan::Yield, Stage::Stopping, goal)),
-        (Task::Replace, None) => replace(journal, member, asker.clone(), None),
+        (Task::Replace, None) => replace(journal, member, seen, asker.clone(), None),
         (Task::Repair(flags), Some(rebuild)) if !flags.is_empty() => with_flags(journal, rebuild, flags)
             .map(|next| answered(next, &asker, Ok("the new member gets these flags".into()))),
         (Task::Disarm, Some(_)) => Ok(answer(Ok("the node goes on getting its new data".into()))),
@@ -94,7 +94,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
         None if member.held => {
             Err("the member was stopped by `member stop`; run `member replace --local` there".into())
         }
-        None => replace(&taken, member, asker.clone(), order.directions.as_ref()),
+        None => replace(&taken, member, seen, asker.clone(), order.directions.as_ref()),
     };
     Some(next.unwrap_or_else(|why| answered(taken, &asker, Err(why))))
 }
@@ -107,10 +107,17 @@ fn answered(mut journal: Journal, asker: &Asker, result: Result<String, String>)
 fn replace(
     journal: &Journal,
     member: &Member,
+    seen: &Observation,
     asker: Asker,
     directions: Option<&Directions>,
 ) -> Result<Journal, String> {
-    let mut next = begin(journal, member, asker, Plan::Join, Stage::Removing, goal(journal, member, None)?);
+    let goal = goal(
+        journal,
+        member,
+        directions.and_then(|it| it.image.as_ref()).filter(|image| is_other_minor(member, image)),
+    )?;
+    check_can_join(&goal, seen)?;
+    let mut next = begin(journal, member, asker, Plan::Join, Stage::Removing, goal);
     let Some(member) = next.member.as_mut().filter(|member| member.identity.is_none() || member.roster.is_empty())
     else {
         return Ok(next);
@@ -120,6 +127,32 @@ fn replace(
     let peer = |(id, client_urls)| Peer { id, client_urls, ..Peer::default() };
     member.roster = directions.client_urls.clone().into_iter().map(peer).collect();
     Ok(next)
+}
+
+fn is_other_minor(member: &Member, image: &str) -> bool {
+    Version::in_tag(image).map(|it| it.minor) != member.good.config.version().map(|it| it.minor)
+}
+
+/// A member is removed only if its node can come back.
+fn check_can_join(goal: &Release, seen: &Observation) -> Result<(), String> {
+    let peers = || seen.survey.peers.values();
+    let oldest = peers().map(|peer| peer.version.minor).min();
+    let size = peers().map(|peer| peer.db_size).max().unwrap_or(0);
+    if let Some(path) = &seen.missing_file {
+        Err(Reason::MissingFile(path.clone()).to_string())
+    } else if let Some(room) = seen.room.filter(|room| *room < size) {
+        Err(format!(
+            "the old data is kept, so etcd's disk needs {} MiB more room; make that",
+            ((size - room) >> 20) + 1
+        ))
+    } else if let Some(minor) = oldest.filter(|minor| goal.config.version().is_some_and(|own| own.minor < *minor)) {
+        Err(format!(
+            "the others run 3.{minor}, which {} cannot join; put that in spec.image, and ask through the API",
+            goal.config.image
+        ))
+    } else {
+        Ok(())
+    }
 }
 
 /// A flag that keeps the new member from starting must not keep it from being mended.
@@ -161,6 +194,7 @@ fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: St
     const OUTRANKED: &str = "a restore or a replacement has taken over";
     let mut next = journal.clone();
     next.member = Some(Member { good: intake::last_good(journal, member), ..member.clone() });
+    next.failure = journal.step.as_ref().and_then(|step| step.cut_short(OUTRANKED)).or(next.failure);
     next.close_step(Err(OUTRANKED.into()));
     if let Some(earlier) = next.rebuild.replace(Rebuild { asker, plan, stage, goal }) {
         earlier.asker.answer(&mut next, Err(OUTRANKED.into()));

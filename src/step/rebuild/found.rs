@@ -6,7 +6,7 @@ use super::{Memory, Move, Stage, Turn, pod, record};
 use crate::api::member::OrderId;
 use crate::api::report::Lineage;
 use crate::ids::ClusterId;
-use crate::settings::version::Version;
+
 use crate::step::Action;
 use crate::step::journal::{Identity, Journal, Member, Peer, Release};
 use crate::step::observation::{Chore, Observation, Stranger};
@@ -97,7 +97,9 @@ impl Founding {
         let (running, silent): (Vec<_>, Vec<_>) =
             member.other_voters().filter(may_run).partition(|peer| survey.peers.contains_key(&peer.id));
         let others = running.len() + silent.len();
-        if others == 0 || others + usize::from(member.answer(seen).is_some()) < member.quorum() {
+        // A node that is joining, or has been removed, is no voter.
+        let quorum = member.roster.iter().filter(|peer| !peer.learner).count() / 2 + 1;
+        if others == 0 || others + usize::from(member.votes() && member.answer(seen).is_some()) < quorum {
             return Ok(());
         }
         let names = |peers: &[&Peer]| peers.iter().map(|peer| peer.label()).collect::<Vec<_>>();
@@ -124,16 +126,7 @@ impl Founding {
         }
         let mut lines = Vec::new();
         if self.snapshot.is_none() {
-            let is_downgrade =
-                goal.config.version().map(|it| it.minor) < member.good.config.version().map(|it: Version| it.minor);
-            if !seen.has_data || member.serves(seen) || is_downgrade {
-                let cause = match (seen.has_data, is_downgrade) {
-                    (false, _) => "this member has no data; run this on a node that has, or use `restore`",
-                    (true, false) => "the member serves, so the cluster has its quorum and needs no recovery",
-                    (true, true) => "an older minor cannot open this member's data; leave --image out",
-                };
-                return Err(cause.into());
-            }
+            check_survivor(member, goal, seen)?;
             lines.extend(warnings(member, seen));
         }
         self.check_old_cluster(member, seen)?;
@@ -151,6 +144,21 @@ impl Founding {
     }
 }
 
+fn check_survivor(member: &Member, goal: &Release, seen: &Observation) -> Result<(), &'static str> {
+    let minor = |release: &Release| release.config.version().map(|version| version.minor);
+    if !seen.has_data {
+        Err("this member has no data; run this on a node that has, or use `restore`")
+    } else if member.serves(seen) {
+        Err("the member serves, so the cluster has its quorum and needs no recovery")
+    } else if !member.votes() && !member.roster.is_empty() {
+        Err("this node is no voter, so its data may be old or partial; run this on one that is, or use `restore`")
+    } else if minor(goal) < minor(&member.good) {
+        Err("an older minor cannot open this member's data")
+    } else {
+        Ok(())
+    }
+}
+
 fn warnings(member: &Member, seen: &Observation) -> Vec<String> {
     let own = member.answer(seen).map(|own| own.applied);
     let warning = |peer: &Peer| {
@@ -163,7 +171,10 @@ fn warnings(member: &Member, seen: &Observation) -> Vec<String> {
             None => Some(format!("WARNING: {name} answers and this member does not, so it may be further ahead.")),
         }
     };
-    member.other_voters().filter_map(warning).collect()
+    let unreplayed = (seen.process.is_none() && !member.held).then(|| {
+        "WARNING: etcd is not running. If it was killed, its last tenth of a second is only in its log, and is lost.".into()
+    });
+    member.other_voters().filter_map(warning).chain(unreplayed).collect()
 }
 
 pub fn advance(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Action {
@@ -182,7 +193,7 @@ pub fn advance(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Act
         Stage::Stopping => pod::stop(turn, memory)
             .unwrap_or_else(|| unless_back(if has_snapshot { Stage::Swapping } else { Stage::Building })),
         Stage::Swapping => turn.swap(Some(founding.token.clone()), Stage::Starting, memory),
-        Stage::Reverting(why) => revert(turn, why, memory),
+        Stage::Reverting(why) => turn.revert(why, memory),
         Stage::Reviving => {
             let done = "the new cluster is up. The other nodes join it by themselves; once `etcd-warden status` shows \
                         them, check the spec and run `etcd-warden rollout resume`";
@@ -213,14 +224,6 @@ fn build(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Result<Op
             pod::restart_kubelet(seen, is_overdue, memory).unwrap_or(Action::Wait(Reason::ToolsStarting(image)))
         }
     }))
-}
-
-fn revert(turn: &Turn<'_>, why: &str, memory: &mut Memory) -> Action {
-    let (member, seen) = (turn.member, turn.seen);
-    let is_ours_to_start =
-        !member.held && seen.has_data && (seen.manifest().is_none() || member.good.is(seen.manifest()));
-    let starting = (is_ours_to_start && seen.starts == 0).then(|| pod::start(turn, &member.good, memory)).flatten();
-    starting.unwrap_or_else(|| turn.end(Err(format!("{why} No data was changed.")), |_| {}))
 }
 
 fn announce(turn: &Turn<'_>, founding: &Founding) -> Action {

@@ -1,11 +1,12 @@
 //! A node becomes a new member: remove, add as a learner, catch up, promote.
 
 use super::{Memory, Move, Stage, Turn, pod};
+use crate::ids::MemberId;
 use crate::settings::config::MemberConfig;
 use crate::step::Action;
 use crate::step::gate::is_caught_up;
 use crate::step::journal::{Member, Peer, Release};
-use crate::step::observation::{Detour, Millis};
+use crate::step::observation::{Detour, Millis, NOBODY};
 use crate::step::reason::Reason;
 use crate::step::switch::KUBELET_REACTS_WITHIN;
 
@@ -29,9 +30,8 @@ pub fn advance(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     let waiting = Action::Wait(if member.answer(seen).is_some() { Reason::CatchingUp } else { Reason::Loading });
     match stage {
         Stage::Removing => remove(turn, memory),
-        Stage::Stopping | Stage::Building | Stage::Reverting(_) => {
-            pod::stop(turn, memory).unwrap_or_else(|| next(Stage::Swapping))
-        }
+        Stage::Reverting(why) => turn.revert(why, memory),
+        Stage::Stopping | Stage::Building => pod::stop(turn, memory).unwrap_or_else(|| next(Stage::Swapping)),
         Stage::Swapping => turn.swap(None, Stage::Enrolling, memory),
         Stage::Enrolling => enrol(turn, memory),
         Stage::Seeding if has_caught_up && seen.has_data => next(Stage::Restarting),
@@ -61,7 +61,7 @@ fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
         .map_or(Ok(()), |entry| check_removal(turn, entry))
         .and(turn.seen.survey.roster.as_ref().ok_or(Reason::NoQuorum))
     {
-        Err(reason) if waited >= REMOVAL_PATIENCE => turn.end(Err(reason.to_string()), |_| {}),
+        Err(reason) if waited >= REMOVAL_PATIENCE => turn.enter(Stage::Reverting(reason.to_string()), |_| {}),
         Err(reason) => Action::Wait(reason),
         Ok(_) => match (entry, turn.member.answer(turn.seen).filter(|own| own.serves)) {
             (None, _) => turn.enter(Stage::Stopping, |_| {}),
@@ -93,6 +93,12 @@ fn check_removal(turn: &Turn<'_>, entry: &Peer) -> Result<(), Reason> {
     if let Some(peer) = sick.filter(|_| is_precious || !has_quorum) {
         return Err(Reason::PeerUnhealthy(peer.label()));
     }
+    let silent = others.iter().find(|peer| survey.silent.contains(&peer.id));
+    if let Some(peer) =
+        silent.filter(|_| member.serves(turn.seen) && matches!(turn.rebuild.asker, super::Asker::Command(_)))
+    {
+        return Err(Reason::KeeperSilent(peer.label()));
+    }
     let busy = member.roster.iter().find(|peer| survey.busy.contains(&peer.id) && turn.seen.process.is_some());
     busy.filter(|_| is_precious || others.len() < 3).map_or(Ok(()), |peer| Err(Reason::PeerBusy(peer.label())))
 }
@@ -102,6 +108,9 @@ fn enrol(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     if survey.roster.is_none() {
         return Action::Wait(Reason::NoQuorum);
     }
+    // The alarm outlives the member that it names. One that names none is over when those that remain agree.
+    let is_over = |id: &MemberId| Some(id) == member.id() || id.0 == NOBODY && survey.hashes_agree;
+    let lifted = survey.corrupt().into_iter().find(is_over);
     match own_entry(member, &turn.rebuild.goal.config) {
         // It has never started, so it has promised nothing that this empty node could break.
         Some(entry) if entry.learner && entry.name.is_empty() => turn.enter(Stage::Seeding, |member| {
@@ -111,10 +120,8 @@ fn enrol(turn: &Turn<'_>, memory: &mut Memory) -> Action {
             Ok(()) => Action::Rebuild(Move::RemoveMember(entry.id.clone())),
             Err(reason) => Action::Wait(reason),
         },
-        // The alarm outlives the member that it names.
-        None if member.id().is_some_and(|id| survey.corrupt().contains(id)) => {
-            Action::Rebuild(Move::RemoveMember(member.id().cloned().unwrap_or_default()))
-        }
+
+        None if lifted.is_some() => Action::Rebuild(Move::LiftAlarm(lifted.unwrap_or_default())),
         None => match (
             member.roster.iter().find(|peer| peer.learner),
             member.other_voters().find(|peer| !survey.peers.contains_key(&peer.id)),

@@ -72,7 +72,7 @@ pub enum Stage {
     Starting,
     /// The node's API server comes back.
     Reviving,
-    /// Building failed for this reason, and the old member starts again.
+    /// The rebuild is given up for this reason, and the old member starts again.
     Reverting(String),
 }
 
@@ -88,6 +88,8 @@ pub enum Move {
     /// forgets its back-offs.
     RestartKubelet,
     RemoveMember(MemberId),
+    /// Disarm the CORRUPT that names this id.
+    LiftAlarm(MemberId),
     AddLearner,
     Promote,
     Announce(Box<Record>),
@@ -209,6 +211,15 @@ impl Turn<'_> {
             (member.good, member.floor, member.gated) = (self.rebuild.goal.clone(), None, None);
             (member.held, member.yields) = (false, false);
         })
+    }
+
+    /// `Reverting`: the member was stopped for nothing, or was in a step that this rebuild took over from.
+    fn revert(&self, why: &str, memory: &mut Memory) -> Action {
+        let (member, seen) = (self.member, self.seen);
+        let is_running = member.serves(seen) || member.good.is(seen.manifest()) && seen.starts > 0;
+        let starting = (!member.held && seen.has_data && !is_running).then(|| pod::start(self, &member.good, memory));
+        let refusal = format!("{}. No data was changed.", why.trim_end_matches('.'));
+        starting.flatten().unwrap_or_else(|| self.end(Err(refusal), |_| {}))
     }
 
     /// `Reviving`: the kubelet may be holding a crashed API server back for five minutes.
