@@ -10,7 +10,7 @@ use crate::settings::validate::keyed_args;
 use crate::step::{Request, Task};
 
 /// The kubelet starts a keeper that has died again within its back-off.
-const KEEPER_BACK_WITHIN: Duration = Duration::from_secs(120);
+const KEEPER_BACK_WITHIN: Duration = Duration::from_secs(360);
 const RETRY: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::backup::check::Identities;
 use crate::backup::shelf::{Keys, Shelf};
+use crate::node::disk;
 use crate::settings::upkeep::S3;
 
 #[derive(Clone, clap::Args)]
@@ -60,8 +61,11 @@ impl Storage {
 
 pub fn identities(file: Option<&PathBuf>) -> Result<Identities> {
     let Some(file) = file else { return Ok(Vec::new()) };
-    let text = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let keys = age::IdentityFile::from_buffer(&text[..]).ok().and_then(|keys| keys.into_identities().ok());
+    let text =
+        fs::File::open(file).and_then(disk::read_limited).with_context(|| format!("cannot read {}", file.display()))?;
+    // A key is often pasted in a hurry.
+    let text: String = text.trim_start_matches('\u{feff}').lines().map(|line| format!("{}\n", line.trim())).collect();
+    let keys = age::IdentityFile::from_buffer(text.as_bytes()).ok().and_then(|keys| keys.into_identities().ok());
     keys.filter(|keys| !keys.is_empty())
         .ok_or_else(|| anyhow!("{} holds no age key; it needs a line that starts with AGE-SECRET-KEY-", file.display()))
 }

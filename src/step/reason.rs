@@ -119,6 +119,8 @@ pub enum Reason {
     NoQuorum,
     #[error("this is the only member, so there is nothing to copy from; run `etcd-warden restore`")]
     OnlyMember,
+    #[error("the corrupt member is {0}, and not this one; replace that")]
+    OtherCorrupt(String),
     #[error("etcd takes one learner at a time, and {0} is one; if that lasts, `etcd-warden member remove {0}`")]
     OtherLearner(String),
     #[error("etcd adds no member while {0} is down; bring it back, or run `etcd-warden member remove {0}`")]

@@ -36,7 +36,7 @@ fn a_wiped_member_founds_no_cluster_and_is_replaced_across_a_kill() {
     });
     assert!(!lab.file(node, "var/lib/etcd/member/wal").exists());
     assert_says(&printed(&lab.warden_on(node, &["doctor"])), &["is empty", "member replace", "check(s) failed"]);
-    lab.await_status(&["NoData"]);
+    lab.await_status(&["is empty", "member replace"]);
 
     let replacing = lab.command(&["inside", WARDEN, "member", "replace", node]).spawn().unwrap();
     await_stage(&lab, node, &["seeding", "restarting"]);
@@ -82,7 +82,7 @@ fn corrupt_stops_all_work_names_the_member_and_is_mended_on_its_node() {
     until("the member is named", || printed(&lab.warden_on("cp1", &["doctor"])).contains("CORRUPT names [cp2]"));
     assert_says(
         &printed(&lab.warden_on("cp3", &["member", "replace", "--local"])),
-        &["cp2 is not healthy", "No data was changed"],
+        &["the corrupt member is cp2", "No data was changed"],
     );
     assert_eq!(lab.etcds(), etcds);
     lab.do_on("cp2", &["member", "replace", "--local"]);

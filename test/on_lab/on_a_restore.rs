@@ -31,12 +31,13 @@ fn with_a_kill(lab: &Lab, node: &str, stages: &[&str], args: &[&str]) -> String 
 
 /// Every node has rejoined, and nothing moves until someone says so.
 fn assert_is_restored(lab: &Lab, old_cluster: u64) {
+    // Old members that come back together serve until their keepers have read the record.
+    until("every member is in the new cluster", || {
+        lab.ids().iter().filter(|(_, cluster)| *cluster != old_cluster).count() == 3
+    });
     lab.await_voters();
     let ids = lab.ids();
-    assert!(
-        ids.len() == 3 && ids.iter().all(|(_, cluster)| *cluster == ids[0].1 && *cluster != old_cluster),
-        "{ids:x?}"
-    );
+    assert!(ids.len() == 3 && ids.iter().all(|(_, cluster)| *cluster == ids[0].1), "{ids:x?}");
     until("every rebuild has ended", || lab.nodes().iter().all(|node| lab.journal(node)["rebuild"].is_null()));
     lab.nodes().iter().for_each(|node| assert_is_steady(lab, node));
     until("the operator sees all three", || lab.status()["healthy"] == "3/3");

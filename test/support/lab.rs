@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use super::witness::{etcd_client, inside};
-use super::{PATIENCE, ROOT, Server, WARDEN, poll, printed, tool, until};
+use super::{PATIENCE, ROOT, Server, WARDEN, printed, tool};
 
 /// The lab that is up has three adopted members, and no test has failed on it.
 static IS_REUSABLE: AtomicBool = AtomicBool::new(false);
-static CHANGES: AtomicU32 = AtomicU32::new(0);
 
 pub const MANIFEST: &str = "etc/kubernetes/manifests/etcd.yaml";
 pub const ON_NODE: &str = "/var/lib/etcd-warden/bin/etcd-warden";
@@ -180,61 +178,6 @@ impl Lab {
         output.status.success().then(|| printed(&output))
     }
 
-    /// What one member holds under a prefix.
-    pub fn keys(&self, node: &str, prefix: &str) -> Vec<String> {
-        let endpoint = format!("--endpoints=https://{}", self.socket(node, 2379));
-        self.run(&["etcdctl", &endpoint, "get", "--prefix", "--keys-only", prefix])
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect()
-    }
-
-    /// Leaves about this many MiB unused in each member's file.
-    pub fn fragment(&self, mebibytes: usize) {
-        let address = self.socket("cp1", 2379);
-        let work = inside(async move || {
-            let mut client = etcd_client(address).await;
-            for _ in 0..mebibytes * 4 {
-                client.put("/fragment", vec![b'x'; 256 << 10], None).await.unwrap();
-            }
-            let revision = client.delete("/fragment", None).await.unwrap().header().unwrap().revision();
-            client.compact(revision, Some(etcd_client::CompactionOptions::new().with_physical())).await.unwrap();
-        });
-        work.join().unwrap();
-    }
-
-    /// In MiB.
-    pub fn database_sizes(&self) -> Vec<u64> {
-        self.nodes()
-            .iter()
-            .map(|node| fs::metadata(self.file(node, "var/lib/etcd/member/snap/db")).unwrap().len() >> 20)
-            .collect()
-    }
-
-    /// Destroys a member's data under it.
-    pub fn wipe(&self, node: &str) {
-        self.shell(node, "pkill -STOP -x etcd; rm -rf /var/lib/etcd/*; pkill -KILL -x etcd");
-    }
-
-    /// The member id and the cluster id of each member that answers.
-    pub fn ids(&self) -> Vec<(u64, u64)> {
-        let statuses: Value =
-            serde_json::from_slice(&self.attempt(&["etcdctl", "endpoint", "status", "-w", "json"]).stdout)
-                .unwrap_or_default();
-        let id = |it: &Value, name: &str| it["Status"]["header"][name].as_u64().unwrap();
-        statuses.as_array().into_iter().flatten().map(|it| (id(it, "member_id"), id(it, "cluster_id"))).collect()
-    }
-
-    /// Waits until etcd itself lists every node as a voter, and each serves.
-    #[track_caller]
-    pub fn await_voters(&self) {
-        until("every node votes and serves", || {
-            let members = printed(&self.attempt(&["etcdctl", "--command-timeout=2s", "member", "list"]));
-            members.lines().filter(|line| line.ends_with("false")).count() == self.nodes().len()
-                && self.attempt(&["etcdctl", "--command-timeout=2s", "endpoint", "health"]).status.success()
-        });
-    }
-
     /// etcd-warden as typed on a node.
     pub fn warden_on(&self, node: &str, args: &[&str]) -> Output {
         self.attempt(&[&["on", node, "timeout", &PATIENCE.as_secs().to_string(), ON_NODE], args].concat())
@@ -297,104 +240,6 @@ impl Lab {
 
     pub fn has_detour_rule(&self, node: &str) -> bool {
         self.run(&["on", node, "nft", "list", "tables"]).contains("etcd-warden")
-    }
-
-    pub fn leader(&self) -> String {
-        poll("there is a leader", Duration::from_millis(250), || {
-            let statuses: Value =
-                serde_json::from_slice(&self.attempt(&["etcdctl", "endpoint", "status", "-w", "json"]).stdout).ok()?;
-            let leader =
-                statuses.as_array()?.iter().find(|it| it["Status"]["leader"] == it["Status"]["header"]["member_id"])?;
-            self.nodes()
-                .into_iter()
-                .find(|node| leader["Endpoint"].as_str().unwrap().contains(&self.run(&["address", node])))
-        })
-    }
-
-    /// The nodes in the order in which a rollout takes them.
-    pub fn rollout_order(&self) -> Vec<String> {
-        let (leader, mut nodes) = (self.leader(), self.nodes());
-        nodes.sort_by_key(|node| *node == leader);
-        nodes
-    }
-
-    pub fn apply(&self, mut spec: Value) {
-        if !is_hitless() {
-            spec["rollout"]["hitless"] = false.into();
-        }
-        let cluster = json!({"apiVersion": "etcd-warden.io/v1alpha1", "kind": "EtcdCluster", "metadata": {"name": "cluster"}, "spec": spec});
-        let output = self.feed(&["kubectl", "apply", "-f", "-"], &cluster.to_string());
-        assert!(output.status.success(), "{}", printed(&output));
-    }
-
-    #[track_caller]
-    pub fn patch(&self, spec: Value) {
-        self.kubectl(&["patch", "etcdcluster", "cluster", "--type=merge", "-p", &json!({"spec": spec}).to_string()]);
-    }
-
-    pub fn spec(&self) -> String {
-        self.kubectl(&["get", "etcdcluster", "cluster", "-o", "jsonpath={.spec}"])
-    }
-
-    /// Takes JSON as text, so that its keys keep their order.
-    #[track_caller]
-    pub fn replace_spec(&self, spec: &str) {
-        let patch = format!(r#"[{{"op": "replace", "path": "/spec", "value": {spec}}}]"#);
-        self.kubectl(&["patch", "etcdcluster", "cluster", "--type=json", "-p", &patch]);
-    }
-
-    /// Makes a harmless new revision, and returns the flag that shows it.
-    pub fn change(&self) -> String {
-        let value = 20_000 + CHANGES.fetch_add(1, Ordering::SeqCst);
-        self.patch(json!({"args": {"snapshot-count": value}}));
-        format!("--snapshot-count={value}")
-    }
-
-    pub fn status(&self) -> Value {
-        serde_json::from_slice(&self.warden(&["status", "-o", "json"]).stdout).unwrap_or_default()
-    }
-
-    /// Waits until `status` prints all of these.
-    #[track_caller]
-    pub fn await_status(&self, phrases: &[&str]) {
-        let mut last = String::new();
-        until(&format!("the status says {phrases:?}"), || {
-            let text = printed(&self.warden(&["status"]));
-            if text != last && env::var_os("VERBOSE").is_some() {
-                eprintln!("{text}");
-            }
-            last = text;
-            !last.contains("has not seen the latest spec") && phrases.iter().all(|phrase| last.contains(phrase))
-        });
-    }
-
-    fn rollout(&self) -> Output {
-        self.warden(&["rollout", "status", "--timeout", &(2 * PATIENCE.as_secs()).to_string()])
-    }
-
-    #[track_caller]
-    pub fn rolls_out(&self) {
-        let output = self.rollout();
-        assert!(output.status.success(), "the rollout failed:\n{}", printed(&output));
-    }
-
-    /// Waits for a rollout that must stop, and returns what the command printed last.
-    #[track_caller]
-    pub fn stops(&self) -> String {
-        let output = self.rollout();
-        assert_eq!(output.status.code(), Some(1), "the rollout did not stop:\n{}", printed(&output));
-        printed(&output).lines().last().unwrap().to_owned()
-    }
-
-    /// Waits until nothing is left to do, and every API server answers.
-    #[track_caller]
-    pub fn settle(&self) {
-        until("every API server is ready", || self.nodes().iter().all(|node| self.is_api_ready(node)));
-        let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
-        until("the EtcdCluster is Ready", || {
-            self.status()["conditions"].as_array().is_some_and(|all| all.iter().any(is_ready))
-        });
-        self.rolls_out();
     }
 
     pub fn is_api_ready(&self, node: &str) -> bool {

@@ -2,7 +2,9 @@
 #![allow(dead_code)]
 
 pub mod lab;
+mod members;
 pub mod s3;
+mod spec;
 pub mod witness;
 
 use std::process::{Child, Command, Output};

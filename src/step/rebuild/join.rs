@@ -90,6 +90,9 @@ fn check_removal(turn: &Turn<'_>, entry: &Peer) -> Result<(), Reason> {
     let sick = others.iter().find(|peer| !is_sound(peer));
     let has_quorum = others.iter().filter(|peer| is_sound(peer)).count() > others.len() / 2;
     let is_precious = member.serves(turn.seen) && !survey.corrupt().contains(&entry.id);
+    if let Some(peer) = others.iter().find(|peer| survey.corrupt().contains(&peer.id)).filter(|_| is_precious) {
+        return Err(Reason::OtherCorrupt(peer.label()));
+    }
     if let Some(peer) = sick.filter(|_| is_precious || !has_quorum) {
         return Err(Reason::PeerUnhealthy(peer.label()));
     }

@@ -1,3 +1,5 @@
+mod day_two;
+
 use super::*;
 use crate::api::cluster::{Grant, Ledger, MemberStatus};
 use crate::api::member::{OrderId, Verb};
@@ -22,6 +24,12 @@ fn converge(view: &mut View) -> Vec<Action> {
             Action::WriteMember(node, spec) => view.members.get_mut(&node).unwrap().spec = *spec,
             Action::DeleteMember(node) => drop(view.members.remove(&node)),
             Action::PruneRevision(name) => drop(view.revisions.remove(&name)),
+            Action::CreateTask(name, spec) => {
+                let task =
+                    TaskView { uid: name.clone(), created: view.now.clone(), spec, status: TaskStatus::default() };
+                view.tasks.insert(name, task);
+            }
+            Action::WriteTask(name, status) => view.tasks.get_mut(&name).unwrap().status = *status,
             other => panic!("{other:?}"),
         }
         actions.push(action);

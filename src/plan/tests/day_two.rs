@@ -1,0 +1,99 @@
+//! What the operator asks for by itself, and what it warns of.
+
+use super::*;
+use crate::api::report::{self, Database, Health};
+use crate::api::task::Job;
+use crate::api::{Notice, time_of};
+use crate::settings::base::Base;
+
+const NOW: i64 = 1_800_000_000;
+
+/// Three healthy members that run their target.
+fn cluster(spec: &str) -> View {
+    let base = |node: &str| Base {
+        image: Some("etcd:3.5.30".into()),
+        peer_urls: vec![format!("https://{node}:2380")],
+        client_urls: vec![format!("https://{node}:2379")],
+        ..Base::default()
+    };
+    let members = ["cp1", "cp2", "cp3"].map(|node| (node.into(), base(node), true));
+    let mut view = View { now: time_of(NOW), ..forecast::before_adoption(view(spec).spec.unwrap(), members.into()) };
+    for (node, target) in Targets::of(&view).nodes {
+        report_of(&mut view, &node.0).stamp = Some(target.stamp);
+    }
+    view
+}
+
+fn report_of<'a>(view: &'a mut View, node: &str) -> &'a mut Report {
+    view.members.get_mut(&node.into()).unwrap().report.as_mut().unwrap()
+}
+
+fn wipe(view: &mut View, node: &str) {
+    for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
+        report.members.iter_mut().filter(|it| it.name == node).for_each(|it| it.health = Health::Unreachable);
+    }
+    let report = report_of(view, node);
+    (report.health, report.problem) =
+        (Some(Health::Unreachable), Some(Notice { reason: "NoData".into(), message: "empty".into() }));
+}
+
+/// The first task that the planner asks for, this many seconds on.
+fn asked_for(view: &mut View, seconds: i64) -> Option<(Job, String)> {
+    view.now = time_of(NOW + seconds);
+    converge(view).into_iter().find_map(|action| match action {
+        Action::CreateTask(name, spec) => Some((spec.action, spec.target.unwrap_or(name))),
+        _ => None,
+    })
+}
+
+#[test]
+fn a_wiped_member_is_replaced_only_when_allowed_and_after_the_grace_period() {
+    let after = |spec: &str, change: fn(&mut View)| {
+        let mut view = cluster(spec);
+        wipe(&mut view, "cp2");
+        change(&mut view);
+        assert_eq!((asked_for(&mut view, 0), asked_for(&mut view, 599)), (None, None));
+        asked_for(&mut view, 600)
+    };
+    let on = "membership: {autoRepair: true}";
+    assert_eq!(after(on, |_| {}), Some((Job::ReplaceMember, "cp2".into())));
+    assert_eq!(after(on, |view| drop(view.nodes.remove(&"cp2".into()))), Some((Job::RemoveMember, "cp2".into())));
+    assert_eq!(after("{}", |_| {}), None);
+    assert_eq!(after(on, |view| view.steering.paused = true), None);
+    assert_eq!(after(on, |view| view.nodes.values_mut().for_each(|node| node.has_machine = true)), None);
+    assert_eq!(after(on, |view| report_of(view, "cp2").problem = None), None, "it may come back as it is");
+    assert_eq!(after(on, |view| report_of(view, "cp3").keeper_down = true), None, "one witness is no majority");
+}
+
+#[test]
+fn another_tools_learner_is_left_alone_however_long_it_is_down() {
+    let mut view = cluster("membership: {autoRepair: true}");
+    let learner = report::MemberView {
+        id: "f1".into(),
+        name: String::new(),
+        health: Health::Unreachable,
+        learner: true,
+        leader: false,
+    };
+    ["cp1", "cp2", "cp3"].iter().for_each(|node| report_of(&mut view, node).members.push(learner.clone()));
+    assert_eq!((asked_for(&mut view, 0), asked_for(&mut view, 86_400)), (None, None));
+}
+
+#[test]
+fn a_member_is_defragmented_only_past_both_thresholds() {
+    let with = |size: u64, used: u64| {
+        let mut view = cluster("{}");
+        report_of(&mut view, "cp3").database = Some(Database { size: size << 20, used: used << 20, quota: 2 << 30 });
+        (asked_for(&mut view, 0), view.status.is("NeedsAttention"))
+    };
+    assert_eq!(with(512, 256), (Some((Job::Defragment, "cp3".into())), false));
+    assert_eq!(with(300, 50), (None, false));
+    assert_eq!(with(1_700, 1_000), (None, true), "and at four fifths of the quota the status warns");
+}
+
+#[test]
+fn a_schedule_asks_once_for_the_latest_time_that_has_passed() {
+    let mut view = cluster("backup: {schedule: '@hourly'}");
+    assert_eq!(asked_for(&mut view, 7_300), Some((Job::Backup, format!("scheduled-{}", NOW + 7_200))));
+    assert_eq!(asked_for(&mut view, 7_400), None);
+}
