@@ -12,7 +12,7 @@ use crate::api::cluster::Status;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
-use crate::plan::{BudgetView, Guard};
+use crate::plan::{BudgetView, Guard, TaskView};
 use crate::settings::Invalid;
 use crate::settings::spec::Spec;
 
@@ -26,6 +26,7 @@ const NODE_GRACE: Millis = 50 * SECOND;
 pub enum Key {
     Cluster,
     Revisions,
+    Tasks,
     Node(usize),
     Member(usize),
     Guard(usize),
@@ -52,6 +53,7 @@ pub struct Member {
 pub enum Object {
     Cluster(Rc<Wish>, Rc<Status>),
     Revisions(BTreeMap<String, i64>),
+    Tasks(Rc<BTreeMap<String, TaskView>>),
     Node(usize, bool, Option<Cordon>),
     Guard(usize, Option<Guard>),
     Budget(Option<BudgetView>),
@@ -78,6 +80,7 @@ pub struct Api {
     pub wish: Rc<Wish>,
     pub status: Rc<Status>,
     pub revisions: BTreeMap<String, (i64, Revision)>,
+    pub tasks: Rc<BTreeMap<String, TaskView>>,
     pub members: Vec<Option<Member>>,
     pub weather: Weather,
     pub guards: Vec<Option<GuardPod>>,
@@ -100,6 +103,7 @@ impl Api {
             wish: Rc::new(wish),
             status: Rc::default(),
             revisions: BTreeMap::new(),
+            tasks: Rc::default(),
             members: vec![None; nodes],
             weather: Weather::default(),
             guards: (0..nodes).map(|_| None).collect(),
@@ -131,6 +135,7 @@ impl Api {
             Key::Revisions => {
                 Object::Revisions(self.revisions.iter().map(|(name, (number, _))| (name.clone(), *number)).collect())
             }
+            Key::Tasks => Object::Tasks(self.tasks.clone()),
             Key::Node(node) => Object::Node(node, self.ready[node], self.cordons[node]),
             Key::Guard(node) => Object::Guard(node, self.guards[node].as_ref().map(GuardPod::view)),
             Key::Budget => Object::Budget(self.budget.as_ref().map(Budget::view)),
@@ -144,7 +149,7 @@ impl Api {
         self.unwatch(client);
         self.watches.push(Watch { client, in_flight: Vec::new() });
         let of_nodes = (0..self.members.len()).flat_map(|node| [Key::Node(node), Key::Member(node), Key::Guard(node)]);
-        let keys = [Key::Cluster, Key::Revisions, Key::Budget].into_iter().chain(of_nodes);
+        let keys = [Key::Cluster, Key::Revisions, Key::Tasks, Key::Budget].into_iter().chain(of_nodes);
         keys.filter(|key| is_watched(client, *key)).map(|key| self.get(key)).collect()
     }
 

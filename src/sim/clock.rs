@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use k8s_openapi::jiff::Timestamp;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -63,6 +64,11 @@ impl Clock {
         let (time, actor) = self.agenda.remove(index);
         self.now = time;
         Some(actor)
+    }
+
+    /// The time in RFC 3339.
+    pub fn date(&self) -> String {
+        Timestamp::from_second((self.now / SECOND) as i64).unwrap_or_default().to_string()
     }
 
     pub fn after(&mut self, delay: RangeInclusive<Millis>) -> Millis {

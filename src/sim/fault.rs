@@ -10,6 +10,7 @@ use super::site::Rule;
 use super::world::World;
 
 const PROCESS_RESTARTS_IN: Millis = SECOND;
+const FRAGMENTS: u64 = 400 << 20;
 const USUAL_LENGTH: Millis = 30 * SECOND;
 
 impl World {
@@ -74,7 +75,13 @@ impl World {
                     machine.db_size = machine.manifest.as_ref().map_or(machine.db_size, |pod| pod.quota + 1);
                 }
             }
-            Fault::Reboot
+            Fault::Fragmentation => {
+                for machine in self.site.machines.iter_mut().filter(|machine| machine.db_free == 0) {
+                    (machine.db_size, machine.db_free) = (machine.db_size + FRAGMENTS, FRAGMENTS);
+                }
+            }
+            Fault::FailingBackups
+            | Fault::Reboot
             | Fault::PowerCut
             | Fault::Partition
             | Fault::StaleEvents
@@ -120,6 +127,8 @@ impl World {
                 | Fault::TimedOutWrites
                 | Fault::TwoOperators
                 | Fault::NoSpace
+                | Fault::FailingBackups
+                | Fault::Fragmentation
         );
         let place = if is_everywhere { String::new() } else { format!(" on {}", self.site.machines[node].name) };
         self.clock.log("fault", format_args!("{fault:?}{place}{suffix}"));
@@ -147,6 +156,7 @@ impl World {
                 Some(pod) if machine.beside.is_some() => self.site.remove_file(node, &pod.file, &mut self.clock),
                 Some(_) | None => {}
             },
+            Fault::FailingBackups => self.site.do_backups_fail = is_on,
             Fault::TimedOutWrites => self.api.weather.times_out = is_on,
             Fault::TwoOperators => self.restart_operator(1, is_on.then_some(self.clock.now)),
             Fault::StaleEvents => self.api.weather.is_stale = is_on,
@@ -183,6 +193,7 @@ impl World {
             | Fault::BreakManifest
             | Fault::RemoveManifest
             | Fault::Drain
+            | Fault::Fragmentation
             | Fault::NoSpace => {}
         }
         if !is_on && matches!(fault, Fault::RepeatedEvents | Fault::DroppedEvents) {

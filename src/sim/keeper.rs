@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::clock::{Actor, Millis, SECOND};
 use super::command::Commands;
+use super::errand::Run;
 use super::observe::Trial;
 use super::pod::Pod;
 use super::scenario::Moment;
@@ -43,6 +44,7 @@ pub struct Process {
     pub detour: Detour,
     /// The step for which a defragmentation was started.
     pub defragmenting: Option<u32>,
+    pub errand: Option<Run>,
     orders: Option<Rc<EtcdMemberSpec>>,
     memory: Memory,
     drained_at: Millis,
@@ -123,6 +125,7 @@ impl World {
             self.keepers[node].stored = process.journal.clone();
         }
         process.inbox.request = self.current_command(node, &process.journal);
+        self.tend_errand(node, process);
         let seen = self.observe(node, process);
         let decision = step::decide(&process.journal, &process.inbox, &seen, &mut process.memory);
         self.set_detour(node, process, &decision.detour);
@@ -141,7 +144,9 @@ impl World {
         action
     }
 
-    fn publish_report(&mut self, node: usize, process: &mut Process, report: Report) {
+    fn publish_report(&mut self, node: usize, process: &mut Process, mut report: Report) {
+        self.add_errand_news(node, process, &mut report);
+        report.database = report.database.or(process.report.as_ref().and_then(|told| told.database));
         if process.report.as_deref() != Some(&report) {
             process.report = Some(Rc::new(report));
             self.clock.wake_in(Actor::Agent(node), 5..=30);
@@ -261,16 +266,17 @@ impl World {
             self.checker.installing_beside(&self.site, node, &pod);
         } else {
             self.checker.spending(&self.site, node, self.keepers[node].commands.is_running());
-            self.checker.installing(&self.site, node, &pod);
+            self.checker.installing(&self.site, node, &pod, self.keepers[node].commands.is_running());
         }
         self.site.put_file(node, pod, &mut self.clock);
     }
 
     fn defragment(&mut self, node: usize) {
-        self.checker.disturbing(&self.site, node);
+        self.checker.defragmenting(&self.site, node, self.keepers[node].commands.is_running());
         let machine = &mut self.site.machines[node];
         self.clock.log(&machine.name, "the keeper defragments");
         (machine.defragments_until, machine.db_size) = (Some(self.clock.now + DEFRAG_TAKES), SIZE_AFTER_DEFRAG);
+        machine.db_free = 0;
         if let Some(process) = &mut self.keepers[node].process {
             process.defragmenting = Some(process.journal.steps);
         }

@@ -9,6 +9,7 @@ mod check;
 mod clock;
 mod command;
 mod drain;
+mod errand;
 mod etcd;
 mod expect;
 mod fault;
@@ -25,6 +26,7 @@ mod random;
 mod scenario;
 mod script;
 mod site;
+mod tasks;
 mod world;
 
 #[cfg(test)]

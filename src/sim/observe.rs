@@ -85,7 +85,7 @@ impl World {
                 committed: machine.log,
                 applied: machine.log,
                 db_size: machine.db_size,
-                db_used: machine.db_size,
+                db_used: machine.db_size - machine.db_free,
                 revision: 0,
                 corrupt: Default::default(),
                 quota: is_disarming.then_some(pod.quota),

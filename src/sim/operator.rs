@@ -1,11 +1,10 @@
 //! The operator: a view from watch caches, the real planner, and one write at a time.
 
 use std::collections::BTreeMap;
-
-use k8s_openapi::jiff::Timestamp;
+use std::rc::Rc;
 
 use super::api::{Key, Object, Snapshot};
-use super::clock::{Actor, Millis, SECOND};
+use super::clock::{Actor, Clock, Millis, SECOND};
 use super::drain::Cordon;
 use super::scenario::{node_index, node_name};
 use super::world::World;
@@ -14,11 +13,13 @@ use crate::api::member::OrderId;
 use crate::api::report::Report;
 
 use crate::plan::targets::Targets;
-use crate::plan::{Action, MemberView, NodeView, View, plan, plan_standing_by};
+use crate::plan::{Action, MemberView, NodeView, TaskView, View, plan, plan_standing_by};
 use crate::settings::spec::Spec;
 
 /// After this long a drain makes another round, and a refused eviction is tried again.
 const ROUND: Millis = SECOND;
+/// The real operator plans this often with no news. The model does so only while something is being timed.
+const TICK: Millis = 5 * SECOND;
 
 pub struct Operator {
     /// `None` for a replica that does not hold the Lease.
@@ -29,6 +30,7 @@ pub struct Operator {
     /// The version of its own last write to each object. Its cache takes nothing older.
     written: BTreeMap<Key, u64>,
     has_news: bool,
+    ticks_at: Option<Millis>,
     /// The node, order and time of the last round of a drain, and the pods that it left.
     round: Option<(usize, OrderId, Millis, Vec<String>)>,
 }
@@ -43,6 +45,7 @@ impl Operator {
             viewed: BTreeMap::new(),
             written: BTreeMap::new(),
             has_news: false,
+            ticks_at: None,
             round: None,
         }
     }
@@ -51,10 +54,21 @@ impl Operator {
         self.viewed.get(&key).copied().unwrap_or(0) == version
     }
 
+    pub fn task(&self, name: &str) -> Option<&TaskView> {
+        self.view.tasks.get(name)
+    }
+
+    /// A snapshot that is to be tried again, or the grace period of `autoRepair`.
+    fn is_timing(&self) -> bool {
+        let status = &self.view.status;
+        !status.ledger.down_since.is_empty()
+            || status.condition("Progressing").is_some_and(|it| it.reason == "Snapshot")
+    }
+
     /// Adds to the view what no watch brings.
-    fn complete_view(&mut self, now: Millis) {
+    fn complete_view(&mut self, clock: &Clock) {
         let view = &mut self.view;
-        view.now = Timestamp::from_second((now / SECOND) as i64).unwrap_or_default().to_string();
+        view.now = clock.date();
         view.nodes.values_mut().for_each(|node| node.undrained = None);
         if let Some((node, _, _, staying)) = self.round.as_ref().filter(|round| round.1 == view.status.ledger.last) {
             view.nodes.entry(node_name(*node)).and_modify(|node| node.undrained = Some(staying.clone()));
@@ -81,6 +95,7 @@ impl Operator {
                 (view.steering.paused, view.status) = (wish.paused, Status::clone(&status));
             }
             Object::Revisions(revisions) => view.revisions = revisions,
+            Object::Tasks(tasks) => view.tasks = Rc::unwrap_or_clone(tasks),
             Object::Node(node, ready, cordon) => {
                 let (cordoned, cordoned_by_us) = (cordon.is_some(), cordon == Some(Cordon::Ours));
                 view.nodes.insert(node_name(node), NodeView { ready, cordoned, cordoned_by_us, ..NodeView::default() });
@@ -129,14 +144,19 @@ impl World {
         self.api.receive(me, &mut self.clock).into_iter().for_each(|snapshot| operator.see(snapshot));
         operator.has_news |= operator.round.take_if(|round| round.2 + ROUND <= self.clock.now).is_some();
         operator.round.iter().for_each(|round| self.clock.wake_at(me, round.2 + ROUND));
+        operator.has_news |= operator.ticks_at.take_if(|time| *time <= self.clock.now).is_some();
+        operator.ticks_at.iter().for_each(|time| self.clock.wake_at(me, *time));
         if !operator.has_news || !self.site.takes_writes() {
             return;
         }
-        operator.complete_view(self.clock.now);
+        operator.complete_view(&self.clock);
         let targets = operator.targets.get_or_insert_with(|| Targets::of(&operator.view));
         let decide = if operator.runs_from.is_some() { plan } else { plan_standing_by };
         let Some(action) = decide(&operator.view, targets) else {
             operator.has_news = false;
+            if operator.is_timing() {
+                self.clock.wake_at(me, *operator.ticks_at.get_or_insert(self.clock.now + TICK));
+            }
             return;
         };
         if let Action::Drain(name) = &action {

@@ -7,6 +7,7 @@ use super::clock::Actor;
 use super::drain::Cordon;
 use super::guards::{Budget, GuardPod};
 use super::scenario::node_index;
+use super::tasks::describe;
 use super::world::World;
 use crate::api::cluster::{Condition, Status};
 use crate::api::member::EtcdMemberSpec;
@@ -35,12 +36,11 @@ impl World {
             Action::Cordon(name) | Action::Uncordon(name) => {
                 (Key::Node(index(name)), is_current(Key::Node(index(name))))
             }
+            Action::CreateTask(name, _) => (Key::Tasks, !self.api.tasks.contains_key(name)),
+            Action::WriteTask(name, _) => (Key::Tasks, self.operators[replica].task(name) == self.api.tasks.get(name)),
+            Action::DeleteTask(name) => (Key::Tasks, self.api.tasks.contains_key(name)),
             // A drain is no single write, and the model has no kubeadm-config.
-            Action::Drain(_)
-            | Action::WriteKubeadmConfig(_)
-            | Action::CreateTask(..)
-            | Action::WriteTask(..)
-            | Action::DeleteTask(_) => (Key::Cluster, false),
+            Action::Drain(_) | Action::WriteKubeadmConfig(_) => (Key::Cluster, false),
         };
         if !is_taken {
             return (key, false);
@@ -76,11 +76,13 @@ impl World {
                 self.checker.uncordoning(&self.site, node, self.api.cordons[node]);
                 self.set_cordon(node, None);
             }
-            Action::Drain(_)
-            | Action::WriteKubeadmConfig(_)
-            | Action::CreateTask(..)
-            | Action::WriteTask(..)
-            | Action::DeleteTask(_) => {}
+            Action::CreateTask(name, spec) => {
+                self.clock.log("operator", format_args!("asks for {}", describe(&spec)));
+                self.create_task(name, spec);
+            }
+            Action::WriteTask(name, status) => self.write_task(&name, *status),
+            Action::DeleteTask(name) => drop(Rc::make_mut(&mut self.api.tasks).remove(&name)),
+            Action::Drain(_) | Action::WriteKubeadmConfig(_) => {}
         }
         if !matches!(key, Key::Guard(_) | Key::Node(_)) {
             self.api.publish(key, &mut self.clock);
@@ -101,6 +103,7 @@ impl World {
         let before = self.api.status.condition("Progressing");
         let is_new = |now: &&Condition| match now.reason.as_str() {
             "Rolling" | "BudgetClosed" => false,
+
             "AwaitingLegacy" => before.is_none_or(|before| before.message != now.message),
             reason => before.is_none_or(|before| before.reason != reason),
         };

@@ -116,7 +116,7 @@ impl Draw {
     }
 
     fn changes(&mut self, at: u32) -> Vec<Event<Change>> {
-        let (change, sequel) = match self.dice.random_range(0..16) {
+        let (change, sequel) = match self.dice.random_range(0..18) {
             0 => (Change::Pause, Some(Change::Resume)),
             1 => (Change::Restart, None),
             2 | 3 => (Change::Undo, None),
@@ -126,6 +126,8 @@ impl Draw {
             7 => (Change::MemberStop, Some(Change::MemberStart)),
             8 => (Change::RestoreLegacy, None),
             9 if self.members == 3 => (Change::KubeadmJoin, None),
+            10 => (Change::BackupSave, None),
+            11 => (Change::DefragAll, None),
             _ => {
                 self.edit_spec();
                 (Change::Apply(Box::new(self.spec.clone())), None)
@@ -174,6 +176,8 @@ impl Draw {
             Fault::StuckTenant,
             Fault::LegacyReturns,
             Fault::KubeadmUpgrade,
+            Fault::FailingBackups,
+            Fault::Fragmentation,
         ]);
         let (at, lasts) = (self.time(), self.pick([1, 3, 10, 30, 60, 150]));
         // Long enough, at times, for a drain to time out.

@@ -87,6 +87,9 @@ pub enum Change {
     RemoveLegacy,
     RestoreLegacy,
     KubeadmJoin,
+    BackupSave,
+    /// `defrag`, through the API.
+    DefragAll,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -126,6 +129,9 @@ pub enum Fault {
     StuckTenant,
     LegacyReturns,
     KubeadmUpgrade,
+    FailingBackups,
+    /// Every database is mostly unused space.
+    Fragmentation,
 }
 
 /// How things stand once nothing more happens by itself.

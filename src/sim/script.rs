@@ -6,6 +6,7 @@ use super::api::{Key, Wish};
 use super::clock::{Actor, Millis, SECOND};
 use super::scenario::{Change, Event, Fault, Moment, Scenario};
 use super::world::World;
+use crate::api::task::Job;
 use crate::ids::NodeName;
 use crate::settings::spec::Spec;
 use crate::settings::validate::keyed_args;
@@ -84,9 +85,15 @@ impl World {
         };
         let node = cue.node.unwrap_or(stepping);
         let is_possible = match &cue.deed {
-            Deed::Change(Change::Apply(_) | Change::Pause | Change::Resume | Change::Restart | Change::Undo) => {
-                self.site.takes_writes()
-            }
+            Deed::Change(
+                Change::Apply(_)
+                | Change::Pause
+                | Change::Resume
+                | Change::Restart
+                | Change::Undo
+                | Change::BackupSave
+                | Change::DefragAll,
+            ) => self.site.takes_writes(),
             Deed::Change(Change::Repair(_) | Change::Defrag | Change::MemberStop | Change::MemberStart) => {
                 self.keepers[node].process.is_some()
             }
@@ -114,6 +121,8 @@ impl World {
             Change::RemoveLegacy => self.neighbours.is_owner_at_work = true,
             Change::RestoreLegacy => self.edit_wish("release --restore-legacy", |wish| wish.restore_legacy = true),
             Change::KubeadmJoin => self.join(),
+            Change::BackupSave => self.ask_for("backup save", Job::Backup, None),
+            Change::DefragAll => self.ask_for("defrag", Job::Defragment, None),
             Change::Repair(args) => self.type_command(node, Task::Repair(keyed_args("", &args).unwrap_or_default())),
             Change::Defrag => self.type_command(node, Task::Defragment),
             Change::MemberStop => self.type_command(node, Task::Stop),
@@ -136,10 +145,20 @@ impl World {
             return self.clock.log("user", "rollout undo finds no earlier revision");
         };
         self.edit_wish("rollout undo", |wish| {
-            let Spec { rollout, handoff, guard, drift_policy, managed, revision_history_limit, .. } =
-                wish.spec.clone().unwrap_or_default();
-            wish.spec =
-                Ok(Spec { rollout, handoff, guard, drift_policy, managed, revision_history_limit, ..revision.spec });
+            let Spec {
+                rollout, handoff, guard, drift_policy, managed, revision_history_limit, backup, membership, ..
+            } = wish.spec.clone().unwrap_or_default();
+            wish.spec = Ok(Spec {
+                rollout,
+                handoff,
+                guard,
+                drift_policy,
+                managed,
+                revision_history_limit,
+                backup,
+                membership,
+                ..revision.spec
+            });
             (wish.restarted_at, wish.generation) = (revision.restarted_at, wish.generation + 1);
         });
     }

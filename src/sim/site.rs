@@ -16,6 +16,7 @@ pub struct Site {
     pub fewest_up: usize,
     /// Something has happened that a keeper or a client could notice.
     pub has_changed: bool,
+    pub do_backups_fail: bool,
 }
 
 #[derive(Default)]
@@ -45,6 +46,8 @@ pub struct Machine {
     /// The index of the last write on its disk.
     pub log: u64,
     pub db_size: u64,
+    /// How much of that a defragmentation would give back, beyond what NOSPACE adds.
+    pub db_free: u64,
     pub defragments_until: Option<Millis>,
     pub detour: Option<Rule>,
     pub api_stalled_since: Option<Millis>,

@@ -8,6 +8,7 @@ use super::api::{Api, Wish};
 use super::check::Checker;
 use super::clock::{Actor, Clock, Millis, SECOND};
 use super::drain::Drainer;
+use super::errand::Backup;
 use super::etcd::Raft;
 use super::keeper::Keeper;
 use super::neighbours::Neighbours;
@@ -35,6 +36,8 @@ pub struct World {
     pub neighbours: Neighbours,
     pub checker: Checker,
     pub cues: Vec<Cue>,
+    /// Oldest first.
+    pub backups: Vec<Backup>,
     /// Manifests that a keeper found, and may put back.
     pub foreign_pods: Vec<Rc<Pod>>,
     /// By our processes, to the API, a disk or etcd.
@@ -53,7 +56,7 @@ impl World {
         let machines: Vec<_> = (0..cluster.members).map(|node| layout(node).machine(node, &cluster.version)).collect();
         let foreign_pods: Vec<_> = machines.iter().filter_map(|machine| machine.manifest.clone()).collect();
         let raft = Raft::new(foreign_pods.first().map_or(0, |pod| pod.version.minor));
-        let site = Site { machines, raft, fewest_up: cluster.members, has_changed: true };
+        let site = Site { machines, raft, fewest_up: cluster.members, has_changed: true, do_backups_fail: false };
         let wish = Wish {
             generation: 1,
             spec: cluster.spec.clone().normalized(),
@@ -72,6 +75,7 @@ impl World {
             drainers: BTreeMap::new(),
             neighbours: Neighbours::default(),
             cues: Vec::new(),
+            backups: Vec::new(),
             foreign_pods,
             writes: 0,
             traps: Vec::new(),
@@ -106,6 +110,7 @@ impl World {
         }
         Checker::check_cordons(&self.site, &self.api.cordons)?;
         self.checker.at_end(&self.site, &self.api.wish, &self.api.status)?;
+        Checker::check_tasks(&self.site, &self.api.status, &self.api.tasks)?;
         self.clock.now = self.last_activity.max(self.last_change);
         self.clock.log("end", format_args!("{} healthy, {} updated", self.api.status.healthy, self.api.status.updated));
         expected

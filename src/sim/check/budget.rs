@@ -50,6 +50,18 @@ impl Checker {
 
     /// We are about to change a node's manifest. A command typed on the node has no API, and so no budget.
     pub fn spending(&mut self, site: &Site, node: usize, is_command: bool) {
+        self.spend(site, node, is_command, self.always_drains);
+    }
+
+    /// A defragmentation spends the budget like a restart, but needs no drain.
+    pub fn defragmenting(&mut self, site: &Site, node: usize, is_command: bool) {
+        if !is_command {
+            self.spend(site, node, false, false);
+        }
+        self.disturbing(site, node);
+    }
+
+    fn spend(&mut self, site: &Site, node: usize, is_command: bool, needs_drain: bool) {
         let (name, share) = (&site.machines[node].name, &mut self.nodes[node].share);
         let is_first = !std::mem::replace(&mut share.is_in_step, true);
         if !is_first || is_command || !site.serves(node) || site.machines[node].is_doomed() {
@@ -60,7 +72,7 @@ impl Checker {
         if has_guard && self.is_guarded {
             self.violated(format!("P1: the manifest of {name} was touched before its guard was evicted"));
         }
-        if self.always_drains && !was_emptied {
+        if needs_drain && !was_emptied {
             self.violated(format!("P1: the manifest of {name} was touched before the node was drained"));
         }
         if let Some(other) = site.nodes().find(|other| *other != node && self.nodes[*other].share.is_drained) {

@@ -7,13 +7,16 @@ use crate::sim::pod::{Flaw, Pod};
 use crate::sim::site::Site;
 
 impl Checker {
-    pub fn installing(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
+    pub fn installing(&mut self, site: &Site, node: usize, pod: &Rc<Pod>, is_command: bool) {
         let past = &self.nodes[node];
         // Someone took the manifest away before it could be judged, so writing it again is still the same try.
         let is_same_try = !past.is_ours && site.machines[node].manifest.is_none() && past.pods.last() == Some(pod);
         self.changing_manifest(site, node);
         self.check_data(site, node, pod);
         self.check_downgrade(site, node, pod);
+        if !is_command {
+            self.check_snapshot(site, node, pod);
+        }
         if !is_same_try {
             self.check_flaw(site, node, pod);
         }

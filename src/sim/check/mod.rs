@@ -6,6 +6,7 @@ mod ending;
 mod handoff;
 mod history;
 mod safety;
+mod tasks;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -17,6 +18,7 @@ use super::scenario::Fault;
 use super::site::Site;
 use crate::api::revision::Revision;
 use crate::settings::flags::Flags;
+use crate::settings::upkeep::BeforeUpgrade;
 use crate::settings::validate::keyed_args;
 use crate::settings::version::Version;
 
@@ -41,6 +43,10 @@ pub struct Checker {
     lost_records: usize,
     /// The flawed revisions that have been tried, and where.
     tries: Vec<(Flaw, usize)>,
+    /// One has been taken since the last version change began.
+    has_snapshot: bool,
+    /// Some spec has asked to go without.
+    may_skip_snapshot: bool,
     violation: Option<String>,
 }
 
@@ -70,6 +76,8 @@ struct Past {
     is_ours: bool,
     /// Its API server was working on its own member when we last disturbed that.
     had_working_api: bool,
+    /// It was serving then, so that this was no mend.
+    was_serving: bool,
     /// The count of upsets at that moment.
     upsets_before: u32,
     share: Share,
@@ -128,6 +136,7 @@ impl Checker {
     pub fn wished(&mut self, wish: &Wish) {
         let Ok(spec) = &wish.spec else { return };
         self.is_downtime_allowed |= spec.rollout.allow_downtime;
+        self.may_skip_snapshot |= spec.backup.before_upgrade == BeforeUpgrade::Skip;
         self.always_drains &= spec.rollout.drain;
         self.is_managed = spec.is_managed();
         if !self.is_managed || !spec.guard.enabled {
@@ -202,6 +211,8 @@ impl Checker {
             | Fault::TimedOutWrites
             | Fault::TwoOperators
             | Fault::FullDisk
+            | Fault::FailingBackups
+            | Fault::Fragmentation
             | Fault::Drain
             | Fault::NoDetour => {}
         }

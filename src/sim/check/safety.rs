@@ -16,6 +16,7 @@ impl Checker {
         let is_continuing = past.is_ours && (machine.manifest.is_none() || machine.is_doomed());
         past.is_ours = true;
         if !is_continuing {
+            past.was_serving = site.serves(node) && !machine.is_doomed();
             let is_usable = machine.answering().is_some_and(|pod| pod.flaw != Some(Flaw::Unusable));
             past.had_working_api = site.serves(node) && is_usable && site.is_api_ready(node);
             // A fault that is still at work can fail the step as well as a new one can.

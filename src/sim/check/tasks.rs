@@ -1,0 +1,37 @@
+//! No version change begins without a snapshot, and tasks come to an end.
+
+use std::collections::BTreeMap;
+
+use super::{Checker, Past};
+use crate::api::cluster::Status;
+use crate::plan::TaskView;
+use crate::sim::pod::Pod;
+use crate::sim::site::Site;
+
+impl Checker {
+    pub fn snapshot_taken(&mut self) {
+        self.has_snapshot = true;
+    }
+
+    /// A mend needs none, nor does the way back, nor a member that follows another.
+    pub(super) fn check_snapshot(&mut self, site: &Site, node: usize, pod: &Pod) {
+        let past = &self.nodes[node];
+        let runs_it = |past: &Past| past.pods.last().is_some_and(|last| last.version == pod.version);
+        let is_way_back =
+            past.undoable.is_some() && past.pods.iter().rev().nth(1).is_some_and(|old| old.version == pod.version);
+        let is_new = !self.nodes.iter().any(runs_it) && !is_way_back;
+        if is_new && past.was_serving && !std::mem::take(&mut self.has_snapshot) && !self.may_skip_snapshot {
+            let name = &site.machines[node].name;
+            self.violated(format!("P3: the change to etcd {} began on {name} without a snapshot", pod.version));
+        }
+    }
+
+    /// With nothing else to do and every member serving, a task has nothing to wait for.
+    pub fn check_tasks(site: &Site, status: &Status, tasks: &BTreeMap<String, TaskView>) -> Result<(), String> {
+        let is_idle = site.is_api_up() && status.condition("Progressing").is_some_and(|it| it.reason == "Complete");
+        match tasks.values().find(|task| is_idle && !task.status.phase.is_final()) {
+            Some(task) => Err(format!("P8: the task {:?} never ends: {}", task.spec.action, task.status.message)),
+            None => Ok(()),
+        }
+    }
+}

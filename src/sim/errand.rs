@@ -1,0 +1,92 @@
+//! A keeper's errands, and the backups that they leave in its folder.
+
+use std::ops::RangeInclusive;
+
+use super::clock::{Actor, Millis};
+use super::keeper::Process;
+use super::world::World;
+use crate::api::backup::Description;
+use crate::api::member::Errand;
+use crate::api::report::Report;
+use crate::api::task::{Job, Origin, Outcome};
+
+const TAKES: RangeInclusive<Millis> = 300..=3_000;
+
+/// It dies with the keeper, and is then run again.
+pub struct Run {
+    task: String,
+    ends_at: Millis,
+    outcome: Option<Outcome>,
+}
+
+pub struct Backup {
+    pub node: usize,
+    pub description: Description,
+}
+
+impl World {
+    /// Starts, ends or calls off the errand, and removes the backups that retention lets go.
+    pub fn tend_errand(&mut self, node: usize, process: &mut Process) {
+        let orders = &process.inbox.orders;
+        process.errand.take_if(|run| orders.errand.as_ref().is_none_or(|errand| errand.task != run.task));
+        let Some(identity) = process.journal.member.as_ref().and_then(|member| member.identity.as_ref()) else {
+            return;
+        };
+        self.backups.retain(|Backup { node: holder, description: it, .. }| {
+            *holder != node || it.origin == Origin::User || !orders.discard.contains(&it.name)
+        });
+        let Some(errand) = &orders.errand else { return };
+        let run = process.errand.get_or_insert_with(|| {
+            let refusal = || {
+                Outcome::of(&errand.task, Err("it was asked of the cluster from before a restore; ask again".into()))
+            };
+            let outcome = (identity.cluster != errand.cluster).then(refusal);
+            Run { task: errand.task.clone(), ends_at: self.clock.after(TAKES), outcome }
+        });
+        if run.outcome.is_some() {
+            return;
+        }
+        if self.clock.now < run.ends_at {
+            return self.clock.wake_at(Actor::Keeper(node), run.ends_at);
+        }
+        let result = match errand.job {
+            Job::Backup => self.save_backup(node, errand),
+            Job::RemoveMember | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
+                Err("the model has no such errand".into())
+            }
+        };
+        run.outcome = Some(Outcome::of(&errand.task, result));
+    }
+
+    fn save_backup(&mut self, node: usize, errand: &Errand) -> Result<String, String> {
+        let machine = &self.site.machines[node];
+        if machine.is_disk_full || self.site.do_backups_fail {
+            return Err("the backup cannot be written".into());
+        }
+        if !self.site.serves(node) {
+            return Err("the member does not serve".into());
+        }
+        let name = format!("{}-{}.db", machine.name, errand.task);
+        let description = Description {
+            name: name.clone(),
+            cluster_id: errand.cluster.clone(),
+            owner: errand.cluster.0.clone(),
+            revision: machine.log as i64,
+            taken_at: errand.asked_at.clone(),
+            node: machine.name.clone(),
+            origin: errand.origin,
+            ..Description::default()
+        };
+        self.backups.retain(|backup| backup.description.name != name);
+        self.backups.push(Backup { node, description });
+        self.checker.snapshot_taken();
+        Ok(format!("saved {name}"))
+    }
+
+    pub fn add_errand_news(&self, node: usize, process: &Process, report: &mut Report) {
+        let here = self.backups.iter().filter(|backup| backup.node == node);
+        report.backups = here.map(|backup| backup.description.clone()).collect();
+        report.backup_owner = report.cluster_id.as_ref().map(|id| id.0.clone());
+        report.errand = process.errand.as_ref().and_then(|run| run.outcome.clone());
+    }
+}
