@@ -17,7 +17,10 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let founded = roll_call::lineage(view).map(|lineage| lineage.cluster.clone());
     let is_refounded = founded.is_some() && founded != ledger.founded;
     if ledger.last.epoch == 0 || newest > ledger.last || is_refounded {
-        let restored = ledger.restored || view.status.current_revision.is_some() || ledger.last.sequence > 0;
+        // The snapshot before a first upgrade holds no order yet. A new EtcdCluster has known no member at all.
+        let knew_members = is_refounded && view.status.members.iter().any(|member| member.id.is_some());
+        let restored =
+            ledger.restored || knew_members || view.status.current_revision.is_some() || ledger.last.sequence > 0;
         let last = OrderId { epoch: newest.epoch.max(ledger.last.epoch) + 1, sequence: 0 };
         // Nodes may still hold orders of the old epoch, so each open one is withdrawn and answered.
         // After a restore none can take one, and a node that never comes back must not hold the slot.
