@@ -40,6 +40,7 @@ pub struct Wish {
     pub spec: Result<Spec, Invalid>,
     pub paused: bool,
     pub restarted_at: Option<String>,
+    pub resumed_epoch: Option<u32>,
     pub restore_legacy: bool,
 }
 
@@ -55,6 +56,7 @@ pub enum Object {
     Revisions(BTreeMap<String, i64>),
     Tasks(Rc<BTreeMap<String, TaskView>>),
     Node(usize, bool, Option<Cordon>),
+    DeletedNode(usize),
     Guard(usize, Option<Guard>),
     Budget(Option<BudgetView>),
     Member(usize, Option<Member>),
@@ -79,7 +81,7 @@ pub struct Weather {
 pub struct Api {
     pub wish: Rc<Wish>,
     pub status: Rc<Status>,
-    pub revisions: BTreeMap<String, (i64, Revision)>,
+    pub revisions: Rc<BTreeMap<String, (i64, Revision)>>,
     pub tasks: Rc<BTreeMap<String, TaskView>>,
     pub members: Vec<Option<Member>>,
     pub weather: Weather,
@@ -87,6 +89,7 @@ pub struct Api {
     pub budget: Option<Budget>,
     pub cordons: Vec<Option<Cordon>>,
     pub ready: Vec<bool>,
+    pub deleted_nodes: Vec<usize>,
     silent_since: Vec<Option<Millis>>,
     versions: BTreeMap<Key, u64>,
     watches: Vec<Watch>,
@@ -102,7 +105,8 @@ impl Api {
         Self {
             wish: Rc::new(wish),
             status: Rc::default(),
-            revisions: BTreeMap::new(),
+            revisions: Rc::default(),
+            deleted_nodes: Vec::new(),
             tasks: Rc::default(),
             members: vec![None; nodes],
             weather: Weather::default(),
@@ -136,6 +140,7 @@ impl Api {
                 Object::Revisions(self.revisions.iter().map(|(name, (number, _))| (name.clone(), *number)).collect())
             }
             Key::Tasks => Object::Tasks(self.tasks.clone()),
+            Key::Node(node) if self.deleted_nodes.contains(&node) => Object::DeletedNode(node),
             Key::Node(node) => Object::Node(node, self.ready[node], self.cordons[node]),
             Key::Guard(node) => Object::Guard(node, self.guards[node].as_ref().map(GuardPod::view)),
             Key::Budget => Object::Budget(self.budget.as_ref().map(Budget::view)),

@@ -1,11 +1,11 @@
-//! Commands typed on a node, and the administrator who mends what is left broken at the end.
+//! Commands typed on a node.
 
 use std::collections::VecDeque;
 
 use super::clock::{Actor, Millis, SECOND};
-use super::pod::{FLAW_FLAG, SOUND_VALUE};
+
 use super::world::World;
-use crate::render::MANIFEST_FILE;
+
 use crate::settings::flags::Flags;
 use crate::step::journal::Journal;
 use crate::step::{Request, Task};
@@ -46,20 +46,32 @@ impl World {
             Task::Yield => "member stop --for-restore".into(),
             Task::Replace => "member replace --local".into(),
             Task::Rehearse(founding) | Task::Found(founding) => {
-                if founding.snapshot.is_some() { "restore" } else { "recover" }.into()
+                let verb = if founding.snapshot.is_some() { "restore" } else { "recover" };
+                let gone = (!founding.gone.is_empty()).then(|| format!(" --gone {}", founding.gone.join(",")));
+                let image = founding.image.as_ref().map(|image| format!(" --image {image}"));
+                format!("{verb}{}{}", gone.unwrap_or_default(), image.unwrap_or_default())
             }
             Task::Start => "member start".to_owned(),
         };
         // Whoever types a command on one of two nodes knows what a restart costs.
-        let allow_downtime = self.site.machines.len() < 3;
+        let is_rebuild = matches!(task, Task::Yield | Task::Replace | Task::Found(_));
+        // On a released cluster no other keeper is there to say that it is idle, and the message asks for the flag.
+        let is_released = self.api.wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed());
+        let is_unheard = is_released && task == Task::Defragment && self.site.raft.is_out_of_space;
+        let allow_downtime = (self.site.cluster_of(node).voters().count() < 3 || is_unheard) && !is_rebuild;
         let suffix = if allow_downtime { " --allow-downtime" } else { "" };
         self.clock.log("user", format_args!("on {name}: etcd-warden {words}{suffix}"));
-        let no_flags = Flags::new();
-        self.checker.command_typed(
-            node,
-            if let Task::Repair(flags) = &task { flags } else { &no_flags },
-            allow_downtime,
-        );
+        match &task {
+            Task::Yield => self.checker.yield_typed(node),
+            Task::Replace => self.checker.replacement_asked(&self.site, node, true),
+            Task::Found(it) => {
+                self.checker.founding_typed(&self.site, node, &it.token, it.snapshot.is_none(), !it.gone.is_empty())
+            }
+            Task::Repair(flags) => self.checker.command_typed(node, flags, allow_downtime),
+            Task::ForgetOverrides | Task::Defragment | Task::Disarm | Task::Stop | Task::Start | Task::Rehearse(_) => {
+                self.checker.command_typed(node, &Flags::new(), allow_downtime)
+            }
+        }
 
         let disarms = matches!(task, Task::Repair(_) | Task::Defragment) && self.site.raft.is_out_of_space;
         // Where there is no keeper, a command runs the keeper's code itself.
@@ -89,44 +101,5 @@ impl World {
         let request = commands.queue.front()?.clone();
         self.clock.wake_at(Actor::Keeper(node), *commands.gives_up_at.get_or_insert(self.clock.now + PATIENCE));
         Some(request)
-    }
-
-    fn remove_orphaned_standbys(&mut self) -> bool {
-        let is_orphaned = |node: &usize| {
-            let waits = self.site.machines[*node].beside.as_ref().is_some_and(|pod| pod.config.awaits.is_some());
-            let keeper = &self.keepers[*node];
-            waits
-                && keeper.is_installed
-                && keeper.journal().member.as_ref().is_none_or(|member| member.identity.is_none())
-        };
-        let nodes: Vec<_> = self.site.nodes().filter(is_orphaned).collect();
-        for &node in &nodes {
-            self.clock.log("user", format_args!("on {}: removes {MANIFEST_FILE}", self.site.machines[node].name));
-            self.site.remove_file(node, MANIFEST_FILE, &mut self.clock);
-            self.last_activity = self.clock.now;
-        }
-        self.settle();
-        !nodes.is_empty()
-    }
-
-    /// Does on the nodes what the messages advise. Says whether anything needed it.
-    pub fn administer(&mut self) -> bool {
-        if self.remove_orphaned_standbys() {
-            return true;
-        }
-        let broken: Vec<_> = self.site.nodes().filter(|node| !self.site.votes(*node)).collect();
-        let is_full = broken.is_empty() && self.site.raft.is_out_of_space;
-        let full: Vec<_> = self.site.nodes().filter(|_| is_full).collect();
-        for &node in &broken {
-            let member = self.keepers[node].journal().member.as_ref();
-            let is_flawed =
-                member.is_some_and(|member| super::pod::Flaw::named(member.good.config.flag(FLAW_FLAG)).is_some());
-            let flags = Flags::from_iter(is_flawed.then(|| (FLAW_FLAG.into(), SOUND_VALUE.into())));
-            let is_held = member.is_some_and(|member| member.held);
-            self.type_command(node, if is_held { Task::Start } else { Task::Repair(flags) });
-        }
-        full.iter().for_each(|node| self.type_command(*node, Task::Defragment));
-        self.last_activity = self.clock.now;
-        !broken.is_empty() || !full.is_empty()
     }
 }

@@ -1,9 +1,11 @@
 //! A keeper's errands, and the backups that they leave in its folder.
 
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 
 use super::clock::{Actor, Millis};
 use super::keeper::Process;
+use super::restore::Dump;
 use super::world::World;
 use crate::api::backup::Description;
 use crate::api::member::Errand;
@@ -22,6 +24,9 @@ pub struct Run {
 pub struct Backup {
     pub node: usize,
     pub description: Description,
+    pub dump: Rc<Dump>,
+    /// What the member ran.
+    pub image: String,
 }
 
 impl World {
@@ -51,7 +56,8 @@ impl World {
         }
         let result = match errand.job {
             Job::Backup => self.save_backup(node, errand),
-            Job::RemoveMember | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
+            Job::RemoveMember => self.remove_the_silent(node, errand),
+            Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
                 Err("the model has no such errand".into())
             }
         };
@@ -77,10 +83,27 @@ impl World {
             origin: errand.origin,
             ..Description::default()
         };
+        let image = machine.answering().map(|pod| pod.config.image.clone()).unwrap_or_default();
         self.backups.retain(|backup| backup.description.name != name);
-        self.backups.push(Backup { node, description });
+        self.backups.push(Backup { node, description, dump: self.dump(node), image });
         self.checker.snapshot_taken();
         Ok(format!("saved {name}"))
+    }
+
+    fn remove_the_silent(&mut self, node: usize, errand: &Errand) -> Result<String, String> {
+        if !self.site.serves(node) {
+            return Err("the member does not serve".into());
+        }
+        let raft = self.site.cluster_of(node);
+        let Some(seat) = raft.seats.iter().find(|seat| seat.peer.id.0 == errand.target) else {
+            return Ok("the member is gone already".into());
+        };
+        let (machine, id, name) = (&self.site.machines[seat.node], seat.peer.id.clone(), seat.peer.label());
+        if self.site.reaches(node, seat.node) && machine.answering().is_some() && machine.id == id {
+            return Err(format!("{name} still answers, so it is not removed"));
+        }
+        self.remove_member(node, raft.generation, &id);
+        Ok(format!("{name} is no longer a member"))
     }
 
     pub fn add_errand_news(&self, node: usize, process: &Process, report: &mut Report) {

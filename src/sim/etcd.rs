@@ -1,88 +1,151 @@
 //! etcd as a cluster: quorum, leadership, the cluster's version, the alarm, and a client that keeps writing.
 
 use super::clock::{Actor, Clock, Millis};
+use super::membership::{Role, Seat};
 use super::pod::{Flaw, Pod};
 use super::site::Site;
+use crate::ids::ClusterId;
+use crate::step::rebuild::Record;
 
 /// One to two election timeouts.
 const ELECTION: std::ops::RangeInclusive<Millis> = 1_000..=2_000;
 
 #[derive(Default)]
 pub struct Raft {
+    /// How many clusters were founded before this one.
+    pub generation: usize,
+    pub id: ClusterId,
+    pub seats: Vec<Seat>,
     pub leader: Option<usize>,
     pub leader_changes: u32,
     election_ends: Option<Millis>,
+    /// Since when every voter has been connected.
+    pub whole_since: Option<Millis>,
     /// The index of the last write that the client was told had succeeded.
     pub acknowledged: u64,
     /// The minor that every member has reached. An older etcd no longer opens the data.
     pub minor: u32,
     pub is_out_of_space: bool,
+    /// Its own, or one that came along in a snapshot.
+    pub record: Option<Record>,
 }
 
 impl Raft {
-    pub fn new(minor: u32) -> Self {
-        Self { leader: Some(0), minor, ..Self::default() }
-    }
-}
-
-impl Site {
-    pub fn votes(&self, node: usize) -> bool {
-        let is_sound = |pod: &std::rc::Rc<Pod>| pod.flaw != Some(Flaw::NeverServes);
-        self.is_connected(node)
-            && !self.machines[node].is_learner
-            && self.machines[node].answering().is_some_and(is_sound)
+    pub fn new(generation: usize, minor: u32, seats: Vec<Seat>) -> Self {
+        Self { generation, id: ClusterId(format!("c{}", generation + 1)), seats, minor, ..Self::default() }
     }
 
-    /// Whether the member would serve a linearizable read.
-    pub fn serves(&self, node: usize) -> bool {
-        self.raft.leader.is_some() && self.votes(node) && self.machines[node].defragments_until.is_none()
+    pub fn voters(&self) -> impl Iterator<Item = usize> {
+        self.seats.iter().filter(|seat| !seat.peer.learner).map(|seat| seat.node)
     }
 
     pub fn quorum(&self) -> usize {
         self.voters().count() / 2 + 1
     }
 
+    pub fn seat(&self, node: usize) -> Option<&Seat> {
+        self.seats.iter().find(|seat| seat.node == node)
+    }
+}
+
+impl Site {
+    pub fn cluster(&self, generation: usize) -> &Raft {
+        self.former.get(generation).unwrap_or(&self.raft)
+    }
+
+    pub fn cluster_mut(&mut self, generation: usize) -> &mut Raft {
+        self.former.get_mut(generation).unwrap_or(&mut self.raft)
+    }
+
+    pub fn cluster_of(&self, node: usize) -> &Raft {
+        self.cluster(self.machines[node].generation)
+    }
+
+    /// The node is not left behind in a cluster that a restore has replaced.
+    pub fn is_current(&self, node: usize) -> bool {
+        self.machines[node].generation == self.raft.generation
+    }
+
+    /// The member takes part in its cluster, with or without a vote.
+    pub fn follows(&self, node: usize) -> bool {
+        self.is_connected(node)
+            && self.machines[node].answering().is_some_and(|pod| pod.flaw != Some(Flaw::NeverServes))
+    }
+
+    pub fn votes(&self, node: usize) -> bool {
+        matches!(self.machines[node].role, Role::Voter) && self.follows(node)
+    }
+
+    /// Whether the member would serve a linearizable read.
+    pub fn serves(&self, node: usize) -> bool {
+        self.cluster_of(node).leader.is_some() && self.votes(node) && self.machines[node].defragments_until.is_none()
+    }
+
+    pub fn serves_in(&self, raft: &Raft, node: usize) -> bool {
+        self.machines[node].generation == raft.generation && self.serves(node)
+    }
+
     /// Why an etcd started from this pod exits.
     pub fn fatal_error(&self, node: usize, pod: &Pod) -> Option<&'static str> {
+        let (machine, minor) = (&self.machines[node], self.cluster_of(node).minor);
         if matches!(pod.flaw, Some(Flaw::Crashes | Flaw::FailsPreflight)) {
             Some("unexpected TLS cipher suite")
-        } else if self.machines[node].is_data_lost {
+        } else if machine.is_data_lost {
             Some("member has already been bootstrapped")
-        } else if pod.version.minor < self.raft.minor {
+        } else if pod.version.minor < minor {
             Some("cluster cannot be downgraded")
+        } else if pod.version.minor > minor + 1 {
+            Some("the cluster's version is too low")
+        } else if machine.is_empty {
+            self.refusal_to_seed(node, pod)
         } else {
-            (pod.version.minor > self.raft.minor + 1).then_some("the cluster's version is too low")
+            (machine.role == Role::Removed && self.is_connected(node))
+                .then_some("the member has been permanently removed")
         }
     }
 
     pub fn move_leader(&mut self, to: usize, clock: &mut Clock) {
-        if self.votes(to) && self.raft.leader != Some(to) {
-            clock.log("etcd", format_args!("{} leads", self.machines[to].name));
-            (self.raft.leader, self.raft.election_ends, self.has_changed) = (Some(to), None, true);
-            self.raft.leader_changes += 1;
+        if self.votes(to) && self.cluster_of(to).leader != Some(to) {
+            clock.log(self.speaker(self.machines[to].generation), format_args!("{} leads", self.machines[to].name));
+            self.has_changed = true;
+            let raft = self.cluster_mut(self.machines[to].generation);
+            (raft.leader, raft.election_ends) = (Some(to), None);
+            raft.leader_changes += 1;
         }
     }
 
-    /// Brings the cluster into line with its members.
+    fn speaker(&self, generation: usize) -> &'static str {
+        if generation == self.raft.generation { "etcd" } else { "old etcd" }
+    }
+
+    /// Brings each cluster into line with its members.
     pub fn run_raft(&mut self, clock: &mut Clock) {
-        let voters: Vec<_> = self.nodes().filter(|node| self.votes(*node)).collect();
-        let has_quorum = voters.len() >= self.quorum();
-        if self.raft.leader.is_some_and(|leader| !has_quorum || !voters.contains(&leader)) {
-            clock.log("etcd", if has_quorum { "the leader is lost" } else { "the quorum is lost" });
-            (self.raft.leader, self.has_changed) = (None, true);
+        self.dismiss_the_removed(clock);
+        (0..=self.raft.generation).for_each(|generation| self.run_cluster(generation, clock));
+    }
+
+    fn run_cluster(&mut self, generation: usize, clock: &mut Clock) {
+        let is_in = |node: &usize| self.machines[*node].generation == generation && self.votes(*node);
+        let (voters, speaker): (Vec<_>, _) = (self.nodes().filter(is_in).collect(), self.speaker(generation));
+        let raft = self.cluster_mut(generation);
+        let size = raft.voters().count();
+        let has_quorum = voters.len() > size / 2;
+        raft.whole_since = (voters.len() == size).then(|| raft.whole_since.unwrap_or(clock.now));
+        raft.election_ends.take_if(|_| !has_quorum);
+        if raft.leader.take_if(|leader| !has_quorum || !voters.contains(leader)).is_some() {
+            clock.log(speaker, if has_quorum { "the leader is lost" } else { "the quorum is lost" });
+            self.has_changed = true;
         }
-        if !has_quorum {
-            self.raft.election_ends = None;
-        } else if self.raft.leader.is_none() {
-            self.elect(&voters, clock);
+        if has_quorum && self.cluster(generation).leader.is_none() {
+            self.elect(generation, &voters, clock);
         }
-        if let Some(leader) = self.raft.leader {
-            self.replicate(leader, &voters, clock);
+        if let Some(leader) = self.cluster(generation).leader {
+            self.replicate(leader, voters, clock);
         }
     }
 
-    fn elect(&mut self, voters: &[usize], clock: &mut Clock) {
-        let ends = *self.raft.election_ends.get_or_insert_with(|| clock.after(ELECTION));
+    fn elect(&mut self, generation: usize, voters: &[usize], clock: &mut Clock) {
+        let ends = *self.cluster_mut(generation).election_ends.get_or_insert_with(|| clock.after(ELECTION));
         if clock.now < ends {
             return clock.wake_at(Actor::Raft, ends);
         }
@@ -93,25 +156,30 @@ impl Site {
         }
     }
 
-    fn replicate(&mut self, leader: usize, voters: &[usize], clock: &mut Clock) {
-        let is_over = |node: &usize| {
+    fn replicate(&mut self, leader: usize, mut members: Vec<usize>, clock: &mut Clock) {
+        let generation = self.machines[leader].generation;
+        members.extend(self.nodes().filter(|node| {
+            let machine = &self.machines[*node];
+            matches!(machine.role, Role::Learner) && machine.generation == generation && self.follows(*node)
+        }));
+        let is_over = members.iter().any(|node| {
             let machine = &self.machines[*node];
             machine.answering().is_some_and(|pod| machine.db_size > pod.quota)
-        };
-        if !self.raft.is_out_of_space && voters.iter().any(is_over) {
-            clock.log("etcd", "raises NOSPACE");
-            (self.raft.is_out_of_space, self.has_changed) = (true, true);
+        });
+        let minor = members.iter().filter_map(|node| Some(self.machines[*node].answering()?.version.minor)).min();
+        let (log, speaker) = (self.machines[leader].log, self.speaker(generation));
+        let raft = self.cluster_mut(generation);
+        let raises_alarm = is_over && !std::mem::replace(&mut raft.is_out_of_space, true);
+        if raises_alarm {
+            clock.log(speaker, "raises NOSPACE");
         }
-        let index = self.machines[leader].log + u64::from(!self.raft.is_out_of_space);
-        voters.iter().for_each(|node| self.machines[*node].log = index);
-        self.raft.acknowledged = self.raft.acknowledged.max(index);
-
-        let minors = voters.iter().filter_map(|node| Some(self.machines[*node].answering()?.version.minor));
-        if let Some(minor) =
-            minors.min().filter(|minor| voters.len() == self.machines.len() && *minor > self.raft.minor)
-        {
-            clock.log("etcd", format_args!("the cluster's version is now 3.{minor}: there is no way back"));
-            self.raft.minor = minor;
+        let index = log + u64::from(!raft.is_out_of_space);
+        raft.acknowledged = raft.acknowledged.max(index);
+        if let Some(minor) = minor.filter(|minor| members.len() == raft.seats.len() && *minor > raft.minor) {
+            clock.log(speaker, format_args!("the cluster's version is now 3.{minor}: there is no way back"));
+            raft.minor = minor;
         }
+        members.iter().for_each(|node| self.machines[*node].log = index);
+        self.has_changed |= raises_alarm;
     }
 }

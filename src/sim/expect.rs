@@ -29,15 +29,20 @@ impl World {
         expect("reason", wanted.reason.as_deref(), (reason, message), |wanted| *wanted == reason)?;
         expect("message", wanted.message.as_deref(), message, |part| message.contains(part))?;
 
-        let versions = site.machines.iter().map(|machine| machine.answering().map(|pod| pod.version.to_string()));
+        let versions = site.remaining().map(|node| site.machines[node].answering().map(|pod| pod.version.to_string()));
         let versions: Vec<_> = versions.map(|version| version.unwrap_or_else(|| "none".into())).collect();
         expect("version", wanted.version.as_ref(), &versions, |wanted| versions.iter().all(|found| found == *wanted))?;
-        let healthy = site.nodes().filter(|node| site.serves(*node)).count();
+        let healthy = site.nodes().filter(|node| site.serves_in(&site.raft, *node)).count();
         expect("healthy", wanted.healthy, healthy, |wanted| *wanted == healthy)?;
         for (machine, count) in site.machines.iter().zip(&self.checker.installs) {
             let field = format!("installs.{}", machine.name);
             expect(&field, wanted.installs.get(&machine.name), count, |wanted| *wanted == count)?;
         }
+        for (node, machine) in site.machines.iter().enumerate() {
+            let (field, count) = (format!("setAside.{}", machine.name), self.checker.times_set_aside(node));
+            expect(&field, wanted.set_aside.get(&machine.name), count, |wanted| **wanted == count)?;
+        }
+        expect("restores", wanted.restores, site.former.len(), |wanted| *wanted == site.former.len())?;
         expect("minUp", wanted.min_up, site.fewest_up, |least| site.fewest_up >= *least)?;
         let changes = site.raft.leader_changes;
         expect("maxLeaderChanges", wanted.max_leader_changes, changes, |most| changes <= *most)?;

@@ -25,7 +25,11 @@ impl World {
         } else if fault == Fault::TornJournal {
             // In mid-step the journal holds the only way back, and nothing is promised without it.
             let is_sound = machine.manifest.as_ref().is_some_and(|pod| pod.flaw.is_none());
-            is_adopted && is_sound && keeper.journal().step.is_none() && keeper.stored.step.is_none()
+            is_adopted
+                && is_sound
+                && keeper.journal().step.is_none()
+                && keeper.stored.step.is_none()
+                && !keeper.stored.is_busy()
         } else if matches!(fault, Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest) {
             is_adopted && !keeper.is_journal_torn && machine.manifest.as_ref().is_some_and(|pod| !pod.is_service())
         } else if fault == Fault::Drain {
@@ -60,7 +64,7 @@ impl World {
                 spec.args.insert(FLAW_FLAG.into(), flaw.value().into());
                 self.apply(spec);
             }
-            Fault::LeaderChange if self.site.raft.leader.is_some() => self.site.move_leader(node, &mut self.clock),
+            Fault::LeaderChange if self.site.serves(node) => self.site.move_leader(node, &mut self.clock),
             Fault::LeaderChange => {}
             Fault::EditManifest => self.edit_manifest(node, "log-level", "warn"),
             Fault::BreakManifest => self.edit_manifest(node, FLAW_FLAG, Flaw::Crashes.value()),
@@ -73,7 +77,16 @@ impl World {
             Fault::NoSpace => {
                 for machine in &mut self.site.machines {
                     machine.db_size = machine.manifest.as_ref().map_or(machine.db_size, |pod| pod.quota + 1);
+                    machine.db_free = 0;
                 }
+            }
+            Fault::WipeDisk => {
+                self.site.machines[node].is_empty = true;
+                self.site.kill_etcd(node, &mut self.clock);
+            }
+            Fault::LoseNode => {
+                self.site.machines[node].is_gone = true;
+                self.switch_power(node, false);
             }
             Fault::Fragmentation => {
                 for machine in self.site.machines.iter_mut().filter(|machine| machine.db_free == 0) {
@@ -193,6 +206,8 @@ impl World {
             | Fault::BreakManifest
             | Fault::RemoveManifest
             | Fault::Drain
+            | Fault::WipeDisk
+            | Fault::LoseNode
             | Fault::Fragmentation
             | Fault::NoSpace => {}
         }
@@ -203,7 +218,7 @@ impl World {
 
     fn switch_power(&mut self, node: usize, has_power: bool) {
         if has_power {
-            self.site.machines[node].is_off = false;
+            self.site.machines[node].is_off = self.site.machines[node].is_gone;
             return self.clock.wake_at(Actor::Kubelet(node), self.clock.now);
         }
         self.kill_keeper(node, self.clock.now);

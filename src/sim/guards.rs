@@ -12,14 +12,14 @@ const NEXT_PROBE: RangeInclusive<Millis> = 100..=2_000;
 const MARKED_NOT_READY: RangeInclusive<Millis> = 2_000..=2_000;
 const CONTROLLER_SYNCS: RangeInclusive<Millis> = 20..=100;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct GuardPod {
     pub has_started: bool,
     pub is_ready: bool,
     changes_at: Option<Millis>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Budget {
     pub min_available: u32,
     /// What the controller last counted. `None` until it has seen the present spec.

@@ -5,8 +5,10 @@ use std::rc::Rc;
 use super::clock::{Actor, Millis, SECOND};
 use super::command::Commands;
 use super::errand::Run;
+use super::moves::{Builder, Built};
 use super::observe::Trial;
 use super::pod::Pod;
+use super::restore::Dump;
 use super::scenario::Moment;
 use super::site::Rule;
 use super::world::World;
@@ -17,6 +19,7 @@ use crate::ids::MemberId;
 use crate::step::journal::{Journal, Phase, Release};
 use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
+use crate::step::rebuild::{Plan, Stage};
 use crate::step::{self, Action, Inbox, Memory};
 
 const RULE_EXPIRES_AFTER: Millis = 5 * SECOND;
@@ -34,6 +37,9 @@ pub struct Keeper {
     pub process: Option<Process>,
     pub trial: Option<Trial>,
     pub commands: Commands,
+    /// The copy of a snapshot that `restore` has verified.
+    pub staged: Option<Rc<Dump>>,
+    pub built: Option<Built>,
 }
 
 #[derive(Default)]
@@ -45,6 +51,7 @@ pub struct Process {
     /// The step for which a defragmentation was started.
     pub defragmenting: Option<u32>,
     pub errand: Option<Run>,
+    pub builder: Option<Builder>,
     orders: Option<Rc<EtcdMemberSpec>>,
     memory: Memory,
     drained_at: Millis,
@@ -69,13 +76,19 @@ impl Keeper {
     }
 
     pub fn is_at(&self, moment: Moment) -> bool {
-        self.journal().step.as_ref().is_some_and(|step| match moment {
-            Moment::Waiting => step.phase == Phase::Waiting,
-            Moment::Claimed => step.phase == Phase::Claimed,
-            Moment::Retiring => step.phase == Phase::Retiring,
-            Moment::Gating => step.phase == Phase::Gating,
-            Moment::Undoing => step.undoing.is_some(),
-        })
+        let Journal { step, rebuild, .. } = self.journal();
+        let is_in = |phase: Phase| step.as_ref().is_some_and(|step| step.phase == phase);
+        match moment {
+            Moment::Waiting => is_in(Phase::Waiting),
+            Moment::Claimed => is_in(Phase::Claimed),
+            Moment::Retiring => is_in(Phase::Retiring),
+            Moment::Gating => is_in(Phase::Gating),
+            Moment::Undoing => step.as_ref().is_some_and(|step| step.undoing.is_some()),
+            Moment::Rebuilding => rebuild.is_some(),
+            Moment::Learning => rebuild.as_ref().is_some_and(|it| {
+                it.plan == Plan::Join && matches!(it.stage, Stage::Seeding | Stage::Restarting | Stage::Starting)
+            }),
+        }
     }
 }
 
@@ -126,6 +139,7 @@ impl World {
         }
         process.inbox.request = self.current_command(node, &process.journal);
         self.tend_errand(node, process);
+        self.tend_builder(node, process);
         let seen = self.observe(node, process);
         let decision = step::decide(&process.journal, &process.inbox, &seen, &mut process.memory);
         self.set_detour(node, process, &decision.detour);
@@ -193,7 +207,12 @@ impl World {
     fn act(&mut self, node: usize, action: Action) {
         let me = Actor::Keeper(node);
         match action {
-            Action::Rest | Action::Rebuild(_) => return,
+            Action::Rest => return,
+            Action::Rebuild(to_make) => {
+                if self.make_move(node, to_make).is_err() {
+                    return self.act(node, Action::Wait(Reason::Joining));
+                }
+            }
             // The longer nothing has happened, the fewer of the real keeper's ticks are worth modelling.
             Action::Wait(_) => {
                 let gap = ((self.clock.now - self.last_change) / 2).clamp(500, 5 * SECOND);
@@ -211,15 +230,15 @@ impl World {
             }
             Action::Retire(file) => {
                 self.clock.log(&self.site.machines[node].name, "the keeper retires the manifest");
-                self.checker.spending(&self.site, node, self.keepers[node].commands.is_running());
-                self.checker.changing_manifest(&self.site, node);
+                self.checker.retiring(&self.site, node, self.keepers[node].commands.is_running());
                 self.site.remove_file(node, &file, &mut self.clock);
             }
             Action::Install(release) => self.install(node, *release),
             Action::Defragment => self.defragment(node),
             Action::Disarm => {
                 self.clock.log(&self.site.machines[node].name, "the keeper disarms NOSPACE");
-                (self.site.raft.is_out_of_space, self.site.has_changed) = (false, true);
+                self.site.cluster_mut(self.site.machines[node].generation).is_out_of_space = false;
+                self.site.has_changed = true;
             }
             Action::Leave => {
                 self.clock.log(&self.site.machines[node].name, "the keeper leaves");
@@ -249,6 +268,9 @@ impl World {
             (Some(_) | None, _) => {}
         }
         self.clock.wake_at(Actor::Guards, self.clock.now);
+        if before.rebuild.is_some() && after.rebuild.is_none() {
+            self.clock.log(&machine.name, "the rebuild ends");
+        }
         if before.is_busy() != after.is_busy() {
             for other in self.site.nodes().filter(|other| self.keepers[*other].journal().step.is_some()) {
                 self.clock.wake_in(Actor::Keeper(other), 50..=250);
@@ -265,7 +287,6 @@ impl World {
         if self.site.machines[node].is_second(&pod.file) {
             self.checker.installing_beside(&self.site, node, &pod);
         } else {
-            self.checker.spending(&self.site, node, self.keepers[node].commands.is_running());
             self.checker.installing(&self.site, node, &pod, self.keepers[node].commands.is_running());
         }
         self.site.put_file(node, pod, &mut self.clock);

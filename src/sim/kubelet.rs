@@ -17,6 +17,7 @@ const PUT_BACK: Millis = 10 * SECOND;
 /// The kubelet first deletes the mirror pod, through its own node's API server.
 const MIRROR_POD_TIMEOUT: Millis = 30 * SECOND;
 const STARTS_A_POD: RangeInclusive<Millis> = 500..=1_000;
+const KUBELET_RESTARTS: RangeInclusive<Millis> = 2_000..=4_000;
 const ETCD_LOADS: RangeInclusive<Millis> = 200..=400;
 const FIRST_BACK_OFF: Millis = 10 * SECOND;
 const SYSTEMD_RESTARTS_IN: Millis = 5 * SECOND;
@@ -93,6 +94,13 @@ impl Site {
         self.has_changed = true;
     }
 
+    /// The new kubelet has no back-offs, and no API server to hang on.
+    pub fn restart_kubelet(&mut self, node: usize, clock: &mut Clock) {
+        let kubelet = &mut self.machines[node].kubelet;
+        (kubelet.starts_at, kubelet.back_off) = (kubelet.starts_at.map(|_| clock.after(KUBELET_RESTARTS)), 0);
+        clock.wake_at(Actor::Kubelet(node), clock.now);
+    }
+
     pub fn run_kubelet(&mut self, node: usize, clock: &mut Clock) {
         self.run_process(node, clock);
         let (machine, now) = (&mut self.machines[node], clock.now);
@@ -135,6 +143,9 @@ impl Site {
             (State::Loading { until }, None) if until <= clock.now => {
                 clock.log(&machine.name, format_args!("etcd {} is up", process.pod.version));
                 (process.state, self.has_changed) = (State::Up, true);
+                if machine.is_empty {
+                    self.seed(node);
+                }
             }
             (State::Stopping { until }, _) if until <= clock.now => {
                 (machine.process, self.has_changed) = (None, true);

@@ -3,6 +3,7 @@
 //! `site`, `etcd` and `kubelet` are the ground truth. `operator`, `agent` and `keeper` stand in for our effects,
 //! and `script` for the user and for bad luck. `check` sees the ground truth and the status, and nothing else.
 
+mod admin;
 mod agent;
 mod api;
 mod check;
@@ -17,15 +18,19 @@ mod guards;
 mod keeper;
 mod kubelet;
 mod layout;
+mod membership;
+mod moves;
 mod neighbours;
 mod observe;
 mod operator;
 mod perform;
 mod pod;
 mod random;
+mod restore;
 mod scenario;
 mod script;
 mod site;
+mod survey;
 mod tasks;
 mod world;
 

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::clock::{Actor, Millis, SECOND};
 use super::layout::Layout;
+use super::membership::{Role, Seat};
 use super::site::Machine;
 use super::world::World;
 use crate::settings::version::Version;
@@ -15,7 +16,8 @@ const LEARNER_CATCHES_UP: Millis = 10 * SECOND;
 pub struct Neighbours {
     pub is_owner_at_work: bool,
     owner_acts_at: Option<Millis>,
-    promotes_at: Millis,
+    /// kubeadm's, and when it has caught up.
+    learner: Option<(usize, Millis)>,
 }
 
 impl World {
@@ -53,33 +55,38 @@ impl World {
 
     /// kubeadm checks etcd's health first, and etcd takes one learner at a time.
     pub fn can_join(&self) -> bool {
-        self.site.takes_writes() && self.site.nodes().all(|node| self.site.serves(node))
+        self.site.takes_writes() && self.site.nodes().all(|node| self.site.serves_in(&self.site.raft, node))
     }
 
     pub fn join(&mut self) {
         let versions = self.site.machines.iter().filter_map(|machine| Some(machine.answering()?.version));
         let (node, version) = (self.site.machines.len(), versions.min().unwrap_or(Version::v3(0, 0)));
-        let machine = Machine { is_learner: true, ..Layout::Kubeadm.machine(node, &version.to_string()) };
+        let machine = Machine {
+            role: Role::Learner,
+            generation: self.site.raft.generation,
+            ..Layout::Kubeadm.machine(node, &version.to_string())
+        };
         self.clock.log("kubeadm", format_args!("joins {} as a learner", machine.name));
         self.foreign_pods.extend(machine.manifest.clone());
         self.checker.joined(&machine);
+        self.site.raft.seats.push(Seat::started(node, machine.id.clone(), true));
         self.site.machines.push(machine);
         self.agents.push(Default::default());
         self.keepers.push(Default::default());
         self.api.add_node(&mut self.clock);
-        self.neighbours.promotes_at = self.clock.now + LEARNER_CATCHES_UP;
+        self.neighbours.learner = Some((node, self.clock.now + LEARNER_CATCHES_UP));
     }
 
     fn promote_learner(&mut self) {
-        let Some(node) = self.site.machines.iter().position(|machine| machine.is_learner) else { return };
-        if self.neighbours.promotes_at > self.clock.now {
-            return self.clock.wake_at(Actor::Neighbours, self.neighbours.promotes_at);
+        let Some((node, promotes_at)) = self.neighbours.learner else { return };
+        if promotes_at > self.clock.now {
+            return self.clock.wake_at(Actor::Neighbours, promotes_at);
         }
-        let is_up = self.site.is_connected(node) && self.site.machines[node].answering().is_some();
-        let Some(leader) = self.site.raft.leader.filter(|_| is_up) else { return };
-        let (log, machine) = (self.site.machines[leader].log, &mut self.site.machines[node]);
-        self.clock.log("kubeadm", format_args!("promotes {}", machine.name));
-        (machine.is_learner, machine.log, self.site.has_changed) = (false, log, true);
+        if self.site.promote(node).is_err() {
+            return;
+        }
+        self.neighbours.learner = None;
+        self.clock.log("kubeadm", format_args!("promotes {}", self.site.machines[node].name));
         self.last_activity = self.clock.now;
         self.settle();
     }

@@ -10,8 +10,8 @@ use crate::api::report::Preflight;
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
-use crate::step::journal::{Journal, Peer, Work};
-use crate::step::observation::{self, Answer, Chore, Manifest, Observation, ProcessId, Reading, Survey};
+use crate::step::journal::Journal;
+use crate::step::observation::{self, Chore, Manifest, Observation, ProcessId, Reading};
 use crate::step::preflight::{self, Findings};
 
 const TRIAL_TAKES: std::ops::RangeInclusive<Millis> = 1_000..=3_000;
@@ -47,10 +47,11 @@ impl World {
             pod_lingers: machine.kubelet.has_stale_pod(machine.manifest.as_ref()),
             kubelet_syncing: self.site.is_syncing(node),
             kubeadm_running: machine.is_kubeadm_running,
-            has_data: !machine.is_data_lost,
+            has_data: machine.has_data(),
             disk_fault: machine.is_disk_full.then(|| "the disk is full".into()),
             missing_file: None,
-            survey: self.survey(node, journal),
+            survey: self.survey(node, keeper),
+            second_cluster: self.second_cluster(node, journal),
             api_ready: journal.step.is_some() && self.site.is_api_ready(node),
             detour: keeper.detour.clone(),
             preflight,
@@ -62,66 +63,24 @@ impl World {
             },
             ..Observation::default()
         };
+        if let Some(rebuild) = &journal.rebuild {
+            self.look_at_rebuild(node, keeper, rebuild, &mut seen);
+        }
         if let Some(member) = &journal.member {
             crate::step::handoff::set_apart(member, &mut seen);
         }
-        if let Some(found) = seen.manifest().filter(|_| crate::step::needs_reading(journal, &seen.manifests)) {
+        if let Some(found) = seen
+            .manifest()
+            .filter(|_| journal.rebuild.is_none() && crate::step::needs_reading(journal, &seen.manifests))
+        {
             seen.reading = machine.files().find(|pod| pod.file == found.file).map(|pod| read(pod, machine));
         }
         seen
     }
 
-    fn survey(&self, node: usize, journal: &Journal) -> Survey {
-        let site = &self.site;
-        let is_disarming = journal.step.as_ref().is_some_and(|step| matches!(step.work, Work::Disarm));
-        let ask = |other: usize| {
-            let machine = &site.machines[other];
-            machine.answering().map(|pod| Answer {
-                id: machine.id.clone(),
-                cluster: "c1".into(),
-                version: pod.version,
-                serves: site.serves(other),
-                is_leader: site.raft.leader == Some(other),
-                committed: machine.log,
-                applied: machine.log,
-                db_size: machine.db_size,
-                db_used: machine.db_size - machine.db_free,
-                revision: 0,
-                corrupt: Default::default(),
-                quota: is_disarming.then_some(pod.quota),
-                alarms: site.raft.is_out_of_space.then(|| "NOSPACE".to_owned()).into_iter().collect(),
-            })
-        };
-        let knows_peers = site.serves(node) || journal.member.as_ref().is_some_and(|member| !member.roster.is_empty());
-        let peers = || site.nodes().filter(|other| knows_peers && *other != node && site.reaches(node, *other));
-        let is_busy = |other: &usize| {
-            let keeper = &self.keepers[*other];
-            !keeper.is_journal_torn && keeper.process.as_ref().is_some_and(|process| process.journal.is_busy())
-        };
-        let listing = |machine: &Machine| Peer {
-            id: machine.id.clone(),
-            name: machine.name.0.clone(),
-            client_urls: Vec::new(),
-            peer_urls: Vec::new(),
-            learner: machine.is_learner,
-        };
-        let has_roster = site.serves(node) || peers().any(|other| site.serves(other));
-        Survey {
-            own: ask(node),
-            peers: peers().filter_map(ask).map(|answer| (answer.id.clone(), answer)).collect(),
-            roster: has_roster.then(|| site.machines.iter().map(listing).collect()),
-            silent: peers()
-                .filter(|other| self.keepers[*other].process.is_none())
-                .map(|other| site.machines[other].id.clone())
-                .collect(),
-            busy: peers().filter(is_busy).map(|other| site.machines[other].id.clone()).collect(),
-            ..Survey::default()
-        }
-    }
-
     fn run_trial(&mut self, node: usize, keeper: &Process) -> Option<Preflight> {
         let slot = &mut self.keepers[node].trial;
-        let wanted = preflight::wanted(&keeper.journal, &keeper.inbox);
+        let wanted = preflight::wanted(&keeper.journal, &keeper.inbox).filter(|_| keeper.journal.rebuild.is_none());
         slot.take_if(|trial| Some(&trial.config) != wanted);
         let (config, good) = (wanted?, &keeper.journal.member.as_ref()?.good.config);
         let trial = slot.get_or_insert_with(|| Trial {

@@ -92,6 +92,7 @@ impl Operator {
                 if std::mem::replace(&mut view.steering.restore_legacy, wish.restore_legacy) != wish.restore_legacy {
                     self.targets = None;
                 }
+                view.steering.resumed_epoch = wish.resumed_epoch;
                 (view.steering.paused, view.status) = (wish.paused, Status::clone(&status));
             }
             Object::Revisions(revisions) => view.revisions = revisions,
@@ -100,6 +101,7 @@ impl Operator {
                 let (cordoned, cordoned_by_us) = (cordon.is_some(), cordon == Some(Cordon::Ours));
                 view.nodes.insert(node_name(node), NodeView { ready, cordoned, cordoned_by_us, ..NodeView::default() });
             }
+            Object::DeletedNode(node) => drop(view.nodes.remove(&node_name(node))),
             Object::Guard(node, Some(guard)) => drop(view.guards.insert(node_name(node), guard)),
             Object::Guard(node, None) => drop(view.guards.remove(&node_name(node))),
             Object::Budget(budget) => view.budget = budget,

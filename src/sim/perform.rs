@@ -48,9 +48,9 @@ impl World {
         match action {
             Action::SaveRevision { revision, number } => {
                 self.clock.log("operator", format_args!("saves revision {number}"));
-                self.api.revisions.insert(revision.name(), (number, *revision));
+                Rc::make_mut(&mut self.api.revisions).insert(revision.name(), (number, *revision));
             }
-            Action::PruneRevision(name) => drop(self.api.revisions.remove(&name)),
+            Action::PruneRevision(name) => drop(Rc::make_mut(&mut self.api.revisions).remove(&name)),
             Action::WriteStatus(status) => self.write_status(*status),
             Action::CreateMember(name) => {
                 self.api.members[index(&name)] = Some(Member { spec: Rc::default(), report: None })

@@ -103,8 +103,11 @@ fn is_field(flag: &str) -> bool {
     flag.ends_with("-file") || flag.ends_with("-client-urls") || flag.ends_with("-peer-urls")
 }
 
+pub fn url(node: &NodeName, port: u16) -> Vec<String> {
+    vec![format!("https://{node}.example:{port}")]
+}
+
 pub fn kubeadm_base(node: &NodeName, image: &str) -> Base {
-    let url = |port: u16| vec![format!("https://{node}.example:{port}")];
     let volume = |name: &str, path: &str| Volume {
         name: name.into(),
         host_path: path.into(),
@@ -115,8 +118,8 @@ pub fn kubeadm_base(node: &NodeName, image: &str) -> Base {
         name: Some(node.0.clone()),
         image: Some(image.into()),
         data_dir: Some("/var/lib/etcd".into()),
-        peer_urls: url(2380),
-        client_urls: url(2379),
+        peer_urls: url(node, 2380),
+        client_urls: url(node, 2379),
         volumes: vec![volume("etcd-data", "/var/lib/etcd"), volume("etcd-certs", "/etc/kubernetes/pki/etcd")],
         ..Base::default()
     }

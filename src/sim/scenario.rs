@@ -68,6 +68,10 @@ pub enum Moment {
     Retiring,
     Gating,
     Undoing,
+    /// Any part of a restore, a recovery or a replacement.
+    Rebuilding,
+    /// The node has been added as a learner.
+    Learning,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -90,6 +94,22 @@ pub enum Change {
     BackupSave,
     /// `defrag`, through the API.
     DefragAll,
+    MemberReplace,
+    MemberReplaceLocal,
+    MemberRemove,
+    DeleteNode,
+    StopForRestore,
+    /// From the newest backup.
+    Restore(Founder),
+    Recover(Founder),
+}
+
+/// The options of `restore` and `recover`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Founder {
+    pub gone: Vec<String>,
+    pub image: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -132,6 +152,10 @@ pub enum Fault {
     FailingBackups,
     /// Every database is mostly unused space.
     Fragmentation,
+    /// The data is gone for good.
+    WipeDisk,
+    /// The node is off for good.
+    LoseNode,
 }
 
 /// How things stand once nothing more happens by itself.
@@ -150,6 +174,10 @@ pub struct Expectations {
     pub installs: BTreeMap<NodeName, u32>,
     /// The fewest members that may be up at any moment.
     pub min_up: Option<usize>,
+    /// How often we set data aside on each node that is named.
+    pub set_aside: BTreeMap<NodeName, u32>,
+    /// How many clusters were founded.
+    pub restores: Option<usize>,
     pub max_leader_changes: Option<u32>,
     /// The longest that any API server may be without its etcd.
     pub max_api_stall_seconds: Option<u32>,
@@ -207,6 +235,7 @@ impl Scenario {
         for (index, fault) in self.faults.iter().enumerate() {
             check_node(format!("faults[{index}].node"), fault.node.as_ref())?;
         }
+        self.expect.set_aside.keys().try_for_each(|node| check_node("expect.setAside".into(), Some(node)))?;
         self.expect.installs.keys().try_for_each(|node| check_node("expect.installs".into(), Some(node)))
     }
 }

@@ -92,11 +92,21 @@ impl World {
                 | Change::Restart
                 | Change::Undo
                 | Change::BackupSave
-                | Change::DefragAll,
+                | Change::DefragAll
+                | Change::MemberReplace
+                | Change::MemberRemove
+                | Change::DeleteNode,
             ) => self.site.takes_writes(),
-            Deed::Change(Change::Repair(_) | Change::Defrag | Change::MemberStop | Change::MemberStart) => {
-                self.keepers[node].process.is_some()
-            }
+            Deed::Change(
+                Change::Repair(_)
+                | Change::Defrag
+                | Change::MemberStop
+                | Change::MemberStart
+                | Change::MemberReplaceLocal
+                | Change::StopForRestore
+                | Change::Recover(_),
+            ) => self.keepers[node].process.is_some(),
+            Deed::Change(Change::Restore(_)) => self.keepers[node].process.is_some() && !self.backups.is_empty(),
             Deed::Change(Change::RemoveLegacy) => true,
             Deed::Change(Change::RestoreLegacy) => {
                 self.site.takes_writes() && self.api.wish.spec.as_ref().is_ok_and(Spec::is_managed)
@@ -108,11 +118,11 @@ impl World {
         is_possible.then_some(node)
     }
 
-    fn change(&mut self, change: Change, node: usize) {
+    pub fn change(&mut self, change: Change, node: usize) {
         match change {
             Change::Apply(spec) => self.apply(*spec),
             Change::Pause => self.edit_wish("rollout pause", |wish| wish.paused = true),
-            Change::Resume => self.edit_wish("rollout resume", |wish| wish.paused = false),
+            Change::Resume => self.resume(),
             Change::Restart => {
                 let now = self.clock.now.to_string();
                 self.edit_wish("rollout restart", |wish| wish.restarted_at = Some(now));
@@ -121,6 +131,19 @@ impl World {
             Change::RemoveLegacy => self.neighbours.is_owner_at_work = true,
             Change::RestoreLegacy => self.edit_wish("release --restore-legacy", |wish| wish.restore_legacy = true),
             Change::KubeadmJoin => self.join(),
+            Change::MemberReplace => {
+                self.checker.replacement_asked(&self.site, node, false);
+                self.ask_for("member replace", Job::ReplaceMember, Some(node));
+            }
+            Change::MemberRemove => {
+                self.checker.removal_asked(&self.site, node);
+                self.ask_for("member remove", Job::RemoveMember, Some(node));
+            }
+            Change::DeleteNode => self.delete_node(node),
+            Change::MemberReplaceLocal => self.type_command(node, Task::Replace),
+            Change::StopForRestore => self.type_command(node, Task::Yield),
+            Change::Restore(founder) => self.type_founding(node, founder, true),
+            Change::Recover(founder) => self.type_founding(node, founder, false),
             Change::BackupSave => self.ask_for("backup save", Job::Backup, None),
             Change::DefragAll => self.ask_for("defrag", Job::Defragment, None),
             Change::Repair(args) => self.type_command(node, Task::Repair(keyed_args("", &args).unwrap_or_default())),
@@ -128,6 +151,23 @@ impl World {
             Change::MemberStop => self.type_command(node, Task::Stop),
             Change::MemberStart => self.type_command(node, Task::Start),
         }
+    }
+
+    fn resume(&mut self) {
+        let ledger = &self.api.status.ledger;
+        let epoch = ledger.restored.then_some(ledger.last.epoch);
+        self.edit_wish("rollout resume", |wish| (wish.paused, wish.resumed_epoch) = (false, epoch));
+        if epoch.is_some() {
+            self.checker.resumed();
+        }
+    }
+
+    fn delete_node(&mut self, node: usize) {
+        self.clock.log("user", format_args!("deletes the Node {}", self.site.machines[node].name));
+        self.api.deleted_nodes.push(node);
+        self.checker.node_deleted(node);
+        self.set_cordon(node, None);
+        self.set_guard(node, None);
     }
 
     pub fn apply(&mut self, spec: Spec) {

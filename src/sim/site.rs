@@ -6,12 +6,18 @@ use super::clock::Millis;
 use super::drain::Tenant;
 use super::etcd::Raft;
 use super::kubelet::Kubelet;
+use super::membership::Role;
 use super::pod::Pod;
 use crate::ids::{MemberId, NodeName};
 
+#[derive(Default)]
 pub struct Site {
     pub machines: Vec<Machine>,
+    /// The newest cluster, which holds the API.
     pub raft: Raft,
+    /// Those that restores have replaced, oldest first.
+    pub former: Vec<Raft>,
+    pub ids_given: u32,
     /// The fewest members that have been up at once.
     pub fewest_up: usize,
     /// Something has happened that a keeper or a client could notice.
@@ -22,14 +28,22 @@ pub struct Site {
 #[derive(Default)]
 pub struct Machine {
     pub name: NodeName,
+    /// The member and the cluster whose data it has, or last had.
     pub id: MemberId,
+    pub generation: usize,
+    pub role: Role,
     pub is_off: bool,
+    /// It is off for good.
+    pub is_gone: bool,
     pub boots: u32,
     pub is_partitioned: bool,
     pub is_disk_full: bool,
+    /// The data is out of sight, and will be back.
     pub is_data_lost: bool,
+    /// The data was wiped or set aside.
+    pub is_empty: bool,
     pub lacks_nftables: bool,
-    pub is_learner: bool,
+
     pub is_kubeadm_running: bool,
     /// The file or unit that runs the member.
     pub manifest: Option<Rc<Pod>>,
@@ -78,6 +92,10 @@ pub enum Rule {
 }
 
 impl Machine {
+    pub fn has_data(&self) -> bool {
+        !self.is_data_lost && !self.is_empty
+    }
+
     /// The pod of the etcd that answers here.
     pub fn answering(&self) -> Option<&Rc<Pod>> {
         self.process.as_ref().filter(|process| process.state == State::Up).map(|process| &process.pod)
@@ -94,8 +112,8 @@ impl Site {
         0..self.machines.len()
     }
 
-    pub fn voters(&self) -> impl Iterator<Item = usize> {
-        self.nodes().filter(|node| !self.machines[*node].is_learner)
+    pub fn remaining(&self) -> impl Iterator<Item = usize> {
+        self.nodes().filter(|node| !self.machines[*node].is_gone)
     }
 
     pub fn index_of(&self, id: &MemberId) -> Option<usize> {
@@ -121,7 +139,7 @@ impl Site {
     }
 
     fn serves_api(&self, node: usize) -> bool {
-        self.serves(node)
+        self.serves_in(&self.raft, node)
             && self.machines[node].answering().is_some_and(|pod| pod.flaw != Some(super::pod::Flaw::Unusable))
     }
 

@@ -17,6 +17,9 @@ impl World {
     pub fn ask_for(&mut self, words: &str, action: Job, node: Option<usize>) {
         let target = node.map(|node| self.site.machines[node].name.0.clone());
         self.clock.log("user", format!("{words} {}", target.as_deref().unwrap_or_default()).trim_end());
+        if action == Job::Defragment {
+            self.checker.defrag_asked();
+        }
         let name = format!("user-{}", self.api.version(Key::Tasks));
         self.create_task(name, EtcdTaskSpec { action, target, origin: Origin::User });
         self.api.publish(Key::Tasks, &mut self.clock);

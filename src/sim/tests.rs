@@ -88,6 +88,45 @@ fn a_crash_at_any_write_of_a_rollback_changes_nothing() {
     crash_at_every_write("bad-revision-crashes-plain.yaml");
 }
 
+/// Whoever dies, it ends with the same members on the same manifests, and no data is set aside twice.
+fn crash_at_every_write_of_a_rebuild(name: &str) {
+    let scenario = Scenario { expect: Default::default(), ..load(&folder().join(name)) };
+    let outcome = |world: &World| {
+        let (reason, manifests, _) = end_state(world);
+        let set_aside: Vec<_> = world.site.nodes().map(|node| world.checker.times_set_aside(node)).collect();
+        (reason, manifests, set_aside, world.site.former.len(), world.site.raft.seats.len())
+    };
+    let (undisturbed, failure) = play(&scenario, 0, false);
+    assert_eq!(failure, None);
+    assert!(undisturbed.writes > 20);
+    for write in 1..=undisturbed.writes {
+        for fault in [Fault::CrashAfterWrite(write), Fault::RebootAfterWrite(write)] {
+            let mut crashing = scenario.clone();
+            crashing.faults.push(Event { at: 0, when: None, node: None, lasts: None, what: fault });
+            let (world, failure) = play(&crashing, 0, true);
+            let (found, timeline) = (outcome(&world), world.clock.into_timeline());
+            assert_eq!(failure, None, "{fault:?}\n{timeline}");
+            assert!(found == outcome(&undisturbed), "{fault:?}\n{timeline}");
+        }
+    }
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_restore_changes_nothing() {
+    crash_at_every_write_of_a_rebuild("restore-stopped.yaml");
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_recovery_changes_nothing() {
+    crash_at_every_write_of_a_rebuild("recover-and-rejoin.yaml");
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_replacement_changes_nothing() {
+    crash_at_every_write_of_a_rebuild("replace.yaml");
+    crash_at_every_write_of_a_rebuild("replace-wiped.yaml");
+}
+
 #[test]
 fn an_unmet_expectation_fails_with_its_seed() {
     let failure = run(&Scenario::parse("expect: {version: 3.6.0}").unwrap(), 7).failure.unwrap();

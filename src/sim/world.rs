@@ -11,9 +11,11 @@ use super::drain::Drainer;
 use super::errand::Backup;
 use super::etcd::Raft;
 use super::keeper::Keeper;
+use super::membership::Seat;
 use super::neighbours::Neighbours;
 use super::operator::Operator;
 use super::pod::Pod;
+use super::restore::Contents;
 use super::scenario::{Cluster, Scenario};
 use super::script::{Cue, Deed, describe};
 use super::site::{Process, Site, State};
@@ -22,8 +24,8 @@ use super::site::{Process, Site, State};
 const SILENCE: Millis = 400 * SECOND;
 /// A rollout makes about 40 writes a member. This many, with nothing new from outside, is a loop.
 const WRITES_TO_CONVERGE: u32 = 3_000;
-/// Removing a stray file, starting a stopped member, repairing it and making room may each need the one before.
-const ROUNDS_OF_REPAIR: usize = 5;
+/// Each remedy may need the one before, and members are replaced one at a time.
+const ROUNDS_OF_REPAIR: usize = 10;
 
 pub struct World {
     pub clock: Clock,
@@ -38,6 +40,8 @@ pub struct World {
     pub cues: Vec<Cue>,
     /// Oldest first.
     pub backups: Vec<Backup>,
+    /// For each node that does not serve, the API as its data has it.
+    pub left_with: BTreeMap<usize, Rc<Contents>>,
     /// Manifests that a keeper found, and may put back.
     pub foreign_pods: Vec<Rc<Pod>>,
     /// By our processes, to the API, a disk or etcd.
@@ -55,13 +59,16 @@ impl World {
         let layout = |node: usize| cluster.layouts.get(node).or(cluster.layouts.last()).copied().unwrap_or_default();
         let machines: Vec<_> = (0..cluster.members).map(|node| layout(node).machine(node, &cluster.version)).collect();
         let foreign_pods: Vec<_> = machines.iter().filter_map(|machine| machine.manifest.clone()).collect();
-        let raft = Raft::new(foreign_pods.first().map_or(0, |pod| pod.version.minor));
-        let site = Site { machines, raft, fewest_up: cluster.members, has_changed: true, do_backups_fail: false };
+        let seats = machines.iter().enumerate().map(|(node, machine)| Seat::started(node, machine.id.clone(), false));
+        let mut raft = Raft::new(0, foreign_pods.first().map_or(0, |pod| pod.version.minor), seats.collect());
+        raft.leader = Some(0);
+        let site = Site { machines, raft, fewest_up: cluster.members, has_changed: true, ..Site::default() };
         let wish = Wish {
             generation: 1,
             spec: cluster.spec.clone().normalized(),
             paused: false,
             restarted_at: None,
+            resumed_epoch: None,
             restore_legacy: false,
         };
         Self {
@@ -76,6 +83,7 @@ impl World {
             neighbours: Neighbours::default(),
             cues: Vec::new(),
             backups: Vec::new(),
+            left_with: BTreeMap::new(),
             foreign_pods,
             writes: 0,
             traps: Vec::new(),
@@ -174,12 +182,14 @@ impl World {
         self.site.run_raft(&mut self.clock);
         self.site.measure(self.clock.now);
         self.checker.site_changed(&self.site);
+        self.note_who_falls_behind();
         (self.site.has_changed, self.last_change) = (false, self.clock.now);
         self.api.run_node_controller(&self.site, &mut self.clock);
         self.run_guards();
         let is_calm = self.site.nodes().all(|node| self.site.serves(node));
         for node in self.site.nodes() {
-            let is_at_rest = is_calm && self.keepers[node].journal().step.is_none();
+            let is_at_rest =
+                is_calm && self.keepers[node].journal().step.is_none() && !self.keepers[node].journal().is_busy();
             self.clock.wake_in(Actor::Keeper(node), if is_at_rest { 50..=2 * SECOND } else { 50..=250 });
             self.clock.wake_in(Actor::Agent(node), 5..=100);
         }

@@ -43,7 +43,7 @@ impl Checker {
     }
 
     /// The user has given up the guards, and with them what they promise.
-    pub(super) fn unguard(&mut self) {
+    pub fn unguard(&mut self) {
         self.is_guarded = false;
         self.nodes.iter_mut().for_each(|past| past.share.is_drained = false);
     }
@@ -56,6 +56,7 @@ impl Checker {
     /// A defragmentation spends the budget like a restart, but needs no drain.
     pub fn defragmenting(&mut self, site: &Site, node: usize, is_command: bool) {
         if !is_command {
+            self.check_pause(site, node, true);
             self.spend(site, node, false, false);
         }
         self.disturbing(site, node);

@@ -14,19 +14,26 @@ impl Checker {
     pub fn at_rest(&self, site: &Site) -> Result<(), String> {
         let has_quorum = site.raft.leader.is_some();
 
-        for (node, (machine, past)) in site.machines.iter().zip(&self.nodes).enumerate() {
+        for node in site.remaining() {
+            let (machine, past) = (&site.machines[node], &self.nodes[node]);
             let name = &machine.name;
             let failed = machine.manifest.as_ref().filter(|pod| pod.flaw.is_some() && !past.pardoned.contains(pod));
             // Undoing a member that serves waits for every peer, and the deadline pauses while they deny it a quorum.
             let peers = site.nodes().filter(|other| *other != node && site.votes(*other)).count();
-            let needed = if site.serves(node) { site.machines.len() } else { site.quorum() };
+            let needed = if site.serves(node) { site.raft.seats.len() } else { site.raft.quorum() };
             if let Some(pod) = failed.filter(|_| peers + 1 >= needed || machine.answering().is_none()) {
                 return Err(format!("P4: {name} was left on {}", pod.label()));
             }
             let is_pardoned = machine.manifest.as_ref().is_some_and(|pod| past.pardoned.contains(pod));
-            if !site.votes(node) && !past.was_touched_by_hand && !is_pardoned && failed.is_none() {
+            if !site.votes(node)
+                && !past.was_touched_by_hand
+                && !is_pardoned
+                && failed.is_none()
+                && !self.waits_for_a_peer(site, node)
+            {
                 return Err(format!("P5: the member on {name} was left down"));
             }
+            self.check_rejoined(site, node)?;
             if machine.detour.is_some() && site.serves(node) && has_quorum {
                 return Err(format!("P5: the detour on {name} outlived its step"));
             }
@@ -37,9 +44,10 @@ impl Checker {
     /// After `repair` or `member start` on every node that needed it.
     pub fn at_end(&self, site: &Site, wish: &Wish, status: &Status) -> Result<(), String> {
         self.at_rest(site)?;
-        if let Some(node) = site.nodes().find(|node| !site.serves(*node)) {
+        if let Some(node) = site.remaining().find(|node| !site.serves_in(&site.raft, *node)) {
             return Err(format!("P7: the member on {} could not be repaired", site.machines[node].name));
         }
+        Self::check_roster(site)?;
         if site.raft.is_out_of_space {
             return Err("P7: NOSPACE could not be lifted".into());
         }
@@ -64,19 +72,20 @@ impl Checker {
     fn is_true(&self, reason: &str, site: &Site, wish: &Wish, spec: &Spec) -> bool {
         let Some(edition) = self.editions.last() else { return false };
         let pods = || site.machines.iter().filter_map(|machine| machine.answering());
-        let updated = pods().zip(&self.nodes).filter(|(pod, past)| edition.is_met_by(pod, &past.repaired)).count();
-        let is_edited = self.nodes.iter().any(|past| !past.is_ours && past.pods.len() > 1);
+        let running =
+            || site.machines.iter().zip(&self.nodes).filter_map(|(machine, past)| Some((machine.answering()?, past)));
+        let updated = running().filter(|(pod, past)| edition.is_met_by(pod, &past.repaired)).count();
+        let is_edited = running().any(|(_, past)| !past.is_ours && past.pods.len() > 1);
         let has_flaw = edition.flaw.is_some() || self.nodes.iter().any(|past| !past.pardoned.is_empty());
         match reason {
-            "Complete" => updated == site.machines.len() && !is_edited,
+            "Complete" => updated == site.raft.seats.len() && !is_edited,
             "Released" => !spec.is_managed(),
             "Paused" => wish.paused || spec.rollout.paused,
             "CanaryReached" => spec.rollout.canary.is_some_and(|canary| updated >= canary as usize),
-            "DowntimeNotAllowed" => site.machines.len() < 3 && !spec.rollout.allow_downtime,
+            "DowntimeNotAllowed" => site.raft.seats.len() < 3 && !spec.rollout.allow_downtime,
             "Drifted" => {
                 // A rollback returns to a hand edit that was serving.
-                let is_back_on_edit =
-                    pods().zip(&self.nodes).any(|(pod, past)| pod.flaw.is_none() && past.pardoned.contains(pod));
+                let is_back_on_edit = running().any(|(pod, past)| pod.flaw.is_none() && past.pardoned.contains(pod));
                 (is_edited || is_back_on_edit) && spec.drift_policy == DriftPolicy::Report
             }
             "RevisionFailed" => has_flaw || self.upsets > 0,

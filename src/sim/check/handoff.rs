@@ -2,6 +2,7 @@
 
 use super::{Checker, Past};
 use crate::settings::version::Version;
+use crate::sim::membership::Role;
 use crate::sim::pod::Pod;
 use crate::sim::site::{Machine, Site};
 
@@ -37,9 +38,10 @@ impl Checker {
     }
 
     pub fn upgraded_by_kubeadm(&mut self, node: usize, version: Version) {
-        // Until our first step the file is the base, over which a spec may lay any image.
+        // Until a step of ours has held, the file is the base, over which a spec may lay any image.
         let past = &mut self.nodes[node];
-        past.kubeadm_version = Some(version).filter(|_| !past.may_be_readopted && self.installs[node] > 0);
+        past.kubeadm_version = Some(version)
+            .filter(|_| !past.may_be_readopted && self.installs[node] > 0 && past.pods.last() != past.pods.first());
     }
 
     pub(super) fn check_downgrade(&mut self, site: &Site, node: usize, pod: &Pod) {
@@ -51,7 +53,7 @@ impl Checker {
 
     pub fn legacy_restored(&mut self, site: &Site) {
         let is_original = |past: &Past, machine: &Machine| machine.manifest.as_ref() == past.pods.first();
-        let mut nodes = self.nodes.iter().zip(&site.machines).filter(|(_, machine)| !machine.is_learner);
+        let mut nodes = self.nodes.iter().zip(&site.machines).filter(|(_, machine)| machine.role == Role::Voter);
         let missed = nodes
             .find(|(past, machine)| !past.was_touched_by_hand && !past.may_be_readopted && !is_original(past, machine));
         if let Some((_, machine)) = missed {

@@ -8,6 +8,13 @@ use crate::sim::site::Site;
 
 impl Checker {
     pub fn installing(&mut self, site: &Site, node: usize, pod: &Rc<Pod>, is_command: bool) {
+        if self.nodes[node].renewal.is_under_way {
+            return self.installing_anew(site, node, pod);
+        }
+        if !is_command {
+            self.check_pause(site, node, false);
+        }
+        self.spending(site, node, is_command);
         let past = &self.nodes[node];
         // Someone took the manifest away before it could be judged, so writing it again is still the same try.
         let is_same_try = !past.is_ours && site.machines[node].manifest.is_none() && past.pods.last() == Some(pod);
@@ -29,7 +36,7 @@ impl Checker {
     }
 
     /// Each edition with a flaw may be tried once, on one member.
-    fn check_flaw(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
+    pub(super) fn check_flaw(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
         let (Some(flaw), past) = (pod.flaw, &mut self.nodes[node]) else { return };
         // A flaw that the node already lived with is not the revision's. Nor can the gate judge by an API server that was down.
         let is_inherited = past.pardoned.iter().any(|earlier| earlier.flaw == pod.flaw);

@@ -5,6 +5,8 @@ mod budget;
 mod ending;
 mod handoff;
 mod history;
+mod membership;
+mod restore;
 mod safety;
 mod tasks;
 
@@ -12,6 +14,8 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use self::budget::Share;
+use self::membership::Renewal;
+use self::restore::Restores;
 use super::api::Wish;
 use super::pod::{FLAW_FLAG, Flaw, Pod};
 use super::scenario::Fault;
@@ -47,6 +51,9 @@ pub struct Checker {
     has_snapshot: bool,
     /// Some spec has asked to go without.
     may_skip_snapshot: bool,
+    /// Some spec has had `membership.autoRepair`.
+    may_repair: bool,
+    restores: Restores,
     violation: Option<String>,
 }
 
@@ -81,6 +88,7 @@ struct Past {
     /// The count of upsets at that moment.
     upsets_before: u32,
     share: Share,
+    renewal: Renewal,
     /// Its legacy member was removed as the status advised, and ours has not served yet.
     is_down_for_owner: bool,
     /// What kubeadm has put in place of our manifest.
@@ -137,6 +145,7 @@ impl Checker {
         let Ok(spec) = &wish.spec else { return };
         self.is_downtime_allowed |= spec.rollout.allow_downtime;
         self.may_skip_snapshot |= spec.backup.before_upgrade == BeforeUpgrade::Skip;
+        self.may_repair |= spec.membership.auto_repair;
         self.always_drains &= spec.rollout.drain;
         self.is_managed = spec.is_managed();
         if !self.is_managed || !spec.guard.enabled {
@@ -172,6 +181,7 @@ impl Checker {
     }
 
     pub fn fault_struck(&mut self, fault: Fault, node: usize) {
+        self.nodes[node].renewal.has_lost_data |= matches!(fault, Fault::WipeDisk | Fault::LostDisk);
         match fault {
             Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;
@@ -184,7 +194,7 @@ impl Checker {
                 (self.nodes[node].may_be_readopted, self.nodes[node].kubeadm_version) = (true, None);
                 self.touched_by_hand(node);
             }
-            Fault::LegacyReturns => self.touched_by_hand(node),
+            Fault::LegacyReturns | Fault::LoseNode | Fault::WipeDisk => self.touched_by_hand(node),
             Fault::KillEtcd
             | Fault::NoSpace
             | Fault::Reboot

@@ -2,6 +2,7 @@
 
 use super::Checker;
 use crate::api::cluster::Status;
+use crate::sim::membership::Role;
 use crate::sim::pod::{Flaw, Pod};
 use crate::sim::site::Site;
 
@@ -9,6 +10,18 @@ use crate::sim::site::Site;
 const REMEDIES: [&str; 8] = ["run `", "set ", "`kubectl", "check ", "raise ", "replace ", "write ", "use "];
 
 impl Checker {
+    pub fn retiring(&mut self, site: &Site, node: usize, is_command: bool) {
+        if self.may_stop_for_new_data(site, node) {
+            self.nodes[node].is_ours = true;
+            return;
+        }
+        if !is_command {
+            self.check_pause(site, node, false);
+        }
+        self.spending(site, node, is_command);
+        self.changing_manifest(site, node);
+    }
+
     /// We are about to change a node's manifest.
     pub fn changing_manifest(&mut self, site: &Site, node: usize) {
         self.disturbing(site, node);
@@ -21,7 +34,7 @@ impl Checker {
             past.had_working_api = site.serves(node) && is_usable && site.is_api_ready(node);
             // A fault that is still at work can fail the step as well as a new one can.
             let is_upset = site.machines.iter().any(|machine| {
-                machine.is_off || machine.is_partitioned || machine.is_data_lost || machine.kubelet.is_stopped
+                machine.is_off || machine.is_partitioned || !machine.has_data() || machine.kubelet.is_stopped
             });
             let is_upset = is_upset || site.raft.is_out_of_space && !site.serves(node);
             past.upsets_before = self.upsets.saturating_sub(u32::from(is_upset));
@@ -32,8 +45,10 @@ impl Checker {
     pub fn disturbing(&mut self, site: &Site, node: usize) {
         let (machine, name) = (&site.machines[node], &site.machines[node].name);
         let is_condemned = |node: usize| self.nodes[node].is_ours && site.machines[node].is_doomed();
-        let unfit = site.voters().find(|other| *other != node && (!site.serves(*other) || is_condemned(*other)));
-        if machine.is_learner {
+        let raft = site.cluster_of(node);
+        let unfit =
+            raft.voters().find(|other| *other != node && (!site.serves_in(raft, *other) || is_condemned(*other)));
+        if machine.role == Role::Learner {
             return self.violated(format!("P1: {name} was disturbed while it was a learner"));
         }
         // A member whose manifest is already gone or replaced will be stopped whatever we do now.
@@ -44,15 +59,15 @@ impl Checker {
             let other = &site.machines[other].name;
             self.violated(format!("P1: {name} was disturbed while {other} was not healthy, or about to be stopped"));
         }
-        if site.voters().count() - 1 < site.quorum() && !self.is_downtime_allowed {
+        if raft.voters().count() - 1 < raft.quorum() && !self.is_downtime_allowed {
             self.violated(format!("P2: disturbing {name} costs the quorum, and downtime was not allowed"));
         }
     }
 
     pub(super) fn check_data(&mut self, site: &Site, node: usize, pod: &Pod) {
-        let (machine, minor) = (&site.machines[node], site.raft.minor);
+        let (machine, minor) = (&site.machines[node], site.cluster_of(node).minor);
         let name = &machine.name;
-        if machine.is_data_lost {
+        if !machine.has_data() && !self.nodes[node].renewal.is_under_way {
             self.violated(format!("P3: a manifest was installed over the empty data directory of {name}"));
         }
         if !(minor..=minor + 1).contains(&pod.version.minor) {
@@ -71,8 +86,10 @@ impl Checker {
             }
         }
         self.note_returns(site);
-        let copies = site.machines.iter().filter(|machine| machine.log >= site.raft.acknowledged).count();
-        if copies < site.quorum() {
+        self.note_renewals(site);
+        self.note_quorum(site);
+        let copies = site.raft.voters().filter(|node| site.machines[*node].log >= site.raft.acknowledged).count();
+        if copies < site.raft.quorum() {
             self.violated(format!("P3: only {copies} member(s) hold the last acknowledged write"));
         }
     }

@@ -1,5 +1,7 @@
 //! Draws a scenario from a seed.
 
+mod ordeal;
+
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -36,7 +38,11 @@ pub fn scenario(seed: u64) -> Scenario {
         changes.push(Event { at: draw.time(), when: None, node: None, lasts: None, what: Change::RemoveLegacy });
     }
     let faults = (0..draw.dice.random_range(0..=5)).map(|_| draw.fault()).collect();
-    Scenario { random: true, cluster, changes, faults, ..Scenario::default() }
+    let mut scenario = Scenario { random: true, cluster, changes, faults, ..Scenario::default() };
+    if draw.one_in(3) {
+        draw.add_ordeal(&mut scenario);
+    }
+    scenario
 }
 
 impl Draw {

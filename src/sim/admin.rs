@@ -1,0 +1,96 @@
+//! The administrator who mends what is left broken at the end, as the messages advise.
+
+use super::membership::Role;
+use super::pod::{FLAW_FLAG, Flaw, SOUND_VALUE};
+use super::scenario::{Change, Founder};
+use super::world::World;
+use crate::render::MANIFEST_FILE;
+use crate::settings::flags::Flags;
+use crate::step::Task;
+use crate::step::journal::Peer;
+
+impl World {
+    /// Says whether anything needed it.
+    pub fn administer(&mut self) -> bool {
+        self.last_activity = self.clock.now;
+        self.remove_orphaned_standbys() || self.bring_quorum_back() || self.tidy_api() || self.mend_members()
+    }
+
+    fn remove_orphaned_standbys(&mut self) -> bool {
+        let is_orphaned = |node: &usize| {
+            let waits = self.site.machines[*node].beside.as_ref().is_some_and(|pod| pod.config.awaits.is_some());
+            let keeper = &self.keepers[*node];
+            waits
+                && keeper.is_installed
+                && keeper.journal().member.as_ref().is_none_or(|member| member.identity.is_none())
+        };
+        let nodes: Vec<_> = self.site.nodes().filter(is_orphaned).collect();
+        for &node in &nodes {
+            self.clock.log("user", format_args!("on {}: removes {MANIFEST_FILE}", self.site.machines[node].name));
+            self.site.remove_file(node, MANIFEST_FILE, &mut self.clock);
+            self.last_activity = self.clock.now;
+        }
+        self.settle();
+        !nodes.is_empty()
+    }
+
+    /// Whether the node has data with which it could take part in the newest cluster.
+    fn is_whole(&self, node: usize) -> bool {
+        let machine = &self.site.machines[node];
+        !machine.is_gone && machine.has_data() && machine.role != Role::Removed && self.site.is_current(node)
+    }
+
+    /// With too few copies of the data left: `recover` on the best of them, or with none `restore`.
+    fn bring_quorum_back(&mut self) -> bool {
+        let site = &self.site;
+        let whole: Vec<_> = site.raft.voters().filter(|node| self.is_whole(*node)).collect();
+        let best = whole.iter().copied().max_by_key(|node| site.machines[*node].log);
+        let fallback = || site.remaining().next().filter(|_| !self.backups.is_empty());
+        let Some(node) = best.or_else(fallback).filter(|_| whole.len() < site.raft.quorum()) else { return false };
+        let running: Vec<_> = site.remaining().filter(|other| *other != node && site.serves(*other)).collect();
+        if !running.is_empty() {
+            running.into_iter().for_each(|other| self.type_command(other, Task::Yield));
+            return true;
+        }
+        let others = self.keepers[node].journal().member.iter().flat_map(|member| member.other_voters());
+        let image = self.backups.last().filter(|_| best.is_none()).map(|backup| backup.image.clone());
+        self.type_founding(node, Founder { gone: others.map(Peer::label).collect(), image }, best.is_none());
+        true
+    }
+
+    fn tidy_api(&mut self) -> bool {
+        let gone = || self.site.nodes().filter(|node| self.site.machines[*node].is_gone);
+        let resume = self.api.status.ledger.restored.then_some((Change::Resume, 0));
+        let remove = gone().find(|node| self.site.raft.seat(*node).is_some()).map(|node| (Change::MemberRemove, node));
+        let delete = gone().find(|node| !self.api.deleted_nodes.contains(node)).map(|node| (Change::DeleteNode, node));
+        let Some((change, node)) = remove.or(delete).or(resume).filter(|_| self.site.takes_writes()) else {
+            return false;
+        };
+        self.change(change, node);
+        true
+    }
+
+    fn mend_members(&mut self) -> bool {
+        let is_broken = |node: &usize| !self.site.votes(*node) || !self.site.is_current(*node);
+        let broken: Vec<_> = self.site.remaining().filter(is_broken).collect();
+        let is_full = self.site.raft.is_out_of_space && broken.iter().all(|node| !self.is_whole(*node));
+        let full: Vec<_> = self.site.remaining().filter(|node| is_full && self.is_whole(*node)).collect();
+        for &node in &broken {
+            let journal = self.keepers[node].journal();
+            let member = journal.member.as_ref();
+            let is_flawed = member.is_some_and(|member| Flaw::named(member.good.config.flag(FLAW_FLAG)).is_some());
+            let flags = Flags::from_iter(is_flawed.then(|| (FLAW_FLAG.into(), SOUND_VALUE.into())));
+            let is_held = member.is_some_and(|member| member.held);
+            let knows_cluster = member.is_some_and(|member| !member.roster.is_empty());
+            if self.is_whole(node) || journal.rebuild.is_some() || is_held && !self.site.is_current(node) {
+                self.type_command(node, if is_held { Task::Start } else { Task::Repair(flags) });
+            } else if knows_cluster {
+                self.change(Change::MemberReplaceLocal, node);
+            } else if self.site.takes_writes() {
+                self.change(Change::MemberReplace, node);
+            }
+        }
+        full.iter().for_each(|node| self.type_command(*node, Task::Defragment));
+        !broken.is_empty() || !full.is_empty()
+    }
+}
