@@ -12,7 +12,7 @@ use crate::api::cluster::Status;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
-use crate::plan::{BudgetView, Guard};
+use crate::plan::{BudgetView, Guard, TaskView};
 use crate::settings::Invalid;
 use crate::settings::spec::Spec;
 
@@ -26,6 +26,7 @@ const NODE_GRACE: Millis = 50 * SECOND;
 pub enum Key {
     Cluster,
     Revisions,
+    Tasks,
     Node(usize),
     Member(usize),
     Guard(usize),
@@ -39,6 +40,7 @@ pub struct Wish {
     pub spec: Result<Spec, Invalid>,
     pub paused: bool,
     pub restarted_at: Option<String>,
+    pub resumed_epoch: Option<u32>,
     pub restore_legacy: bool,
 }
 
@@ -52,7 +54,9 @@ pub struct Member {
 pub enum Object {
     Cluster(Rc<Wish>, Rc<Status>),
     Revisions(BTreeMap<String, i64>),
+    Tasks(Rc<BTreeMap<String, TaskView>>),
     Node(usize, bool, Option<Cordon>),
+    DeletedNode(usize),
     Guard(usize, Option<Guard>),
     Budget(Option<BudgetView>),
     Member(usize, Option<Member>),
@@ -77,13 +81,15 @@ pub struct Weather {
 pub struct Api {
     pub wish: Rc<Wish>,
     pub status: Rc<Status>,
-    pub revisions: BTreeMap<String, (i64, Revision)>,
+    pub revisions: Rc<BTreeMap<String, (i64, Revision)>>,
+    pub tasks: Rc<BTreeMap<String, TaskView>>,
     pub members: Vec<Option<Member>>,
     pub weather: Weather,
     pub guards: Vec<Option<GuardPod>>,
     pub budget: Option<Budget>,
     pub cordons: Vec<Option<Cordon>>,
     pub ready: Vec<bool>,
+    pub deleted_nodes: Vec<usize>,
     silent_since: Vec<Option<Millis>>,
     versions: BTreeMap<Key, u64>,
     watches: Vec<Watch>,
@@ -99,7 +105,9 @@ impl Api {
         Self {
             wish: Rc::new(wish),
             status: Rc::default(),
-            revisions: BTreeMap::new(),
+            revisions: Rc::default(),
+            deleted_nodes: Vec::new(),
+            tasks: Rc::default(),
             members: vec![None; nodes],
             weather: Weather::default(),
             guards: (0..nodes).map(|_| None).collect(),
@@ -131,6 +139,8 @@ impl Api {
             Key::Revisions => {
                 Object::Revisions(self.revisions.iter().map(|(name, (number, _))| (name.clone(), *number)).collect())
             }
+            Key::Tasks => Object::Tasks(self.tasks.clone()),
+            Key::Node(node) if self.deleted_nodes.contains(&node) => Object::DeletedNode(node),
             Key::Node(node) => Object::Node(node, self.ready[node], self.cordons[node]),
             Key::Guard(node) => Object::Guard(node, self.guards[node].as_ref().map(GuardPod::view)),
             Key::Budget => Object::Budget(self.budget.as_ref().map(Budget::view)),
@@ -144,7 +154,7 @@ impl Api {
         self.unwatch(client);
         self.watches.push(Watch { client, in_flight: Vec::new() });
         let of_nodes = (0..self.members.len()).flat_map(|node| [Key::Node(node), Key::Member(node), Key::Guard(node)]);
-        let keys = [Key::Cluster, Key::Revisions, Key::Budget].into_iter().chain(of_nodes);
+        let keys = [Key::Cluster, Key::Revisions, Key::Tasks, Key::Budget].into_iter().chain(of_nodes);
         keys.filter(|key| is_watched(client, *key)).map(|key| self.get(key)).collect()
     }
 

@@ -3,12 +3,14 @@
 //! `site`, `etcd` and `kubelet` are the ground truth. `operator`, `agent` and `keeper` stand in for our effects,
 //! and `script` for the user and for bad luck. `check` sees the ground truth and the status, and nothing else.
 
+mod admin;
 mod agent;
 mod api;
 mod check;
 mod clock;
 mod command;
 mod drain;
+mod errand;
 mod etcd;
 mod expect;
 mod fault;
@@ -16,15 +18,20 @@ mod guards;
 mod keeper;
 mod kubelet;
 mod layout;
+mod membership;
+mod moves;
 mod neighbours;
 mod observe;
 mod operator;
 mod perform;
 mod pod;
 mod random;
+mod restore;
 mod scenario;
 mod script;
 mod site;
+mod survey;
+mod tasks;
 mod world;
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use super::api::{Key, Wish};
 use super::clock::{Actor, Millis, SECOND};
 use super::scenario::{Change, Event, Fault, Moment, Scenario};
 use super::world::World;
+use crate::api::task::Job;
 use crate::ids::NodeName;
 use crate::settings::spec::Spec;
 use crate::settings::validate::keyed_args;
@@ -84,12 +85,28 @@ impl World {
         };
         let node = cue.node.unwrap_or(stepping);
         let is_possible = match &cue.deed {
-            Deed::Change(Change::Apply(_) | Change::Pause | Change::Resume | Change::Restart | Change::Undo) => {
-                self.site.takes_writes()
-            }
-            Deed::Change(Change::Repair(_) | Change::Defrag | Change::MemberStop | Change::MemberStart) => {
-                self.keepers[node].process.is_some()
-            }
+            Deed::Change(
+                Change::Apply(_)
+                | Change::Pause
+                | Change::Resume
+                | Change::Restart
+                | Change::Undo
+                | Change::BackupSave
+                | Change::DefragAll
+                | Change::MemberReplace
+                | Change::MemberRemove
+                | Change::DeleteNode,
+            ) => self.site.takes_writes(),
+            Deed::Change(
+                Change::Repair(_)
+                | Change::Defrag
+                | Change::MemberStop
+                | Change::MemberStart
+                | Change::MemberReplaceLocal
+                | Change::StopForRestore
+                | Change::Recover(_),
+            ) => self.keepers[node].process.is_some(),
+            Deed::Change(Change::Restore(_)) => self.keepers[node].process.is_some() && !self.backups.is_empty(),
             Deed::Change(Change::RemoveLegacy) => true,
             Deed::Change(Change::RestoreLegacy) => {
                 self.site.takes_writes() && self.api.wish.spec.as_ref().is_ok_and(Spec::is_managed)
@@ -101,11 +118,11 @@ impl World {
         is_possible.then_some(node)
     }
 
-    fn change(&mut self, change: Change, node: usize) {
+    pub fn change(&mut self, change: Change, node: usize) {
         match change {
             Change::Apply(spec) => self.apply(*spec),
             Change::Pause => self.edit_wish("rollout pause", |wish| wish.paused = true),
-            Change::Resume => self.edit_wish("rollout resume", |wish| wish.paused = false),
+            Change::Resume => self.resume(),
             Change::Restart => {
                 let now = self.clock.now.to_string();
                 self.edit_wish("rollout restart", |wish| wish.restarted_at = Some(now));
@@ -114,11 +131,43 @@ impl World {
             Change::RemoveLegacy => self.neighbours.is_owner_at_work = true,
             Change::RestoreLegacy => self.edit_wish("release --restore-legacy", |wish| wish.restore_legacy = true),
             Change::KubeadmJoin => self.join(),
+            Change::MemberReplace => {
+                self.checker.replacement_asked(&self.site, node, false);
+                self.ask_for("member replace", Job::ReplaceMember, Some(node));
+            }
+            Change::MemberRemove => {
+                self.checker.removal_asked(&self.site, node);
+                self.ask_for("member remove", Job::RemoveMember, Some(node));
+            }
+            Change::DeleteNode => self.delete_node(node),
+            Change::MemberReplaceLocal => self.type_command(node, Task::Replace),
+            Change::StopForRestore => self.type_command(node, Task::Yield),
+            Change::Restore(founder) => self.type_founding(node, founder, true),
+            Change::Recover(founder) => self.type_founding(node, founder, false),
+            Change::BackupSave => self.ask_for("backup save", Job::Backup, None),
+            Change::DefragAll => self.ask_for("defrag", Job::Defragment, None),
             Change::Repair(args) => self.type_command(node, Task::Repair(keyed_args("", &args).unwrap_or_default())),
             Change::Defrag => self.type_command(node, Task::Defragment),
             Change::MemberStop => self.type_command(node, Task::Stop),
             Change::MemberStart => self.type_command(node, Task::Start),
         }
+    }
+
+    fn resume(&mut self) {
+        let ledger = &self.api.status.ledger;
+        let epoch = ledger.restored.then_some(ledger.last.epoch);
+        self.edit_wish("rollout resume", |wish| (wish.paused, wish.resumed_epoch) = (false, epoch));
+        if epoch.is_some() {
+            self.checker.resumed();
+        }
+    }
+
+    fn delete_node(&mut self, node: usize) {
+        self.clock.log("user", format_args!("deletes the Node {}", self.site.machines[node].name));
+        self.api.deleted_nodes.push(node);
+        self.checker.node_deleted(node);
+        self.set_cordon(node, None);
+        self.set_guard(node, None);
     }
 
     pub fn apply(&mut self, spec: Spec) {
@@ -136,10 +185,20 @@ impl World {
             return self.clock.log("user", "rollout undo finds no earlier revision");
         };
         self.edit_wish("rollout undo", |wish| {
-            let Spec { rollout, handoff, guard, drift_policy, managed, revision_history_limit, .. } =
-                wish.spec.clone().unwrap_or_default();
-            wish.spec =
-                Ok(Spec { rollout, handoff, guard, drift_policy, managed, revision_history_limit, ..revision.spec });
+            let Spec {
+                rollout, handoff, guard, drift_policy, managed, revision_history_limit, backup, membership, ..
+            } = wish.spec.clone().unwrap_or_default();
+            wish.spec = Ok(Spec {
+                rollout,
+                handoff,
+                guard,
+                drift_policy,
+                managed,
+                revision_history_limit,
+                backup,
+                membership,
+                ..revision.spec
+            });
             (wish.restarted_at, wish.generation) = (revision.restarted_at, wish.generation + 1);
         });
     }

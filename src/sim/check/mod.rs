@@ -5,18 +5,24 @@ mod budget;
 mod ending;
 mod handoff;
 mod history;
+mod membership;
+mod restore;
 mod safety;
+mod tasks;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use self::budget::Share;
+use self::membership::Renewal;
+use self::restore::Restores;
 use super::api::Wish;
 use super::pod::{FLAW_FLAG, Flaw, Pod};
 use super::scenario::Fault;
 use super::site::Site;
 use crate::api::revision::Revision;
 use crate::settings::flags::Flags;
+use crate::settings::upkeep::BeforeUpgrade;
 use crate::settings::validate::keyed_args;
 use crate::settings::version::Version;
 
@@ -41,6 +47,13 @@ pub struct Checker {
     lost_records: usize,
     /// The flawed revisions that have been tried, and where.
     tries: Vec<(Flaw, usize)>,
+    /// One has been taken since the last version change began.
+    has_snapshot: bool,
+    /// Some spec has asked to go without.
+    may_skip_snapshot: bool,
+    /// Some spec has had `membership.autoRepair`.
+    may_repair: bool,
+    restores: Restores,
     violation: Option<String>,
 }
 
@@ -70,9 +83,12 @@ struct Past {
     is_ours: bool,
     /// Its API server was working on its own member when we last disturbed that.
     had_working_api: bool,
+    /// It was serving then, so that this was no mend.
+    was_serving: bool,
     /// The count of upsets at that moment.
     upsets_before: u32,
     share: Share,
+    renewal: Renewal,
     /// Its legacy member was removed as the status advised, and ours has not served yet.
     is_down_for_owner: bool,
     /// What kubeadm has put in place of our manifest.
@@ -128,6 +144,8 @@ impl Checker {
     pub fn wished(&mut self, wish: &Wish) {
         let Ok(spec) = &wish.spec else { return };
         self.is_downtime_allowed |= spec.rollout.allow_downtime;
+        self.may_skip_snapshot |= spec.backup.before_upgrade == BeforeUpgrade::Skip;
+        self.may_repair |= spec.membership.auto_repair;
         self.always_drains &= spec.rollout.drain;
         self.is_managed = spec.is_managed();
         if !self.is_managed || !spec.guard.enabled {
@@ -163,6 +181,7 @@ impl Checker {
     }
 
     pub fn fault_struck(&mut self, fault: Fault, node: usize) {
+        self.nodes[node].renewal.has_lost_data |= matches!(fault, Fault::WipeDisk | Fault::LostDisk);
         match fault {
             Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;
@@ -175,7 +194,7 @@ impl Checker {
                 (self.nodes[node].may_be_readopted, self.nodes[node].kubeadm_version) = (true, None);
                 self.touched_by_hand(node);
             }
-            Fault::LegacyReturns => self.touched_by_hand(node),
+            Fault::LegacyReturns | Fault::LoseNode | Fault::WipeDisk => self.touched_by_hand(node),
             Fault::KillEtcd
             | Fault::NoSpace
             | Fault::Reboot
@@ -202,6 +221,8 @@ impl Checker {
             | Fault::TimedOutWrites
             | Fault::TwoOperators
             | Fault::FullDisk
+            | Fault::FailingBackups
+            | Fault::Fragmentation
             | Fault::Drain
             | Fault::NoDetour => {}
         }

@@ -1,5 +1,7 @@
 //! Draws a scenario from a seed.
 
+mod ordeal;
+
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -36,7 +38,11 @@ pub fn scenario(seed: u64) -> Scenario {
         changes.push(Event { at: draw.time(), when: None, node: None, lasts: None, what: Change::RemoveLegacy });
     }
     let faults = (0..draw.dice.random_range(0..=5)).map(|_| draw.fault()).collect();
-    Scenario { random: true, cluster, changes, faults, ..Scenario::default() }
+    let mut scenario = Scenario { random: true, cluster, changes, faults, ..Scenario::default() };
+    if draw.one_in(3) {
+        draw.add_ordeal(&mut scenario);
+    }
+    scenario
 }
 
 impl Draw {
@@ -116,7 +122,7 @@ impl Draw {
     }
 
     fn changes(&mut self, at: u32) -> Vec<Event<Change>> {
-        let (change, sequel) = match self.dice.random_range(0..16) {
+        let (change, sequel) = match self.dice.random_range(0..18) {
             0 => (Change::Pause, Some(Change::Resume)),
             1 => (Change::Restart, None),
             2 | 3 => (Change::Undo, None),
@@ -126,6 +132,8 @@ impl Draw {
             7 => (Change::MemberStop, Some(Change::MemberStart)),
             8 => (Change::RestoreLegacy, None),
             9 if self.members == 3 => (Change::KubeadmJoin, None),
+            10 => (Change::BackupSave, None),
+            11 => (Change::DefragAll, None),
             _ => {
                 self.edit_spec();
                 (Change::Apply(Box::new(self.spec.clone())), None)
@@ -174,6 +182,8 @@ impl Draw {
             Fault::StuckTenant,
             Fault::LegacyReturns,
             Fault::KubeadmUpgrade,
+            Fault::FailingBackups,
+            Fault::Fragmentation,
         ]);
         let (at, lasts) = (self.time(), self.pick([1, 3, 10, 30, 60, 150]));
         // Long enough, at times, for a drain to time out.
