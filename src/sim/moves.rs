@@ -74,6 +74,8 @@ impl World {
                 self.site.restart_kubelet(node, &mut self.clock);
             }
             Move::RemoveMember(id) => self.remove_member(node, self.cluster_in_reach(node)?, &id),
+            // The model raises no CORRUPT.
+            Move::LiftAlarm(_) => {}
             Move::AddLearner => self.site.add_learner(self.cluster_in_reach(node)?, node, &mut self.clock)?,
             Move::Promote => {
                 self.site.promote(node)?;

@@ -4,7 +4,7 @@ use super::*;
 use crate::api::report::{self, Database, Health};
 use crate::api::task::Job;
 use crate::api::{Notice, time_of};
-use crate::settings::base::Base;
+use crate::settings::base::{Base, Volume};
 
 const NOW: i64 = 1_800_000_000;
 
@@ -12,13 +12,23 @@ const NOW: i64 = 1_800_000_000;
 fn cluster(spec: &str) -> View {
     let base = |node: &str| Base {
         image: Some("etcd:3.5.30".into()),
+        name: Some(node.into()),
+        data_dir: Some("/data".into()),
+        volumes: vec![Volume {
+            name: "root".into(),
+            host_path: "/".into(),
+            mount_path: "/".into(),
+            ..Volume::default()
+        }],
         peer_urls: vec![format!("https://{node}:2380")],
         client_urls: vec![format!("https://{node}:2379")],
         ..Base::default()
     };
     let members = ["cp1", "cp2", "cp3"].map(|node| (node.into(), base(node), true));
     let mut view = View { now: time_of(NOW), ..forecast::before_adoption(view(spec).spec.unwrap(), members.into()) };
-    for (node, target) in Targets::of(&view).nodes {
+    let targets = Targets::of(&view);
+    targets.revision.unwrap();
+    for (node, target) in targets.nodes {
         report_of(&mut view, &node.0).stamp = Some(target.stamp);
     }
     view
