@@ -27,12 +27,14 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
     let view = tasks.view;
     let spec = view.spec.as_ref().ok().filter(|spec| spec.is_managed())?;
     let is_paused = spec.rollout.paused || view.steering.paused || tasks.ledger.restored;
-    let is_busy =
-        tasks.open().iter().any(|task| !task.spec.action.is_errand() || task.spec.action == Job::RemoveMember);
+    let is_open = |job: Job| tasks.open().iter().any(|task| task.spec.action == job);
+    let is_busy = is_open(Job::ReplaceMember) || is_open(Job::RemoveMember);
     if is_paused || is_busy || matches!(reason, Reason::Corrupt(_) | Reason::ForeignCluster(..)) {
         return None;
     }
     let is_settled = matches!(reason, Reason::Complete(_)) && tasks.roll.healthy().count() == tasks.roll.strength();
+    // A defragmentation waits for a healthy cluster, so a repair must not wait for it.
+    let is_settled = is_settled && !is_open(Job::Defragment);
     let wishes = repairs(tasks, spec).into_iter().chain(fragmented(tasks, spec).into_iter().filter(|_| is_settled));
     let mut wishes =
         wishes.map(|(action, target)| EtcdTaskSpec { action, target: Some(target), origin: Origin::Upkeep });
