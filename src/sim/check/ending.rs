@@ -21,6 +21,8 @@ impl Checker {
             // Undoing a member that serves waits for every peer, and the deadline pauses while they deny it a quorum.
             let peers = site.nodes().filter(|other| *other != node && site.votes(*other)).count();
             let needed = if site.serves(node) { site.raft.seats.len() } else { site.raft.quorum() };
+            // P3 forbids the way back over an empty data directory. Only a replacement mends that.
+            let failed = failed.filter(|_| !machine.is_empty);
             if let Some(pod) = failed.filter(|_| peers + 1 >= needed || machine.answering().is_none()) {
                 return Err(format!("P4: {name} was left on {}", pod.label()));
             }
