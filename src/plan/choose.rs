@@ -13,6 +13,7 @@ use crate::api::member::Verb;
 use crate::api::report::Health;
 use crate::ids::NodeName;
 use crate::settings::upkeep::BeforeUpgrade;
+use crate::settings::version::Version;
 
 pub struct Outlook {
     pub reason: Reason,
@@ -144,8 +145,13 @@ impl Situation<'_> {
 
     /// Whether this would be the first member to change its version, in a cluster that takes a snapshot first.
     fn begins_upgrade(&self, need: &Need<'_>) -> bool {
-        let changes_version =
-            |seat: &Seat<'_>| seat.target.is_some_and(|target| target.config.version() != seat.version());
+        let changes_version = |seat: &Seat<'_>| {
+            // An original that kubeadm has just rewritten names another version than the process that still answers.
+            let is_original = seat.report.original.as_ref().is_some_and(|original| original.in_use);
+            let image = seat.report.base.as_ref().filter(|_| is_original).and_then(|base| base.image.as_deref());
+            let coming = image.and_then(Version::in_tag).or(seat.version());
+            seat.target.is_some_and(|target| [seat.version(), coming] != [target.config.version(); 2])
+        };
         let has_begun = self.roll.voters().any(Seat::is_updated);
         need.verb == Verb::Apply
             && changes_version(need.seat)
