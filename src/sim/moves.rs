@@ -43,6 +43,7 @@ impl World {
     }
 
     pub fn look_at_rebuild(&self, node: usize, keeper: &Process, rebuild: &Rebuild, seen: &mut Observation) {
+        let machine = &self.site.machines[node];
         let token = rebuild.founding().map(|founding| &founding.token);
         let built = self.keepers[node].built.as_ref().filter(|built| Some(&built.token) == token);
         seen.tools = match keeper.builder.as_ref().filter(|builder| Some(&builder.token) == token) {
@@ -54,7 +55,8 @@ impl World {
         seen.tools_started = true;
         seen.is_swapped = match token {
             Some(_) => built.is_some_and(|built| built.dump.is_none()),
-            None => self.site.machines[node].is_empty && self.site.machines[node].role == Role::Removed,
+            // A wiped node swaps too, with nothing to move, so that the checker hears of every new beginning.
+            None => machine.is_empty && machine.role == Role::Removed && machine.log == 0,
         };
         seen.api_server = if self.site.is_api_ready(node) { ApiServer::Ready } else { ApiServer::Unready };
     }
