@@ -7,6 +7,7 @@ mod begin;
 mod found;
 mod join;
 mod pod;
+mod rehearsal;
 
 use serde::{Deserialize, Serialize};
 
