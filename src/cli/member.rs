@@ -1,6 +1,6 @@
 //! `member`
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 
 use super::cluster::{self, Access};
@@ -10,9 +10,11 @@ use super::task;
 use crate::api::report::{Health, MemberView};
 use crate::api::task::Job;
 use crate::ids::NodeName;
+use crate::keeper;
 use crate::kube_api;
 use crate::node::link::{Bulletin, Link};
 use crate::step::Task;
+use crate::step::journal::Peer;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,6 +38,9 @@ pub enum Command {
     Remove {
         /// Its node, name or id
         member: String,
+        /// On a node whose member serves, with no API
+        #[arg(long)]
+        local: bool,
     },
     /// On a node: stop its member, and keep it stopped
     #[command(after_help = "Examples:\n  etcd-warden member stop\n  etcd-warden member stop --for-restore")]
@@ -66,9 +71,18 @@ pub async fn run(command: Command, access: &Access) -> Result<()> {
         Command::Start => return ask(vec![Task::Start], false).await,
         Command::Replace { node, local: true } => return replace_here(node).await,
         Command::Replace { node, .. } => (Job::ReplaceMember, node),
-        Command::Remove { member } => (Job::RemoveMember, Some(member)),
+        Command::Remove { member, local: true } => return remove_here(&member).await,
+        Command::Remove { member, .. } => (Job::RemoveMember, Some(member)),
     };
     super::print(&(task::run(&access.connect().await?, job, target).await?.message + "\n"))
+}
+
+async fn remove_here(member: &str) -> Result<()> {
+    let own =
+        keeper::stored_journal().map_err(|why| anyhow!(why))?.member.context("run this as root on an adopted node")?;
+    let names: Vec<_> = own.roster.iter().map(Peer::label).collect();
+    let done = keeper::errands::remove_member(&own.good.config, member).await?;
+    super::print(&(done.with_context(|| format!("{member} is no member; those are {}", names.join(", ")))? + "\n"))
 }
 
 async fn replace_here(node: Option<String>) -> Result<()> {

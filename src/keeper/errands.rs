@@ -97,7 +97,9 @@ pub async fn work() -> Result<Outcome> {
     let assignment: Assignment = serde_json::from_reader(std::io::stdin())?;
     let task = assignment.errand.task.clone();
     let done = match assignment.errand.job {
-        Job::RemoveMember => remove_member(&assignment).await.map(|message| (message, Vec::new())),
+        Job::RemoveMember => remove_member(&assignment.config, &assignment.errand.target)
+            .await
+            .map(|done| (done.unwrap_or_else(|| "the member is gone already".into()), Vec::new())),
         _ => backup::blocking(move || on_shelf(&assignment)).await,
     };
     Ok(match done {
@@ -142,13 +144,11 @@ fn verify(shelf: &Shelf, name: &str) -> Result<(String, Vec<Description>)> {
     Ok((verified?.describe(&shelf.place(name)), vec![marked]))
 }
 
-/// Removing a member that is down never costs a cluster its quorum.
-async fn remove_member(assignment: &Assignment) -> Result<String> {
-    let door = own_door(&assignment.config).context("the member has no client URL")?;
+/// Removing a member that is down never costs a cluster its quorum. `None` if there is no such member.
+pub async fn remove_member(config: &MemberConfig, member: &str) -> Result<Option<String>> {
+    let door = own_door(config).context("the member has no client URL")?;
     let roster = survey::roster(door.client().await?).await.context("the member does not list the others")?;
-    let Some(gone) = roster.iter().find(|peer| peer.id.0 == assignment.errand.target) else {
-        return Ok("the member is gone already".into());
-    };
+    let Some(gone) = roster.iter().find(|peer| peer.id.0 == member || peer.name == member) else { return Ok(None) };
     let name = gone.label();
     if let Some(endpoint) = peer_endpoint(gone) {
         let answer = Surveyor::default().ask_one(Door { endpoint, ..door.clone() }).await;
@@ -159,5 +159,5 @@ async fn remove_member(assignment: &Assignment) -> Result<String> {
         );
     }
     door.remove_member(&gone.id).await?;
-    Ok(format!("{name} is no longer a member"))
+    Ok(Some(format!("{name} is no longer a member")))
 }

@@ -173,7 +173,11 @@ impl Situation<'_> {
             let is_down = seat.report.health != Some(Health::Healthy) || !seat.is_voter;
             return is_down && is_free && own.is_none_or(|grant| !need.is_granted_by(grant));
         }
-        if need.verb == Verb::Defragment {
+        // A member that is being defragmented only looks broken.
+        if need.verb == Verb::Defragment
+            || own.is_some_and(|grant| grant.verb == Verb::Defragment)
+                && seat.report.step.as_ref().is_some_and(|step| step.disturbed)
+        {
             return false;
         }
         if seat.standing != Standing::Broken || own.is_some_and(|grant| need.is_granted_by(grant)) {

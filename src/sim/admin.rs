@@ -13,7 +13,11 @@ impl World {
     /// Says whether anything needed it.
     pub fn administer(&mut self) -> bool {
         self.last_activity = self.clock.now;
-        self.remove_orphaned_standbys() || self.bring_quorum_back() || self.tidy_api() || self.mend_members()
+        self.remove_orphaned_standbys()
+            || self.bring_quorum_back()
+            || self.remove_without_api()
+            || self.tidy_api()
+            || self.mend_members()
     }
 
     fn remove_orphaned_standbys(&mut self) -> bool {
@@ -56,6 +60,22 @@ impl World {
         let image = self.backups.last().filter(|_| best.is_none()).map(|backup| backup.image.clone());
         self.type_founding(node, Founder { gone: others.map(Peer::label).collect(), image }, best.is_none());
         true
+    }
+
+    /// Under NOSPACE the API takes no task, and no room is made while a member is down.
+    fn remove_without_api(&mut self) -> bool {
+        let site = &self.site;
+        let gone = site.nodes().filter(|node| site.machines[*node].is_gone).find_map(|node| site.raft.seat(node));
+        let here =
+            site.remaining().find(|node| site.raft.is_out_of_space && site.is_current(*node) && site.serves(*node));
+        let Some((node, seat)) = here.zip(gone) else { return false };
+        let id = seat.peer.id.0.clone();
+        self.checker.removal_asked(site, seat.node);
+        self.clock
+            .log("user", format_args!("on {}: etcd-warden member remove --local {id}", self.site.machines[node].name));
+        let is_removed = self.remove_the_silent(node, &id).is_ok();
+        self.settle();
+        is_removed
     }
 
     fn tidy_api(&mut self) -> bool {

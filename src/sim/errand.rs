@@ -56,7 +56,7 @@ impl World {
         }
         let result = match errand.job {
             Job::Backup => self.save_backup(node, errand),
-            Job::RemoveMember => self.remove_the_silent(node, errand),
+            Job::RemoveMember => self.remove_the_silent(node, &errand.target),
             Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
                 Err("the model has no such errand".into())
             }
@@ -90,12 +90,12 @@ impl World {
         Ok(format!("saved {name}"))
     }
 
-    fn remove_the_silent(&mut self, node: usize, errand: &Errand) -> Result<String, String> {
+    pub fn remove_the_silent(&mut self, node: usize, member: &str) -> Result<String, String> {
         if !self.site.serves(node) {
             return Err("the member does not serve".into());
         }
         let raft = self.site.cluster_of(node);
-        let Some(seat) = raft.seats.iter().find(|seat| seat.peer.id.0 == errand.target) else {
+        let Some(seat) = raft.seats.iter().find(|seat| seat.peer.id.0 == member) else {
             return Ok("the member is gone already".into());
         };
         let (machine, id, name) = (&self.site.machines[seat.node], seat.peer.id.clone(), seat.peer.label());

@@ -37,6 +37,7 @@ fn a_wiped_member_founds_no_cluster_and_is_replaced_across_a_kill() {
     assert!(!lab.file(node, "var/lib/etcd/member/wal").exists());
     assert_says(&printed(&lab.warden_on(node, &["doctor"])), &["is empty", "member replace", "check(s) failed"]);
     lab.await_status(&["is empty", "member replace"]);
+    assert_says(&printed(&lab.warden_on(&order[2], &["member", "remove", "--local", &order[1]])), &["still answers"]);
 
     let replacing = lab.command(&["inside", WARDEN, "member", "replace", node]).spawn().unwrap();
     await_stage(&lab, node, &["seeding", "restarting"]);
@@ -113,4 +114,5 @@ fn auto_repair_replaces_a_wiped_member_and_a_dead_node_is_removed_in_mid_step() 
     lab.kubectl(&["delete", "node", &order[0]]);
     lab.await_status(&["DowntimeNotAllowed"]);
     assert_eq!(lab.ask_json(&["member", "list"]).as_array().unwrap().len(), 2);
+    assert_says(&printed(&lab.warden_on(&order[2], &["member", "remove", "--local", &order[0]])), &["is no member"]);
 }

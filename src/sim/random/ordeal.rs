@@ -32,8 +32,6 @@ impl Draw {
             2 | 3 if self.members >= 3 => {
                 let is_wiped = !self.one_in(3);
                 faults.push(on(node, at, if is_wiped { Fault::WipeDisk } else { Fault::LoseNode }));
-                // A known gap: under NOSPACE the API takes no `member remove`, and no room is made with a member down.
-                faults.retain(|fault| is_wiped || fault.what != Fault::NoSpace);
                 let repairs = self.one_in(2);
                 cluster.spec.membership = Membership { auto_repair: repairs, grace_seconds: 20 };
                 for event in changes.iter_mut() {
