@@ -193,6 +193,9 @@ pub struct Ledger {
     /// The cluster that the last known restore founded.
     #[serde(skip_serializing_if = "is_default")]
     pub founded: Option<ClusterId>,
+    /// The cluster that the members were first seen in. It tells of a restore that has left no record.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cluster: Option<ClusterId>,
     /// The target revision's change of version began behind a snapshot.
     #[serde(skip_serializing_if = "is_default")]
     pub snapshot_taken: bool,

@@ -120,7 +120,8 @@ impl Budget<'_> {
             let seen = seat.report.member_id.as_ref().and_then(|id| peer.report.view_of(id));
             is_credible && seen.is_some_and(|seen| seen.health == Health::Unreachable)
         };
-        self.guard(seat.node) == Guard::Ready && self.roll.voters().any(accuses)
+        // A restored API holds the guards as they were, and their kubelets may be cut off.
+        self.guard(seat.node) == Guard::Ready && (seat.is_returning || self.roll.voters().any(accuses))
     }
 
     /// A change to the budget's spec refuses evictions at once, even while the controller manager is down.
@@ -129,7 +130,7 @@ impl Budget<'_> {
             return self.view.budget.map(|budget| budget.min_available);
         }
         let guarded = self.roll.strength().max(self.view.guards.len());
-        let is_closed = self.roll.voters().any(|seat| self.is_falsely_ready(seat));
+        let is_closed = self.roll.guarded().any(|seat| self.is_falsely_ready(seat));
         self.is_on().then(|| (guarded + usize::from(is_closed)).saturating_sub(1) as u32)
     }
 
@@ -151,7 +152,7 @@ impl Budget<'_> {
         }
         // While some voter's node is unknown, any guard may be its own, and a drain that finds none spends no budget.
         let is_unsure = self.roll.roster.is_empty() || self.roll.unseated().is_some();
-        let is_voter = |node: &NodeName| is_unsure || self.roll.voters().any(|seat| seat.node == node);
+        let is_voter = |node: &NodeName| is_unsure || self.roll.guarded().any(|seat| seat.node == node);
         let mut guards = self.view.guards.iter();
         if let Some((node, _)) = guards
             .find(|(node, guard)| self.has_guard(node) && (!self.is_on() || !is_voter(node) || **guard == Guard::Ended))
@@ -172,6 +173,6 @@ impl Budget<'_> {
                 && self.node(seat.node).is_some_and(|node| !node.cordoned)
                 && (is_done_with(seat.node) || is_wanted_early)
         };
-        self.roll.voters().filter(|_| self.is_on()).find(is_due).map(|seat| Action::CreateGuard(seat.node.clone()))
+        self.roll.guarded().filter(|_| self.is_on()).find(is_due).map(|seat| Action::CreateGuard(seat.node.clone()))
     }
 }

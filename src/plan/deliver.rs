@@ -28,9 +28,10 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<Nod
         let has_order = order.is_some();
         let wanted = EtcdMemberSpec {
             preflight: seat.target.filter(|_| preflight.contains(seat.node)).map(|target| target.config.clone()),
-            order: order.or_else(|| current.order.clone()),
+            order: order.or_else(|| current.order.clone().map(|order| with_consent(budget, seat, order))),
             matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
             hand_over_to: if is_cordoned { successors(budget, |_| true) } else { Vec::new() },
+            join_image: join_image(budget, seat).filter(|_| seat.is_returning),
             errand: tasks.errand_for(seat),
             backup_directory: spec
                 .map(|spec| spec.backup.directory.clone())
@@ -65,19 +66,27 @@ fn order(budget: &Budget<'_>, seat: &Seat<'_>, grant: &Grant, revision: Option<i
     }
 }
 
+/// A cluster may shrink in mid-step, after which going back needs a consent that the order was given without.
+fn with_consent(budget: &Budget<'_>, seat: &Seat<'_>, mut order: Order) -> Order {
+    let is_allowed = budget.view.spec.as_ref().is_ok_and(|spec| spec.rollout.allow_downtime);
+    order.terms.allow_downtime |= is_allowed && seat.report.step.is_some();
+    order
+}
+
 fn directions(budget: &Budget<'_>, seat: &Seat<'_>) -> Option<Directions> {
     let others = || budget.roll.healthy().filter(|other| other.node != seat.node).map(|other| other.report);
     let urls = others().filter_map(|other| Some((other.member_id.clone()?, other.base.as_ref()?.client_urls.clone())));
-    let minor = budget
-        .roll
-        .healthy()
-        .filter(|other| other.node != seat.node)
-        .filter_map(Seat::version)
-        .min()
-        .map(|it| it.minor);
-    let target = seat.target.map(|target| &target.config).filter(|config| config.version().map(|it| it.minor) == minor);
     let cluster = others().next()?.cluster_id.clone()?;
-    Some(Directions { cluster, client_urls: urls.collect(), image: target.map(|config| config.image.clone()) })
+    Some(Directions { cluster, client_urls: urls.collect(), image: join_image(budget, seat) })
+}
+
+/// The node's target image, or else another node's, if it has the minor that the others run.
+fn join_image(budget: &Budget<'_>, seat: &Seat<'_>) -> Option<String> {
+    let others = || budget.roll.healthy().filter(|other| other.node != seat.node);
+    let minor = others().filter_map(Seat::version).min()?.minor;
+    let targets = seat.target.into_iter().chain(others().filter_map(|other| other.target));
+    let mut configs = targets.map(|target| &target.config);
+    configs.find(|config| config.version().is_some_and(|it| it.minor == minor)).map(|config| config.image.clone())
 }
 
 /// The members that may take the leadership, updated ones first. A cordoned node may be about to reboot.

@@ -1,12 +1,14 @@
 //! Brings the ledger up to date with the nodes' answers, and enters new orders in it.
 
+use super::budget::DRAIN_FAILED;
 use super::needs::Need;
 use super::targets::Targets;
 use super::{View, roll_call};
 use crate::api::cluster::{Grant, Ledger};
 use crate::api::member::{OrderId, Verb};
-use crate::api::report::{Health, Report};
-use crate::ids::NodeName;
+use crate::api::report::Report;
+
+use crate::ids::{ClusterId, NodeName};
 
 pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> Ledger {
     let mut ledger = view.status.ledger.clone();
@@ -15,7 +17,9 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     // A node that is ahead of the ledger has taken orders from an earlier EtcdCluster, or from this one before a restore.
     let newest = reports().map(|(_, report)| report.taken).max().unwrap_or_default();
     let founded = roll_call::lineage(view).map(|lineage| lineage.cluster.clone());
-    let is_refounded = founded.is_some() && founded != ledger.founded;
+    let cluster = agreed_cluster(view).filter(|_| founded.is_none() && ledger.founded.is_none());
+    let is_other_cluster = cluster.zip(ledger.cluster.as_ref()).is_some_and(|(now, before)| now != before);
+    let is_refounded = founded.is_some() && founded != ledger.founded || is_other_cluster;
     if ledger.last.epoch == 0 || newest > ledger.last || is_refounded {
         // The snapshot before a first upgrade holds no order yet. A new EtcdCluster has known no member at all.
         let knew_members = is_refounded && view.status.members.iter().any(|member| member.id.is_some());
@@ -29,6 +33,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         ledger = Ledger { last, restored, restored_at, founded, slot: ledger.slot, ..Ledger::default() };
         unanswered.iter().for_each(|node| withdraw(&mut ledger, node));
     }
+    ledger.cluster = cluster.cloned().or(ledger.cluster);
     ledger.restored &= view.steering.resumed_epoch != Some(ledger.last.epoch);
     let is_new_goal = view.steering.restore_legacy != view.status.observed_annotations.restore_legacy;
     if is_new_goal || target_revision != view.status.target_revision {
@@ -65,15 +70,8 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     }
 
     // Besides its answer, only its member's removal ends a node's order: never a timeout.
-    let is_current = |report: &&Report| ledger.founded.is_none() || report.cluster_id == ledger.founded;
-    let witnesses: Vec<_> = reports().map(|(_, report)| report).filter(is_current).collect();
-    let witnesses = || witnesses.iter().filter(|report| report.health == Some(Health::Healthy));
-    let is_removed = |report: &Report| {
-        let id = report.member_id.as_ref();
-        id.is_some_and(|id| witnesses().any(|witness| !witness.members.is_empty() && witness.view_of(id).is_none()))
-    };
     let has_left = |node: &NodeName| match view.members.get(node) {
-        Some(member) => member.report.as_ref().is_some_and(is_removed),
+        Some(_) => roll_call::is_removed(view, node),
         None => !view.nodes.contains_key(node),
     };
     // A replacement begins with a removal.
@@ -82,10 +80,21 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         grant.verb == Verb::Replace && open_tasks.any(|task| Some(&task.uid) == grant.task.as_ref())
     };
     ledger.open.retain(|node, grant| !has_left(node) || is_replacing(grant));
-    ledger.failures.retain(|node, _| !has_left(node));
+    // A revision that has failed must not go on to the next member because the first is gone.
+    let is_outdated = |(node, report): (&NodeName, &Report)| {
+        !has_left(node) && targets.nodes.get(node).is_none_or(|target| report.stamp.as_ref() != Some(&target.stamp))
+    };
+    let is_unfinished = reports().any(is_outdated);
+    ledger.failures.retain(|node, why| !has_left(node) || is_unfinished && !why.starts_with(DRAIN_FAILED));
     ledger.answered.retain(|node, _| !has_left(node));
     ledger.slot = ledger.slot.filter(|holder| ledger.open.contains_key(holder));
     ledger
+}
+
+/// The one cluster that every node reports, of those that report one.
+fn agreed_cluster(view: &View) -> Option<&ClusterId> {
+    let mut ids = view.members.values().filter_map(|member| member.report.as_ref()?.cluster_id.as_ref());
+    ids.next().filter(|first| ids.all(|id| id == *first))
 }
 
 /// Enters an order, in place of any that the node has not answered yet.

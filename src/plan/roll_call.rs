@@ -58,7 +58,10 @@ impl<'a> RollCall<'a> {
         let witnesses: Vec<_> = reports
             .iter()
             .filter(|(node, report)| {
-                view.is_ready(node) && report.health == Some(Health::Healthy) && staleness(node, report).is_none()
+                view.is_ready(node)
+                    && report.health == Some(Health::Healthy)
+                    && staleness(node, report).is_none()
+                    && !is_removed(view, node)
             })
             .copied()
             .collect();
@@ -98,6 +101,11 @@ impl<'a> RollCall<'a> {
         self.roster.len() + self.seats.iter().filter(|seat| seat.is_returning).count()
     }
 
+    /// The voters, and those that will be: a node that is drained as a learner may be rebooted as a voter.
+    pub fn guarded(&self) -> impl Iterator<Item = &Seat<'a>> {
+        self.seats.iter().filter(|seat| seat.is_voter || seat.is_returning)
+    }
+
     pub fn seat(&self, node: &str) -> Option<&Seat<'a>> {
         self.seats.iter().find(|seat| seat.node.0 == node)
     }
@@ -126,6 +134,21 @@ impl<'a> RollCall<'a> {
 pub fn lineage(view: &View) -> Option<&Lineage> {
     let all = view.members.values().filter_map(|member| member.report.as_ref()?.lineage.as_ref());
     all.max_by_key(|lineage| (lineage.replaces.len(), lineage.epoch))
+}
+
+/// Whether most of the other nodes that serve no longer list this node's member. One alone proves nothing: a dead
+/// node's last report stays as it was, and knows of no member that has joined since.
+pub fn is_removed(view: &View, node: &NodeName) -> bool {
+    let Some(id) = view.members.get(node).and_then(|member| member.report.as_ref()?.member_id.as_ref()) else {
+        return false;
+    };
+    let cluster = lineage(view).map(|lineage| &lineage.cluster);
+    let others = view.members.iter().filter(|(other, _)| *other != node && view.is_ready(other));
+    let witnesses = others.filter_map(|(_, member)| member.report.as_ref()).filter(|report| {
+        let is_current = cluster.is_none() || report.cluster_id.as_ref() == cluster;
+        is_current && report.health == Some(Health::Healthy) && !report.keeper_down && !report.members.is_empty()
+    });
+    witnesses.map(|witness| if witness.view_of(id).is_none() { 1 } else { -1 }).sum::<i32>() > 0
 }
 
 fn staleness(node: &NodeName, report: &Report, ledger: &Ledger) -> Option<&'static str> {

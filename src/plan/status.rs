@@ -58,12 +58,11 @@ fn conditions(
                 .refusal
                 .as_ref()
                 .map(|why| notice("WriteRefused", format!("the API server refuses a write of the operator: {why}")));
-            failure.as_ref().map(Notice::of).or(refusal).or_else(|| {
-                roll.seats
-                    .iter()
-                    .filter(|seat| seat.is_voter || seat.is_returning)
-                    .find_map(|seat| trouble(seat, ledger))
-            })
+            failure
+                .as_ref()
+                .map(Notice::of)
+                .or(refusal)
+                .or_else(|| roll.guarded().find_map(|seat| trouble(seat, ledger)))
         }
     };
     let is_ready = stage == Stage::Done && trouble.is_none();

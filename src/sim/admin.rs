@@ -18,6 +18,7 @@ impl World {
             || self.remove_without_api()
             || self.tidy_api()
             || self.mend_members()
+            || self.allow_downtime()
     }
 
     fn remove_orphaned_standbys(&mut self) -> bool {
@@ -87,6 +88,20 @@ impl World {
             return false;
         };
         self.change(change, node);
+        true
+    }
+
+    /// A step that has begun must end, even in a cluster that has since become too small for it.
+    fn allow_downtime(&mut self) -> bool {
+        let progress = self.api.status.condition("Progressing");
+        let is_asked = progress.is_some_and(|it| it.reason == "Rolling" && it.message.contains("allowDowntime"));
+        if !is_asked || !self.site.takes_writes() {
+            return false;
+        }
+        self.edit_wish("sets rollout.allowDowntime", |wish| {
+            wish.spec.iter_mut().for_each(|spec| spec.rollout.allow_downtime = true);
+            wish.generation += 1;
+        });
         true
     }
 

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::journal::{Identity, Journal, Member, Release};
+use super::journal::{Identity, Journal, Member, Phase, Release};
 use super::observation::{Manifest, Observation, Survey};
-use super::{Inbox, handoff};
+use super::{Inbox, clearance, handoff};
 use crate::ids::{Stamp, digest};
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::STAMP_VARIABLE;
@@ -39,7 +39,9 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
             (seen.manifests.is_empty() && journal.step.is_none()).then_some(None)?
         }
         (None, Some(member)) if journal.step.is_none() && has_rejoined(member, &seen.survey) => None,
-        (None, Some(member)) => Some(refreshed(member, inbox, &seen.survey)?),
+        (None, Some(member)) => {
+            Some(refreshed(member, inbox, &seen.survey).or_else(|| note_upgrade(journal, member, seen))?)
+        }
         (None, None) => return None,
     };
     Some(Journal { member, released: journal.released && inbox.leave, ..journal.clone() })
@@ -68,6 +70,7 @@ fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
         can_wait: manifest.file != MANIFEST_FILE && !has_our_name(&pod),
         standby: known.and_then(|member| member.standby.clone()),
         good: original.clone(),
+        upgraded: None,
         original,
         identity: known.and_then(|member| member.identity.clone()),
         roster: known.map(|member| member.roster.clone()).unwrap_or_default(),
@@ -113,4 +116,21 @@ fn refreshed(member: &Member, inbox: &Inbox, survey: &Survey) -> Option<Member> 
         next.overrides.retain(|key, value| !is_matched(key, value));
         next
     })
+}
+
+/// A manifest that someone else has written, as something to go back to.
+pub fn as_found(member: &Member, found: &Manifest) -> Release {
+    let mut config = member.good.config.clone();
+    config.image = found.image.clone().unwrap_or(config.image);
+    let stamp = stamp_in(&yaml::parse(&found.text).unwrap_or_default());
+    Release { file: found.file.clone(), text: found.text.clone(), stamp, config }
+}
+
+fn note_upgrade(journal: &Journal, member: &Member, seen: &Observation) -> Option<Member> {
+    let is_untouched = journal.rebuild.is_none()
+        && journal.step.as_ref().is_none_or(|step| step.phase == Phase::Waiting && !step.disturbed);
+    let found = seen.manifest().filter(|_| is_untouched)?;
+    let is_newer = clearance::newer_image(member, seen).is_some();
+    let is_noted = member.upgraded.as_ref().map_or(!is_newer, |noted| is_newer && noted.is(Some(found)));
+    (!is_noted).then(|| Member { upgraded: is_newer.then(|| as_found(member, found)), ..member.clone() })
 }

@@ -122,8 +122,11 @@ fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
     if let Some(fault) = seen.disk_fault.as_ref().filter(|_| serves) {
         return Err(Reason::DiskFault(fault.clone()));
     }
-    check_version(turn, goal)?;
     // A missing manifest that is put back as it was needs no trial, and its member should not wait for one.
+    if seen.manifest().is_none() && turn.member.upgraded.as_ref() == Some(goal) {
+        return Ok(());
+    }
+    check_version(turn, goal)?;
     if seen.manifest().is_none() && *goal == turn.member.good {
         return Ok(());
     }
@@ -151,8 +154,10 @@ fn check_version(turn: &Turn<'_>, goal: &Release) -> Result<(), Reason> {
     let (member, seen) = (turn.member, turn.seen);
     let own = member.answer(seen).map(|own| own.version).or(member.good.config.version());
     let (Some(own), Some(target)) = (own, goal.config.version()) else { return Ok(()) };
-    let edited =
-        newer_image(member, seen).filter(|image| !turn.step.disturbed && Version::in_tag(image) > Some(target));
+    let stopped = member.upgraded.as_ref().filter(|_| member.held).map(|found| &found.config.image);
+    let edited = newer_image(member, seen)
+        .or(stopped)
+        .filter(|image| !turn.step.disturbed && Version::in_tag(image) > Some(target));
     if let Some(image) = edited {
         return Err(Reason::NewerImage(image.clone()));
     }

@@ -159,7 +159,11 @@ pub fn succeed(turn: &Turn<'_>, goal: &Release, process: Option<&ProcessId>) -> 
     let source = turn.step.source.clone();
     turn.end(Ok("the member is healthy".into()), |journal| {
         let Some(member) = &mut journal.member else { return };
-        (member.good, member.held, member.yields) = (goal.clone(), false, false);
+        (member.held, member.yields) = (false, false);
+        // Someone else's manifest stays drift, so that the operator goes on holding for its image.
+        if member.upgraded.as_ref() != Some(goal) {
+            (member.good, member.upgraded) = (goal.clone(), None);
+        }
         match source {
             Source::Order { revision, .. } => {
                 journal.failure = None;

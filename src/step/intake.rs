@@ -19,6 +19,12 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     if step.is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
         return None;
     }
+    if let Some(step) =
+        step.filter(|step| step.disturbed && !step.terms.allow_downtime && consents_to_downtime(journal, inbox))
+    {
+        let terms = Terms { allow_downtime: true, ..step.terms };
+        return Some(Journal { step: Some(Step { terms, ..step.clone() }), ..journal.clone() });
+    }
     let is_loose = step.is_none_or(|step| !step.disturbed && seen.defrag != Chore::Running);
     let is_stuck = step.is_some_and(|step| step.goal().is_some() && step.phase != Phase::Retiring)
         && unhealthy_for.is_some_and(|time| time >= STUCK_AFTER);
@@ -41,6 +47,12 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     let order = inbox.orders.order.as_ref().filter(|order| order.id > journal.taken && !inbox.leave)?;
     let may_replace = is_loose || is_stuck && order.verb == Verb::Apply && order.mend;
     (may_replace && (asked_by.is_none() || is_abandoned)).then(|| take_order(journal, member, order))
+}
+
+/// A step that cannot be called off must still be able to get the consent that it waits for.
+fn consents_to_downtime(journal: &Journal, inbox: &Inbox) -> bool {
+    let order = inbox.orders.order.as_ref().filter(|order| order.id >= journal.taken);
+    order.is_some_and(|order| order.terms.allow_downtime) || inbox.request.as_ref().is_some_and(|it| it.allow_downtime)
 }
 
 fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
@@ -98,7 +110,9 @@ fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journa
         }
         Task::Repair(flags) if flags.is_empty() => (reinstate(), Flags::new()),
         Task::Repair(flags) => (repaired(journal, member, flags), flags.clone()),
-        Task::Start => (reinstate(), Flags::new()),
+        Task::Start => {
+            (member.upgraded.clone().map_or_else(reinstate, |found| Ok(Work::Install(Box::new(found)))), Flags::new())
+        }
         Task::Stop => (Ok(Work::Stop), Flags::new()),
         Task::Defragment => (Ok(Work::Defragment), Flags::new()),
         Task::Disarm => (Ok(Work::Disarm), Flags::new()),

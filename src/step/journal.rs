@@ -62,6 +62,8 @@ pub struct Member {
     pub standby: Option<Release>,
     /// The last manifest that passed the gate; at first, the original.
     pub good: Release,
+    /// A manifest that someone else has moved to a newer image. It is what `member start` puts back.
+    pub upgraded: Option<Release>,
     /// Known once the member has answered.
     pub identity: Option<Identity>,
     /// The member list as last seen, so that peers can be asked while this member is down.

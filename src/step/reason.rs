@@ -119,6 +119,8 @@ pub enum Reason {
     NoQuorum,
     #[error("this is the only member, so there is nothing to copy from; run `etcd-warden restore`")]
     OnlyMember,
+    #[error("the others run 3.{0}, which {1} cannot join; put a release of 3.{0} in spec.image")]
+    MissedUpgrade(u32, String),
     #[error("the corrupt member is {0}, and not this one; replace that")]
     OtherCorrupt(String),
     #[error("etcd takes one learner at a time, and {0} is one; if that lasts, `etcd-warden member remove {0}`")]

@@ -3,9 +3,10 @@
 use super::journal::{Before, Claim, Phase, Release, Source, Step, Work};
 use super::observation::{Chore, Detour, Millis, Observation};
 use super::reason::Reason;
-use super::{Action, PhaseMemory, Turn, clearance, gate, record};
+use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record};
 use crate::api::report::Verdict;
 use crate::ids::MemberId;
+use crate::settings::version::Version;
 
 /// The kubelet forgets a stopped pod within 2 s. If it shows no sign of that, its back-off is the lesser evil.
 const LINGER_LIMIT: Millis = 5_000;
@@ -60,8 +61,18 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
             }
         }));
     }
+    if let Some(image) = upgraded_in_mid_step(turn, goal) {
+        return Some(turn.end(Err(Reason::NewerImage(image).to_string()), |_| {}));
+    }
     let is_needless_mend = serves && matches!(step.source, Source::Order { mend: true, .. }) && step.undoing.is_none();
     is_needless_mend.then(|| give_up(turn, "the member serves, so it is not mended".into()))
+}
+
+/// Whoever has laid a newer etcd over this step's manifest may have changed the data with it.
+fn upgraded_in_mid_step(turn: &Turn<'_>, goal: &Release) -> Option<String> {
+    let found = turn.seen.manifest().filter(|found| turn.step.disturbed && !turn.member.original.is(Some(found)))?;
+    let is_newer = found.image.as_deref().and_then(Version::in_tag) > goal.config.version();
+    found.image.clone().filter(|_| is_newer && adopt::as_found(turn.member, found).stamp.is_none())
 }
 
 /// A command is told at once of what waiting cannot cure. An order waits, and the operator shows why.
@@ -99,9 +110,7 @@ fn fallback(turn: &Turn<'_>) -> Release {
     let good = &turn.member.good;
     match (turn.seen.manifest(), &turn.seen.process) {
         (Some(found), Some(process)) if turn.unhealthy_for.is_none() && !good.is(Some(found)) => {
-            let mut config = good.config.clone();
-            config.image = found.image.clone().unwrap_or(config.image);
-            Release { file: found.file.clone(), text: found.text.clone(), stamp: process.stamp.clone(), config }
+            Release { stamp: process.stamp.clone(), ..adopt::as_found(turn.member, found) }
         }
         _ => good.clone(),
     }

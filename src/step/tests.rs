@@ -47,6 +47,7 @@ fn node() -> (Journal, Observation) {
         notes: Vec::new(),
         original: good.clone(),
         good,
+        upgraded: None,
         identity: Some(Identity { member: "a1".into(), cluster: "c1".into() }),
         roster,
         gated: None,

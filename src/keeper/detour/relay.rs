@@ -19,6 +19,14 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(1);
 const CONTROL_BYTES: usize = 56;
 /// After a reply, this much silence means that no other is on its way.
 const QUIET: Duration = Duration::from_millis(20);
+/// An API server that is dialling a hundred connections again notices a close late, and loses a write that it sends
+/// meanwhile. So those that had no request in `IDLE_AFTER` stay for `IDLE_GRACE`, until the busy ones have gone.
+const IDLE_AFTER: Duration = Duration::from_millis(250);
+const IDLE_GRACE: Duration = Duration::from_millis(80);
+/// gRPC takes a close in mid-handshake for a failure, and dials again only after a second. TLS and HTTP/2 are set up
+/// once the two sides have spoken this many times in turn, and a connection without TLS well within this time.
+const HANDSHAKE_TURNS: u32 = 4;
+const HANDSHAKE_WITHIN: Duration = Duration::from_secs(1);
 /// A connection that never falls quiet is closed regardless.
 const DRAIN_LIMIT: Duration = Duration::from_secs(2);
 
@@ -76,6 +84,12 @@ async fn accept(listener: StdListener, mut routes: watch::Receiver<Route>) -> io
             changed = routes.changed() => changed.map_err(io::Error::other)?,
         }
     }
+    // Those that are still queued would be reset.
+    let listener = listener.into_std()?;
+    while let Ok((client, _)) = listener.accept() {
+        client.set_nonblocking(true)?;
+        connections.spawn(carry(TcpStream::from_std(client)?, routes.clone()));
+    }
     drop(listener);
     let _ = timeout(DRAIN_LIMIT, async { while connections.join_next().await.is_some() {} }).await;
     Ok(())
@@ -101,8 +115,14 @@ async fn carry(mut client: TcpStream, mut routes: watch::Receiver<Route>) -> io:
 async fn copy(client: &mut TcpStream, server: &mut TcpStream, routes: &mut watch::Receiver<Route>) -> io::Result<()> {
     let (mut up, mut down) = (vec![0; 4 << 10], vec![0; 16 << 10]);
     let (mut awaits_reply, mut last_traffic) = (false, Instant::now());
+    let (opened, mut last_request, mut closes_from, mut turns) = (last_traffic, last_traffic, None, 0);
     loop {
-        let is_draining = routes.borrow_and_update().draining;
+        if routes.borrow_and_update().draining && closes_from.is_none() {
+            let is_idle = last_request.elapsed() >= IDLE_AFTER;
+            closes_from = Some(Instant::now() + if is_idle { IDLE_GRACE } else { Duration::ZERO });
+        }
+        let quiet_at = last_traffic + if awaits_reply { DRAIN_LIMIT / 4 } else { QUIET };
+        let quiet_at = if turns < HANDSHAKE_TURNS { quiet_at.max(opened + HANDSHAKE_WITHIN) } else { quiet_at };
         let (is_request, length) = tokio::select! {
             biased;
             read = client.read(&mut up) => (true, read?),
@@ -111,7 +131,7 @@ async fn copy(client: &mut TcpStream, server: &mut TcpStream, routes: &mut watch
                 changed.map_err(io::Error::other)?;
                 continue;
             }
-            () = sleep_until(last_traffic + if awaits_reply { DRAIN_LIMIT / 4 } else { QUIET }), if is_draining => return Ok(()),
+            () = sleep_until(closes_from.map_or(quiet_at, |from| quiet_at.max(from))), if closes_from.is_some() => return Ok(()),
         };
         if length == 0 {
             return Ok(());
@@ -121,8 +141,10 @@ async fn copy(client: &mut TcpStream, server: &mut TcpStream, routes: &mut watch
         } else {
             client.write_all(&down[..length]).await?
         }
+        turns += u32::from(turns < HANDSHAKE_TURNS && is_request == turns.is_multiple_of(2));
         if length > CONTROL_BYTES {
             (awaits_reply, last_traffic) = (is_request, Instant::now());
+            last_request = if is_request { last_traffic } else { last_request };
         }
     }
 }
@@ -150,6 +172,22 @@ mod tests {
         let mut reply = Vec::new();
         client.read_to_end(&mut reply).await.unwrap();
         assert_eq!(reply, [2; 100]);
+    }
+
+    #[tokio::test]
+    async fn a_connection_that_comes_as_the_relay_closes_gets_through_its_handshake() {
+        let (listener, endpoint) = peer().await;
+        let relay = Relay::start([127, 0, 0, 1].into(), vec![endpoint]).unwrap();
+        let mut client = TcpStream::connect(("127.0.0.1", relay.port)).await.unwrap();
+        relay.drain();
+        let (mut server, _) = listener.accept().await.unwrap();
+        for flight in [1, 2] {
+            client.write_u8(flight).await.unwrap();
+            assert_eq!(server.read_u8().await.unwrap(), flight);
+            server.write_u8(flight).await.unwrap();
+            assert_eq!(client.read_u8().await.unwrap(), flight);
+        }
+        assert_eq!(client.read(&mut [0; 1]).await.unwrap(), 0);
     }
 
     #[tokio::test]

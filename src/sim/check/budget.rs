@@ -8,6 +8,8 @@ use crate::sim::site::Site;
 #[derive(Default)]
 pub struct Share {
     has_guard: bool,
+    /// Its guard was made anew, and has not been Ready yet.
+    is_guard_new: bool,
     /// We have changed its manifest, and its guard has not been Ready since. Undoing that needs no second eviction.
     is_in_step: bool,
     /// An order took its member down while that was healthy, and it has not served since.
@@ -26,12 +28,13 @@ impl Checker {
     }
 
     pub fn guard_changed(&mut self, node: usize, exists: bool, is_whole: bool) {
-        self.nodes[node].share.has_guard = exists;
+        (self.nodes[node].share.has_guard, self.nodes[node].share.is_guard_new) = (exists, true);
         self.is_guarded |= is_whole && self.is_managed;
     }
 
     pub fn guard_turned_ready(&mut self, node: usize) {
-        self.nodes[node].share.is_in_step = false;
+        let share = &mut self.nodes[node].share;
+        (share.has_guard, share.is_guard_new, share.is_in_step) = (true, false, false);
     }
 
     pub fn emptied(&mut self, node: usize) {
@@ -51,6 +54,13 @@ impl Checker {
     /// We are about to change a node's manifest. A command typed on the node has no API, and so no budget.
     pub fn spending(&mut self, site: &Site, node: usize, is_command: bool) {
         self.spend(site, node, is_command, self.always_drains);
+    }
+
+    /// A replacement that waits for a sick peer gets an unready guard meanwhile, so its budget stays spent.
+    pub(super) fn spending_on_removal(&mut self, site: &Site, node: usize, is_command: bool) {
+        let share = &mut self.nodes[node].share;
+        share.has_guard &= !share.is_guard_new;
+        self.spending(site, node, is_command);
     }
 
     /// A defragmentation spends the budget like a restart, but needs no drain.

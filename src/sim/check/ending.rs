@@ -23,6 +23,9 @@ impl Checker {
             let needed = if site.serves(node) { site.raft.seats.len() } else { site.raft.quorum() };
             // P3 forbids the way back over an empty data directory. Only a replacement mends that.
             let failed = failed.filter(|_| !machine.is_empty);
+            // P2 holds for the way back too, in a cluster that has shrunk since the step began.
+            let needs_consent = site.serves(node) && site.raft.seats.len() < 3 && !self.is_downtime_allowed_now;
+            let failed = failed.filter(|_| !needs_consent);
             if let Some(pod) = failed.filter(|_| peers + 1 >= needed || machine.answering().is_none()) {
                 return Err(format!("P4: {name} was left on {}", pod.label()));
             }
@@ -30,6 +33,7 @@ impl Checker {
             if !site.votes(node)
                 && !past.was_touched_by_hand
                 && !is_pardoned
+                && !self.is_stranded(site, node)
                 && failed.is_none()
                 && !self.waits_for_a_peer(site, node)
             {

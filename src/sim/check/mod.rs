@@ -34,6 +34,7 @@ pub struct Checker {
     editions: Vec<Edition>,
     nodes: Vec<Past>,
     is_downtime_allowed: bool,
+    is_downtime_allowed_now: bool,
     is_managed: bool,
     is_guarded: bool,
     /// Every spec so far has had `rollout.drain`.
@@ -144,6 +145,7 @@ impl Checker {
     pub fn wished(&mut self, wish: &Wish) {
         let Ok(spec) = &wish.spec else { return };
         self.is_downtime_allowed |= spec.rollout.allow_downtime;
+        self.is_downtime_allowed_now = spec.rollout.allow_downtime;
         self.may_skip_snapshot |= spec.backup.before_upgrade == BeforeUpgrade::Skip;
         self.may_repair |= spec.membership.auto_repair;
         self.always_drains &= spec.rollout.drain;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Checker;
 use crate::sim::api::Wish;
+use crate::sim::membership::Role;
 use crate::sim::site::Site;
 
 #[derive(Default)]
@@ -107,10 +108,19 @@ impl Checker {
         }
     }
 
+    /// Only a command brings back a learner whose `kubeadm join` a restore cut short, or a member whose disk went
+    /// missing under a `recover`.
+    pub(super) fn is_stranded(&self, site: &Site, node: usize) -> bool {
+        let past = &self.nodes[node];
+        let was_joining = site.machines[node].role == Role::Learner && !site.is_current(node) && past.pods.len() == 1;
+        was_joining || past.renewal.has_lost_data && self.restores.confirmed.values().any(|it| it.node == node)
+    }
+
     /// Unless someone has stopped it or taken its journal, an old member follows the record by itself.
     pub(super) fn check_rejoined(&self, site: &Site, node: usize) -> Result<(), String> {
         let (machine, past) = (&site.machines[node], &self.nodes[node]);
         let is_excused = past.may_be_readopted
+            || self.is_stranded(site, node)
             || past.was_touched_by_hand && !self.restores.may_stop.contains(&node) && !site.follows(node);
         if !site.is_current(node) && machine.has_data() && site.raft.leader.is_some() && !is_excused {
             return Err(format!("P5: {} was left in the cluster from before the restore", machine.name));

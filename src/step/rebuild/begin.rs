@@ -1,7 +1,7 @@
 //! What may begin a rebuild: a command, an order to replace the member, or a peer's record of a restore.
 
 use super::found::{Founding, Record, enter_epoch};
-use super::{Asker, Plan, Rebuild, Stage};
+use super::{Asker, Plan, Rebuild, Stage, join};
 use crate::api::member::{Directions, Order, Verb};
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::flags::Flags;
@@ -24,6 +24,7 @@ pub fn take(journal: &Journal, member: &Member, inbox: &Inbox, seen: &Observatio
     (follow_record(journal, member, request, seen))
         .or_else(|| take_request(journal, member, request?, seen))
         .or_else(|| take_order(journal, member, order?, seen))
+        .or_else(|| follow_upgrade(journal, inbox, seen))
 }
 
 /// The record of a restore that has replaced this member's cluster, from a peer that serves the new one.
@@ -42,10 +43,15 @@ fn follow_record(journal: &Journal, member: &Member, request: Option<&Request>, 
         Plan::Yield => true,
         Plan::Join => false,
     });
-    if is_committed || member.held && !member.yields && starter.is_none() {
+    // The hold lasts until `member start` has passed its gate, which it cannot in a cluster that has been replaced.
+    let is_starting = starter.is_some() || journal.step.as_ref().is_some_and(|step| step.goal().is_some());
+    if is_committed || member.held && !member.yields && !is_starting {
         return None;
     }
-    let image = Some(&record.image).filter(|image| is_other_minor(member, image));
+    let minor =
+        seen.survey.strangers.iter().filter(|it| it.own_record().is_some()).map(|it| it.answer.version.minor).min();
+    let has_own_image = member.good.config.version().map(|it| it.minor) == minor;
+    let image = Some(&record.image).filter(|image| is_other_minor(member, image) && !has_own_image);
     let goal = goal(journal, member, image).ok()?;
     let mut next =
         begin(journal, member, starter.map_or(Asker::Record, Asker::Command), Plan::Join, Stage::Stopping, goal);
@@ -67,6 +73,10 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
         (Task::Found(founding), _) => {
             checked(founding).map(|(_, goal)| begin(Plan::Found(founding.clone()), founding.first_stage(), goal))
         }
+        (
+            Task::Yield,
+            Some(Rebuild { plan: Plan::Join, stage: Stage::Stopping | Stage::Swapping | Stage::Enrolling, .. }),
+        ) => Ok(answer(Ok("the old member has given up its vote already, and the node follows any restore".into()))),
         (Task::Yield, _) => goal(journal, member, None).map(|goal| begin(Plan::Yield, Stage::Stopping, goal)),
         (Task::Replace, None) => replace(journal, member, seen, asker.clone(), None),
         (Task::Repair(flags), Some(rebuild)) if !flags.is_empty() => with_flags(journal, rebuild, flags)
@@ -135,9 +145,7 @@ fn is_other_minor(member: &Member, image: &str) -> bool {
 
 /// A member is removed only if its node can come back.
 fn check_can_join(goal: &Release, seen: &Observation) -> Result<(), String> {
-    let peers = || seen.survey.peers.values();
-    let oldest = peers().map(|peer| peer.version.minor).min();
-    let size = peers().map(|peer| peer.db_size).max().unwrap_or(0);
+    let size = seen.survey.peers.values().map(|peer| peer.db_size).max().unwrap_or(0);
     if let Some(path) = &seen.missing_file {
         Err(Reason::MissingFile(path.clone()).to_string())
     } else if let Some(room) = seen.room.filter(|room| *room < size) {
@@ -145,14 +153,30 @@ fn check_can_join(goal: &Release, seen: &Observation) -> Result<(), String> {
             "the old data is kept, so etcd's disk needs {} MiB more room; make that",
             ((size - room) >> 20) + 1
         ))
-    } else if let Some(minor) = oldest.filter(|minor| goal.config.version().is_some_and(|own| own.minor < *minor)) {
-        Err(format!(
-            "the others run 3.{minor}, which {} cannot join; put that in spec.image, and ask through the API",
-            goal.config.image
-        ))
+    } else if let Some(minor) = join::missed_minor(goal, seen) {
+        Err(format!("{}, and ask through the API", Reason::MissedUpgrade(minor, goal.config.image.clone())))
     } else {
         Ok(())
     }
+}
+
+/// The cluster may have moved to a later minor while this node was away.
+fn follow_upgrade(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
+    let rebuild = journal.rebuild.as_ref().filter(|it| it.stage == Stage::Enrolling)?;
+    let minor = join::missed_minor(&rebuild.goal, seen)?;
+    let image =
+        inbox.orders.join_image.as_ref().filter(|it| Version::in_tag(it).is_some_and(|it| it.minor == minor))?;
+    let goal = rebuild.goal.config.changed(image, &Flags::new()).and_then(Release::of).ok()?;
+    Some(with_goal(journal, rebuild, goal, &Flags::new()))
+}
+
+fn with_goal(journal: &Journal, rebuild: &Rebuild, goal: Release, overrides: &Flags) -> Journal {
+    let mut next = Journal { rebuild: Some(Rebuild { goal: goal.clone(), ..rebuild.clone() }), ..journal.clone() };
+    if let Some(member) = &mut next.member {
+        member.good = goal;
+        member.overrides.extend(overrides.clone());
+    }
+    next
 }
 
 /// A flag that keeps the new member from starting must not keep it from being mended.
@@ -163,12 +187,7 @@ fn with_flags(journal: &Journal, rebuild: &Rebuild, flags: &Flags) -> Result<Jou
     if !matches!(rebuild.stage, Stage::Seeding | Stage::Starting) {
         return Err(BUSY.into());
     }
-    let mut next = Journal { rebuild: Some(Rebuild { goal: goal.clone(), ..rebuild.clone() }), ..journal.clone() };
-    if let Some(member) = &mut next.member {
-        member.good = goal;
-        member.overrides.extend(flags.clone());
-    }
-    Ok(next)
+    Ok(with_goal(journal, rebuild, goal, flags))
 }
 
 /// The last good settings in a manifest of ours, which can never found a cluster on the empty directory.
@@ -183,7 +202,7 @@ fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Re
         ));
     }
     let good = MemberConfig { awaits: None, ..intake::last_good(journal, member).config };
-    let config = match image {
+    let config = match image.or(member.upgraded.as_ref().map(|found| &found.config.image)) {
         Some(image) => good.changed(image, &Flags::new()),
         None => Ok(good),
     };

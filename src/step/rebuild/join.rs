@@ -6,7 +6,7 @@ use crate::settings::config::MemberConfig;
 use crate::step::Action;
 use crate::step::gate::is_caught_up;
 use crate::step::journal::{Member, Peer, Release};
-use crate::step::observation::{Detour, Millis, NOBODY};
+use crate::step::observation::{Detour, Millis, NOBODY, Observation};
 use crate::step::reason::Reason;
 use crate::step::switch::KUBELET_REACTS_WITHIN;
 
@@ -106,10 +106,19 @@ fn check_removal(turn: &Turn<'_>, entry: &Peer) -> Result<(), Reason> {
     busy.filter(|_| is_precious || others.len() < 3).map_or(Ok(()), |peer| Err(Reason::PeerBusy(peer.label())))
 }
 
+/// The minor that the others run, if `goal` is too old to join them.
+pub fn missed_minor(goal: &Release, seen: &Observation) -> Option<u32> {
+    let oldest = seen.survey.peers.values().map(|peer| peer.version.minor).min();
+    oldest.filter(|minor| goal.config.version().is_some_and(|own| own.minor < *minor))
+}
+
 fn enrol(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     let (member, survey) = (turn.member, &turn.seen.survey);
     if survey.roster.is_none() {
         return Action::Wait(Reason::NoQuorum);
+    }
+    if let Some(minor) = missed_minor(&turn.rebuild.goal, turn.seen) {
+        return Action::Wait(Reason::MissedUpgrade(minor, turn.rebuild.goal.config.image.clone()));
     }
     // The alarm outlives the member that it names. One that names none is over when those that remain agree.
     let is_over = |id: &MemberId| Some(id) == member.id() || id.0 == NOBODY && survey.hashes_agree;

@@ -210,16 +210,21 @@ impl Turn<'_> {
         self.enter(then, |member| {
             member.adoption = digest(&(&member.adoption, self.journal.steps));
             (member.good, member.floor, member.gated) = (self.rebuild.goal.clone(), None, None);
-            (member.held, member.yields) = (false, false);
+            (member.held, member.yields, member.upgraded) = (false, false, None);
         })
     }
 
     /// `Reverting`: the member was stopped for nothing, or was in a step that this rebuild took over from.
     fn revert(&self, why: &str, memory: &mut Memory) -> Action {
         let (member, seen) = (self.member, self.seen);
-        let is_running = member.serves(seen) || member.good.is(seen.manifest()) && seen.starts > 0;
-        let starting = (!member.held && seen.has_data && !is_running).then(|| pod::start(self, &member.good, memory));
-        let refusal = format!("{}. No data was changed.", why.trim_end_matches('.'));
+        let old = member.upgraded.as_ref().unwrap_or(&member.good);
+        let is_running = member.serves(seen) || old.is(seen.manifest()) && seen.starts > 0;
+        let is_down = !member.held && !is_running;
+        let starting = (is_down && seen.has_data).then(|| pod::start(self, old, memory));
+        let mut refusal = format!("{}. No data was changed.", why.trim_end_matches('.'));
+        if is_down && !seen.has_data && seen.manifest().is_none() {
+            refusal += " The member stays stopped, as its data directory is empty; once that is back, run `etcd-warden repair`.";
+        }
         starting.flatten().unwrap_or_else(|| self.end(Err(refusal), |_| {}))
     }
 

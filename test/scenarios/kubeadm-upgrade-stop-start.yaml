@@ -1,0 +1,7 @@
+# `member start` puts back the newer image that kubeadm left, and the operator goes on holding for it.
+faults:
+- {node: cp2, for: 70, do: kubeadmUpgrade}
+changes:
+- {at: 100, node: cp2, do: memberStop}
+- {at: 130, node: cp2, do: memberStart}
+expect: {reason: NewerImageHeld, healthy: 3, installs: {cp2: 1}}
