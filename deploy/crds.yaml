@@ -718,6 +718,15 @@ spec:
                       type: object
                     description: "Each node's last answered order. A report from before it is stale."
                     type: object
+                  answeredAs:
+                    additionalProperties:
+                      type: string
+                    description: "The adoption under which it was answered. It tells a stale report from that of a keeper with a new journal."
+                    type: object
+                  cluster:
+                    description: "The cluster that the members were first seen in. It tells of a restore that has left no record."
+                    nullable: true
+                    type: string
                   downSince:
                     additionalProperties:
                       type: string
@@ -1085,6 +1094,10 @@ spec:
                   description: "An etcd member id, in hexadecimal as etcdctl prints it."
                   type: string
                 type: array
+              joinImage:
+                description: "For a node that is to become a member again: an image of the minor that the others run."
+                nullable: true
+                type: string
               matchedOverrides:
                 additionalProperties:
                   type: string

@@ -181,6 +181,9 @@ pub struct Ledger {
     /// Each node's last answered order. A report from before it is stale.
     #[serde(skip_serializing_if = "is_default")]
     pub answered: BTreeMap<NodeName, OrderId>,
+    /// The adoption under which it was answered. It tells a stale report from that of a keeper with a new journal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub answered_as: BTreeMap<NodeName, String>,
     /// Why the target revision failed, by node. It is cleared when the target changes.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: BTreeMap<NodeName, String>,

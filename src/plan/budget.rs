@@ -60,9 +60,10 @@ impl Budget<'_> {
 
     /// Whether the budget has room for `node`. If not, names the node that holds it.
     pub fn check(&self, node: &NodeName) -> Result<(), Reason> {
-        let mut others = self.roll.voters().filter(|seat| self.is_on() && seat.node != node);
+        let mut others = self.roll.guarded().filter(|seat| self.is_on() && seat.node != node);
         let Some(holder) = others.find(|seat| self.guard(seat.node) != Guard::Ready) else { return Ok(()) };
         let why = match self.guard(holder.node) {
+            _ if holder.is_returning => "it has yet to join again; bring it back, or delete its Node if it is gone",
             _ if self.node(holder.node).is_some_and(|node| node.cordoned) => {
                 "it is cordoned; uncordon it when its work is done"
             }

@@ -52,14 +52,16 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         let seat = roll.seats.iter().find(|seat| seat.node == node);
         let is_silent =
             !view.nodes.get(node).is_some_and(|node| node.ready) || seat.is_some_and(|seat| seat.report.keeper_down);
+        const SILENT: &str =
+            "its step is open, but the node or its keeper is down; bring it back, or remove its member";
         let doing = match step {
-            _ if is_silent => {
-                "its step is open, but the node or its keeper is down; bring it back, or remove its member"
-            }
-            Some(step) => &step.message,
-            None => "handing the order to the keeper; if that lasts, check the node's agent",
+            // A node is NotReady too while its API server cannot use its member, and its agent still reports then.
+            Some(step) if is_silent => format!("{SILENT}. It last said: {}", step.message),
+            None if is_silent => SILENT.into(),
+            Some(step) => step.message.clone(),
+            None => "handing the order to the keeper; if that lasts, check the node's agent".into(),
         };
-        Reason::Rolling(node.clone(), doing.to_owned())
+        Reason::Rolling(node.clone(), doing)
     });
     // A step under way is shown to its end, so that whoever waits for the outcome gets all of it.
     let reason = under_way.clone().or(hold.clone()).or(wait.clone()).unwrap_or_else(|| ending(budget, revision));
@@ -70,7 +72,9 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
 fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
     // A legacy member that is down may have just been removed by its owner, and a restore ends in a release.
     let restores = budget.view.steering.restore_legacy;
-    match budget.roll.voters().find(|seat| !seat.is_updated() || restores && seat.standing != Standing::Healthy) {
+    // One in a step may be leaving its original behind.
+    let is_unsettled = |seat: &Seat<'_>| seat.standing != Standing::Healthy || seat.report.step.is_some();
+    match budget.roll.voters().find(|seat| !seat.is_updated() || restores && is_unsettled(seat)) {
         Some(seat) => Reason::NotUpdated(seat.node.clone()),
         None if restores => Reason::LegacyRestored,
         None => Reason::Complete(revision.unwrap_or_default()),

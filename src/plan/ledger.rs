@@ -66,6 +66,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         if is_answered && !report.keeper_down {
             ledger.open.remove(node);
             ledger.answered.insert(node.clone(), report.taken);
+            ledger.answered_as.insert(node.clone(), report.adoption.clone().unwrap_or_default());
         }
     }
 
@@ -87,6 +88,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_unfinished = reports().any(is_outdated);
     ledger.failures.retain(|node, why| !has_left(node) || is_unfinished && !why.starts_with(DRAIN_FAILED));
     ledger.answered.retain(|node, _| !has_left(node));
+    ledger.answered_as.retain(|node, _| !has_left(node));
     ledger.slot = ledger.slot.filter(|holder| ledger.open.contains_key(holder));
     ledger
 }

@@ -158,8 +158,8 @@ fn staleness(node: &NodeName, report: &Report, ledger: &Ledger) -> Option<&'stat
         Some("it has not reported a member")
     } else {
         // A keeper that lost its journal has taken nothing; any other report from before an answer is an old copy.
-        let is_old =
-            ledger.answered.get(node).is_some_and(|answered| report.taken < *answered && report.taken.epoch > 0);
+        let is_same_journal = report.taken.epoch > 0 || report.adoption.as_ref() == ledger.answered_as.get(node);
+        let is_old = is_same_journal && ledger.answered.get(node).is_some_and(|answered| report.taken < *answered);
         is_old.then_some("its report is out of date")
     }
 }

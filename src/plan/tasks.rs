@@ -42,7 +42,11 @@ impl<'a> Tasks<'a, '_> {
         for (job, verb) in [(Job::ReplaceMember, Verb::Replace), (Job::Defragment, Verb::Defragment)] {
             let may_go = verb == Verb::Replace || is_idle && !has_learner && needs.is_empty();
             for task in self.open().into_iter().filter(|task| may_go && task.spec.action == job) {
-                for seat in self.remaining(task).into_iter().filter(|seat| outcome(task, seat).is_none()) {
+                for seat in self
+                    .remaining(task)
+                    .into_iter()
+                    .filter(|seat| outcome(task, seat).is_none() && !is_needless(task, seat))
+                {
                     if needs.iter().all(|need| need.seat.node != seat.node) {
                         needs.push(Need { seat, verb, stamp: None, task: Some(task.uid.clone()) });
                     }
@@ -180,6 +184,9 @@ impl<'a> Tasks<'a, '_> {
                 ..if is_last { self.answered(task, seat, outcome) } else { task.status.clone() }
             };
         }
+        if let Some(seat) = remaining.iter().find(|seat| is_needless(task, seat)) {
+            return self.ended(task, Ok(format!("{}: the member is healthy, and is left as it is", seat.node)));
+        }
         if remaining.is_empty() && !self.roll.roster.is_empty() {
             let name = task.spec.target.as_deref().unwrap_or_default();
             let unknown = format!("no node {name} reports an etcd manifest; `etcd-warden status` shows the nodes");
@@ -216,4 +223,10 @@ impl<'a> Tasks<'a, '_> {
 
 fn outcome<'a>(task: &TaskView, seat: &Seat<'a>) -> Option<&'a Outcome> {
     seat.report.errand.iter().chain(&seat.report.outcome).find(|outcome| outcome.task == task.uid)
+}
+
+/// `autoRepair` replaces only what is broken, and the member may have been mended since it asked.
+fn is_needless(task: &TaskView, seat: &Seat<'_>) -> bool {
+    let is_sound = seat.is_voter && seat.report.health == Some(Health::Healthy) && !seat.report.rebuilding;
+    (task.spec.action, task.spec.origin) == (Job::ReplaceMember, Origin::Upkeep) && is_sound
 }

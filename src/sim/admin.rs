@@ -106,7 +106,12 @@ impl World {
     }
 
     fn mend_members(&mut self) -> bool {
-        let is_broken = |node: &usize| !self.site.votes(*node) || !self.site.is_current(*node);
+        // kubeadm's learner waits only for a quorum.
+        let is_joining = |node: usize| self.neighbours.learner.is_some_and(|(learner, _)| learner == node);
+        let has_quorum = self.site.raft.leader.is_some();
+        let is_broken = |node: &usize| {
+            (!self.site.votes(*node) || !self.site.is_current(*node)) && (has_quorum || !is_joining(*node))
+        };
         let broken: Vec<_> = self.site.remaining().filter(is_broken).collect();
         let is_full = self.site.raft.is_out_of_space && broken.iter().all(|node| !self.is_whole(*node));
         let full: Vec<_> = self.site.remaining().filter(|node| is_full && self.is_whole(*node)).collect();

@@ -17,7 +17,7 @@ pub struct Neighbours {
     pub is_owner_at_work: bool,
     owner_acts_at: Option<Millis>,
     /// kubeadm's, and when it has caught up.
-    learner: Option<(usize, Millis)>,
+    pub learner: Option<(usize, Millis)>,
 }
 
 impl World {
@@ -28,7 +28,7 @@ impl World {
         self.follow_restore();
     }
 
-    /// The owner knows only what the status says.
+    /// The owner knows only what the status says, and does not go by one that cannot be kept current.
     fn run_owner(&mut self) {
         if !self.neighbours.is_owner_at_work {
             return;
@@ -37,7 +37,8 @@ impl World {
         let named = message.split_once(": this node may go next").map(|(name, _)| name);
         let node = self.site.machines.iter().position(|machine| Some(machine.name.0.as_str()) == named);
         let file = node.and_then(|node| Some(self.site.machines[node].legacy_file()?.file.clone()));
-        let Some((node, file)) = node.filter(|node| self.site.is_connected(*node) && self.site.is_api_up()).zip(file)
+        let Some((node, file)) =
+            node.filter(|node| self.site.is_connected(*node) && self.site.takes_writes()).zip(file)
         else {
             self.neighbours.owner_acts_at = None;
             return;
@@ -78,6 +79,8 @@ impl World {
     }
 
     fn promote_learner(&mut self) {
+        // Its `kubeadm join` ended with the cluster that it was joining.
+        self.neighbours.learner.take_if(|(node, _)| !self.site.is_current(*node));
         let Some((node, promotes_at)) = self.neighbours.learner else { return };
         if promotes_at > self.clock.now {
             return self.clock.wake_at(Actor::Neighbours, promotes_at);

@@ -129,6 +129,9 @@ pub fn as_found(member: &Member, found: &Manifest) -> Release {
 fn note_upgrade(journal: &Journal, member: &Member, seen: &Observation) -> Option<Member> {
     let is_untouched = journal.rebuild.is_none()
         && journal.step.as_ref().is_none_or(|step| step.phase == Phase::Waiting && !step.disturbed);
+    if is_untouched && seen.manifests.is_empty() && !member.held {
+        return member.upgraded.as_ref().map(|_| Member { upgraded: None, ..member.clone() });
+    }
     let found = seen.manifest().filter(|_| is_untouched)?;
     let is_newer = clearance::newer_image(member, seen).is_some();
     let is_noted = member.upgraded.as_ref().map_or(!is_newer, |noted| is_newer && noted.is(Some(found)));

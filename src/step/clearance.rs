@@ -152,7 +152,8 @@ pub fn newer_image<'a>(member: &Member, seen: &'a Observation) -> Option<&'a Str
 
 fn check_version(turn: &Turn<'_>, goal: &Release) -> Result<(), Reason> {
     let (member, seen) = (turn.member, turn.seen);
-    let own = member.answer(seen).map(|own| own.version).or(member.good.config.version());
+    let last = member.upgraded.as_ref().filter(|found| found.config.image == goal.config.image).unwrap_or(&member.good);
+    let own = member.answer(seen).map(|own| own.version).or(last.config.version());
     let (Some(own), Some(target)) = (own, goal.config.version()) else { return Ok(()) };
     let stopped = member.upgraded.as_ref().filter(|_| member.held).map(|found| &found.config.image);
     let edited = newer_image(member, seen)

@@ -160,9 +160,11 @@ pub fn succeed(turn: &Turn<'_>, goal: &Release, process: Option<&ProcessId>) -> 
     turn.end(Ok("the member is healthy".into()), |journal| {
         let Some(member) = &mut journal.member else { return };
         (member.held, member.yields) = (false, false);
-        // Someone else's manifest stays drift, so that the operator goes on holding for its image.
-        if member.upgraded.as_ref() != Some(goal) {
-            (member.good, member.upgraded) = (goal.clone(), None);
+        // A command keeps to an image that someone else has moved to. That stays drift, so the operator holds for it.
+        let is_command = matches!(source, Source::Request { .. });
+        match member.upgraded.as_mut().filter(|found| is_command && found.config.image == goal.config.image) {
+            Some(found) => *found = goal.clone(),
+            None => (member.good, member.upgraded) = (goal.clone(), None),
         }
         match source {
             Source::Order { revision, .. } => {

@@ -108,7 +108,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journa
         Task::Repair(_) | Task::Defragment if member.held => {
             (Err("the member was stopped by `member stop`; run `etcd-warden member start` first".into()), Flags::new())
         }
-        Task::Repair(flags) if flags.is_empty() => (reinstate(), Flags::new()),
+        Task::Repair(flags) if flags.is_empty() && member.upgraded.is_none() => (reinstate(), Flags::new()),
         Task::Repair(flags) => (repaired(journal, member, flags), flags.clone()),
         Task::Start => {
             (member.upgraded.clone().map_or_else(reinstate, |found| Ok(Work::Install(Box::new(found)))), Flags::new())
@@ -146,7 +146,8 @@ pub fn last_good(journal: &Journal, member: &Member) -> Release {
 
 fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, String> {
     let good = last_good(journal, member);
-    let config = good.config.changed(&good.config.image, flags).map_err(|invalid| invalid.to_string())?;
+    let image = &member.upgraded.as_ref().unwrap_or(&good).config.image;
+    let config = good.config.changed(image, flags).map_err(|invalid| invalid.to_string())?;
     resolve::check(&config).map_err(|invalid| invalid.to_string())?;
     Ok(Work::Install(Box::new(Release::of(config).map_err(|invalid| invalid.to_string())?)))
 }

@@ -62,7 +62,8 @@ pub struct Member {
     pub standby: Option<Release>,
     /// The last manifest that passed the gate; at first, the original.
     pub good: Release,
-    /// A manifest that someone else has moved to a newer image. It is what `member start` puts back.
+    /// A manifest that someone else has moved to a newer image. `member start` puts it back, and `repair` keeps to
+    /// its image.
     pub upgraded: Option<Release>,
     /// Known once the member has answered.
     pub identity: Option<Identity>,

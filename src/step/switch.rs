@@ -62,7 +62,9 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
         }));
     }
     if let Some(image) = upgraded_in_mid_step(turn, goal) {
-        return Some(turn.end(Err(Reason::NewerImage(image).to_string()), |_| {}));
+        return Some(turn.end(Err(Reason::NewerImage(image).to_string()), |journal| {
+            journal.member.iter_mut().for_each(|it| (it.held, it.yields, it.gated) = (false, false, None));
+        }));
     }
     let is_needless_mend = serves && matches!(step.source, Source::Order { mend: true, .. }) && step.undoing.is_none();
     is_needless_mend.then(|| give_up(turn, "the member serves, so it is not mended".into()))
@@ -209,6 +211,7 @@ fn enter(turn: &Turn<'_>, phase: Phase) -> Action {
         (step.phase, step.disturbed) = (phase, true);
         if phase == Phase::Gating {
             member.floor = member.floor.max(step.claim.no_return);
+            member.upgraded.take_if(|found| found.config.version().map(|it| it.minor) < member.floor);
         }
     }
     record(turn.journal, next)

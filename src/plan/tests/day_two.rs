@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::api::report::{self, Database, Health};
-use crate::api::task::Job;
+use crate::api::task::{EtcdTaskSpec, Job, Origin};
 use crate::api::{Notice, time_of};
 use crate::settings::base::{Base, Volume};
 
@@ -73,6 +73,38 @@ fn a_wiped_member_is_replaced_only_when_allowed_and_after_the_grace_period() {
     assert_eq!(after(on, |view| view.nodes.values_mut().for_each(|node| node.has_machine = true)), None);
     assert_eq!(after(on, |view| report_of(view, "cp2").problem = None), None, "it may come back as it is");
     assert_eq!(after(on, |view| report_of(view, "cp3").keeper_down = true), None, "one witness is no majority");
+}
+
+#[test]
+fn a_member_that_was_mended_since_auto_repair_asked_is_left_as_it_is() {
+    for (origin, is_ordered) in [(Origin::Upkeep, false), (Origin::User, true)] {
+        let mut view = cluster("guard: {enabled: false}");
+        converge(&mut view);
+        let spec = EtcdTaskSpec { action: Job::ReplaceMember, target: Some("cp2".into()), origin };
+        let task = TaskView { uid: "1".into(), created: view.now.clone(), spec, status: TaskStatus::default() };
+        view.tasks.insert("replace".into(), task);
+        converge(&mut view);
+        assert_eq!(view.status.ledger.open.contains_key(&"cp2".into()), is_ordered);
+        assert_eq!(view.tasks["replace"].status.phase.is_final(), !is_ordered);
+    }
+}
+
+#[test]
+fn the_originals_do_not_count_as_restored_while_a_report_shows_a_step() {
+    let reason = |step: Option<report::StepReport>| {
+        let mut view = cluster("{}");
+        view.steering.restore_legacy = true;
+        for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
+            report.original =
+                Some(report::Original { path: "etcd.yaml".into(), in_use: true, can_wait: false, has_standby: false });
+        }
+        report_of(&mut view, "cp2").step = step;
+        converge(&mut view);
+        view.status.condition("Progressing").unwrap().reason.clone()
+    };
+    assert_eq!(reason(None), "LegacyRestored");
+    let step = report::StepReport { disturbed: false, undoing: false, reason: "Waiting".into(), message: "…".into() };
+    assert_eq!(reason(Some(step)), "NotUpdated");
 }
 
 #[test]

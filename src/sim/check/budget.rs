@@ -8,8 +8,8 @@ use crate::sim::site::Site;
 #[derive(Default)]
 pub struct Share {
     has_guard: bool,
-    /// Its guard was made anew, and has not been Ready yet.
-    is_guard_new: bool,
+    /// It has been without a guard since it last had a Ready one, so a new one has not given the budget back.
+    is_spent: bool,
     /// We have changed its manifest, and its guard has not been Ready since. Undoing that needs no second eviction.
     is_in_step: bool,
     /// An order took its member down while that was healthy, and it has not served since.
@@ -28,13 +28,14 @@ impl Checker {
     }
 
     pub fn guard_changed(&mut self, node: usize, exists: bool, is_whole: bool) {
-        (self.nodes[node].share.has_guard, self.nodes[node].share.is_guard_new) = (exists, true);
+        self.nodes[node].share.has_guard = exists;
+        self.nodes[node].share.is_spent |= !exists;
         self.is_guarded |= is_whole && self.is_managed;
     }
 
     pub fn guard_turned_ready(&mut self, node: usize) {
         let share = &mut self.nodes[node].share;
-        (share.has_guard, share.is_guard_new, share.is_in_step) = (true, false, false);
+        (share.is_spent, share.is_in_step) = (false, false);
     }
 
     pub fn emptied(&mut self, node: usize) {
@@ -56,13 +57,6 @@ impl Checker {
         self.spend(site, node, is_command, self.always_drains);
     }
 
-    /// A replacement that waits for a sick peer gets an unready guard meanwhile, so its budget stays spent.
-    pub(super) fn spending_on_removal(&mut self, site: &Site, node: usize, is_command: bool) {
-        let share = &mut self.nodes[node].share;
-        share.has_guard &= !share.is_guard_new;
-        self.spending(site, node, is_command);
-    }
-
     /// A defragmentation spends the budget like a restart, but needs no drain.
     pub fn defragmenting(&mut self, site: &Site, node: usize, is_command: bool) {
         if !is_command {
@@ -79,7 +73,7 @@ impl Checker {
             return;
         }
         share.is_down_for_order = true;
-        let (has_guard, was_emptied) = (share.has_guard, std::mem::take(&mut share.was_emptied));
+        let (has_guard, was_emptied) = (share.has_guard && !share.is_spent, std::mem::take(&mut share.was_emptied));
         if has_guard && self.is_guarded {
             self.violated(format!("P1: the manifest of {name} was touched before its guard was evicted"));
         }

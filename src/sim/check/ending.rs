@@ -6,7 +6,7 @@ use crate::render::MANIFEST_FILE;
 use crate::settings::spec::{DriftPolicy, HandoffMode, Spec};
 use crate::settings::version::Version;
 use crate::sim::api::Wish;
-use crate::sim::pod::Flaw;
+use crate::sim::pod::{Flaw, Pod};
 use crate::sim::site::Site;
 
 impl Checker {
@@ -104,7 +104,13 @@ impl Checker {
                     && site.machines.iter().any(|machine| machine.legacy_file().is_some() && machine.beside.is_some())
             }
             "NewerImageHeld" => {
-                pods().any(|pod| pod.stamp.is_none() && self.targets(spec).any(|target| target < pod.version))
+                // `repair` keeps to that image, in a manifest of ours.
+                let is_newer = |pod: &Pod| self.targets(spec).any(|target| target < pod.version);
+                running().any(|(pod, past)| (pod.stamp.is_none() || past.was_touched_by_hand) && is_newer(pod))
+            }
+            // A step cannot put our manifest back while a unit that someone has started again runs the member.
+            "Rolling" => {
+                running().any(|(pod, past)| pod.is_service() && past.pods.iter().any(|old| old.stamp.is_some()))
             }
             "MemberRelapsed" => self.upsets > 0,
             "PreflightFailed" => {

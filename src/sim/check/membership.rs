@@ -76,9 +76,12 @@ impl Checker {
             if let Some(other) = others().find(|other| !site.serves_in(raft, *other)) {
                 self.violated(format!("P1: {name} was removed while {} was not healthy", site.machines[other].name));
             }
-            self.spending_on_removal(site, node, self.nodes[node].renewal.is_local);
+            self.spending(site, node, self.nodes[node].renewal.is_local);
         }
         self.nodes[node].renewal.is_under_way |= by == node;
+        if by != node {
+            self.nodes[node].share = Default::default();
+        }
         self.upsets += 1;
     }
 

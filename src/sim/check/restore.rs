@@ -108,11 +108,11 @@ impl Checker {
         }
     }
 
-    /// Only a command brings back a learner whose `kubeadm join` a restore cut short, or a member whose disk went
-    /// missing under a `recover`.
+    /// A learner that kubeadm has not promoted is not ours to bring up. Only a command brings back a member whose disk
+    /// went missing under a `recover`.
     pub(super) fn is_stranded(&self, site: &Site, node: usize) -> bool {
         let past = &self.nodes[node];
-        let was_joining = site.machines[node].role == Role::Learner && !site.is_current(node) && past.pods.len() == 1;
+        let was_joining = site.machines[node].role == Role::Learner && past.pods.len() == 1;
         was_joining || past.renewal.has_lost_data && self.restores.confirmed.values().any(|it| it.node == node)
     }
 

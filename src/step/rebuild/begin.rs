@@ -65,7 +65,10 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
     let begin = |plan, stage, goal| begin(journal, member, asker.clone(), plan, stage, goal);
     let answer = |result| answered(journal.clone(), &asker, result);
     let checked = |founding: &Founding| {
-        let goal = goal(journal, member, founding.image.as_ref())?;
+        // A minor that someone else has moved to may have written the data.
+        let upgraded = member.upgraded.as_ref().map(|found| &found.config.image);
+        let image = founding.image.as_ref().or(upgraded.filter(|image| is_other_minor(member, image)));
+        let goal = goal(journal, member, image)?;
         Ok((founding.rehearse(member, &goal, seen)?, goal))
     };
     let next = match (&request.task, &journal.rebuild) {
@@ -76,8 +79,17 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
         (
             Task::Yield,
             Some(Rebuild { plan: Plan::Join, stage: Stage::Stopping | Stage::Swapping | Stage::Enrolling, .. }),
-        ) => Ok(answer(Ok("the old member has given up its vote already, and the node follows any restore".into()))),
+        ) => {
+            if seen.process.is_some() || seen.manifest().is_some() {
+                return None;
+            }
+            Ok(answer(Ok("the old member has stopped already, and the node follows any restore".into())))
+        }
         (Task::Yield, _) => goal(journal, member, None).map(|goal| begin(Plan::Yield, Stage::Stopping, goal)),
+        // It was stopped in the middle of its own join, which only a join can finish.
+        (Task::Start, None) if member.yields && member.listing().is_some_and(|own| own.learner) => {
+            replace(journal, member, seen, asker.clone(), None)
+        }
         (Task::Replace, None) => replace(journal, member, seen, asker.clone(), None),
         (Task::Repair(flags), Some(rebuild)) if !flags.is_empty() => with_flags(journal, rebuild, flags)
             .map(|next| answered(next, &asker, Ok("the new member gets these flags".into()))),
@@ -127,6 +139,9 @@ fn replace(
         directions.and_then(|it| it.image.as_ref()).filter(|image| is_other_minor(member, image)),
     )?;
     check_can_join(&goal, seen)?;
+    if member.votes() && member.other_voters().next().is_none() {
+        return Err(Reason::OnlyMember.to_string());
+    }
     let mut next = begin(journal, member, asker, Plan::Join, Stage::Removing, goal);
     let Some(member) = next.member.as_mut().filter(|member| member.identity.is_none() || member.roster.is_empty())
     else {
@@ -202,7 +217,7 @@ fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Re
         ));
     }
     let good = MemberConfig { awaits: None, ..intake::last_good(journal, member).config };
-    let config = match image.or(member.upgraded.as_ref().map(|found| &found.config.image)) {
+    let config = match image {
         Some(image) => good.changed(image, &Flags::new()),
         None => Ok(good),
     };

@@ -1,0 +1,8 @@
+# etcd dies once under `member start`. The hold ends, and the newer image stays.
+faults:
+- {node: cp2, for: 70, do: kubeadmUpgrade}
+- {at: 132, node: cp2, do: killEtcd}
+changes:
+- {at: 100, node: cp2, do: memberStop}
+- {at: 130, node: cp2, do: memberStart}
+expect: {reason: NewerImageHeld, healthy: 3}
