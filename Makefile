@@ -32,7 +32,7 @@ dist: image ## Write what a release ships to dist/
 demo: image ## Bring up the lab, adopt its etcd and upgrade it
 	test/demo $(BINARY)
 
-test: lint test-offline test-lab ## Run every check
+test: lint test-offline test-lab ## Run every check but the slow ones
 
 lint: ## rustfmt, clippy, shellcheck, and whether generated files are current
 	cargo fmt --check
@@ -48,7 +48,8 @@ test-offline: ## The tests that need no root
 test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some, slow ones included
 	$(LAB_TESTS) $(if $(ONLY),--include-ignored $(ONLY))
 
-soak: build ## What is too slow for `test`: every lab test, the faults on the plain path, 30 minutes of chaos, more seeds, planted bugs
+soak: dist ## What is too slow for `test`: every lab test, the faults on the plain path, 30 minutes of chaos, more seeds, planted bugs
+	PROTOC=$$(scripts/tool protoc) test/dist dist
 	$(BINARY) simulate test/scenarios/random.yaml --seeds 100000
 	PROTOC=$$(scripts/tool protoc) test/mutants
 	ROUNDS=20 $(LAB_TESTS) --include-ignored

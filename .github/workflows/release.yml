@@ -38,7 +38,6 @@ jobs:
         fi
         echo "image=ghcr.io/${GITHUB_REPOSITORY,,}:$version" >>"$GITHUB_OUTPUT"
     - run: make test-offline
-    - run: test/packaging
     - run: make dist IMAGE="$IMAGE"
       env:
         IMAGE: ${{ steps.name.outputs.image }}

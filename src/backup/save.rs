@@ -94,7 +94,7 @@ impl AsRef<[u8]> for Chunk {
     }
 }
 
-fn reserve(config: &MemberConfig, shelf: &Shelf, db_size: u64) -> u64 {
+pub(super) fn reserve(config: &MemberConfig, shelf: &Shelf, db_size: u64) -> u64 {
     let Shelf::Folder(folder) = shelf else { return 0 };
     let device = folder.ancestors().find_map(|path| path.metadata().ok()).map(|folder| folder.dev());
     let mut own =

@@ -4,19 +4,18 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fmt};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::StreamExt;
 use hyper::body::Buf;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
-use serde::{Deserialize, Serialize};
 
 use super::wait;
 use crate::api::backup::{Description, FORMAT_VERSION};
 use crate::ids::NodeName;
 use crate::node::disk;
+use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
 
 pub const NAME_START: &str = "etcd-";
@@ -24,38 +23,6 @@ const DESCRIPTION_END: &str = ".json";
 /// A part of an upload has 8 MiB, so this allows for a link of 100 KiB a second.
 const SILENT_FOR: Duration = Duration::from_secs(90);
 const RETRY_FOR: Duration = Duration::from_secs(15);
-
-/// The keys to a bucket. They are always given: without them the client would ask the cloud's metadata address.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Keys {
-    id: String,
-    secret: String,
-    session: Option<String>,
-    pub ca: Option<String>,
-}
-
-impl fmt::Debug for Keys {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Keys")
-    }
-}
-
-impl Keys {
-    /// The error is the name that is missing.
-    pub fn read(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, &'static str> {
-        // A Secret made from a file has that file's newline.
-        let value = |name| lookup(name).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
-        let need =
-            |name: &'static str| value(name).filter(|text| text.chars().all(|c| c.is_ascii_graphic())).ok_or(name);
-        let (id, secret) = (need("AWS_ACCESS_KEY_ID")?, need("AWS_SECRET_ACCESS_KEY")?);
-        let session = value("AWS_SESSION_TOKEN").map(|_| need("AWS_SESSION_TOKEN")).transpose()?;
-        Ok(Self { id, secret, session, ca: value("ca.crt") })
-    }
-
-    pub fn from_env() -> Result<Self> {
-        Self::read(|name| env::var(name).ok()).map_err(|name| anyhow!("{name} is not set to a key; export it"))
-    }
-}
 
 pub enum Shelf {
     Folder(PathBuf),

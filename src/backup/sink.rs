@@ -126,3 +126,19 @@ impl Write for Sink {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draft_stops_and_goes_when_the_disk_fills_up_under_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut draft = Draft::create(&folder.path().join("etcd-1.db"), 0, 0).unwrap();
+        draft.reserve = u64::MAX;
+        draft.write_all(&vec![0; STRIDE as usize]).unwrap();
+        assert!(draft.write(b"x").unwrap_err().to_string().contains("make room"));
+        drop(draft);
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+}

@@ -7,10 +7,12 @@ use proptest::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::check::{Damaged, Identities, Trailer, Verified, verify};
-use super::save::store;
-use super::shelf::{Keys, Shelf};
+use super::save::{reserve, store};
+use super::shelf::Shelf;
 use super::sink::Sink;
 use crate::api::backup::Description;
+use crate::settings::resolve::resolve;
+use crate::settings::spec::Spec;
 
 fn snapshot() -> Vec<u8> {
     let mut bytes = vec![7; 3 << 20];
@@ -63,6 +65,18 @@ fn a_stream_that_is_cut_short_or_a_full_disk_leaves_nothing() {
 }
 
 #[test]
+fn on_etcds_own_disk_a_backup_leaves_room_for_a_second_database() {
+    let folder = tempfile::tempdir().unwrap();
+    let node = serde_json::json!({"name": "cp1", "address": "10.0.0.1", "base": {"dataDir": folder.path()}});
+    let text = serde_json::json!({"image": "etcd:3.5.30", "nodes": [node]}).to_string();
+    let spec = crate::settings::yaml::parse::<Spec>(&text).unwrap().normalized().unwrap();
+    let config = resolve(&spec, &"cp1".into(), None).unwrap();
+    let kept_free = |place: &Path| reserve(&config, &Shelf::Folder(place.into()), 1 << 30) >> 20;
+    assert_eq!(kept_free(&folder.path().join("not/yet/there")), 1024 + 512);
+    assert_eq!(kept_free(Path::new("/proc/backups")), 128);
+}
+
+#[test]
 fn damage_is_found_with_or_without_the_description_or_the_key() {
     let key = age::pq::Identity::generate();
     let recipients = [key.to_public().to_string()];
@@ -102,12 +116,6 @@ fn a_description_of_format_1_opens_whole() {
     let text = include_str!("../../test/golden/backup.v1.json");
     let read: Description = serde_json::from_str(text).unwrap();
     assert_eq!(serde_json::to_value(read).unwrap(), serde_json::from_str::<serde_json::Value>(text).unwrap());
-}
-
-#[test]
-fn keys_are_never_guessed_or_shown() {
-    assert_eq!(Keys::read(|name| (name == "AWS_ACCESS_KEY_ID").then(|| "id".into())), Err("AWS_SECRET_ACCESS_KEY"));
-    assert!(!format!("{:?}", Keys::read(|_| Some("hush\n".into())).unwrap()).contains("hush"));
 }
 
 proptest! {

@@ -81,7 +81,7 @@ async fn remove_here(member: &str) -> Result<()> {
     let own =
         keeper::stored_journal().map_err(|why| anyhow!(why))?.member.context("run this as root on an adopted node")?;
     let names: Vec<_> = own.roster.iter().map(Peer::label).collect();
-    let done = keeper::errands::remove_member(&own.good.config, member).await?;
+    let done = crate::etcd::membership::remove_silent(&own.good.config, member).await?;
     super::print(&(done.with_context(|| format!("{member} is no member; those are {}", names.join(", ")))? + "\n"))
 }
 

@@ -195,7 +195,7 @@ pub async fn tool(args: ToolArgs) -> Result<()> {
 
 pub async fn errand() -> Result<()> {
     keep_resolver_builtin();
-    super::print(&serde_json::to_string(&keeper::errands::work().await?)?)
+    super::print(&serde_json::to_string(&keeper::errand_work::work().await?)?)
 }
 
 /// A guard is only something to evict. The keeper answers its probe.

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::backup::check::Identities;
-use crate::backup::shelf::{Keys, Shelf};
+use crate::backup::shelf::Shelf;
 use crate::node::disk;
+use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
 
 #[derive(Clone, clap::Args)]

@@ -1,11 +1,13 @@
 //! Changes to the list of members. Each may have happened though it timed out, so callers look before they try again.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use etcd_client::{AlarmType, MemberAddOptions};
 use tokio::time::timeout;
 
+use super::survey::{self, Surveyor, own_door, peer_endpoint};
 use super::{CHANGE_WITHIN, Door, RECORD_KEY, number};
 use crate::ids::MemberId;
+use crate::settings::config::MemberConfig;
 use crate::step::rebuild::Record;
 
 async fn change<T>(call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<()> {
@@ -46,4 +48,22 @@ impl Door {
         self.disarm_nospace().await?;
         change(self.client().await?.put(RECORD_KEY, serde_json::to_vec(record)?, None)).await
     }
+}
+
+/// Removing a member that is down never costs a cluster its quorum. `None` if there is no such member.
+pub async fn remove_silent(config: &MemberConfig, member: &str) -> Result<Option<String>> {
+    let door = own_door(config).context("the member has no client URL")?;
+    let roster = survey::roster(door.client().await?).await.context("the member does not list the others")?;
+    let Some(gone) = roster.iter().find(|peer| peer.id.0 == member || peer.name == member) else { return Ok(None) };
+    let name = gone.label();
+    if let Some(endpoint) = peer_endpoint(gone) {
+        let answer = Surveyor::default().ask_one(Door { endpoint, ..door.clone() }).await;
+        let remedy = "run `etcd-warden member stop` there first, or use `member replace`";
+        ensure!(
+            answer.is_none_or(|answer| answer.id != gone.id),
+            "{name} still answers, so it is not removed; {remedy}"
+        );
+    }
+    door.remove_member(&gone.id).await?;
+    Ok(Some(format!("{name} is no longer a member")))
 }

@@ -2,7 +2,7 @@
 
 mod hashes;
 pub mod http;
-mod membership;
+pub mod membership;
 pub mod survey;
 pub mod tls;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use super::process::{self, Pid, Tracker};
 use crate::etcd::survey::own_door;
 use crate::ids::NodeName;
-use crate::legacy::{self, Context};
+use crate::legacy::{self, Context, UNIT_FOLDERS};
 use crate::node::disk::{self, Tree};
 use crate::node::legacy_owner::is_in_force;
 use crate::render::UNIT_DIR;
@@ -18,7 +18,6 @@ use crate::settings::spec::Spec;
 use crate::settings::version::{MINORS, Version};
 use crate::step::observation::{Manifest, Reading};
 
-const UNIT_DIRS: [&str; 3] = [UNIT_DIR, "/usr/lib/systemd/system", "/lib/systemd/system"];
 /// The kubelet acts on a changed manifest within this. After it, a process that differs is the truth.
 const REPLACED_WITHIN: Duration = Duration::from_secs(120);
 
@@ -41,10 +40,11 @@ pub fn unit_as_manifest(path: &str) -> Option<Manifest> {
 /// The unit of an etcd that runs on the host. The error says why there is none to wait for.
 pub fn find_unit() -> Option<Result<Manifest, String>> {
     let pid = host_etcd()?;
-    let likely = UNIT_DIRS.iter().flat_map(|dir| disk::names_in(Path::new(dir)).unwrap_or_default());
+    let likely = UNIT_FOLDERS.iter().flat_map(|dir| disk::names_in(Path::new(dir)).unwrap_or_default());
     let names = pid.unit().into_iter().chain(likely.filter(|name| name.starts_with("etcd") && is_unit(name)));
-    let mut paths = names
-        .filter_map(|name| UNIT_DIRS.iter().map(|dir| format!("{dir}/{name}")).find(|path| Path::new(path).is_file()));
+    let mut paths = names.filter_map(|name| {
+        UNIT_FOLDERS.iter().map(|dir| format!("{dir}/{name}")).find(|path| Path::new(path).is_file())
+    });
     let why = "etcd runs on the host, but from no enabled systemd unit, so a crash could not be told from a handoff; \
                `systemctl enable` its unit";
     Some(paths.find_map(|path| unit_as_manifest(&path)).ok_or_else(|| why.to_owned()))

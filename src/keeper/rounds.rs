@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::task::JoinHandle;
 
 use super::api_server::ApiServer;
-use super::errands::MAX_LISTED;
+use super::errand_work::MAX_LISTED;
 use crate::api::backup::Description;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::{Certificate, Report};

@@ -26,6 +26,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use self::launch::Reader;
+pub use self::systemd::UNIT_FOLDERS;
 use crate::ids::NodeName;
 use crate::settings::base::Base;
 use crate::settings::spec::Spec;

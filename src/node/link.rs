@@ -9,8 +9,8 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
-use crate::backup::shelf::Keys;
 use crate::ids::NodeName;
+use crate::node::keys::Keys;
 use crate::step::Request;
 use crate::step::journal::Reply;
 

@@ -2,6 +2,7 @@
 
 pub mod data;
 pub mod disk;
+pub mod keys;
 pub mod legacy_owner;
 pub mod link;
 pub mod waiter;

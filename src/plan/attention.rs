@@ -13,7 +13,6 @@ pub fn first(view: &View, roll: &RollCall<'_>, backup: &BackupStatus) -> Option<
         let warning = seat.report.certificates.iter().find_map(|certificate| certificate.warning.as_ref())?;
         Some(notice("Certificate", format!("{}: {warning}", seat.node)))
     };
-    let is_managed = view.spec.as_ref().ok().is_none_or(|spec| spec.is_managed());
-    let failed_backup = || backup.failure.clone().filter(|_| is_managed).map(|why| notice("BackupFailed", why));
+    let failed_backup = || backup.failure.clone().filter(|_| view.is_managed()).map(|why| notice("BackupFailed", why));
     roll.voters().find_map(quota).or_else(|| roll.voters().find_map(certificate)).or_else(failed_backup)
 }

@@ -64,6 +64,11 @@ pub struct View {
 }
 
 impl View {
+    /// A spec that cannot be read releases nothing.
+    fn is_managed(&self) -> bool {
+        self.spec.as_ref().ok().is_none_or(Spec::is_managed)
+    }
+
     /// A cluster with this spec and nothing else yet.
     pub fn of(spec: Spec) -> Self {
         Self {

@@ -28,7 +28,7 @@ pub fn is_restored(task: &TaskView, ledger: &Ledger) -> bool {
 impl<'a> Tasks<'a, '_> {
     /// The tasks that are to be worked on, oldest first.
     pub fn open(&self) -> Vec<&'a TaskView> {
-        let is_managed = self.view.spec.as_ref().ok().is_none_or(|spec| spec.is_managed());
+        let is_managed = self.view.is_managed();
         let is_open = |task: &&TaskView| is_managed && !task.status.phase.is_final() && !is_restored(task, self.ledger);
         let mut open: Vec<_> = self.view.tasks.values().filter(is_open).collect();
         open.sort_by_key(|task| &task.created);
@@ -77,7 +77,9 @@ impl<'a> Tasks<'a, '_> {
         let task = self.errand_of(seat.node)?;
         let target = match task.spec.action {
             Job::RemoveMember => self.member_named(task)?.id.0.clone(),
-            _ => task.spec.target.clone().unwrap_or_default(),
+            Job::Backup | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
+                task.spec.target.clone().unwrap_or_default()
+            }
         };
         let spec = self.view.spec.as_ref().map(|spec| spec.backup.clone());
         let mut storage = if task.spec.action == Job::RemoveMember { Backup::default() } else { spec.ok()? };

@@ -8,6 +8,7 @@ mod adopt;
 mod clearance;
 mod gate;
 pub mod handoff;
+mod idle;
 mod intake;
 pub mod journal;
 pub mod observation;
@@ -164,7 +165,7 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
         .or_else(|| handoff::tend(journal, inbox, seen))
         .or_else(|| intake::take(journal, inbox, seen, unhealthy_for).map(|next| record(journal, next)))
         .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))
-        .unwrap_or_else(|| upkeep::between_steps(journal, inbox, seen));
+        .unwrap_or_else(|| idle::between_steps(journal, inbox, seen));
     Decision { action, detour: turn.as_ref().map(switch::detour_peers).unwrap_or_default() }
 }
 

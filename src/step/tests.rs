@@ -130,6 +130,77 @@ fn a_release_waits_for_a_command_that_is_running() {
     assert_eq!(settle(&mut journal, &Inbox { request: None, ..inbox }, &seen), Action::Leave);
 }
 
+/// The same node as a follower, with cp2 and cp3 this many entries ahead of it.
+fn node_of_three(lag: u64) -> (Journal, Observation) {
+    let (mut journal, mut seen) = node();
+    let (member, own) = (journal.member.as_mut().unwrap(), seen.survey.own.as_mut().unwrap());
+    own.is_leader = false;
+    for (id, name) in [("a2", "cp2"), ("a3", "cp3")] {
+        member.roster.push(Peer { id: id.into(), name: name.into(), ..Peer::default() });
+        let (is_leader, at) = (name == "cp2", own.applied + lag);
+        seen.survey
+            .peers
+            .insert(id.into(), Answer { id: id.into(), is_leader, committed: at, applied: at, ..own.clone() });
+    }
+    seen.survey.roster = Some(member.roster.clone());
+    (journal, seen)
+}
+
+fn defragmenting() -> Inbox {
+    let mut inbox = ordering(config("3.5.16", ""), "first");
+    inbox.orders.order.iter_mut().for_each(|order| (order.verb, order.config) = (Verb::Defragment, None));
+    inbox
+}
+
+#[test]
+fn no_order_is_carried_out_under_corrupt() {
+    for inbox in [ordering(config("3.5.30", ""), "first"), defragmenting()] {
+        let (mut journal, mut seen) = node_of_three(0);
+        seen.survey.peers.values_mut().for_each(|peer| peer.alarms = ["CORRUPT".into()].into());
+        assert_eq!(settle(&mut journal, &inbox, &seen), Action::Wait(Reason::Corrupt));
+    }
+}
+
+#[test]
+fn a_member_that_is_catching_up_is_not_defragmented() {
+    for (lag, waits) in [(0, false), (100_000, true)] {
+        let (mut journal, seen) = node_of_three(lag);
+        assert_eq!(settle(&mut journal, &defragmenting(), &seen) == Action::Wait(Reason::CatchingUp), waits);
+        assert_eq!(journal.step.unwrap().phase == journal::Phase::Waiting, waits);
+    }
+}
+
+#[test]
+fn recover_warns_of_each_way_in_which_it_could_lose_writes() {
+    let rehearse = |lag: u64, answers: bool| {
+        let (journal, mut seen) = node_of_three(lag);
+        let member = journal.member.unwrap();
+        seen.survey.peers.remove(&"a3".into());
+        seen.survey.own.iter_mut().chain(seen.survey.peers.values_mut()).for_each(|it| it.serves = false);
+        seen.survey.own.take_if(|_| !answers);
+        seen.process = answers.then(|| observation::Process { id: Default::default(), stamp: None, work: 0 });
+        let five = Member { roster: [member.roster.clone(), absent()].concat(), ..member };
+        let gone = ["cp3", "cp4", "cp5"].map(String::from).into();
+        rebuild::Founding { gone, ..Default::default() }.rehearse(&five, &five.good, &seen).unwrap()
+    };
+    fn absent() -> Vec<Peer> {
+        ["cp4", "cp5"].map(|name| Peer { id: name.into(), name: name.into(), ..Peer::default() }).into()
+    }
+    assert!(!rehearse(0, true).contains("WARNING"));
+    assert!(rehearse(7, true).contains("WARNING: cp2 is 7 entries further ahead"));
+    let blind = rehearse(0, false);
+    assert!(blind.contains("cp2 answers and this member does not") && blind.contains("etcd is not running"), "{blind}");
+}
+
+#[test]
+fn a_former_member_that_serves_another_cluster_is_reported() {
+    let (journal, mut seen) = node();
+    assert_eq!(report::describe(&journal, &seen, None).problem, None);
+    seen.second_cluster = Some("cp2".into());
+    let problem = report::describe(&journal, &seen, None).problem.unwrap();
+    assert!(problem.reason == "SecondCluster" && problem.message.contains("cp2"), "{problem:?}");
+}
+
 fn sound() -> Findings {
     Findings { etcd: Some(Ok("etcd Version: 3.5.30\n".into())), has_etcdctl: true, ..Findings::default() }
 }

@@ -1,31 +1,11 @@
-//! Work that leaves the manifest alone.
+//! Steps that make room in the database, and leave the manifest alone.
 
-use super::journal::Journal;
-use super::observation::{Answer, Chore, Detour, Observation};
+use super::observation::{Answer, Chore, Detour};
 use super::reason::Reason;
-use super::{Action, Inbox, Turn, record, switch};
+use super::{Action, Turn, switch};
 
 /// A database that is within this share of its quota would raise the alarm again at once.
 const HEADROOM_PERCENT: u64 = 2;
-
-/// With no step under way: leaves a released node, or takes the leadership away from one that may be rebooted.
-pub fn between_steps(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Action {
-    let Some(member) = &journal.member else { return if inbox.leave { Action::Leave } else { Action::Rest } };
-    // Only the keeper can start a member that it has stopped.
-    if inbox.leave && !member.held {
-        return if journal.released {
-            Action::Leave
-        } else {
-            record(journal, Journal { released: true, ..journal.clone() })
-        };
-    }
-    if inbox.orders.certificates.is_some_and(|policy| Some(policy) != journal.certificates) {
-        return record(journal, Journal { certificates: inbox.orders.certificates, ..journal.clone() });
-    }
-    let leads = member.answer(seen).is_some_and(|own| own.is_leader && own.serves);
-    let successor = inbox.orders.hand_over_to.iter().find(|peer| leads && seen.survey.peer_serves(peer));
-    successor.cloned().map_or(Action::Rest, Action::MoveLeader)
-}
 
 /// A defragmentation blocks the member's reads, so it is cleared like a restart.
 pub fn defragment(turn: &Turn<'_>) -> Action {

@@ -48,6 +48,7 @@ fn main() -> ExitCode {
     }
     if wants("upkeep") {
         upkeep::defrag(&lab, &mut targets);
+        upkeep::budget(&lab, &mut targets);
         upkeep::restore(&lab);
     }
     if wants("large") || wants("backup") {

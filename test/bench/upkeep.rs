@@ -1,10 +1,11 @@
-//! What a backup, a defragmentation and a restore cost.
+//! What a backup, a defragmentation, a node's death and a restore cost.
 
 use std::fs;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use crate::support::budget::{await_open_budget, lose_a_node};
 use crate::support::lab::{self, Lab, ON_NODE};
 use crate::support::witness::Witness;
 use crate::support::{WARDEN, printed, until};
@@ -64,6 +65,14 @@ pub fn defrag(lab: &Lab, targets: &mut Targets) {
         "defrag: {before:?} to {after:?} MiB in {took:.1?}; a member blocked for {blocked:.1?}; {failures} API writes failed"
     );
     targets.check("longest API stall in seconds", testimony.api_stall().as_secs_f64(), "under 1", |it| it < 1.0);
+}
+
+pub fn budget(lab: &Lab, targets: &mut Targets) {
+    await_open_budget(lab);
+    let (dead, _, took) = lose_a_node(lab);
+    targets.check("seconds from a node's death to a closed budget", took.as_secs_f64(), "at most 5", |it| it <= 5.0);
+    lab.run(&["boot", &dead]);
+    lab.settle();
 }
 
 pub fn restore(lab: &Lab) {

@@ -6,7 +6,7 @@ check() {
   [[ $OSTYPE == linux* ]] || die "needs Linux"
   [[ $HOSTTYPE == x86_64 || $HOSTTYPE == aarch64 ]] || die "needs x86_64 or aarch64"
   ((EUID == 0)) || die "needs root"
-  for program in unshare nsenter setsid flock findmnt pgrep python3 cc; do
+  for program in unshare nsenter setsid flock findmnt pgrep python3 cc curl; do
     have "$program" || die "needs $program on PATH"
   done
   for program in ip nft haproxy; do

@@ -77,6 +77,12 @@ fn a_schedule_keeps_exactly_its_count_in_s3_beside_another_clusters_objects() {
     assert_eq!(sorted(s3.keys()), sorted(expected.clone()));
     assert_eq!(lab.ask(&["backup", "list"]).matches("s3://backups/prod").count(), 4);
 
+    let other = if lab.status()["members"][0]["version"] == "3.5.30" { "3.5.16" } else { "3.5.30" };
+    lab.patch(json!({"image": image(other), "backup": {"beforeUpgrade": "S3"}}));
+    lab.rolls_out();
+    assert_eq!(s3.keys().len(), expected.len() + 2);
+    let expected = s3.keys();
+
     let refusal = || printed(&lab.warden(&["backup", "save"]));
     s3.set_secret("AWS_SECRET_ACCESS_KEY=wrong");
     assert_says(&refusal(), &["error: ", "check the bucket, the keys"]);

@@ -5,21 +5,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::faults::await_phase;
+use crate::support::budget::{await_open_budget, lose_a_node, may_evict};
 use crate::support::lab::Lab;
 use crate::support::witness::Witness;
 use crate::support::{assert_says, printed, until};
-
-/// Asks the Eviction API what it would do, and changes nothing.
-fn may_evict(lab: &Lab, node: &str, through: &str) -> bool {
-    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": format!("guard-{node}")}, "deleteOptions": {"dryRun": ["All"]}});
-    let (server, path) = (
-        format!("https://{}", lab.socket(through, 6443)),
-        format!("/api/v1/namespaces/etcd-warden/pods/guard-{node}/eviction"),
-    );
-    let output = lab.feed(&["kubectl", "-s", &server, "create", "--raw", &path, "-f", "-"], &eviction.to_string());
-    assert!(output.status.success() || printed(&output).contains("disruption budget"), "{}", printed(&output));
-    output.status.success()
-}
 
 fn guards(lab: &Lab) -> String {
     lab.kubectl(&["-n", "etcd-warden", "get", "pods,pdb", "-o", "name"])
@@ -27,20 +16,6 @@ fn guards(lab: &Lab) -> String {
         .filter(|name| name.contains("guard"))
         .collect::<Vec<_>>()
         .join(" ")
-}
-
-fn await_open_budget(lab: &Lab) {
-    let allowed = [
-        "kubectl",
-        "-n",
-        "etcd-warden",
-        "get",
-        "pdb",
-        "guards",
-        "-o",
-        "jsonpath={.status.currentHealthy} {.status.disruptionsAllowed}",
-    ];
-    until("the budget has room", || printed(&lab.attempt(&allowed)) == "3 1");
 }
 
 fn drain(lab: &Lab, node: &str, timeout: &str) -> Result<(), String> {
@@ -90,23 +65,7 @@ fn a_dead_node_closes_the_budget_while_its_guard_still_looks_ready() {
     let lab = Lab::adopted();
     lab.await_pods();
     await_open_budget(&lab);
-    // The worst node to lose is that of the operator which holds the Lease.
-    let holder = lab.kubectl(&[
-        "-n",
-        "etcd-warden",
-        "get",
-        "lease",
-        "etcd-warden-operator",
-        "-o",
-        "jsonpath={.spec.holderIdentity}",
-    ]);
-    let dead = lab.kubectl(&["-n", "etcd-warden", "get", "pod", &holder, "-o", "jsonpath={.spec.nodeName}"]);
-    let other = lab.nodes().into_iter().find(|node| *node != dead).unwrap();
-    assert!(may_evict(&lab, &other, &other));
-    let died = Instant::now();
-    lab.run(&["halt", &dead]);
-    until("the budget is closed", || !may_evict(&lab, &other, &other));
-    eprintln!("the budget closed {:.1?} after {dead} died", died.elapsed());
+    let (dead, other, _) = lose_a_node(&lab);
     let server = format!("https://{}", lab.socket(&other, 6443));
     let readiness = r#"jsonpath={.status.conditions[?(@.type=="Ready")].status}"#;
     assert_eq!(

@@ -38,6 +38,17 @@ fn a_plan_foretells_the_rollout_and_history_and_events_record_it() {
     lab.rolls_out();
     let last = lab.ask(&["history"]).lines().last().unwrap().to_owned();
     assert_says(&last, &["current", "metrics.port=2381"]);
+    let number = last.split_whitespace().next().unwrap();
+    assert_says(&lab.ask(&["history", "--revision", number]), &["kind: EtcdCluster", "port: 2381"]);
+    let kubeconfig = lab::dir().join("admin.conf").display().to_string();
+    let context = lab.kubectl(&["config", "current-context"]);
+    let status_in = |context: &str| {
+        let options = ["status", "-o", "yaml", "--kubeconfig", &kubeconfig, "--context", context];
+        printed(&lab.attempt(&[&["inside", "env", "KUBECONFIG=/none", WARDEN], &options[..]].concat()))
+    };
+    assert_eq!(serde_yaml::from_str::<Value>(&status_in(&context)).unwrap()["healthy"], "3/3");
+    assert_says(&status_in("elsewhere"), &["error: ", "elsewhere"]);
+    assert_says(&printed(&lab.warden(&["rollout", "undo", "--to-revision", "999"])), &["error: ", "999"]);
     until("each step has its Events", || {
         let events = lab.kubectl(&["get", "events", "--field-selector=involvedObject.kind=EtcdCluster"]);
         ["StepStarted", "StepFinished"].iter().all(|reason| events.matches(reason).count() >= 3)

@@ -39,13 +39,13 @@ fn now() -> i64 {
     k8s_openapi::jiff::Timestamp::now().as_second()
 }
 
-fn days_left(der: &[u8]) -> i64 {
-    (x509_parser::parse_x509_certificate(der).unwrap().1.validity().not_after.timestamp() - now()) / 86_400
+fn expiry(lab: &Lab, node: &str, stem: &str) -> i64 {
+    let pem = x509_parser::pem::parse_x509_pem(read(lab, node, &format!("{stem}.crt")).as_bytes()).unwrap().1;
+    pem.parse_x509().unwrap().validity().not_after.timestamp()
 }
 
 fn is_renewed(lab: &Lab, node: &str) -> bool {
-    let pem = |stem| x509_parser::pem::parse_x509_pem(read(lab, node, &format!("{stem}.crt")).as_bytes()).unwrap().1;
-    LEAVES.into_iter().all(|stem| days_left(&pem(stem).contents) > 360)
+    LEAVES.into_iter().all(|stem| expiry(lab, node, stem) > now() + 360 * 86_400)
 }
 
 #[test]
@@ -75,11 +75,9 @@ fn certificates_about_to_expire_are_renewed_under_load_with_no_restart() {
             "--key",
             &pki("key"),
         ]);
-        let year =
-            k8s_openapi::jiff::Timestamp::from_second(now() + 365 * 86_400).unwrap().strftime("%Y GMT").to_string();
-        assert!(
-            crate::support::printed(&served).lines().any(|line| line.contains("expire date") && line.contains(&year))
-        );
+        let ends = k8s_openapi::jiff::Timestamp::from_second(expiry(&lab, &node, "etcd/server")).unwrap();
+        let expected = ends.strftime("expire date: %b %e %H:%M:%S %Y GMT").to_string();
+        assert_says(&crate::support::printed(&served), &[&expected]);
     }
     let testimony = witness.finish();
     assert_eq!((testimony.outages().len(), testimony.api_failures().len()), (0, 0));

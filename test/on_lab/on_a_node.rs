@@ -62,8 +62,12 @@ fn a_cluster_under_nospace_is_mended_with_repair() {
     lab.settle();
     witness.finish().assert_never_two_down();
     lab.await_status(&["Note on cp1: `repair` set quota-backend-bytes=1073741824"]);
+    lab.patch(json!({"rollout": {"paused": true}}));
+    lab.await_status(&["Note on cp2: `repair` set"]);
+    lab.do_on("cp2", &["repair", "--forget"]);
+    until("cp2 has forgotten", || !lab.ask(&["status"]).contains("Note on cp2"));
     let etcds = lab.etcds();
-    lab.patch(json!({"args": {"quota-backend-bytes": "1Gi"}}));
+    lab.patch(json!({"args": {"quota-backend-bytes": "1Gi"}, "rollout": {"paused": null}}));
     lab.rolls_out();
     until("the overrides are forgotten", || !printed(&lab.warden(&["status"])).contains("`repair` set"));
 

@@ -99,6 +99,9 @@ fn after_all_data_is_destroyed_one_restore_brings_three_members_back() {
             &["\"code\":410"],
         );
     }
+    // An API server's cache can answer so by itself.
+    let from_etcd = lab.attempt(&["etcdctl", "watch", "--prefix", "/registry/", &format!("--rev={watched_from}")]);
+    assert_says(&printed(&from_etcd), &["required revision has been compacted"]);
     lab.assert_all_run(&flag);
     drop(s3);
 

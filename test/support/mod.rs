@@ -1,6 +1,7 @@
 //! What the lab tests and the benchmark share. Each uses only part of it.
 #![allow(dead_code)]
 
+pub mod budget;
 pub mod lab;
 mod members;
 pub mod s3;

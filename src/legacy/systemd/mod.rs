@@ -4,7 +4,7 @@ mod unit;
 mod words;
 
 use self::unit::Service;
-pub use self::unit::is_unit;
+pub use self::unit::{UNIT_FOLDERS, is_unit};
 use super::env_file::{self, Dialect};
 use super::launch::{Fault, Launch, Layout, Reader, file_name, is_variable_name};
 use super::view::{View, folder_of};

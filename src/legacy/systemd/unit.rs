@@ -6,7 +6,7 @@ use crate::legacy::launch::{Reader, file_name};
 use crate::legacy::view::{View, folder_of};
 
 /// Where systemd looks, the strongest first.
-const UNIT_FOLDERS: [&str; 6] = [
+pub const UNIT_FOLDERS: [&str; 6] = [
     "/etc/systemd/system.control",
     "/etc/systemd/system",
     "/run/systemd/system",

@@ -134,6 +134,30 @@ fn a_member_is_defragmented_only_past_both_thresholds() {
 }
 
 #[test]
+fn nothing_is_ordered_under_corrupt_and_no_defragmentation_in_a_rollout() {
+    let ordered = |change: fn(&mut View)| {
+        let mut view = cluster("guard: {enabled: false}");
+        let spec = EtcdTaskSpec { action: Job::Defragment, target: None, origin: Origin::User };
+        let task = TaskView { uid: "1".into(), created: view.now.clone(), spec, status: TaskStatus::default() };
+        view.tasks.insert("defrag".into(), task);
+        change(&mut view);
+        converge(&mut view);
+        let verbs: Vec<_> = view.status.ledger.open.values().map(|grant| grant.verb).collect();
+        (verbs, view.status.condition("Progressing").unwrap().reason.clone())
+    };
+    fn outdate(view: &mut View) {
+        report_of(view, "cp3").stamp = Some("old".into());
+    }
+    fn corrupt(view: &mut View) {
+        report_of(view, "cp1").alarms = vec!["CORRUPT".into()];
+    }
+    assert_eq!(ordered(|_| {}).0, [Verb::Defragment]);
+    assert_eq!(ordered(outdate), (vec![], "Preflight".into()));
+    assert_eq!(ordered(corrupt), (vec![], "Corrupt".into()));
+    assert_eq!(ordered(|view| [outdate, corrupt].iter().for_each(|change| change(view))), (vec![], "Corrupt".into()));
+}
+
+#[test]
 fn a_schedule_asks_once_for_the_latest_time_that_has_passed() {
     let mut view = cluster("backup: {schedule: '@hourly'}");
     assert_eq!(asked_for(&mut view, 7_300), Some((Job::Backup, format!("scheduled-{}", NOW + 7_200))));

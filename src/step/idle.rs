@@ -1,0 +1,24 @@
+//! What a node does with no step under way.
+
+use super::journal::Journal;
+use super::observation::Observation;
+use super::{Action, Inbox, record};
+
+/// Leaves a released node, or takes the leadership away from one that may be rebooted.
+pub fn between_steps(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Action {
+    let Some(member) = &journal.member else { return if inbox.leave { Action::Leave } else { Action::Rest } };
+    // Only the keeper can start a member that it has stopped.
+    if inbox.leave && !member.held {
+        return if journal.released {
+            Action::Leave
+        } else {
+            record(journal, Journal { released: true, ..journal.clone() })
+        };
+    }
+    if inbox.orders.certificates.is_some_and(|policy| Some(policy) != journal.certificates) {
+        return record(journal, Journal { certificates: inbox.orders.certificates, ..journal.clone() });
+    }
+    let leads = member.answer(seen).is_some_and(|own| own.is_leader && own.serves);
+    let successor = inbox.orders.hand_over_to.iter().find(|peer| leads && seen.survey.peer_serves(peer));
+    successor.cloned().map_or(Action::Rest, Action::MoveLeader)
+}
