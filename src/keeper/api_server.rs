@@ -1,12 +1,16 @@
 //! The node's own API server, seen from outside: the keeper has no credentials for it.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::detour::sockets;
 use super::process::{self, Pid};
 use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
+
+/// Well beyond the start of an API server that has etcd, and short of the time after which a rebuild restarts one.
+const STARTS_WITHIN: Duration = Duration::from_secs(15);
 
 pub struct ApiServer(Pid);
 
@@ -33,8 +37,8 @@ impl ApiServer {
         let port = self.0.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
         let answer =
             http::get(&Endpoint::new(true, &host, port).dialable(), "/readyz", tls::unverified, ANSWER_WITHIN).await;
-        // With anonymous requests turned off, it says no more than that it answers.
-        matches!(answer, Ok((200 | 401 | 403, _)))
+        let age = self.0.started_at().and_then(|started| started.elapsed().ok());
+        answer.is_ok_and(|(status, _)| means_ready(status, age.unwrap_or_default()))
     }
 
     /// `/readyz` may answer from a result that is a second or two old, so a connection to etcd must also outlast
@@ -56,5 +60,25 @@ impl ApiServer {
             socket.is_established() && (socket.is_local() || !dials_member) && ports.contains(&socket.remote_port())
         });
         Some(connections.map(|socket| socket.inode()).filter(|inode| own.contains(inode)).collect())
+    }
+}
+
+/// With anonymous requests turned off, it says no more than that it answers. But every API server refuses them
+/// while it starts, until it has read its RBAC rules.
+fn means_ready(status: u16, age: Duration) -> bool {
+    status == 200 || matches!(status, 401 | 403) && age >= STARTS_WITHIN
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_from_an_api_server_that_is_starting_is_no_sign_of_readiness() {
+        for (status, seconds, is_ready) in
+            [(200, 3, true), (403, 3, false), (403, 60, true), (401, 60, true), (500, 60, false)]
+        {
+            assert_eq!(means_ready(status, Duration::from_secs(seconds)), is_ready, "{status} after {seconds} s");
+        }
     }
 }
