@@ -1095,7 +1095,7 @@ spec:
                   type: string
                 type: array
               joinImage:
-                description: "For a node that is to become a member again: an image of the minor that the others run."
+                description: "For a node that may have to become a member again: an image of the minor that the others run."
                 nullable: true
                 type: string
               matchedOverrides:

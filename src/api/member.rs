@@ -33,7 +33,7 @@ pub struct EtcdMemberSpec {
     /// The node is cordoned: while its member leads, it hands over to one of these.
     #[serde(skip_serializing_if = "is_default")]
     pub hand_over_to: Vec<MemberId>,
-    /// For a node that is to become a member again: an image of the minor that the others run.
+    /// For a node that may have to become a member again: an image of the minor that the others run.
     #[serde(skip_serializing_if = "is_default")]
     pub join_image: Option<String>,
     /// Work for a task that leaves this node's member alone.

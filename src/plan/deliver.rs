@@ -9,6 +9,7 @@ use super::{Action, backups};
 use crate::api::cluster::Grant;
 use crate::api::member::{Directions, EtcdMemberSpec, Order, Terms, Verb};
 use crate::ids::{MemberId, NodeName};
+use crate::settings::version::Version;
 
 /// The next write: what an order needs first, then the order, then everything else that nodes are told.
 pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<NodeName>) -> Option<Action> {
@@ -31,7 +32,7 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<Nod
             order: order.or_else(|| current.order.clone().map(|order| with_consent(budget, seat, order))),
             matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
             hand_over_to: if is_cordoned { successors(budget, |_| true) } else { Vec::new() },
-            join_image: join_image(budget, seat).filter(|_| seat.is_returning),
+            join_image: join_image(budget, seat).filter(|image| may_have_to_join(seat, image)),
             errand: tasks.errand_for(seat),
             backup_directory: spec
                 .map(|spec| spec.backup.directory.clone())
@@ -78,6 +79,13 @@ fn directions(budget: &Budget<'_>, seat: &Seat<'_>) -> Option<Directions> {
     let urls = others().filter_map(|other| Some((other.member_id.clone()?, other.base.as_ref()?.client_urls.clone())));
     let cluster = others().next()?.cluster_id.clone()?;
     Some(Directions { cluster, client_urls: urls.collect(), image: join_image(budget, seat) })
+}
+
+/// The API may take no write by the time that a member which is behind has to be replaced.
+fn may_have_to_join(seat: &Seat<'_>, image: &str) -> bool {
+    let is_wiped = seat.report.problem.as_ref().is_some_and(|problem| problem.reason == "NoData");
+    let is_behind = seat.version().zip(Version::in_tag(image)).is_some_and(|(own, others)| own.minor < others.minor);
+    seat.is_returning || is_wiped || is_behind
 }
 
 /// The node's target image, or else another node's, if it has the minor that the others run.

@@ -42,11 +42,8 @@ impl<'a> Tasks<'a, '_> {
         for (job, verb) in [(Job::ReplaceMember, Verb::Replace), (Job::Defragment, Verb::Defragment)] {
             let may_go = verb == Verb::Replace || is_idle && !has_learner && needs.is_empty();
             for task in self.open().into_iter().filter(|task| may_go && task.spec.action == job) {
-                for seat in self
-                    .remaining(task)
-                    .into_iter()
-                    .filter(|seat| outcome(task, seat).is_none() && !is_needless(task, seat))
-                {
+                let is_due = |seat: &&Seat<'_>| !self.has_unrecorded_outcome(seat) && !is_needless(task, seat);
+                for seat in self.remaining(task).into_iter().filter(is_due) {
                     if needs.iter().all(|need| need.seat.node != seat.node) {
                         needs.push(Need { seat, verb, stamp: None, task: Some(task.uid.clone()) });
                     }
@@ -63,6 +60,12 @@ impl<'a> Tasks<'a, '_> {
             None => seat.is_voter && task.spec.action == Job::Defragment,
         };
         self.roll.seats.iter().filter(is_meant).filter(|seat| !task.status.done.contains(seat.node)).collect()
+    }
+
+    /// A node keeps one outcome. If the next task's replaced it before it is in its own task, that would be done again.
+    fn has_unrecorded_outcome(&self, seat: &Seat<'_>) -> bool {
+        let awaits = |task: &TaskView| self.remaining(task).iter().any(|other| other.node == seat.node);
+        self.open().into_iter().any(|task| outcome(task, seat).is_some() && awaits(task))
     }
 
     fn errand_of(&self, node: &NodeName) -> Option<&'a TaskView> {

@@ -66,7 +66,11 @@ impl World {
     /// Under NOSPACE the API takes no task, and no room is made while a member is down.
     fn remove_without_api(&mut self) -> bool {
         let site = &self.site;
-        let gone = site.nodes().filter(|node| site.machines[*node].is_gone).find_map(|node| site.raft.seat(node));
+        let is_lost = |node: &usize| {
+            let is_blank = self.keepers[*node].journal().member.as_ref().is_none_or(|member| member.roster.is_empty());
+            site.machines[*node].is_gone || site.machines[*node].is_empty && is_blank
+        };
+        let gone = site.nodes().filter(is_lost).find_map(|node| site.raft.seat(node));
         let here =
             site.remaining().find(|node| site.raft.is_out_of_space && site.is_current(*node) && site.serves(*node));
         let Some((node, seat)) = here.zip(gone) else { return false };

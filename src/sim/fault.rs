@@ -121,7 +121,10 @@ impl World {
 
     pub fn heal(&mut self, fault: Fault, node: usize) {
         self.announce(fault, node, " ends");
-        self.checker.fault_struck(fault, node);
+        // kubeadm wrote its manifest as it began, and a rebuild may have replaced that since.
+        if fault != Fault::KubeadmUpgrade {
+            self.checker.fault_struck(fault, node);
+        }
         self.switch(fault, node, false);
         self.clock.wake_at(Actor::Kubelet(node), self.clock.now);
     }

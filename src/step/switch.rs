@@ -145,7 +145,9 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
     let has_news = !step.disturbed
         && (seen.survey.known_alarms() != step.before.alarms
             || seen.api_ready && !step.before.api_ready && turn.unhealthy_for.is_none());
-    if seen.manifest() != step.claim.manifest.as_ref() || has_news || is_needless_mend && step.undoing.is_none() {
+    let has_started = seen.process.is_some() && step.claim.process.is_none();
+    let is_outdated = has_news || (is_needless_mend || has_started) && step.undoing.is_none();
+    if seen.manifest() != step.claim.manifest.as_ref() || is_outdated {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
     if let Some(action) = make_way(turn) {

@@ -130,6 +130,27 @@ fn a_release_waits_for_a_command_that_is_running() {
     assert_eq!(settle(&mut journal, &Inbox { request: None, ..inbox }, &seen), Action::Leave);
 }
 
+#[test]
+fn a_member_that_has_started_since_a_repair_claimed_it_is_left_running() {
+    let (mut journal, mut seen) = node();
+    let request = Request { id: "1".into(), task: Task::Repair(Flags::new()), allow_downtime: true };
+    let (inbox, answer) = (Inbox { request: Some(request), ..Inbox::default() }, seen.survey.own.take());
+    let stamp = journal.member.as_ref().unwrap().good.stamp.clone();
+    let (mut memory, config) = (Memory::default(), &journal.member.clone().unwrap().good.config);
+    seen.preflight =
+        Some(judge(config, config, &Findings { etcd: Some(Ok("etcd Version: 3.5.16".into())), ..sound() }));
+    while journal.step.as_ref().is_none_or(|step| step.phase == journal::Phase::Waiting) {
+        seen.now += 1_000;
+        assert!(seen.now < 60_000, "{journal:#?}");
+        if let Action::Record { journal: next, .. } = decide(&journal, &inbox, &seen, &mut memory).action {
+            journal = *next;
+        }
+    }
+    (seen.survey.own, seen.process) = (answer, Some(observation::Process { id: Default::default(), stamp, work: 0 }));
+    assert_eq!(settle(&mut journal, &inbox, &seen), Action::Rest);
+    assert_eq!(journal.reply.unwrap().result, Ok("the member is healthy".into()));
+}
+
 /// The same node as a follower, with cp2 and cp3 this many entries ahead of it.
 fn node_of_three(lag: u64) -> (Journal, Observation) {
     let (mut journal, mut seen) = node();

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::api::report::{self, Database, Health};
-use crate::api::task::{EtcdTaskSpec, Job, Origin};
+use crate::api::task::{EtcdTaskSpec, Job, Origin, Outcome};
 use crate::api::{Notice, time_of};
 use crate::settings::base::{Base, Volume};
 
@@ -87,6 +87,22 @@ fn a_member_that_was_mended_since_auto_repair_asked_is_left_as_it_is() {
         assert_eq!(view.status.ledger.open.contains_key(&"cp2".into()), is_ordered);
         assert_eq!(view.tasks["replace"].status.phase.is_final(), !is_ordered);
     }
+}
+
+#[test]
+fn a_node_gets_no_next_task_until_its_outcome_is_in_the_last() {
+    let mut view = cluster("guard: {enabled: false}");
+    converge(&mut view);
+    for (name, action) in [("replace", Job::ReplaceMember), ("defrag", Job::Defragment)] {
+        let spec = EtcdTaskSpec { action, target: Some("cp2".into()), origin: Origin::User };
+        let task = TaskView { uid: name.into(), created: view.now.clone(), spec, status: TaskStatus::default() };
+        view.tasks.insert(name.into(), task);
+    }
+    report_of(&mut view, "cp2").outcome = Some(Outcome::of("replace", Ok("done".into())));
+    let actions = converge(&mut view);
+    let recorded = actions.iter().position(|it| matches!(it, Action::WriteTask(name, _) if name == "replace"));
+    let ordered = actions.iter().position(|it| matches!(it, Action::WriteStatus(it) if !it.ledger.open.is_empty()));
+    assert!(recorded.unwrap() < ordered.unwrap(), "{actions:#?}");
 }
 
 #[test]

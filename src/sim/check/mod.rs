@@ -44,7 +44,7 @@ pub struct Checker {
     returns_to_spec: usize,
     /// How many things have happened that can fail a sound revision.
     upsets: u32,
-    /// How often the only record of a try was destroyed: by a torn journal, or by a crash while the disk was full.
+    /// How often the only record of a try was destroyed: with its node or journal, or by a crash on a full disk.
     lost_records: usize,
     /// The flawed revisions that have been tried, and where.
     tries: Vec<(Flaw, usize)>,
@@ -184,6 +184,8 @@ impl Checker {
 
     pub fn fault_struck(&mut self, fault: Fault, node: usize) {
         self.nodes[node].renewal.has_lost_data |= matches!(fault, Fault::WipeDisk | Fault::LostDisk);
+        let is_on_trial = self.nodes[node].pods.last().is_some_and(|pod| pod.flaw.is_some());
+        self.lost_records += usize::from(fault == Fault::LoseNode && is_on_trial);
         match fault {
             Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;

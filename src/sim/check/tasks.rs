@@ -16,7 +16,11 @@ impl Checker {
     /// A mend needs none, nor does the way back, nor a member that follows another.
     pub(super) fn check_snapshot(&mut self, site: &Site, node: usize, pod: &Pod) {
         let past = &self.nodes[node];
-        let runs_it = |past: &Past| past.pods.last().is_some_and(|last| last.version == pod.version);
+        // A change has begun even if kubeadm has since overwritten the manifest that began it.
+        let runs_it = |past: &Past| {
+            let last_of_ours = past.pods.iter().rfind(|pod| pod.stamp.is_some()).filter(|_| !past.is_ours);
+            past.pods.last().into_iter().chain(last_of_ours).any(|last| last.version == pod.version)
+        };
         let is_way_back =
             past.undoable.is_some() && past.pods.iter().rev().nth(1).is_some_and(|old| old.version == pod.version);
         let is_new = !self.nodes.iter().any(runs_it) && !is_way_back;

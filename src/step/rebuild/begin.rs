@@ -22,7 +22,7 @@ pub fn take(journal: &Journal, member: &Member, inbox: &Inbox, seen: &Observatio
     let request = inbox.request.as_ref().filter(is_new);
     let order = inbox.orders.order.as_ref().filter(|order| order.id > journal.taken && !inbox.leave);
     (follow_record(journal, member, request, seen))
-        .or_else(|| take_request(journal, member, request?, seen))
+        .or_else(|| take_request(journal, member, request?, inbox, seen))
         .or_else(|| take_order(journal, member, order?, seen))
         .or_else(|| follow_upgrade(journal, inbox, seen))
 }
@@ -60,10 +60,20 @@ fn follow_record(journal: &Journal, member: &Member, request: Option<&Request>, 
     Some(next)
 }
 
-fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Observation) -> Option<Journal> {
+fn take_request(
+    journal: &Journal,
+    member: &Member,
+    request: &Request,
+    inbox: &Inbox,
+    seen: &Observation,
+) -> Option<Journal> {
     let asker = Asker::Command(request.id.clone());
     let begin = |plan, stage, goal| begin(journal, member, asker.clone(), plan, stage, goal);
     let answer = |result| answered(journal.clone(), &asker, result);
+    // The orders may be old, so their image counts only if it has the minor that the others run now.
+    let join_image = inbox.orders.join_image.as_ref().filter(|image| {
+        Version::in_tag(image).is_some_and(|it| Some(it.minor) == join::missed_minor(&member.good, seen))
+    });
     let checked = |founding: &Founding| {
         // A minor that someone else has moved to may have written the data.
         let upgraded = member.upgraded.as_ref().map(|found| &found.config.image);
@@ -88,9 +98,9 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
         (Task::Yield, _) => goal(journal, member, None).map(|goal| begin(Plan::Yield, Stage::Stopping, goal)),
         // It was stopped in the middle of its own join, which only a join can finish.
         (Task::Start, None) if member.yields && member.listing().is_some_and(|own| own.learner) => {
-            replace(journal, member, seen, asker.clone(), None)
+            replace(journal, member, seen, asker.clone(), join_image, None)
         }
-        (Task::Replace, None) => replace(journal, member, seen, asker.clone(), None),
+        (Task::Replace, None) => replace(journal, member, seen, asker.clone(), join_image, None),
         (Task::Repair(flags), Some(rebuild)) if !flags.is_empty() => with_flags(journal, rebuild, flags)
             .map(|next| answered(next, &asker, Ok("the new member gets these flags".into()))),
         (Task::Disarm, Some(_)) => Ok(answer(Ok("the node goes on getting its new data".into()))),
@@ -116,7 +126,10 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
         None if member.held => {
             Err("the member was stopped by `member stop`; run `member replace --local` there".into())
         }
-        None => replace(&taken, member, seen, asker.clone(), order.directions.as_ref()),
+        None => {
+            let directions = order.directions.as_ref();
+            replace(&taken, member, seen, asker.clone(), directions.and_then(|it| it.image.as_ref()), directions)
+        }
     };
     Some(next.unwrap_or_else(|why| answered(taken, &asker, Err(why))))
 }
@@ -131,13 +144,10 @@ fn replace(
     member: &Member,
     seen: &Observation,
     asker: Asker,
+    image: Option<&String>,
     directions: Option<&Directions>,
 ) -> Result<Journal, String> {
-    let goal = goal(
-        journal,
-        member,
-        directions.and_then(|it| it.image.as_ref()).filter(|image| is_other_minor(member, image)),
-    )?;
+    let goal = goal(journal, member, image.filter(|image| is_other_minor(member, image)))?;
     check_can_join(&goal, seen)?;
     if member.votes() && member.other_voters().next().is_none() {
         return Err(Reason::OnlyMember.to_string());
