@@ -131,6 +131,10 @@ fn a_real_410_after_compaction_is_survived() {
         let old = lab.shell(&node, "pgrep -x kube-apiserver");
         lab.shell(&node, &format!("kill -KILL {old}"));
         until("the API server is back", || lab.is_api_ready(&node));
+        // It fills a custom resource's cache at the first request, and until then answers a watch with 429.
+        let server = format!("--server=https://{}", lab.socket(&node, 6443));
+        let watch = "/apis/etcd-warden.io/v1alpha1/etcdmembers?watch=1&timeoutSeconds=1&resourceVersion=0";
+        until("it serves watches", || lab.attempt(&["kubectl", &server, "get", "--raw", watch]).status.success());
     }
     let put: serde_json::Value =
         serde_json::from_str(&lab.run(&["etcdctl", "put", "/compact", "x", "-w", "json"])).unwrap();
