@@ -50,10 +50,10 @@ test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some, slo
 
 soak: dist ## What is too slow for `test`: every lab test, the faults on the plain path, 30 minutes of chaos, more seeds, planted bugs
 	PROTOC=$$(scripts/tool protoc) test/dist dist
-	$(BINARY) simulate test/scenarios/random.yaml --seeds 100000
 	PROTOC=$$(scripts/tool protoc) test/mutants
 	ROUNDS=20 $(LAB_TESTS) --include-ignored
 	HITLESS=false $(LAB_TESTS) --include-ignored bad_revisions:: faults:: on_a_node::
+	$(BINARY) simulate test/scenarios/random.yaml --seeds 100000
 
 bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, upkeep, backup, large or rest picks a part
 	PROTOC=$$(scripts/tool protoc) test/with-lab cargo bench --locked --bench rollout -- $(ONLY)
