@@ -60,6 +60,12 @@ fn a_plan_foretells_the_rollout_and_history_and_events_record_it() {
 #[test]
 fn prometheus_finds_and_scrapes_every_documented_metric() {
     let lab = Lab::adopted();
+    // Drains may have left both operators on one node, where they are one target. A new one goes to another node.
+    let holder = "jsonpath={.spec.holderIdentity}";
+    let holder = lab.kubectl(&["-n", "etcd-warden", "get", "lease", "etcd-warden-operator", "-o", holder]);
+    let standby = format!("--field-selector=metadata.name!={holder}");
+    lab.kubectl(&["-n", "etcd-warden", "delete", "pods", "-l", "app.kubernetes.io/component=operator", &standby]);
+    lab.await_pods();
     lab.patch(json!({"metrics": {"listen": "Node", "port": 2381}, "backup": {"schedule": "@yearly"}}));
     lab.rolls_out();
     let dir = lab::dir();
