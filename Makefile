@@ -36,7 +36,8 @@ test: lint test-offline test-lab ## Run every check but the slow ones
 
 lint: ## rustfmt, clippy, shellcheck, and whether generated files are current
 	cargo fmt --check
-	$(CARGO) clippy --locked --all-targets --test lab -- -D warnings
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --test lab -- -D warnings
 	"$$(scripts/tool shellcheck)" -x $(SCRIPTS)
 	$(CARGO) run --locked --quiet -- manifests --crds | diff -u deploy/crds.yaml - || { echo 'run `make generate`'; exit 1; }
 	$(CARGO) run --locked --quiet -- manifests --reference | diff -u docs/reference.md - || { echo 'run `make generate`'; exit 1; }

@@ -1,6 +1,6 @@
 //! One disruption budget for drains, reboots and rollouts.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ fn a_drained_node_holds_the_budget_and_so_does_a_step() {
     assert_says(&lab.etcd_command(leader), &[&flag]);
     assert_eq!(
         lab.nodes().into_iter().filter(|node| lab.etcd(node) != etcds[node]).collect::<Vec<_>>(),
-        [leader.clone()]
+        [leader.as_str()]
     );
 
     let next = lab.rollout_order().into_iter().find(|node| node != leader).unwrap();
