@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::lab::Lab;
 use crate::support::witness::{Witness, etcd_client, inside};
-use crate::support::{ROOT, image, printed, until};
+use crate::support::{ROOT, printed, until};
 use crate::{Targets, median};
 
 const ROLLOUTS: usize = 5;
@@ -99,9 +99,9 @@ pub fn with_kubeadm(lab: &Lab) -> Run {
 
 fn roll_ours(lab: &Lab, name: &str) -> Run {
     lab.settle();
-    let next = if lab.status()["members"][0]["version"] == "3.5.30" { "3.5.16" } else { "3.5.30" };
+    let next = lab.other_image();
     measure(lab, name, || {
-        lab.patch(json!({"image": image(next)}));
+        lab.patch(json!({"image": next}));
         lab.rolls_out();
     })
 }

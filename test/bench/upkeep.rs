@@ -27,7 +27,7 @@ fn errand_memory() -> Option<f64> {
 
 /// Ours is timed from the command to its answer, so the operator's and the agent's part counts.
 pub fn backup(lab: &Lab, targets: &mut Targets) {
-    let file = lab::dir().join("etcdctl.db").display().to_string();
+    let file = lab::scratch("etcdctl.db").display().to_string();
     let endpoint = format!("--endpoints=https://{}", lab.socket(&lab.rollout_order()[0], 2379));
     let (mut theirs, mut ours, mut peak) = (Vec::new(), Vec::new(), f64::NAN);
     for _ in 0..PAIRS {

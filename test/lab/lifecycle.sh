@@ -36,6 +36,7 @@ up() {
   trap 'exit 143' TERM
   mkdir -p "$LAB_DIR"
   save_settings
+  mkdir "$LAB_DIR/scratch"
   for ((i = 1; i <= count + spare; i++)); do
     all+=("cp$i")
     mkdir -p "$NODES/cp$i"
@@ -66,7 +67,7 @@ abandon() {
 }
 
 # All that `down` removes from $LAB_DIR.
-STATE=(nodes pki admin.conf kubectl-cache cgroups cgroups.undo haproxy.cfg haproxy.log haproxy.pid settings)
+STATE=(nodes scratch pki admin.conf kubectl-cache cgroups cgroups.undo haproxy.cfg haproxy.log haproxy.pid settings)
 
 down() {
   local node owner entry status=0

@@ -77,8 +77,7 @@ fn a_schedule_keeps_exactly_its_count_in_s3_beside_another_clusters_objects() {
     assert_eq!(sorted(s3.keys()), sorted(expected.clone()));
     assert_eq!(lab.ask(&["backup", "list"]).matches("s3://backups/prod").count(), 4);
 
-    let other = if lab.status()["members"][0]["version"] == "3.5.30" { "3.5.16" } else { "3.5.30" };
-    lab.patch(json!({"image": image(other), "backup": {"beforeUpgrade": "S3"}}));
+    lab.patch(json!({"image": lab.other_image(), "backup": {"beforeUpgrade": "S3"}}));
     lab.rolls_out();
     assert_eq!(s3.keys().len(), expected.len() + 2);
     let expected = s3.keys();
@@ -121,8 +120,7 @@ fn backups_on_nodes_are_counted_together_and_an_upgrade_waits_for_its_snapshot()
     lab.nodes().iter().for_each(|node| {
         drop(lab.shell(node, "mkdir -p /var/lib/small; mount -t tmpfs -o size=8m tmpfs /var/lib/small"))
     });
-    let other = if lab.status()["members"][0]["version"] == "3.5.30" { "3.5.16" } else { "3.5.30" };
-    lab.patch(json!({"image": image(other), "backup": {"directory": "/var/lib/small"}}));
+    lab.patch(json!({"image": lab.other_image(), "backup": {"directory": "/var/lib/small"}}));
     lab.await_status(&["Snapshot: the upgrade waits for a snapshot", "MiB free", "make room"]);
     assert_eq!(lab.etcds(), etcds);
     lab.nodes().iter().for_each(|node| assert_eq!(lab.shell(node, "ls -A /var/lib/small; umount /var/lib/small"), ""));

@@ -10,6 +10,7 @@ use crate::support::{assert_says, printed};
 #[track_caller]
 fn is_undone(lab: &Lab, change: impl FnOnce(&str) -> Value, phrases: &[&str]) {
     let (first, etcds, witness) = (lab.rollout_order().remove(0), lab.etcds(), Witness::of_members(lab));
+    let good = lab.status()["currentRevision"].to_string();
     let (manifest, command) = (lab.manifest(&first), lab.etcd_command(&first));
     lab.patch(change(&first));
     let verdict = lab.stops();
@@ -30,7 +31,10 @@ fn is_undone(lab: &Lab, change: impl FnOnce(&str) -> Value, phrases: &[&str]) {
 
     let after = lab.etcds();
     assert_eq!(after.keys().filter(|node| after[*node] != etcds[*node]).collect::<Vec<_>>(), [&first]);
-    assert_says(&printed(&lab.warden(&["rollout", "undo"])), &["commit this", "kind: EtcdCluster"]);
+    assert_says(
+        &printed(&lab.warden(&["rollout", "undo", "--to-revision", &good])),
+        &["commit this", "kind: EtcdCluster"],
+    );
     lab.settle();
     assert_eq!(lab.etcds(), after);
     assert!(witness.finish().outages().iter().all(|node| *node == first));

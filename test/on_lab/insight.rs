@@ -61,15 +61,14 @@ fn a_plan_foretells_the_rollout_and_history_and_events_record_it() {
 fn prometheus_finds_and_scrapes_every_documented_metric() {
     let lab = Lab::adopted();
     // Drains may have left both operators on one node, where they are one target. A new one goes to another node.
-    let holder = "jsonpath={.spec.holderIdentity}";
-    let holder = lab.kubectl(&["-n", "etcd-warden", "get", "lease", "etcd-warden-operator", "-o", holder]);
-    let standby = format!("--field-selector=metadata.name!={holder}");
+    let standby = format!("--field-selector=metadata.name!={}", lab.lease_holder());
     lab.kubectl(&["-n", "etcd-warden", "delete", "pods", "-l", "app.kubernetes.io/component=operator", &standby]);
     lab.await_pods();
     lab.patch(json!({"metrics": {"listen": "Node", "port": 2381}, "backup": {"schedule": "@yearly"}}));
     lab.rolls_out();
-    let dir = lab::dir();
-    let discovery = json!({"role": "endpointslice", "kubeconfig_file": dir.join("admin.conf"), "namespaces": {"names": ["etcd-warden"]}});
+    let dir = lab::scratch("prometheus");
+    fs::create_dir(&dir).unwrap();
+    let discovery = json!({"role": "endpointslice", "kubeconfig_file": lab::dir().join("admin.conf"), "namespaces": {"names": ["etcd-warden"]}});
     let relabel = json!([
         {"source_labels": ["__meta_kubernetes_endpointslice_port_name"], "regex": "metrics", "action": "keep"},
         {"source_labels": ["__meta_kubernetes_service_name"], "target_label": "service"},

@@ -49,7 +49,7 @@ fn after_all_data_is_destroyed_one_restore_brings_three_members_back() {
     let mut lab = Lab::adopted();
     let s3 = S3::start(&lab);
     let [key, wrong_key] = ["key", "wrong-key"].map(|name| {
-        let (key, file) = (age::pq::Identity::generate(), lab::dir().join(name));
+        let (key, file) = (age::pq::Identity::generate(), lab::scratch(name));
         fs::write(&file, key.to_string().expose_secret()).unwrap();
         (file.display().to_string(), key.to_public().to_string())
     });
@@ -67,7 +67,7 @@ fn after_all_data_is_destroyed_one_restore_brings_three_members_back() {
     let refusal = |args: &[&str]| printed(&lab.attempt(&[&["on", "cp1", "env"], &KEYS[..], &[ON_NODE], args].concat()));
     assert_says(&refusal(&restore(&key.0)), &["may still have quorum", "member stop --for-restore` on cp2 and cp3"]);
     assert_says(&refusal(&restore(&wrong_key.0)), &["error: ", "another key"]);
-    let plain = lab::dir().join("plain.db").display().to_string();
+    let plain = lab::scratch("plain.db").display().to_string();
     lab.run(&["etcdctl", &format!("--endpoints=https://{}", lab.socket("cp1", 2379)), "snapshot", "save", &plain]);
     let whole = fs::read(&plain).unwrap();
     fs::write(&plain, &whole[..whole.len() - 4096]).unwrap();

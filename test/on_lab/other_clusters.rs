@@ -13,7 +13,7 @@ use crate::support::{ROOT, WARDEN, assert_says, image, printed, tool, until};
 #[test]
 fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
     let lab = Lab::up(&["--bare"]);
-    let (file, out) = (format!("{ROOT}/examples/cluster.yaml"), lab::dir().join("rendered"));
+    let (file, out) = (format!("{ROOT}/examples/cluster.yaml"), lab::scratch("rendered"));
     let render = |extra: &[&str]| {
         lab.run(&[&["inside", WARDEN, "render", "-f", &file, "--out", out.to_str().unwrap()], extra].concat())
     };

@@ -39,7 +39,7 @@ fn await_api(lab: &Lab) {
 /// Turns a kubeadm lab into the shape of OpenShift 4.3: a shell wrapper, files of variables, DNS names as peer URLs,
 /// certificates under other names, and another pod name. Returns the manifest.
 fn make_openshift_shaped(lab: &Lab) -> String {
-    let (archive, bin) = (lab::dir().join("legacy.tar"), programs("3.4.23"));
+    let (archive, bin) = (lab::scratch("legacy.tar"), programs("3.4.23"));
     let files = [
         "/bin/bash:/bin/sh".to_owned(),
         format!("{bin}/etcd:/usr/bin/etcd"),

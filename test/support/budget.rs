@@ -36,15 +36,7 @@ pub fn await_open_budget(lab: &Lab) {
 /// Cuts a node's power. Returns that node, another, and how long it took until the other could not be drained.
 pub fn lose_a_node(lab: &Lab) -> (String, String, Duration) {
     // The worst node to lose is that of the operator which holds the Lease.
-    let holder = lab.kubectl(&[
-        "-n",
-        "etcd-warden",
-        "get",
-        "lease",
-        "etcd-warden-operator",
-        "-o",
-        "jsonpath={.spec.holderIdentity}",
-    ]);
+    let holder = lab.lease_holder();
     let dead = lab.kubectl(&["-n", "etcd-warden", "get", "pod", &holder, "-o", "jsonpath={.spec.nodeName}"]);
     let other = lab.nodes().into_iter().find(|node| *node != dead).unwrap();
     assert!(may_evict(lab, &other, &other));

@@ -48,6 +48,11 @@ pub fn dir() -> PathBuf {
     env::var("LAB_DIR").map_or_else(|_| default(), PathBuf::from)
 }
 
+/// A place for a test's own file. It goes with the lab, so no run finds what an earlier one left.
+pub fn scratch(name: &str) -> PathBuf {
+    dir().join("scratch").join(name)
+}
+
 /// `HITLESS=false` runs the tests on the plain path.
 pub fn is_hitless() -> bool {
     env::var("HITLESS").as_deref() != Ok("false")
@@ -97,7 +102,7 @@ impl Lab {
     }
 
     pub fn load_image(&self) {
-        let (archive, binary) = (dir().join("etcd-warden.tar"), "/usr/local/bin/etcd-warden");
+        let (archive, binary) = (scratch("etcd-warden.tar"), "/usr/local/bin/etcd-warden");
         let mut make = Command::new(format!("{ROOT}/scripts/mkimage"));
         assert!(
             make.arg(&archive)
@@ -167,7 +172,7 @@ impl Lab {
 
     /// Starts a server on the lab's network, with its output in a file there.
     pub fn serve(&self, name: &str, args: &[String]) -> Server {
-        let log = fs::File::create(dir().join(format!("{name}.log"))).unwrap();
+        let log = fs::File::create(scratch(&format!("{name}.log"))).unwrap();
         let mut command = self.command(&["inside", &tool(name)]);
         Server(command.args(args).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
     }

@@ -20,7 +20,8 @@ pub struct S3<'a> {
 impl<'a> S3<'a> {
     /// Starts with the empty bucket `backups`, and its keys in the Secret `s3`.
     pub fn start(lab: &'a Lab) -> Self {
-        let dir = lab::dir().join("s3");
+        let dir = lab::scratch("s3");
+        // Tests that share a lab each begin with an empty one.
         let _ = fs::remove_dir_all(&dir);
         fs::create_dir(&dir).unwrap();
         let mut params = CertificateParams::new([]).unwrap();

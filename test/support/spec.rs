@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 
 use super::lab::{Lab, is_hitless};
-use super::{PATIENCE, printed, until};
+use super::{PATIENCE, image, printed, until};
 
 static CHANGES: AtomicU32 = AtomicU32::new(0);
 
@@ -42,6 +42,16 @@ impl Lab {
         let value = 20_000 + CHANGES.fetch_add(1, Ordering::SeqCst);
         self.patch(json!({"args": {"snapshot-count": value}}));
         format!("--snapshot-count={value}")
+    }
+
+    /// The image of the 3.5 release that the members do not run.
+    pub fn other_image(&self) -> String {
+        image(if self.status()["members"][0]["version"] == "3.5.30" { "3.5.16" } else { "3.5.30" })
+    }
+
+    /// The operator's pod that holds the Lease.
+    pub fn lease_holder(&self) -> String {
+        self.kubectl(&["-n", "etcd-warden", "get", "lease/etcd-warden-operator", "-ojsonpath={.spec.holderIdentity}"])
     }
 
     pub fn status(&self) -> Value {
