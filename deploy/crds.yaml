@@ -702,26 +702,30 @@ spec:
                 properties:
                   answered:
                     additionalProperties:
-                      description: "Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken."
                       properties:
-                        epoch:
-                          format: uint32
-                          minimum: 0.0
-                          type: integer
-                        sequence:
-                          format: uint32
-                          minimum: 0.0
-                          type: integer
+                        adoption:
+                          description: "It tells a stale report from that of a keeper with a new journal."
+                          nullable: true
+                          type: string
+                        order:
+                          description: "Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken."
+                          properties:
+                            epoch:
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            sequence:
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - epoch
+                          - sequence
+                          type: object
                       required:
-                      - epoch
-                      - sequence
+                      - order
                       type: object
                     description: "Each node's last answered order. A report from before it is stale."
-                    type: object
-                  answeredAs:
-                    additionalProperties:
-                      type: string
-                    description: "The adoption under which it was answered. It tells a stale report from that of a keeper with a new journal."
                     type: object
                   cluster:
                     description: "The cluster that the members were first seen in. It tells of a restore that has left no record."
@@ -987,6 +991,9 @@ spec:
                 items:
                   type: string
                 type: array
+              dismissStandby:
+                description: "The originals are being restored, so a pod that stands by for the legacy member must go."
+                type: boolean
               errand:
                 description: "Work for a task that leaves this node's member alone."
                 nullable: true

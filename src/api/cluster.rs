@@ -180,10 +180,7 @@ pub struct Ledger {
     pub open: BTreeMap<NodeName, Grant>,
     /// Each node's last answered order. A report from before it is stale.
     #[serde(skip_serializing_if = "is_default")]
-    pub answered: BTreeMap<NodeName, OrderId>,
-    /// The adoption under which it was answered. It tells a stale report from that of a keeper with a new journal.
-    #[serde(skip_serializing_if = "is_default")]
-    pub answered_as: BTreeMap<NodeName, String>,
+    pub answered: BTreeMap<NodeName, Answered>,
     /// Why the target revision failed, by node. It is cleared when the target changes.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: BTreeMap<NodeName, String>,
@@ -205,6 +202,14 @@ pub struct Ledger {
     /// For `autoRepair`: since when a majority has seen each member down.
     #[serde(skip_serializing_if = "is_default")]
     pub down_since: BTreeMap<MemberId, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Answered {
+    pub order: OrderId,
+    /// It tells a stale report from that of a keeper with a new journal.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adoption: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

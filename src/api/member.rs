@@ -24,6 +24,9 @@ pub struct EtcdMemberSpec {
     /// Settings to try without touching the member.
     #[serde(skip_serializing_if = "is_default")]
     pub preflight: Option<MemberConfig>,
+    /// The originals are being restored, so a pod that stands by for the legacy member must go.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dismiss_standby: bool,
     /// The newest order. It stays here after it has been carried out.
     #[serde(skip_serializing_if = "is_default")]
     pub order: Option<Order>,

@@ -15,7 +15,7 @@ use crate::etcd::{Door, http, tls};
 use crate::ids::MemberId;
 use crate::serve;
 use crate::settings::urls::Endpoint;
-use crate::step::journal::{Identity, Journal, Member, Peer, Phase};
+use crate::step::journal::{Engagement, Identity, Journal, Member, Peer, Phase};
 
 /// The kubelet probes every second, and only pods that it has synced, volumes included.
 const PROBE_GAP: Duration = Duration::from_secs(3);
@@ -27,8 +27,7 @@ const HOLD_PROBE: Duration = Duration::from_secs(5);
 #[derive(Clone, Default)]
 struct State {
     probed: Option<Instant>,
-    busy: bool,
-    disturbed: bool,
+    engagement: Engagement,
     gating: bool,
     member: Option<(Door, Identity)>,
     figures: Figures,
@@ -60,11 +59,15 @@ impl Beacon {
             }
             "/member" if is_local && self.is_guard_ready().await => (200, "ok"),
             "/member" => (503, "the member is in a step, or does not serve"),
-            "/step" => (200, if self.state.borrow().busy { "busy" } else { "ok" }),
+            "/step" => (200, if self.engagement().holds_back_peers(self.is_kubelet_syncing()) { "busy" } else { "ok" }),
             "/metrics" => return self.state.borrow().figures.sheet().into_answer(),
             _ => return serve::health(&path),
         };
         (status, body.into())
+    }
+
+    fn engagement(&self) -> Engagement {
+        self.state.borrow().engagement
     }
 
     pub fn show(&self, figures: Figures) {
@@ -79,8 +82,7 @@ impl Beacon {
         let member =
             journal.member.as_ref().and_then(|member| own_door(&member.good.config).zip(member.identity.clone()));
         self.state.send_modify(|state| {
-            state.busy = journal.is_busy();
-            state.disturbed = journal.step.as_ref().is_some_and(|step| step.disturbed);
+            state.engagement = journal.engagement();
             state.gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
             state.member = member;
         });
@@ -91,7 +93,7 @@ impl Beacon {
     async fn is_guard_ready(&self) -> bool {
         let _ =
             tokio::time::timeout(HOLD_PROBE, self.state.subscribe().wait_for(|state| !state.gating)).await.map(drop);
-        let is_in_step = || self.state.borrow().busy || self.state.borrow().disturbed;
+        let is_in_step = || self.engagement().is_in_step();
         let member = self.state.borrow().member.clone().filter(|_| !is_in_step());
         let Some((door, identity)) = member else { return false };
         let answer = self.surveyor.lock().await.ask_one(door).await;

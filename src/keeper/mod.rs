@@ -139,11 +139,9 @@ pub fn stored_journal() -> Result<Journal, String> {
 
 /// Whether this node's journal has, or may have, a step to finish or a stopped member to start.
 pub fn is_needed() -> bool {
-    stored_journal().ok().is_none_or(|journal| {
-        journal.is_busy()
-            || journal.step.is_some_and(|step| step.disturbed)
-            || journal.member.is_some_and(|member| member.held)
-    })
+    stored_journal()
+        .ok()
+        .is_none_or(|journal| journal.engagement().is_in_step() || journal.member.is_some_and(|member| member.held))
 }
 
 impl Keeper {

@@ -99,7 +99,8 @@ impl Connection {
                 code if code < 500 || status.message.contains("webhook") => {
                     return Err(Failure::Refused { code, message: status.message });
                 }
-                _ => status.message,
+                // `/readyz` lists every check, a line each.
+                _ => status.message.lines().filter(|line| !line.starts_with("[+]")).collect::<Vec<_>>().join("; "),
             },
             Ok(Err(error)) => format!("{:#}", anyhow::Error::from(error)),
             Err(_) => format!("no answer within {} s", CALL_WITHIN.as_secs()),

@@ -72,8 +72,11 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
 fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
     // A legacy member that is down may have just been removed by its owner, and a restore ends in a release.
     let restores = budget.view.steering.restore_legacy;
-    // One in a step may be leaving its original behind.
-    let is_unsettled = |seat: &Seat<'_>| seat.standing != Standing::Healthy || seat.report.step.is_some();
+    // One in a step may be leaving its original behind, and a standby may have taken over since it was reported.
+    let is_unsettled = |seat: &Seat<'_>| {
+        let has_standby = seat.report.original.as_ref().is_some_and(|original| original.has_standby);
+        seat.standing != Standing::Healthy || seat.report.step.is_some() || has_standby
+    };
     match budget.roll.voters().find(|seat| !seat.is_updated() || restores && is_unsettled(seat)) {
         Some(seat) => Reason::NotUpdated(seat.node.clone()),
         None if restores => Reason::LegacyRestored,

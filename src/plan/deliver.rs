@@ -29,6 +29,8 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<Nod
         let has_order = order.is_some();
         let wanted = EtcdMemberSpec {
             preflight: seat.target.filter(|_| preflight.contains(seat.node)).map(|target| target.config.clone()),
+            // Only once the status has stopped telling the legacy member's owner that it may go.
+            dismiss_standby: budget.view.status.observed_annotations.restore_legacy,
             order: order.or_else(|| current.order.clone().map(|order| with_consent(budget, seat, order))),
             matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
             hand_over_to: if is_cordoned { successors(budget, |_| true) } else { Vec::new() },
@@ -83,9 +85,8 @@ fn directions(budget: &Budget<'_>, seat: &Seat<'_>) -> Option<Directions> {
 
 /// The API may take no write by the time that a member which is behind has to be replaced.
 fn may_have_to_join(seat: &Seat<'_>, image: &str) -> bool {
-    let is_wiped = seat.report.problem.as_ref().is_some_and(|problem| problem.reason == "NoData");
     let is_behind = seat.version().zip(Version::in_tag(image)).is_some_and(|(own, others)| own.minor < others.minor);
-    seat.is_returning || is_wiped || is_behind
+    seat.is_returning || seat.is_wiped() || is_behind
 }
 
 /// The node's target image, or else another node's, if it has the minor that the others run.

@@ -4,7 +4,7 @@ use super::budget::DRAIN_FAILED;
 use super::needs::Need;
 use super::targets::Targets;
 use super::{View, roll_call};
-use crate::api::cluster::{Grant, Ledger};
+use crate::api::cluster::{Answered, Grant, Ledger};
 use crate::api::member::{OrderId, Verb};
 use crate::api::report::Report;
 
@@ -21,10 +21,12 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_other_cluster = cluster.zip(ledger.cluster.as_ref()).is_some_and(|(now, before)| now != before);
     let is_refounded = founded.is_some() && founded != ledger.founded || is_other_cluster;
     if ledger.last.epoch == 0 || newest > ledger.last || is_refounded {
-        // The snapshot before a first upgrade holds no order yet. A new EtcdCluster has known no member at all.
-        let knew_members = is_refounded && view.status.members.iter().any(|member| member.id.is_some());
+        // The snapshot before a first upgrade holds no order yet. A new EtcdCluster has known no member at all, and
+        // waits only for a restore that no order has followed.
+        let knew_members = view.status.members.iter().any(|member| member.id.is_some());
+        let is_fresh = is_refounded && (knew_members || newest.sequence == 0);
         let restored =
-            ledger.restored || knew_members || view.status.current_revision.is_some() || ledger.last.sequence > 0;
+            ledger.restored || is_fresh || view.status.current_revision.is_some() || ledger.last.sequence > 0;
         let last = OrderId { epoch: newest.epoch.max(ledger.last.epoch) + 1, sequence: 0 };
         // Nodes may still hold orders of the old epoch, so each open one is withdrawn and answered.
         // After a restore none can take one, and a node that never comes back must not hold the slot.
@@ -42,7 +44,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     }
 
     for (node, report) in reports() {
-        let is_news = |order: OrderId| ledger.answered.get(node).is_none_or(|answered| order > *answered);
+        let is_news = |order: OrderId| ledger.answered.get(node).is_none_or(|answered| order > answered.order);
         if let Some(failure) = report.failure.as_ref().filter(|failure| is_news(failure.order)) {
             let target = targets.nodes.get(node).map(|target| &target.stamp);
             let is_reinstatement = failure.stamp == report.stamp && report.drift.is_some();
@@ -65,8 +67,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         let is_answered = ledger.open.get(node).is_some_and(|grant| report.taken >= grant.id && report.step.is_none());
         if is_answered && !report.keeper_down {
             ledger.open.remove(node);
-            ledger.answered.insert(node.clone(), report.taken);
-            ledger.answered_as.insert(node.clone(), report.adoption.clone().unwrap_or_default());
+            ledger.answered.insert(node.clone(), Answered { order: report.taken, adoption: report.adoption.clone() });
         }
     }
 
@@ -88,7 +89,9 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_unfinished = reports().any(is_outdated);
     ledger.failures.retain(|node, why| !has_left(node) || is_unfinished && !why.starts_with(DRAIN_FAILED));
     ledger.answered.retain(|node, _| !has_left(node));
-    ledger.answered_as.retain(|node, _| !has_left(node));
+    // A change that was undone, or never reached its member, begins anew.
+    let has_held = |(node, report): (&NodeName, &Report)| !is_outdated((node, report)) && !has_left(node);
+    ledger.snapshot_taken &= !ledger.open.is_empty() || reports().any(has_held);
     ledger.slot = ledger.slot.filter(|holder| ledger.open.contains_key(holder));
     ledger
 }

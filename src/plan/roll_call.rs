@@ -98,7 +98,11 @@ impl<'a> RollCall<'a> {
 
     /// How many voters there are, with those that will be back.
     pub fn strength(&self) -> usize {
-        self.roster.len() + self.seats.iter().filter(|seat| seat.is_returning).count()
+        let count = |holds: fn(&Seat<'_>) -> bool| self.seats.iter().filter(|seat| holds(seat)).count();
+        // A node whose report is from before a restore may be the voter that nobody speaks for.
+        let unseated = self.roster.len().saturating_sub(count(|seat| seat.is_voter));
+        self.roster.len() + count(|seat| seat.is_returning)
+            - unseated.min(count(|seat| seat.is_returning && seat.is_left_behind))
     }
 
     /// The voters, and those that will be: a node that is drained as a learner may be rebooted as a voter.
@@ -158,8 +162,8 @@ fn staleness(node: &NodeName, report: &Report, ledger: &Ledger) -> Option<&'stat
         Some("it has not reported a member")
     } else {
         // A keeper that lost its journal has taken nothing; any other report from before an answer is an old copy.
-        let is_same_journal = report.taken.epoch > 0 || report.adoption.as_ref() == ledger.answered_as.get(node);
-        let is_old = is_same_journal && ledger.answered.get(node).is_some_and(|answered| report.taken < *answered);
+        let answered = ledger.answered.get(node).filter(|it| report.taken.epoch > 0 || report.adoption == it.adoption);
+        let is_old = answered.is_some_and(|answered| report.taken < answered.order);
         is_old.then_some("its report is out of date")
     }
 }
@@ -186,6 +190,10 @@ impl Seat<'_> {
         self.target.is_some_and(|target| {
             if target.is_original { runs_original } else { self.report.stamp.as_ref() == Some(&target.stamp) }
         })
+    }
+
+    pub fn is_wiped(&self) -> bool {
+        self.report.problem.as_ref().is_some_and(|problem| problem.reason == "NoData")
     }
 
     pub fn is_leader(&self) -> bool {

@@ -63,8 +63,8 @@ fn repairs(tasks: &Tasks<'_, '_>, spec: &Spec) -> Vec<(Job, String)> {
         if !view.nodes.contains_key(seat.node) {
             return Some((Job::RemoveMember, id.0.clone()));
         }
-        let is_wiped = seat.report.problem.as_ref().is_some_and(|problem| problem.reason == "NoData");
-        (is_wiped && !seat.report.held && !seat.report.keeper_down).then(|| (Job::ReplaceMember, seat.node.0.clone()))
+        (seat.is_wiped() && !seat.report.held && !seat.report.keeper_down)
+            .then(|| (Job::ReplaceMember, seat.node.0.clone()))
     });
     remedies.collect()
 }

@@ -6,6 +6,8 @@ use super::scenario::{Change, Founder};
 use super::world::World;
 use crate::render::MANIFEST_FILE;
 use crate::settings::flags::Flags;
+use crate::settings::spec::Spec;
+use crate::settings::version::Version;
 use crate::step::Task;
 use crate::step::journal::Peer;
 
@@ -17,6 +19,7 @@ impl World {
             || self.bring_quorum_back()
             || self.remove_without_api()
             || self.tidy_api()
+            || self.name_the_newer_minor()
             || self.mend_members()
             || self.allow_downtime()
     }
@@ -106,6 +109,25 @@ impl World {
             wish.spec.iter_mut().for_each(|spec| spec.rollout.allow_downtime = true);
             wish.generation += 1;
         });
+        true
+    }
+
+    /// A node that missed an upgrade can join only on the minor that the others run.
+    fn name_the_newer_minor(&mut self) -> bool {
+        let site = &self.site;
+        let is_told = site.remaining().any(|node| {
+            let refusal = self.keepers[node].journal().reply.as_ref().and_then(|reply| reply.result.as_ref().err());
+            !site.serves(node) && refusal.is_some_and(|why| why.contains("in spec.image"))
+        });
+        let running =
+            site.remaining().filter(|node| site.serves(*node)).find_map(|node| site.machines[node].answering());
+        let (Some(pod), Ok(spec)) = (running.filter(|_| is_told && site.takes_writes()), &self.api.wish.spec) else {
+            return false;
+        };
+        if spec.image.as_deref().and_then(Version::in_tag).is_some_and(|named| named.minor == pod.version.minor) {
+            return false;
+        }
+        self.apply(Spec { image: Some(pod.config.image.clone()), ..spec.clone() });
         true
     }
 

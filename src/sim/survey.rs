@@ -78,7 +78,9 @@ impl World {
             }
             match if at == node { Some(keeper) } else { self.keepers[at].process.as_ref() } {
                 None => drop(survey.silent.insert(peer.id.clone())),
-                Some(other) if other.journal.is_busy() => drop(survey.busy.insert(peer.id.clone())),
+                Some(other) if other.journal.engagement().holds_back_peers(site.is_syncing(at)) => {
+                    survey.busy.insert(peer.id.clone());
+                }
                 Some(_) => {}
             }
         }

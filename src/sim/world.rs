@@ -113,6 +113,8 @@ impl World {
         self.traps.clear();
         for _ in 0..ROUNDS_OF_REPAIR {
             if self.administer() {
+                // Nobody types twice in one second.
+                self.clock.wake_at(Actor::Script, self.clock.now + SECOND);
                 self.run_until_silent()?;
             }
         }

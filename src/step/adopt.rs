@@ -8,6 +8,7 @@ use super::{Inbox, clearance, handoff};
 use crate::ids::{Stamp, digest};
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::STAMP_VARIABLE;
+use crate::settings::version::Version;
 use crate::settings::yaml;
 
 /// Whether the manifest must be read as a legacy one: the base follows the file until the first step has changed it.
@@ -16,10 +17,17 @@ pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
     match &journal.member {
         None => true,
         Some(member) => {
-            let follows_file = member.good == member.original || journal.released;
-            journal.step.is_none() && follows_file && !member.good.is(Some(manifest))
+            let follows_file =
+                || journal.released || member.good == member.original && !is_held_upgrade(journal, member, manifest);
+            journal.step.is_none() && !member.good.is(Some(manifest)) && follows_file()
         }
     }
+}
+
+/// A first step that failed leaves the base open to edits, but kubeadm's newer image is held as after any other step.
+fn is_held_upgrade(journal: &Journal, member: &Member, manifest: &Manifest) -> bool {
+    let version = manifest.image.as_deref().and_then(Version::in_tag);
+    journal.failure.is_some() && !member.can_wait && version > member.good.config.version()
 }
 
 /// Whether a restart of the legacy member calls for a new reading: its settings may be in files that it only names.
@@ -49,7 +57,8 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
 
 fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
     let reading = seen.reading.as_ref()?.as_ref().ok()?;
-    let has_changed = |member: &Member| follows_process(journal) && member.base != reading.base;
+    let has_changed =
+        |member: &Member| follows_process(journal) && member.good.is(seen.manifest()) && member.base != reading.base;
     if !needs_reading(journal, &seen.manifests) && !journal.member.as_ref().is_some_and(has_changed) {
         return None;
     }

@@ -200,6 +200,7 @@ pub fn undo(turn: &Turn<'_>, cause: String, is_failure: bool) -> Action {
     if let Some(step) = &mut next.step {
         step.work = Work::Install(Box::new(way_back(step, &step.fallback)));
         (step.undoing, step.phase, step.disturbed, step.spent) = (Some(cause), Phase::Waiting, true, 0);
+        step.interrupted = None;
     }
     record(turn.journal, next)
 }

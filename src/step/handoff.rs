@@ -57,7 +57,7 @@ pub fn tend(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Acti
     }
     // A step that retires the legacy manifest would wake the standby, and so might its owner long after a release.
     let is_in_the_way = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Waiting && step.moves_manifest());
-    let must_go = inbox.leave || is_in_the_way && !is_unit(&member.good.file);
+    let must_go = is_dismissed(inbox) || is_in_the_way && !is_unit(&member.good.file);
     match (must_go && !seen.manifests.is_empty(), seen.standby_installed) {
         (true, true) => Some(Action::Retire(standby.file.clone())),
         (true, false) => change(Member { standby: None, ..member.clone() }),
@@ -68,9 +68,13 @@ pub fn tend(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Acti
     }
 }
 
+fn is_dismissed(inbox: &Inbox) -> bool {
+    inbox.leave || inbox.orders.dismiss_standby
+}
+
 /// The standby that the operator asks for, once it has passed preflight.
 fn offer(member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Release> {
-    let config = inbox.orders.preflight.as_ref().filter(|config| config.awaits.is_some() && !inbox.leave)?;
+    let config = inbox.orders.preflight.as_ref().filter(|config| config.awaits.is_some() && !is_dismissed(inbox))?;
     let has_passed =
         seen.preflight.as_ref().is_some_and(|trial| trial.stamp == config.stamp() && trial.verdict == Verdict::Passed);
     let is_same_member = matches_legacy(member, config);

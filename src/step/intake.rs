@@ -155,6 +155,9 @@ fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, S
 /// A step that takes over from one that has disturbed the member inherits its duty to put things back.
 fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work, terms: Terms) {
     let inherited = journal.step.clone().filter(|step| step.disturbed);
+    let is_mend = matches!(source, Source::Order { mend: true, .. });
+    let interrupted =
+        inherited.clone().filter(|_| is_mend).map(|mut step| step.interrupted.take().unwrap_or(step.into()));
     journal.close_step(Err("another command or order has taken over".into()));
     journal.steps += 1;
     journal.step = Some(Step {
@@ -169,5 +172,6 @@ fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work, ter
         before: inherited.map_or_else(Before::default, |step| step.before),
         claim: Claim::default(),
         spent: 0,
+        interrupted,
     });
 }

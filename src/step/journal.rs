@@ -129,6 +129,9 @@ pub struct Step {
     pub claim: Claim,
     /// How much of the deadline is used up.
     pub spent: Millis,
+    /// The step that this mend took over from, until the mend has touched the manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<Box<Step>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -184,6 +187,25 @@ pub struct Reply {
     pub result: Result<String, String>,
 }
 
+/// How far the node is into a step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Engagement {
+    is_busy: bool,
+    is_disturbed: bool,
+}
+
+impl Engagement {
+    /// Whether other keepers must leave their members alone. A kubelet that is not syncing may yet act on a manifest
+    /// that the step has changed. Such a step can go nowhere itself, so two never wait for each other.
+    pub fn holds_back_peers(self, is_kubelet_syncing: bool) -> bool {
+        self.is_busy || self.is_disturbed && !is_kubelet_syncing
+    }
+
+    pub fn is_in_step(self) -> bool {
+        self.is_busy || self.is_disturbed
+    }
+}
+
 impl Journal {
     /// Ends the step, and answers the command or task that asked for it.
     pub fn close_step(&mut self, result: Result<String, String>) {
@@ -194,9 +216,13 @@ impl Journal {
         }
     }
 
-    /// Whether other keepers must leave their members alone.
+    /// Whether a rebuild is under way, or a step is past waiting.
     pub fn is_busy(&self) -> bool {
         self.rebuild.is_some() || self.step.as_ref().is_some_and(|step| step.phase != Phase::Waiting)
+    }
+
+    pub fn engagement(&self) -> Engagement {
+        Engagement { is_busy: self.is_busy(), is_disturbed: self.step.as_ref().is_some_and(|step| step.disturbed) }
     }
 
     /// The settings with which the member can be reached now.
@@ -261,6 +287,30 @@ impl Release {
 }
 
 impl Step {
+    /// A step that nobody has asked for or waits for, and that only goes back.
+    pub fn back_to(release: &Release, journal: &Journal, cause: &str) -> Self {
+        Self {
+            number: journal.steps,
+            source: Source::Order {
+                id: OrderId::default(),
+                revision: 0,
+                mend: false,
+                successors: Vec::new(),
+                task: None,
+            },
+            work: Work::Install(Box::new(release.clone())),
+            terms: journal.terms,
+            phase: Phase::Waiting,
+            disturbed: true,
+            undoing: Some(cause.into()),
+            fallback: release.clone(),
+            before: Before::default(),
+            claim: Claim::default(),
+            spent: 0,
+            interrupted: None,
+        }
+    }
+
     /// The record of an order whose goal was tried in vain. A command gets a reply instead.
     pub fn failure(&self, message: &str) -> Option<Failure> {
         let Source::Order { id, revision, task: None, .. } = self.source else { return None };

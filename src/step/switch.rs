@@ -55,7 +55,7 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
         }
         return Some(turn.update(|next| {
             next.phase = Phase::Gating;
-            next.claim.process = None;
+            (next.claim.process, next.interrupted) = (None, None);
             if !step.disturbed {
                 next.before.alarms = seen.survey.known_alarms();
             }
@@ -67,7 +67,11 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
         }));
     }
     let is_needless_mend = serves && matches!(step.source, Source::Order { mend: true, .. }) && step.undoing.is_none();
-    is_needless_mend.then(|| give_up(turn, "the member serves, so it is not mended".into()))
+    is_needless_mend.then(|| match &step.interrupted {
+        // The member was only slow, and that step's manifest may yet pass.
+        Some(earlier) => turn.update(|next| *next = Step { terms: step.terms, ..(**earlier).clone() }),
+        None => give_up(turn, "the member serves, so it is not mended".into()),
+    })
 }
 
 /// Whoever has laid a newer etcd over this step's manifest may have changed the data with it.
@@ -210,7 +214,7 @@ fn enter(turn: &Turn<'_>, phase: Phase) -> Action {
                 Detour::Closed | Detour::Open | Detour::Draining => None,
             };
         }
-        (step.phase, step.disturbed) = (phase, true);
+        (step.phase, step.disturbed, step.interrupted) = (phase, true, None);
         if phase == Phase::Gating {
             member.floor = member.floor.max(step.claim.no_return);
             member.upgraded.take_if(|found| found.config.version().map(|it| it.minor) < member.floor);

@@ -47,6 +47,11 @@ fn wipe(view: &mut View, node: &str) {
         (Some(Health::Unreachable), Some(Notice { reason: "NoData".into(), message: "empty".into() }));
 }
 
+fn add_task(view: &mut View, name: &str, spec: EtcdTaskSpec) {
+    let task = TaskView { uid: name.into(), created: view.now.clone(), spec, status: TaskStatus::default() };
+    view.tasks.insert(name.into(), task);
+}
+
 /// The first task that the planner asks for, this many seconds on.
 fn asked_for(view: &mut View, seconds: i64) -> Option<(Job, String)> {
     view.now = time_of(NOW + seconds);
@@ -80,9 +85,7 @@ fn a_member_that_was_mended_since_auto_repair_asked_is_left_as_it_is() {
     for (origin, is_ordered) in [(Origin::Upkeep, false), (Origin::User, true)] {
         let mut view = cluster("guard: {enabled: false}");
         converge(&mut view);
-        let spec = EtcdTaskSpec { action: Job::ReplaceMember, target: Some("cp2".into()), origin };
-        let task = TaskView { uid: "1".into(), created: view.now.clone(), spec, status: TaskStatus::default() };
-        view.tasks.insert("replace".into(), task);
+        add_task(&mut view, "replace", EtcdTaskSpec { action: Job::ReplaceMember, target: Some("cp2".into()), origin });
         converge(&mut view);
         assert_eq!(view.status.ledger.open.contains_key(&"cp2".into()), is_ordered);
         assert_eq!(view.tasks["replace"].status.phase.is_final(), !is_ordered);
@@ -94,9 +97,7 @@ fn a_node_gets_no_next_task_until_its_outcome_is_in_the_last() {
     let mut view = cluster("guard: {enabled: false}");
     converge(&mut view);
     for (name, action) in [("replace", Job::ReplaceMember), ("defrag", Job::Defragment)] {
-        let spec = EtcdTaskSpec { action, target: Some("cp2".into()), origin: Origin::User };
-        let task = TaskView { uid: name.into(), created: view.now.clone(), spec, status: TaskStatus::default() };
-        view.tasks.insert(name.into(), task);
+        add_task(&mut view, name, EtcdTaskSpec { action, target: Some("cp2".into()), origin: Origin::User });
     }
     report_of(&mut view, "cp2").outcome = Some(Outcome::of("replace", Ok("done".into())));
     let actions = converge(&mut view);
@@ -153,9 +154,7 @@ fn a_member_is_defragmented_only_past_both_thresholds() {
 fn nothing_is_ordered_under_corrupt_and_no_defragmentation_in_a_rollout() {
     let ordered = |change: fn(&mut View)| {
         let mut view = cluster("guard: {enabled: false}");
-        let spec = EtcdTaskSpec { action: Job::Defragment, target: None, origin: Origin::User };
-        let task = TaskView { uid: "1".into(), created: view.now.clone(), spec, status: TaskStatus::default() };
-        view.tasks.insert("defrag".into(), task);
+        add_task(&mut view, "defrag", EtcdTaskSpec { action: Job::Defragment, target: None, origin: Origin::User });
         change(&mut view);
         converge(&mut view);
         let verbs: Vec<_> = view.status.ledger.open.values().map(|grant| grant.verb).collect();

@@ -86,6 +86,8 @@ struct Past {
     had_working_api: bool,
     /// It was serving then, so that this was no mend.
     was_serving: bool,
+    /// The last sound version that we took it from. A failed mend of that step goes back to it.
+    left_behind: Option<Version>,
     /// The count of upsets at that moment.
     upsets_before: u32,
     share: Share,

@@ -30,6 +30,8 @@ impl Checker {
         past.is_ours = true;
         if !is_continuing {
             past.was_serving = site.serves(node) && !machine.is_doomed();
+            let is_first = past.was_serving && machine.answering().is_some_and(|pod| pod.flaw.is_none());
+            past.left_behind = machine.answering().map(|pod| pod.version).filter(|_| is_first).or(past.left_behind);
             let is_usable = machine.answering().is_some_and(|pod| pod.flaw != Some(Flaw::Unusable));
             past.had_working_api = site.serves(node) && is_usable && site.is_api_ready(node);
             // A fault that is still at work can fail the step as well as a new one can.

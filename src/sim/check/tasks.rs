@@ -21,8 +21,8 @@ impl Checker {
             let last_of_ours = past.pods.iter().rfind(|pod| pod.stamp.is_some()).filter(|_| !past.is_ours);
             past.pods.last().into_iter().chain(last_of_ours).any(|last| last.version == pod.version)
         };
-        let is_way_back =
-            past.undoable.is_some() && past.pods.iter().rev().nth(1).is_some_and(|old| old.version == pod.version);
+        let mut earlier = past.pods.iter().rev().nth(1).map(|old| old.version).into_iter().chain(past.left_behind);
+        let is_way_back = past.undoable.is_some() && earlier.any(|old| old == pod.version);
         let is_new = !self.nodes.iter().any(runs_it) && !is_way_back;
         if is_new && past.was_serving && !std::mem::take(&mut self.has_snapshot) && !self.may_skip_snapshot {
             let name = &site.machines[node].name;

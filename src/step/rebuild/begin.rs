@@ -131,7 +131,10 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
             replace(&taken, member, seen, asker.clone(), directions.and_then(|it| it.image.as_ref()), directions)
         }
     };
-    Some(next.unwrap_or_else(|why| answered(taken, &asker, Err(why))))
+    Some(match next {
+        Ok(next) => Journal { rebuild: next.rebuild.map(|it| Rebuild { is_mend: order.mend, ..it }), ..next },
+        Err(why) => answered(taken, &asker, Err(why)),
+    })
 }
 
 fn answered(mut journal: Journal, asker: &Asker, result: Result<String, String>) -> Journal {
@@ -240,7 +243,11 @@ fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: St
     next.member = Some(Member { good: intake::last_good(journal, member), ..member.clone() });
     next.failure = journal.step.as_ref().and_then(|step| step.cut_short(OUTRANKED)).or(next.failure);
     next.close_step(Err(OUTRANKED.into()));
-    if let Some(earlier) = next.rebuild.replace(Rebuild { asker, plan, stage, goal }) {
+    let has_cut_step_short = journal.step.as_ref().is_some_and(|step| step.disturbed)
+        || journal.rebuild.as_ref().is_some_and(|earlier| earlier.has_cut_step_short);
+    if let Some(earlier) =
+        next.rebuild.replace(Rebuild { asker, plan, stage, goal, is_mend: false, has_cut_step_short })
+    {
         earlier.asker.answer(&mut next, Err(OUTRANKED.into()));
     }
     next.steps += 1;

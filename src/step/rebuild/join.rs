@@ -57,6 +57,10 @@ fn own_entry<'a>(member: &'a Member, config: &MemberConfig) -> Option<&'a Peer> 
 fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     let waited = turn.seen.now - memory.entered;
     let entry = own_entry(turn.member, &turn.rebuild.goal.config);
+    // The task gets no answer, so the operator orders it again as for a healthy member.
+    if turn.rebuild.is_mend && entry.is_some() && turn.member.serves(turn.seen) {
+        return turn.call_off(None);
+    }
     match entry
         .map_or(Ok(()), |entry| check_removal(turn, entry))
         .and(turn.seen.survey.roster.as_ref().ok_or(Reason::NoQuorum))

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::begin::supplanting;
 pub use self::found::{Build, Founding, Record, Snapshot};
-use super::journal::{Journal, Member, Release, Reply};
+use super::journal::{Journal, Member, Release, Reply, Step};
 use super::observation::{ApiServer, Detour, Millis, Observation};
 use super::reason::Reason;
 use super::{Action, Inbox};
@@ -33,6 +33,12 @@ pub struct Rebuild {
     pub stage: Stage,
     /// The manifest that the member ends up with.
     pub goal: Release,
+    /// It was ordered for a broken member, and so holds neither the slot nor the budget.
+    #[serde(default)]
+    pub is_mend: bool,
+    /// It took over from a step that had changed the manifest.
+    #[serde(default)]
+    pub has_cut_step_short: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -225,7 +231,22 @@ impl Turn<'_> {
         if is_down && !seen.has_data && seen.manifest().is_none() {
             refusal += " The member stays stopped, as its data directory is empty; once that is back, run `etcd-warden repair`.";
         }
-        starting.flatten().unwrap_or_else(|| self.end(Err(refusal), |_| {}))
+        starting.flatten().unwrap_or_else(|| self.call_off(Some(refusal)))
+    }
+
+    /// Ends a rebuild that has changed no data. A step that it cut short is undone, since no gate has passed it.
+    fn call_off(&self, refusal: Option<String>) -> Action {
+        let mut next = Journal { rebuild: None, ..self.journal.clone() };
+        if let Some(refusal) = refusal {
+            self.rebuild.asker.answer(&mut next, Err(refusal));
+        }
+        let (member, found) = (self.member, self.seen.manifest());
+        let old = member.upgraded.as_ref().unwrap_or(&member.good);
+        if self.rebuild.has_cut_step_short && !member.held && found.is_some() && !old.is(found) {
+            next.steps += 1;
+            next.step = Some(Step::back_to(old, &next, "its step was cut short"));
+        }
+        record(next)
     }
 
     /// `Reviving`: the kubelet may be holding a crashed API server back for five minutes.

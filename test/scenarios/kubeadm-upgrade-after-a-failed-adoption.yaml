@@ -1,0 +1,7 @@
+# kubeadm's newer image is held, as after any other step, though the first step was undone.
+cluster: {adopted: false, spec: {image: "registry.k8s.io/etcd:3.5.16-0", args: {cipher-suites: CRASHES}}}
+changes:
+- {at: 200, do: {apply: {image: "registry.k8s.io/etcd:3.5.16-0"}}}
+faults:
+- {at: 100, node: cp2, for: 10, do: kubeadmUpgrade}
+expect: {reason: NewerImageHeld, healthy: 3}

@@ -1,0 +1,7 @@
+# The operator has never seen the member, and must still wait for `rollout resume`.
+cluster: {members: 1, adopted: false, spec: {rollout: {allowDowntime: true}}}
+changes:
+- {at: 5, do: {recover: {}}}
+faults:
+- {for: 60, do: crashKeeper}
+expect: {reason: Restored, restores: 1}
