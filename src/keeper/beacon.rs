@@ -19,14 +19,34 @@ use crate::step::journal::{Engagement, Identity, Journal, Member, Peer, Phase};
 
 /// The kubelet probes every second, and only pods that it has synced, volumes included.
 const PROBE_GAP: Duration = Duration::from_secs(3);
+/// A kubelet that has come back may probe this pod some seconds before it acts on etcd's manifest.
+const CAUGHT_UP_AFTER: Duration = Duration::from_secs(10);
 /// A firewall may drop this port, and every claim would wait for that.
 const PEER_WITHIN: Duration = Duration::from_millis(500);
 /// Under the guard's probe timeout.
 const HOLD_PROBE: Duration = Duration::from_secs(5);
 
+/// The first and the last of the kubelet's probes since its last gap.
+#[derive(Clone, Copy, Default)]
+struct Probes(Option<(Instant, Instant)>);
+
+impl Probes {
+    fn unbroken_since(self, now: Instant) -> Option<Instant> {
+        self.0.filter(|(_, last)| now - *last < PROBE_GAP).map(|(first, _)| first)
+    }
+
+    fn note(&mut self, now: Instant) {
+        self.0 = Some((self.unbroken_since(now).unwrap_or(now), now));
+    }
+
+    fn has_caught_up(self, now: Instant) -> bool {
+        self.unbroken_since(now).is_some_and(|first| now - first >= CAUGHT_UP_AFTER)
+    }
+}
+
 #[derive(Clone, Default)]
 struct State {
-    probed: Option<Instant>,
+    probes: Probes,
     engagement: Engagement,
     gating: bool,
     member: Option<(Door, Identity)>,
@@ -54,20 +74,21 @@ impl Beacon {
     async fn answer(self, path: String, is_local: bool) -> (u16, String) {
         let (status, body) = match path.as_str() {
             "/kubelet" if is_local => {
-                self.state.send_modify(|state| state.probed = Some(Instant::now()));
+                self.state.send_modify(|state| state.probes.note(Instant::now()));
                 (200, "ok")
             }
             "/member" if is_local && self.is_guard_ready().await => (200, "ok"),
             "/member" => (503, "the member is in a step, or does not serve"),
-            "/step" => (200, if self.engagement().holds_back_peers(self.is_kubelet_syncing()) { "busy" } else { "ok" }),
+            "/step" => (200, if self.holds_back_peers() { "busy" } else { "ok" }),
             "/metrics" => return self.state.borrow().figures.sheet().into_answer(),
             _ => return serve::health(&path),
         };
         (status, body.into())
     }
 
-    fn engagement(&self) -> Engagement {
-        self.state.borrow().engagement
+    fn holds_back_peers(&self) -> bool {
+        let state = self.state.borrow();
+        state.engagement.holds_back_peers(state.probes.has_caught_up(Instant::now()))
     }
 
     pub fn show(&self, figures: Figures) {
@@ -75,7 +96,7 @@ impl Beacon {
     }
 
     pub fn is_kubelet_syncing(&self) -> bool {
-        self.state.borrow().probed.is_some_and(|at| at.elapsed() < PROBE_GAP)
+        self.state.borrow().probes.unbroken_since(Instant::now()).is_some()
     }
 
     pub fn follow(&self, journal: &Journal) {
@@ -93,7 +114,7 @@ impl Beacon {
     async fn is_guard_ready(&self) -> bool {
         let _ =
             tokio::time::timeout(HOLD_PROBE, self.state.subscribe().wait_for(|state| !state.gating)).await.map(drop);
-        let is_in_step = || self.engagement().is_in_step();
+        let is_in_step = || self.state.borrow().engagement.is_in_step();
         let member = self.state.borrow().member.clone().filter(|_| !is_in_step());
         let Some((door, identity)) = member else { return false };
         let answer = self.surveyor.lock().await.ask_one(door).await;
@@ -118,5 +139,22 @@ impl Beacon {
                 .map(|(peer, _)| peer.id.clone())
                 .collect()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kubelet_has_caught_up_only_after_unbroken_probes() {
+        let (start, mut probes) = (Instant::now(), Probes::default());
+        let at = |second| start + Duration::from_secs(second);
+        let caught_up = (0..=11).chain(15..=25).filter(|second| {
+            probes.note(at(*second));
+            probes.has_caught_up(at(*second))
+        });
+        assert_eq!(caught_up.collect::<Vec<_>>(), [10, 11, 25]);
+        assert!(!probes.has_caught_up(at(28)));
     }
 }

@@ -124,11 +124,28 @@ pub async fn run(options: Options) -> Result<()> {
         last_news: tokio::time::Instant::now(),
     };
     keeper.load().await;
+    let mut was_calm = false;
     loop {
         let mut asked = inbox.borrow_and_update().clone();
         asked.leave |= options.manifest_dir.join(RELEASED_FILE).exists();
         let pause = keeper.turn(&asked).await;
+        if pause == PACE_CALM && !was_calm {
+            return_free_memory();
+        }
+        was_calm = pause == PACE_CALM;
         let _ = tokio::time::timeout(pause, inbox.changed()).await;
+    }
+}
+
+/// glibc would keep for good the megabytes that the relay needs for seconds.
+#[allow(unsafe_code)]
+fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
     }
 }
 

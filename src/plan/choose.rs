@@ -73,11 +73,14 @@ fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
     // A legacy member that is down may have just been removed by its owner, and a restore ends in a release.
     let restores = budget.view.steering.restore_legacy;
     // One in a step may be leaving its original behind, and a standby may have taken over since it was reported.
-    let is_unsettled = |seat: &Seat<'_>| {
-        let has_standby = seat.report.original.as_ref().is_some_and(|original| original.has_standby);
-        seat.standing != Standing::Healthy || seat.report.step.is_some() || has_standby
-    };
+    let has_standby = |seat: &Seat<'_>| seat.report.original.as_ref().is_some_and(|original| original.has_standby);
+    let is_unsettled =
+        |seat: &Seat<'_>| seat.standing != Standing::Healthy || seat.report.step.is_some() || has_standby(seat);
     match budget.roll.voters().find(|seat| !seat.is_updated() || restores && is_unsettled(seat)) {
+        Some(seat) if restores && has_standby(seat) => Reason::AwaitingLegacy(
+            seat.node.clone(),
+            "our pod stands by for as long as the legacy member is removed or disabled; put that back".into(),
+        ),
         Some(seat) => Reason::NotUpdated(seat.node.clone()),
         None if restores => Reason::LegacyRestored,
         None => Reason::Complete(revision.unwrap_or_default()),

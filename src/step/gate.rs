@@ -86,6 +86,15 @@ pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Actio
     if let Some(peer) = peer_at_fault(turn, &reason) {
         return Action::Wait(Reason::PeerAtFault(peer));
     }
+    // A kubelet that comes back may yet stop the member, so an undo keeps its claim, and then starts its deadline anew.
+    if step.undoing.is_some() && !seen.kubelet_syncing && reason != Reason::Settling {
+        memory.spent = 0;
+        return if step.spent > 0 {
+            turn.update(|next| next.spent = 0)
+        } else {
+            Action::Wait(Reason::KubeletNotSyncing)
+        };
+    }
     let is_unstarted = matches!(reason, Reason::Starting | Reason::Stopping) && seen.starts == 0;
     let deadline = u64::from(step.terms.deadline_seconds) * 1000;
     if !is_making_progress(turn, &reason, memory) || seen.now - memory.entered > deadline * PATIENCE {

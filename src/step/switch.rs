@@ -1,6 +1,6 @@
 //! From a waiting step to the new manifest on disk.
 
-use super::journal::{Before, Claim, Phase, Release, Source, Step, Work};
+use super::journal::{Before, Claim, Journal, Phase, Release, Source, Step, Work};
 use super::observation::{Chore, Detour, Millis, Observation};
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record};
@@ -69,9 +69,16 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
     let is_needless_mend = serves && matches!(step.source, Source::Order { mend: true, .. }) && step.undoing.is_none();
     is_needless_mend.then(|| match &step.interrupted {
         // The member was only slow, and that step's manifest may yet pass.
-        Some(earlier) => turn.update(|next| *next = Step { terms: step.terms, ..(**earlier).clone() }),
+        Some(earlier) => resume(turn, earlier),
         None => give_up(turn, "the member serves, so it is not mended".into()),
     })
+}
+
+fn resume(turn: &Turn<'_>, earlier: &Step) -> Action {
+    let mut next = Journal { step: Some(Step { terms: turn.step.terms, ..earlier.clone() }), ..turn.journal.clone() };
+    // Its command was told that the mend had taken over.
+    next.reply.take_if(|reply| matches!(&earlier.source, Source::Request { id, .. } if *id == reply.request));
+    record(turn.journal, next)
 }
 
 /// Whoever has laid a newer etcd over this step's manifest may have changed the data with it.

@@ -250,3 +250,17 @@ fn a_quota_that_was_already_too_small_blocks_nothing() {
     let (good, next) = (config("3.5.30", ""), config("3.5.30", "log-level: warn"));
     assert_eq!(judge(&next, &good, &Findings { db_size: 3 << 30, ..sound() }).verdict, Verdict::Passed);
 }
+
+#[test]
+fn a_rebuild_inherits_the_way_back_of_a_step_that_has_only_just_changed_the_manifest() {
+    let (mut journal, mut seen) = node();
+    let [edited, goal] = ["max-wals: 6", "max-wals: 7"].map(|args| Release::of(config("3.5.16", args)).unwrap());
+    let claim = journal::Claim { manifest: seen.manifest().cloned(), ..Default::default() };
+    seen.manifests[0].text = goal.text.clone();
+    let step = Step::back_to(&edited, &journal, "");
+    let work = Work::Install(Box::new(goal));
+    journal.step = Some(Step { work, claim, phase: Phase::Claimed, disturbed: false, undoing: None, ..step });
+    let request = Request { id: "1".into(), task: Task::Yield, allow_downtime: false };
+    settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
+    assert_eq!(journal.rebuild.unwrap().way_back.as_deref(), Some(&edited));
+}

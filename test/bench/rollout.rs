@@ -181,7 +181,11 @@ pub fn grow_database(lab: &Lab) {
             }))
             .await;
         }
-        client.status().await.unwrap().db_size()
+        // As the API server would within ten minutes. A watch that resumes from before all this stalls its member.
+        let status = client.status().await.unwrap();
+        let physical = etcd_client::CompactionOptions::new().with_physical();
+        client.compact(status.header().unwrap().revision(), Some(physical)).await.unwrap();
+        status.db_size()
     });
     println!("With a database of {} MB:", size.join().unwrap() / 1_000_000);
 }

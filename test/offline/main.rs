@@ -206,3 +206,13 @@ fn completions_name_the_commands() {
         assert!(works(&["completions", shell], "").contains("for-restore"), "{shell}");
     }
 }
+
+#[test]
+fn no_color_turns_colour_off() {
+    let has_colour = |no_color| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_etcd-warden"));
+        let help = command.arg("--help").env("CLICOLOR_FORCE", "1").env("NO_COLOR", no_color).output().unwrap();
+        help.stdout.contains(&0x1b)
+    };
+    assert_eq!(["", "1"].map(has_colour), [true, false]);
+}

@@ -29,6 +29,16 @@ fn with_a_kill(lab: &Lab, node: &str, stages: &[&str], args: &[&str]) -> String 
     printed(&again)
 }
 
+/// The snapshot as a cluster on other addresses would have taken it.
+fn with_other_members(snapshot: &[u8]) -> Vec<u8> {
+    let mut foreign = snapshot[..snapshot.len() - 32].to_vec();
+    while let Some(at) = foreign.windows(15).position(|bytes| bytes == b"[\"https://10.77") {
+        foreign[at + 13] = b'9';
+    }
+    foreign.extend(<sha2::Sha256 as sha2::Digest>::digest(&foreign));
+    foreign
+}
+
 /// Every node has rejoined, and nothing moves until someone says so.
 fn assert_is_restored(lab: &Lab, old_cluster: u64) {
     // Old members that come back together serve until their keepers have read the record.
@@ -72,12 +82,7 @@ fn after_all_data_is_destroyed_one_restore_brings_three_members_back() {
     let whole = fs::read(&plain).unwrap();
     fs::write(&plain, &whole[..whole.len() - 4096]).unwrap();
     assert_says(&refusal(&["restore", &plain, "--yes"]), &["error: ", "cut short"]);
-    let mut foreign = whole[..whole.len() - 32].to_vec();
-    while let Some(at) = foreign.windows(15).position(|bytes| bytes == b"[\"https://10.77") {
-        foreign[at + 13] = b'9';
-    }
-    foreign.extend(<sha2::Sha256 as sha2::Digest>::digest(&foreign));
-    fs::write(&plain, foreign).unwrap();
+    fs::write(&plain, with_other_members(&whole)).unwrap();
     assert_says(&refusal(&["restore", &plain, "--yes"]), &["not of this cluster", "--allow-foreign"]);
     assert_eq!((lab.etcds(), lab.shell("cp1", "ls -A /var/lib/etcd | sed /aside/d")), (etcds, "member".into()));
 
@@ -167,4 +172,22 @@ fn the_snapshot_from_before_an_upgrade_takes_a_running_cluster_back_to_3_4() {
     lab.do_on(node, &[&restore[..], &["--tools-image", &tools]].concat());
     assert_is_restored(&lab, old_cluster);
     assert_eq!(lab.run(&["etcdctl", "endpoint", "status"]).matches("3.4.23").count(), 3);
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn a_plain_snapshot_of_another_cluster_is_restored_when_that_is_allowed() {
+    let lab = Lab::adopted();
+    let (old_cluster, plain) = (lab.ids()[0].1, lab::scratch("foreign.db").display().to_string());
+    lab.run(&["etcdctl", "put", "/foreign/before", "1"]);
+    lab.run(&["etcdctl", &format!("--endpoints=https://{}", lab.socket("cp1", 2379)), "snapshot", "save", &plain]);
+    fs::write(&plain, with_other_members(&fs::read(&plain).unwrap())).unwrap();
+    lab.run(&["etcdctl", "put", "/foreign/after", "1"]);
+    lab.nodes().iter().for_each(|node| lab.wipe(node));
+    assert_says(&printed(&lab.warden_on("cp1", &["restore", &plain, "--yes"])), &["not of this cluster"]);
+    lab.do_on("cp1", &["restore", &plain, "--yes", "--allow-foreign"]);
+    assert_is_restored(&lab, old_cluster);
+    lab.nodes().iter().for_each(|node| assert_eq!(lab.keys(node, "/foreign/"), ["/foreign/before"]));
+    lab.ask(&["rollout", "resume"]);
+    lab.settle();
 }

@@ -107,21 +107,22 @@ fn a_node_gets_no_next_task_until_its_outcome_is_in_the_last() {
 }
 
 #[test]
-fn the_originals_do_not_count_as_restored_while_a_report_shows_a_step() {
-    let reason = |step: Option<report::StepReport>| {
+fn the_originals_do_not_count_as_restored_while_a_report_shows_a_step_or_a_standby() {
+    let reason = |step: Option<report::StepReport>, has_standby| {
         let mut view = cluster("{}");
         view.steering.restore_legacy = true;
         for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
             report.original =
-                Some(report::Original { path: "etcd.yaml".into(), in_use: true, can_wait: false, has_standby: false });
+                Some(report::Original { path: "etcd.yaml".into(), in_use: true, can_wait: false, has_standby });
         }
         report_of(&mut view, "cp2").step = step;
         converge(&mut view);
         view.status.condition("Progressing").unwrap().reason.clone()
     };
-    assert_eq!(reason(None), "LegacyRestored");
+    assert_eq!(reason(None, false), "LegacyRestored");
+    assert_eq!(reason(None, true), "AwaitingLegacy");
     let step = report::StepReport { disturbed: false, undoing: false, reason: "Waiting".into(), message: "…".into() };
-    assert_eq!(reason(Some(step)), "NotUpdated");
+    assert_eq!(reason(Some(step), false), "NotUpdated");
 }
 
 #[test]

@@ -10,11 +10,14 @@ use crate::settings::version::Version;
 use crate::step::journal::{Identity, Journal, Member, Peer, Release};
 use crate::step::observation::Observation;
 use crate::step::reason::Reason;
-use crate::step::{Inbox, Request, Task, intake};
+use crate::step::{Inbox, Request, Task, gate, intake, switch};
 
 const BUSY: &str = "the node is being given new data; wait for that to end";
 
 pub fn take(journal: &Journal, member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
+    if journal.step.as_ref().is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
+        return None;
+    }
     let is_new = |request: &&Request| {
         let is_running = journal.rebuild.as_ref().is_some_and(|it| it.asker == Asker::Command(request.id.clone()));
         !is_running && journal.reply.as_ref().is_none_or(|reply| reply.request != request.id)
@@ -243,11 +246,10 @@ fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: St
     next.member = Some(Member { good: intake::last_good(journal, member), ..member.clone() });
     next.failure = journal.step.as_ref().and_then(|step| step.cut_short(OUTRANKED)).or(next.failure);
     next.close_step(Err(OUTRANKED.into()));
-    let has_cut_step_short = journal.step.as_ref().is_some_and(|step| step.disturbed)
-        || journal.rebuild.as_ref().is_some_and(|earlier| earlier.has_cut_step_short);
-    if let Some(earlier) =
-        next.rebuild.replace(Rebuild { asker, plan, stage, goal, is_mend: false, has_cut_step_short })
-    {
+    let way_back = (journal.step.as_ref().filter(|step| step.disturbed))
+        .map(|step| Box::new(gate::way_back(step, &step.fallback)))
+        .or_else(|| journal.rebuild.as_ref()?.way_back.clone());
+    if let Some(earlier) = next.rebuild.replace(Rebuild { asker, plan, stage, goal, is_mend: false, way_back }) {
         earlier.asker.answer(&mut next, Err(OUTRANKED.into()));
     }
     next.steps += 1;

@@ -36,9 +36,9 @@ pub struct Rebuild {
     /// It was ordered for a broken member, and so holds neither the slot nor the budget.
     #[serde(default)]
     pub is_mend: bool,
-    /// It took over from a step that had changed the manifest.
-    #[serde(default)]
-    pub has_cut_step_short: bool,
+    /// If it took over from a step that had changed the manifest, where that step would have gone back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub way_back: Option<Box<Release>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -220,10 +220,14 @@ impl Turn<'_> {
         })
     }
 
+    /// What the member runs if the rebuild is given up.
+    fn old_release(&self) -> &Release {
+        self.member.upgraded.as_ref().or(self.rebuild.way_back.as_deref()).unwrap_or(&self.member.good)
+    }
+
     /// `Reverting`: the member was stopped for nothing, or was in a step that this rebuild took over from.
     fn revert(&self, why: &str, memory: &mut Memory) -> Action {
-        let (member, seen) = (self.member, self.seen);
-        let old = member.upgraded.as_ref().unwrap_or(&member.good);
+        let (member, seen, old) = (self.member, self.seen, self.old_release());
         let is_running = member.serves(seen) || old.is(seen.manifest()) && seen.starts > 0;
         let is_down = !member.held && !is_running;
         let starting = (is_down && seen.has_data).then(|| pod::start(self, old, memory));
@@ -240,9 +244,9 @@ impl Turn<'_> {
         if let Some(refusal) = refusal {
             self.rebuild.asker.answer(&mut next, Err(refusal));
         }
-        let (member, found) = (self.member, self.seen.manifest());
-        let old = member.upgraded.as_ref().unwrap_or(&member.good);
-        if self.rebuild.has_cut_step_short && !member.held && found.is_some() && !old.is(found) {
+        let (old, found) = (self.old_release(), self.seen.manifest());
+        let is_back = old.is(found) && self.seen.process.as_ref().is_none_or(|process| process.stamp == old.stamp);
+        if self.rebuild.way_back.is_some() && !self.member.held && found.is_some() && !is_back {
             next.steps += 1;
             next.step = Some(Step::back_to(old, &next, "its step was cut short"));
         }
