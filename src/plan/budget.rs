@@ -22,11 +22,14 @@ pub struct Budget<'a> {
 }
 
 impl Budget<'_> {
-    /// While the spec cannot be read, or no node has reported, what is in force stays in force.
+    /// While the spec cannot be read, or the cluster's size is not known, what is in force stays in force.
     fn is_on(&self) -> bool {
+        let is_regrowing = self.roll.seats.iter().any(|seat| seat.is_returning);
         match &self.view.spec {
             Ok(spec) if !spec.is_managed() || !spec.guard.enabled => false,
-            Ok(_) if !self.roll.roster.is_empty() => self.roll.strength() >= FEWEST_GUARDED,
+            Ok(_) if !self.roll.roster.is_empty() => {
+                self.roll.strength() >= FEWEST_GUARDED || is_regrowing && self.view.budget.is_some()
+            }
             Ok(_) | Err(_) => self.view.budget.is_some(),
         }
     }

@@ -84,6 +84,7 @@ impl Keeper {
             Moment::Retiring => is_in(Phase::Retiring),
             Moment::Gating => is_in(Phase::Gating),
             Moment::Undoing => step.as_ref().is_some_and(|step| step.undoing.is_some()),
+            Moment::GatingTheUndo => self.is_at(Moment::Undoing) && is_in(Phase::Gating),
             Moment::Rebuilding => rebuild.is_some(),
             Moment::Learning => rebuild.as_ref().is_some_and(|it| {
                 it.plan == Plan::Join && matches!(it.stage, Stage::Seeding | Stage::Restarting | Stage::Starting)

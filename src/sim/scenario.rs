@@ -68,6 +68,8 @@ pub enum Moment {
     Retiring,
     Gating,
     Undoing,
+    /// The undo has come to its gate.
+    GatingTheUndo,
     /// Any part of a restore, a recovery or a replacement.
     Rebuilding,
     /// The node has been added as a learner.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::lab::Lab;
 use crate::support::s3::{KEYS, S3};
-use crate::support::{assert_says, image, poll, printed, until};
+use crate::support::{assert_says, poll, printed, until};
 
 const FOLDER: &str = "var/lib/etcd-warden/backups";
 const EVERY_FIVE_SECONDS: &str = "*/5 * * * * *";

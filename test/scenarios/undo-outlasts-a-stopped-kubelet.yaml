@@ -3,5 +3,5 @@ cluster: {spec: {rollout: {hitless: false, deadlineSeconds: 90}}}
 changes:
 - do: {apply: {args: {cipher-suites: UNUSABLE}, rollout: {hitless: false, deadlineSeconds: 90}}}
 faults:
-- {when: gating, at: 96, for: 150, do: stopKubelet}
+- {when: gatingTheUndo, for: 150, do: stopKubelet}
 expect: {reason: RevisionFailed, message: the member is back on its last good manifest, minUp: 2}
