@@ -14,6 +14,9 @@ const POD_LOGS: &str = "/var/log/pods";
 const CGROUP_ROOTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"];
 /// The kubelet lists containers once a second.
 const RELIST_WITHIN: Duration = Duration::from_millis(1_200);
+/// The runtime copies a container's output to its log, and may do so after the process has gone.
+const LOGGED_WITHIN: Duration = Duration::from_millis(500);
+const FATAL: u8 = 3;
 const LOG_TAIL: u64 = 64 << 10;
 const MAX_ERROR_CHARS: usize = 400;
 
@@ -31,7 +34,10 @@ fn pods(node: &NodeName) -> impl Iterator<Item = (String, PathBuf)> {
 pub struct Starts {
     since: Option<SystemTime>,
     logs: BTreeMap<String, BTreeSet<String>>,
-    pub last_error: Option<String>,
+    /// The logs of those starts that are still on disk, oldest first.
+    fresh: Vec<PathBuf>,
+    /// With its gravity.
+    error: Option<(u8, String)>,
 }
 
 impl Starts {
@@ -50,9 +56,28 @@ impl Starts {
             }
         }
         fresh.sort();
-        let error = fresh.iter().rev().find_map(|(_, log)| last_error(&tail(log)?));
-        self.last_error = error.or(self.last_error.take());
+        self.fresh = fresh.into_iter().map(|(_, log)| log).collect();
+        self.read_logs();
         self.logs.values().map(|logs| logs.len() as u32).max().unwrap_or(0)
+    }
+
+    fn read_logs(&mut self) {
+        self.error = self.fresh.iter().rev().find_map(|log| last_error(&tail(log)?)).or(self.error.take());
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.error.as_ref().map(|(_, line)| line.clone())
+    }
+
+    /// The last error of an etcd that has exited. One that was killed logs nothing fatal, hence the limit.
+    pub async fn last_words(&mut self) -> Option<String> {
+        let began = Instant::now();
+        self.read_logs();
+        while !matches!(self.error, Some((FATAL, _))) && began.elapsed() < LOGGED_WITHIN {
+            tokio::time::sleep(LOGGED_WITHIN / 25).await;
+            self.read_logs();
+        }
+        self.last_error()
     }
 }
 
@@ -65,17 +90,17 @@ fn tail(log: &Path) -> Option<String> {
 }
 
 /// The last line of the gravest kind in a container's log.
-fn last_error(log: &str) -> Option<String> {
+fn last_error(log: &str) -> Option<(u8, String)> {
     let lines = log.lines().filter_map(|line| line.splitn(4, ' ').nth(3));
-    let (_, line) = lines.filter_map(gravity).max_by_key(|(gravity, _)| *gravity)?;
-    Some(line.chars().take(MAX_ERROR_CHARS).collect())
+    let (gravity, line) = lines.filter_map(gravity).max_by_key(|(gravity, _)| *gravity)?;
+    Some((gravity, line.chars().take(MAX_ERROR_CHARS).collect()))
 }
 
 fn gravity(line: &str) -> Option<(u8, String)> {
     if let Ok(entry) = serde_json::from_str::<serde_json::Value>(line) {
         let (message, error) = (entry["msg"].as_str()?, entry["error"].as_str());
         let gravity = match entry["level"].as_str()? {
-            "fatal" | "panic" => 3,
+            "fatal" | "panic" => FATAL,
             "error" => 2,
             "warn" if error.is_some() => 1,
             _ => return None,
@@ -83,11 +108,12 @@ fn gravity(line: &str) -> Option<(u8, String)> {
         return Some((gravity, error.map_or_else(|| message.to_owned(), |error| format!("{message}: {error}"))));
     }
     // etcd 3.4's default logger, and Go's runtime and flag parser.
-    let marked =
-        [(" C | ", 3), (" E | ", 2)].into_iter().find_map(|(mark, gravity)| Some((gravity, line.split_once(mark)?.1)));
+    let marked = [(" C | ", FATAL), (" E | ", 2)]
+        .into_iter()
+        .find_map(|(mark, gravity)| Some((gravity, line.split_once(mark)?.1)));
     let is_fatal =
         ["panic:", "fatal error:", "flag provided", "invalid ", "exec "].iter().any(|start| line.starts_with(start));
-    marked.or(is_fatal.then_some((3, line))).map(|(gravity, text)| (gravity, text.to_owned()))
+    marked.or(is_fatal.then_some((FATAL, line))).map(|(gravity, text)| (gravity, text.to_owned()))
 }
 
 /// Tells when the kubelet has finished with a stopped etcd pod, and will start a namesake at once.
@@ -142,9 +168,20 @@ mod tests {
             r#"{"level":"fatal","msg":"cannot start","error":"unexpected TLS cipher suite"}"#,
             r#"{"level":"warn","msg":"closing","error":"y"}"#,
         ];
-        assert_eq!(last_error(&log(&lines)).unwrap(), "cannot start: unexpected TLS cipher suite");
-        assert_eq!(last_error(&log(&["2026-01-01 00:00:00.1 C | etcdmain: no"])).unwrap(), "etcdmain: no");
+        assert_eq!(last_error(&log(&lines)).unwrap().1, "cannot start: unexpected TLS cipher suite");
+        assert_eq!(last_error(&log(&["2026-01-01 00:00:00.1 C | etcdmain: no"])).unwrap().1, "etcdmain: no");
         assert_eq!(last_error(&log(&[r#"{"level":"info","msg":"ready"}"#])), None);
+    }
+
+    #[tokio::test]
+    async fn a_fatal_line_that_is_logged_after_the_exit_is_heard() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let warning = r#"{"level":"warn","msg":"early","error":"x"}"#;
+        fs::write(&file, log(&[warning])).unwrap();
+        let mut starts = Starts { fresh: vec![file.path().into()], ..Starts::default() };
+        assert_eq!(starts.last_words().await.unwrap(), "early: x");
+        let late = async { fs::write(&file, log(&[warning, "panic: no"])).unwrap() };
+        assert_eq!(futures::join!(starts.last_words(), late).0.unwrap(), "panic: no");
     }
 
     #[test]

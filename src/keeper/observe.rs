@@ -37,6 +37,7 @@ pub struct Observer {
     starts: Starts,
     departure: Departure,
     last_pod_uid: Option<String>,
+    last_process: Option<ProcessId>,
     /// The last step for which every member was dialled afresh.
     dialled_for: u32,
     /// The legacy process that the base is known to match.
@@ -59,6 +60,7 @@ impl Observer {
             starts: Starts::default(),
             departure: Departure::default(),
             last_pod_uid: None,
+            last_process: None,
             dialled_for: 0,
             read_from: None,
         }
@@ -83,6 +85,7 @@ impl Observer {
             let refusing =
                 async { if may_found(journal, inbox) { survey::refusing(member).await } else { Default::default() } };
             seen.survey.refusing = tokio::join!(self.ask_around(journal, member, &mut seen), refusing).1;
+            self.hear_last_words(journal, &mut seen).await;
             self.follow_legacy(journal, member, &mut seen).await;
             let before = std::mem::take(&mut seen.manifests);
             self.list_manifests(journal, &mut seen)?;
@@ -170,9 +173,18 @@ impl Observer {
     fn count_starts(&mut self, seen: &mut Observation) {
         if let Some(written) = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file)) {
             seen.starts = self.starts.count(&self.node, written.max(self.booted_at));
-            seen.last_error = self.starts.last_error.clone();
+            seen.last_error = self.starts.last_error();
         }
         seen.pod_lingers = seen.starts == 0 && self.departure.lingers(&self.node, None);
+    }
+
+    /// The log was read before the process was looked for, so the line with which etcd exited may have come since.
+    async fn hear_last_words(&mut self, journal: &Journal, seen: &mut Observation) {
+        let earlier = std::mem::replace(&mut self.last_process, seen.process.as_ref().map(|it| it.id.clone()));
+        let is_gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
+        if is_gating && seen.starts > 0 && earlier.is_some() && earlier != self.last_process {
+            seen.last_error = self.starts.last_words().await;
+        }
     }
 
     async fn look_at_rebuild(&mut self, rebuild: &Rebuild, seen: &mut Observation) {
