@@ -89,7 +89,7 @@ impl Site {
     pub fn fatal_error(&self, node: usize, pod: &Pod) -> Option<&'static str> {
         let (machine, minor) = (&self.machines[node], self.cluster_of(node).minor);
         if matches!(pod.flaw, Some(Flaw::Crashes | Flaw::FailsPreflight)) {
-            Some("unexpected TLS cipher suite")
+            Some("auth: invalid auth options")
         } else if machine.is_data_lost {
             Some("member has already been bootstrapped")
         } else if pod.version.minor < minor {

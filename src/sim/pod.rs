@@ -9,8 +9,8 @@ use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::version::Version;
 
 /// The model reads a revision's flaw from this flag, so that a spec can set it and `repair` can mend it.
-pub const FLAW_FLAG: &str = "cipher-suites";
-pub const SOUND_VALUE: &str = "TLS_AES_128_GCM_SHA256";
+pub const FLAW_FLAG: &str = "auth-token";
+pub const SOUND_VALUE: &str = "simple";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -2,4 +2,4 @@
 faults:
 - do: {badRevision: crashes}
 - {when: gating, for: 60, do: fullDisk}
-expect: {reason: RevisionFailed, message: "cipher suite", healthy: 3, installs: {cp1: 0, cp2: 2, cp3: 0}}
+expect: {reason: RevisionFailed, message: "auth options", healthy: 3, installs: {cp1: 0, cp2: 2, cp3: 0}}

@@ -1,5 +1,5 @@
 # kubeadm's newer image is held, as after any other step, though the first step was undone.
-cluster: {adopted: false, spec: {image: "registry.k8s.io/etcd:3.5.16-0", args: {cipher-suites: CRASHES}}}
+cluster: {adopted: false, spec: {image: "registry.k8s.io/etcd:3.5.16-0", args: {auth-token: CRASHES}}}
 changes:
 - {at: 200, do: {apply: {image: "registry.k8s.io/etcd:3.5.16-0"}}}
 faults:

@@ -3,4 +3,4 @@ cluster: {members: 1, spec: {rollout: {allowDowntime: true}}}
 faults:
 - do: {badRevision: crashes}
 - {when: undoing, for: 10, do: reboot}
-expect: {reason: RevisionFailed, message: cipher suite, healthy: 1, installs: {cp1: 2}}
+expect: {reason: RevisionFailed, message: auth options, healthy: 1, installs: {cp1: 2}}

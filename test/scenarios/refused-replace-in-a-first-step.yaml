@@ -1,5 +1,5 @@
 # A replacement cuts the first step short and is refused. That step is undone, and its manifest never adopted.
-cluster: {adopted: false, spec: {args: {cipher-suites: UNUSABLE}}}
+cluster: {adopted: false, spec: {args: {auth-token: UNUSABLE}}}
 changes:
 - {at: 20, node: cp2, do: memberReplaceLocal}
 faults:

@@ -1,7 +1,7 @@
 # With two members left, going back needs allowDowntime, which reaches the step that is under way.
 changes:
 - {at: 80, node: cp3, do: memberRemove}
-- {at: 450, do: {apply: {args: {cipher-suites: UNUSABLE}, rollout: {allowDowntime: true}}}}
+- {at: 450, do: {apply: {args: {auth-token: UNUSABLE}, rollout: {allowDowntime: true}}}}
 faults:
 - do: {badRevision: unusable}
 - {at: 20, node: cp3, do: loseNode}
