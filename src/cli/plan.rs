@@ -22,6 +22,7 @@ use crate::kube_api::Connection;
 use crate::plan::{View, forecast};
 use crate::settings::base::Base;
 use crate::settings::config::MemberConfig;
+use crate::settings::resolve::lay_over;
 use crate::settings::spec::Spec;
 use crate::{legacy, operator, render};
 
@@ -94,7 +95,8 @@ fn running<'a>(
     revisions: impl Iterator<Item = &'a Revision>,
 ) -> Option<MemberConfig> {
     let config = |revision: &Revision| {
-        let config = revision.config(node, report.base.as_ref()).ok()?;
+        let config = lay_over(&revision.spec, node, report.base.as_ref()).ok()?;
+        let config = MemberConfig { restarted_at: revision.restarted_at.clone(), ..config };
         config.changed(&config.image, &report.overrides).ok()
     };
     let mut known = revisions.filter_map(config);

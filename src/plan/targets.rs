@@ -11,7 +11,7 @@ use crate::settings::flags::Flags;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::{HandoffMode, Spec};
 use crate::settings::version::Version;
-use crate::settings::{Invalid, nearest};
+use crate::settings::{Invalid, addresses, nearest};
 
 /// A function of the spec, the annotations, the nodes' names, and each report's base, original and overrides.
 #[derive(Clone, Debug)]
@@ -61,6 +61,7 @@ fn resolve_all(view: &View) -> Result<(Revision, BTreeMap<NodeName, Target>), In
             nodes.insert(node.clone(), interim(view, spec, node, report)?.unwrap_or(target));
         }
     }
+    addresses::check_among(spec, nodes.iter().map(|(node, target)| (node, &target.config)))?;
     Ok((revision, nodes))
 }
 

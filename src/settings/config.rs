@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Invalid;
 use super::base::{PullPolicy, Resources, User, Volume, host_path};
 use super::flags::{self, Flags};
+use super::go;
 use super::spec::ProbeKind;
 use super::urls::Endpoint;
 use super::version::Version;
@@ -22,6 +23,8 @@ pub const FIXED_LABELS: [(&str, &str); 2] = [("component", "etcd"), ("tier", "co
 pub const DATA_VOLUME: &str = "etcd-data";
 /// etcd's own default.
 const DEFAULT_QUOTA: u64 = 2 << 30;
+/// etcd's default for `max-request-bytes`, which the API server relies on.
+pub const KUBERNETES_REQUEST_BYTES: u64 = 1_572_864;
 
 /// Whether a member is started by this systemd unit, and not by a manifest.
 pub fn is_unit(file: &str) -> bool {
@@ -149,16 +152,15 @@ impl MemberConfig {
     }
 
     pub fn quota(&self) -> u64 {
-        // etcd reads numbers as Go does, and a negative quota is none.
-        let quota = self.flag("quota-backend-bytes").and_then(|text| match text.strip_prefix('0') {
-            Some(rest) => rest
-                .strip_prefix('x')
-                .map_or_else(|| u64::from_str_radix(text, 8), |hex| u64::from_str_radix(hex, 16))
-                .ok(),
-            None if text.starts_with('-') => Some(u64::MAX),
-            None => text.parse().ok(),
-        });
-        quota.filter(|quota| *quota > 0).unwrap_or(DEFAULT_QUOTA)
+        // A negative quota is none.
+        let quota = self.flag("quota-backend-bytes").and_then(go::integer).filter(|quota| *quota != 0);
+        quota.map_or(DEFAULT_QUOTA, |quota| quota.try_into().unwrap_or(u64::MAX))
+    }
+
+    /// The largest write that the member takes.
+    pub fn max_request_bytes(&self) -> u64 {
+        let bytes = self.flag("max-request-bytes").and_then(go::integer);
+        bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(KUBERNETES_REQUEST_BYTES)
     }
 
     /// Long enough for a clean stop: each client listener may wait 5 s and two election timeouts for its streams.

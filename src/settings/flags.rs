@@ -6,14 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::nearest;
 use super::text::quantity;
+use super::{go, nearest};
 
 /// Flag names or keys, with their values.
 pub type Flags = BTreeMap<String, String>;
 
 const EXPERIMENTAL: &str = "experimental-";
-const GATES_FLAG: &str = "feature-gates";
+pub const GATES_FLAG: &str = "feature-gates";
 const GATE_KEY: &str = "feature-gates/";
 const FIRST_MINOR_WITH_GATES: u32 = 6;
 const FLAGS_TURNED_GATES: [(&str, &str); 6] = [
@@ -69,12 +69,22 @@ pub fn for_variable(variable: &str) -> Option<String> {
     (is_read && TABLE.contains_key(name.as_str())).then_some(name)
 }
 
+fn plain(typed: &str) -> String {
+    typed.trim().trim_start_matches('-').to_lowercase().replace('_', "-")
+}
+
 /// The key of a flag as a user typed it: leading dashes, capitals and underscores are forgiven.
+pub fn known_key(typed: &str) -> Option<String> {
+    let name = plain(typed);
+    kind(&name).map(|_| name.strip_prefix(EXPERIMENTAL).unwrap_or(&name).to_owned())
+}
+
+/// The same, or else what was probably meant.
 pub fn key(typed: &str) -> Result<String, String> {
-    let name = typed.trim().trim_start_matches('-').to_lowercase().replace('_', "-");
-    if kind(&name).is_some() {
-        return Ok(name.strip_prefix(EXPERIMENTAL).unwrap_or(&name).to_owned());
+    if let Some(key) = known_key(typed) {
+        return Ok(key);
     }
+    let name = plain(typed);
     if let Some((name, value)) = name.split_once('=').filter(|(name, _)| kind(name).is_some()) {
         return Err(format!("the name holds a value; write `{name}: {value}`"));
     }
@@ -133,7 +143,9 @@ fn checked_value(kind: Kind, value: &str) -> Result<String, String> {
         Kind::Bool => (boolean(value).map(|value| value.to_string()), "true or false"),
         Kind::Count => (count(value), "a whole number"),
         Kind::Bytes => (count(value).or_else(|| bytes(value)), "a number of bytes, such as 8589934592 or 8Gi"),
-        Kind::Duration => (is_duration(value).then(|| value.to_owned()), "a duration with a unit, such as 5s or 1h30m"),
+        Kind::Duration => {
+            (go::is_duration(value).then(|| value.to_owned()), "a duration with a unit, such as 5s or 1h30m")
+        }
     };
     checked.ok_or_else(|| format!("{value:?} does not suit this flag; write {remedy}"))
 }
@@ -141,28 +153,29 @@ fn checked_value(kind: Kind, value: &str) -> Result<String, String> {
 /// Go's spellings, and those that kubectl turns into booleans.
 fn boolean(value: &str) -> Option<bool> {
     match value.to_lowercase().as_str() {
-        "true" | "t" | "1" | "yes" | "on" => Some(true),
-        "false" | "f" | "0" | "no" | "off" => Some(false),
+        "true" | "t" | "1" | "y" | "yes" | "on" => Some(true),
+        "false" | "f" | "0" | "n" | "no" | "off" => Some(false),
         _ => None,
     }
 }
 
+/// Go's spellings stay. Those that only kubectl takes for a whole number, like `1e4`, are written out.
 fn count(value: &str) -> Option<String> {
-    let digits = value.replace('_', "");
-    let is_hex = digits.strip_prefix("0x").is_some_and(|hex| u64::from_str_radix(hex, 16).is_ok());
-    (is_hex || digits.parse::<i128>().is_ok() && !digits.starts_with('+')).then_some(digits)
+    let digits = value.strip_prefix('+').unwrap_or(value).replace('_', "");
+    if go::integer(&digits).is_some() || digits.parse::<i128>().is_ok() {
+        return (!digits.starts_with('+')).then_some(digits);
+    }
+    whole(digits.parse().ok()?)
 }
 
 fn bytes(value: &str) -> Option<String> {
-    let size = quantity(value.strip_suffix("iB").map_or_else(|| value.to_owned(), |size| format!("{size}i")).as_str())?;
-    (size.fract() == 0.0 && size < 9e15).then(|| format!("{size:.0}"))
+    // To Kubernetes `8000m` is 8 bytes, which nobody means.
+    let size = value.strip_suffix("iB").map_or_else(|| value.to_owned(), |size| format!("{size}i"));
+    whole(quantity(&size).filter(|_| !size.ends_with(['m', 'u']))?)
 }
 
-fn is_duration(value: &str) -> bool {
-    let is_number = |c: char| c.is_ascii_digit() || c == '.';
-    let units_are_known =
-        value.split(is_number).all(|unit| ["", "ns", "us", "µs", "ms", "s", "m", "h"].contains(&unit));
-    value == "0" || value.starts_with(is_number) && !value.ends_with(is_number) && units_are_known
+fn whole(number: f64) -> Option<String> {
+    (number.fract() == 0.0 && number.abs() < 9e15).then(|| format!("{number:.0}"))
 }
 
 /// Writes keyed flags as the given minor takes them. An error names the key at fault.
@@ -206,7 +219,7 @@ fn successor<'a>(key: &str, value: &'a str, minor: u32) -> Result<Option<(&'stat
 pub fn keyed<'a>(spelt: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Flags, (String, String)> {
     let mut keyed = Flags::new();
     for (name, value) in spelt {
-        let key = key(name).unwrap_or_else(|_| name.to_owned());
+        let key = known_key(name).unwrap_or_else(|| name.to_owned());
         keyed.extend(entries(&key, value).map_err(|why| (name.to_owned(), why))?);
     }
     Ok(keyed)

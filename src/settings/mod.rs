@@ -1,8 +1,13 @@
 //! What a user may ask of etcd, and how that becomes the settings of one member.
 
+pub mod addresses;
 pub mod base;
 pub mod config;
+mod defaults;
+pub mod faults;
 pub mod flags;
+pub mod go;
+pub mod listeners;
 pub mod resolve;
 pub mod spec;
 pub mod text;
@@ -13,6 +18,8 @@ pub mod validate;
 pub mod version;
 pub mod yaml;
 
+#[cfg(test)]
+mod fault_tests;
 #[cfg(test)]
 mod tests;
 
@@ -32,7 +39,8 @@ impl Invalid {
 
 /// The candidate that `typed` most likely meant.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
+    // No name is this long, and comparing it would be slow.
+    let typed = (typed.len() <= 253).then(|| typed.to_lowercase())?;
     candidates
         .into_iter()
         .map(|candidate| (strsim::jaro_winkler(&typed, &candidate.to_lowercase()), candidate))

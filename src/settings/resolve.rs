@@ -3,22 +3,65 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::Invalid;
-use super::base::{Base, PathType, Resources, Tls, Volume, host_path};
-use super::config::{DATA_VOLUME, MemberConfig};
+use super::base::{Base, Resources, host_path};
+use super::config::MemberConfig;
+use super::defaults::completed;
+use super::faults::{self, Fault};
 use super::flags::{self, Flags};
 use super::spec::{Listen, Metrics, NodeSpec, ProbeKind, Spec};
 use super::text::{TextMap, quantity};
 use super::urls::Endpoint;
 use super::version::Version;
+use super::{Invalid, addresses};
 use crate::ids::NodeName;
-
-const KUBEADM_DATA: &str = "/var/lib/etcd";
-const KUBEADM_PKI: &str = "/etc/kubernetes/pki/etcd";
 
 /// The settings of the member on `node`. `spec` must be normalized. `adopted` is the base that the node
 /// recorded; offline there is none.
 pub fn resolve(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<MemberConfig, Invalid> {
+    let config = lay_over(spec, node, adopted)?;
+    let no_entry = NodeSpec::default();
+    let entry = spec.node(node).unwrap_or(&no_entry);
+    let on_node = |field: String, why: String| Invalid::new(field, format!("on {node}, {why}"));
+    // Offline, the base in the spec is all that is known of what the member runs.
+    let complete = |base| completed(base, node, entry.address.as_deref());
+    let found = complete(adopted.unwrap_or(&entry.base)).or_else(|_| complete(&entry.base));
+    let found = found.map_err(|why| Invalid::new(format!("spec.nodes[{node}]"), why))?;
+    addresses::check_shared(spec, entry, &found).map_err(|fault| on_node(fault.field, fault.message))?;
+
+    let version = found.image.as_deref().and_then(Version::in_tag).or(config.version());
+    let before = version.map(|version| faults_of_base(&found, version.minor)).unwrap_or_default();
+    match faults::first_new(before, faults::of(&config)) {
+        Some(fault) => Err(on_node(field_behind(&fault, spec, entry), fault.message)),
+        None => Ok(config),
+    }
+}
+
+/// The faults that a member has with an empty spec.
+pub fn faults_of_base(base: &Base, minor: u32) -> Vec<Fault> {
+    let args = base.args.iter().map(|(name, value)| (name.clone(), value.0.clone()));
+    faults::in_minor(
+        &MemberConfig { flags: args.chain(flags_of_fields(base)).collect(), ..MemberConfig::default() },
+        minor,
+    )
+}
+
+/// The strongest layer that touches one of the fault's flags.
+fn field_behind(fault: &Fault, spec: &Spec, entry: &NodeSpec) -> String {
+    let at = format!("spec.nodes[{}]", entry.name);
+    let in_layer = |at: &str, set: &TextMap, removed: &[String]| {
+        let set = fault.flags.iter().find(|flag| set.contains_key(*flag)).map(|flag| format!("{at}.args.{flag}"));
+        let removed = removed.iter().find(|name| fault.flags.iter().any(|flag| flags::is_covered_by(flag, name)));
+        set.or_else(|| Some(format!("{at}.removeArgs[{}]", removed?)))
+    };
+    let is_metrics = spec.metrics.is_some() && fault.flags.iter().any(|flag| flag == "listen-metrics-urls");
+    in_layer(&at, &entry.args, &entry.remove_args)
+        .or_else(|| in_layer("spec", &spec.args, &spec.remove_args))
+        .or_else(|| is_metrics.then(|| "spec.metrics.port".into()))
+        .unwrap_or_else(|| if entry.base == Base::default() { "spec.image".into() } else { format!("{at}.base") })
+}
+
+/// The same settings as `resolve`, whatever their flags would do: a revision that was rolled out stays readable.
+pub fn lay_over(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<MemberConfig, Invalid> {
     let no_entry = NodeSpec::default();
     let entry = spec.node(node).unwrap_or(&no_entry);
     let at = format!("spec.nodes[{node}]");
@@ -33,7 +76,9 @@ pub fn resolve(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<M
     let mut resources = base.resources.clone();
     let layers = [(&spec.env, &spec.remove_env, &spec.resources), (&entry.env, &entry.remove_env, &entry.resources)];
     for (set, removed, amounts) in layers {
-        env.retain(|name, _| !removed.contains(name));
+        for name in removed {
+            env.remove(name);
+        }
         env.extend(set.clone());
         resources.requests.extend(amounts.requests.clone());
         resources.limits.extend(amounts.limits.clone());
@@ -73,90 +118,6 @@ pub fn make_founding(members: &mut [MemberConfig]) {
         member.flags.insert("initial-cluster".into(), cluster.clone());
         member.flags.insert("initial-cluster-state".into(), "new".into());
     }
-}
-
-/// Fills what a base leaves out with what kubeadm would choose.
-fn completed(base: &Base, node: &NodeName, address: Option<&str>) -> Result<Base, String> {
-    let mut base = base.clone();
-    let is_blank = base.listen_client_urls.is_empty() && base.args.is_empty();
-    for (advertised, listeners, port) in [
-        (&mut base.peer_urls, &mut base.listen_peer_urls, 2380),
-        (&mut base.client_urls, &mut base.listen_client_urls, 2379),
-    ] {
-        if advertised.is_empty() {
-            let address = address.ok_or("give it an `address`, or a `base` with peerUrls and clientUrls")?;
-            advertised.push(Endpoint::new(true, address, port).to_string());
-        }
-        if listeners.is_empty() {
-            *listeners = listeners_for(advertised, port == 2379);
-        }
-    }
-    let mut added = Vec::new();
-    let sides = [
-        (&mut base.tls, &base.listen_client_urls, "server", "", "client-cert-auth"),
-        (&mut base.peer_tls, &base.listen_peer_urls, "peer", "peer-", "peer-client-cert-auth"),
-    ];
-    for (tls, listeners, stem, prefix, auth_flag) in sides {
-        let is_self_signed = base.args.get(&format!("{prefix}auto-tls")).is_some_and(|value| value.0 != "false");
-        if tls.is_none() && !is_self_signed && listeners.iter().any(|url| url.starts_with("https:")) {
-            let file = |name: String| format!("{KUBEADM_PKI}/{name}");
-            let ca = Some(file("ca.crt".into()));
-            *tls = Some(Tls { cert: file(format!("{stem}.crt")), key: file(format!("{stem}.key")), ca });
-            added.push((auth_flag, "true"));
-        }
-    }
-    if is_blank {
-        added.push(("listen-metrics-urls", "http://127.0.0.1:2381"));
-    }
-    for (flag, value) in added {
-        base.args.entry(flag.into()).or_insert_with(|| value.into());
-    }
-    base.name.get_or_insert_with(|| node.0.clone());
-    base.data_dir.get_or_insert_with(|| KUBEADM_DATA.into());
-    if base.volumes.is_empty() {
-        base.volumes = volumes_for(&base);
-    }
-    Ok(base)
-}
-
-/// etcd listens on IP addresses only, so a DNS name means every address.
-fn listeners_for(advertised: &[String], with_loopback: bool) -> Vec<String> {
-    let mut listeners = Vec::new();
-    for url in Endpoint::list(&advertised.join(",")) {
-        let hosts = match url.ip() {
-            None => vec!["0.0.0.0"],
-            Some(ip) if ip.is_loopback() || !with_loopback => vec![url.host.as_str()],
-            Some(ip) => vec![if ip.is_ipv6() { "::1" } else { "127.0.0.1" }, &url.host],
-        };
-        for listener in hosts.iter().map(|host| Endpoint::new(url.tls, host, url.port).to_string()) {
-            if !listeners.contains(&listener) {
-                listeners.push(listener);
-            }
-        }
-    }
-    listeners
-}
-
-/// Mounts the data and the certificates' folders where they are on the node.
-fn volumes_for(base: &Base) -> Vec<Volume> {
-    let tls = base.tls.iter().chain(&base.peer_tls);
-    let files = tls.flat_map(|tls| [&tls.cert, &tls.key].into_iter().chain(&tls.ca));
-    let folders = files.filter_map(|file| Some(("etcd-certs", Path::new(file).parent()?.to_str()?)));
-    let data = [(DATA_VOLUME, base.data_dir.as_deref()), ("etcd-wal", base.wal_dir.as_deref())];
-    let mut volumes: Vec<Volume> = Vec::new();
-    for (name, path) in data.into_iter().filter_map(|(name, path)| Some((name, path?))).chain(folders) {
-        if host_path(&volumes, path).is_none() {
-            let is_taken = volumes.iter().any(|volume| volume.name == name);
-            volumes.push(Volume {
-                name: if is_taken { format!("{name}-{}", volumes.len()) } else { name.to_owned() },
-                host_path: path.to_owned(),
-                mount_path: path.to_owned(),
-                read_only: false,
-                path_type: Some(PathType::DirectoryOrCreate),
-            });
-        }
-    }
-    volumes
 }
 
 fn keyed(args: &TextMap) -> Result<Flags, (String, String)> {
@@ -208,8 +169,16 @@ fn metrics_url(metrics: &Metrics, base: &Base) -> String {
     Endpoint::new(false, wanted.map_or(otherwise, |url| &url.host), metrics.port).to_string()
 }
 
+/// Checks flags that `repair` lays over a member's settings.
+pub fn check_change(before: &MemberConfig, after: &MemberConfig) -> Result<(), Invalid> {
+    check(after)?;
+    let Some(fault) = faults::first_new(faults::of(before), faults::of(after)) else { return Ok(()) };
+    let changed = fault.flags.iter().find(|flag| before.flag(flag) != after.flag(flag)).or(fault.flags.first());
+    Err(Invalid::new(format!("--set {}", changed.map_or("", String::as_str)), fault.message))
+}
+
 /// Faults that only show once the layers are combined. The kubelet would drop such a pod, or etcd would not start.
-pub fn check(config: &MemberConfig) -> Result<(), Invalid> {
+fn check(config: &MemberConfig) -> Result<(), Invalid> {
     let (mut names, mut mounts) = (BTreeSet::new(), BTreeSet::new());
     for volume in &config.volumes {
         if !names.insert(&volume.name) || !mounts.insert(Path::new(&volume.mount_path)) {
@@ -227,15 +196,6 @@ pub fn check(config: &MemberConfig) -> Result<(), Invalid> {
         if config.endpoints(flag).is_empty() {
             return Err(Invalid::new(format!("args.{flag}"), "etcd needs a URL here, like https://10.0.0.11:2379"));
         }
-    }
-    let served: Vec<_> = ["listen-client-urls", "listen-peer-urls"].iter().flat_map(|f| config.endpoints(f)).collect();
-    if let Some(clash) =
-        config.endpoints("listen-metrics-urls").iter().find(|m| served.iter().any(|s| s.port == m.port))
-    {
-        return Err(Invalid::new(
-            "spec.metrics.port",
-            format!("etcd already uses port {}; choose another", clash.port),
-        ));
     }
     if config.probe == ProbeKind::Http && config.health_endpoint().is_none() {
         return Err(Invalid::new("spec.probe.type", "Http needs a plain metrics listener; set spec.metrics"));

@@ -21,6 +21,14 @@ fn path(oldest: Version, target: Version) -> String {
     format!("roll out {}, and then {target}", stops.join(", then "))
 }
 
+/// Whether a member that does not run this release yet may be given it.
+pub fn check_release(target: Version) -> Result<(), String> {
+    if BAD_RELEASES.contains(&target) {
+        return Err(format!("etcd {target} can corrupt data; use 3.5.6 or a later 3.5"));
+    }
+    Ok(())
+}
+
 /// Whether a member may go from `own` to `target` while the voters run `others` besides.
 /// `floor` is the minor that the cluster is known to have reached for good. A refusal names the path that works.
 pub fn check(own: Version, others: &[Version], floor: Option<u32>, target: Version) -> Result<(), String> {
@@ -35,9 +43,7 @@ pub fn check(own: Version, others: &[Version], floor: Option<u32>, target: Versi
     if target == own {
         return Ok(());
     }
-    if BAD_RELEASES.contains(&target) {
-        return Err(format!("etcd {target} can corrupt data; use 3.5.6 or a later 3.5"));
-    }
+    check_release(target)?;
     if target.minor > own.minor && target.minor > lowest_minor && oldest < springboard(target.minor) {
         return Err(format!("a member on etcd {oldest} cannot go straight to {target}; {}", path(oldest, target)));
     }

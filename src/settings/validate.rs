@@ -5,6 +5,8 @@ use std::net::IpAddr;
 
 use super::base::{Base, Resources, Volume};
 use super::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, LATEST_TEMPLATE, OWN_PREFIX, STAMP_VARIABLE};
+use super::faults::MAX_VALUE_BYTES;
+use super::listeners::MAX_URLS;
 use super::spec::{NodeSpec, Spec};
 use super::text::{Text, TextMap, quantity};
 use super::urls::Endpoint;
@@ -12,6 +14,8 @@ use super::version::Version;
 use super::{Invalid, flags, nearest};
 
 const MAX_MEMBERS: usize = 7;
+/// In one list. Every path is looked up in every volume.
+pub const MAX_VOLUMES: usize = 256;
 
 pub(super) fn require(holds: bool, field: &str, message: impl Into<String>) -> Result<(), Invalid> {
     if holds { Ok(()) } else { Err(Invalid::new(field, message)) }
@@ -29,6 +33,7 @@ impl Spec {
         normalize_args("spec", &mut self.args, &mut self.remove_args)?;
         normalize_env("spec", &self.env, &mut self.remove_env)?;
         check_resources("spec.resources", &self.resources)?;
+        check_sizes("spec.resources", &self.resources)?;
         check_volumes("spec.extraVolumes", &self.extra_volumes)?;
         self.extra_volumes.sort_by(|a, b| a.name.cmp(&b.name));
         check_metadata("spec", &self.pod_labels, &self.pod_annotations)?;
@@ -68,6 +73,7 @@ fn normalize_nodes(nodes: &mut [NodeSpec]) -> Result<(), Invalid> {
         normalize_args(&at, &mut node.args, &mut node.remove_args)?;
         normalize_env(&at, &node.env, &mut node.remove_env)?;
         check_resources(&format!("{at}.resources"), &node.resources)?;
+        check_sizes(&format!("{at}.resources"), &node.resources)?;
         check_base(&format!("{at}.base"), &node.base)?;
     }
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
@@ -148,16 +154,24 @@ fn normalize_args(at: &str, args: &mut TextMap, removed: &mut Vec<String>) -> Re
 }
 
 fn normalize_env(at: &str, env: &TextMap, removed: &mut Vec<String>) -> Result<(), Invalid> {
+    removed.sort();
+    removed.dedup();
     for (name, value) in env {
         let field = format!("{at}.env.{name}");
         let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
         require(is_name, &field, "a variable's name has only letters, digits, `_`, `.` and `-`, and no digit first")?;
         require(!value.0.contains('\0'), &field, "a NUL character cannot be passed to a process; remove it")?;
+        let fits = name.len() + "=".len() + value.0.len() < MAX_VALUE_BYTES;
+        require(fits, &field, "Linux passes no variable of 128 KiB or more; shorten it")?;
         require(name != STAMP_VARIABLE, &field, "etcd-warden sets this variable; take it out")?;
         let is_harmless = !name.starts_with("ETCDCTL_") || name == "ETCDCTL_API" && value.0 == "3";
         require(is_harmless, &field, "this would change what the readiness probe's etcdctl does; take it out")?;
-        require(!removed.contains(name), &field, "removeEnv lists this variable too; keep one of the two")?;
+        require(
+            removed.binary_search(name).is_err(),
+            &field,
+            "removeEnv lists this variable too; keep one of the two",
+        )?;
         if let Some(flag) = flags::for_variable(name) {
             return Err(Invalid::new(field, format!("this sets a flag of etcd; set `{flag}` in args instead")));
         }
@@ -168,8 +182,6 @@ fn normalize_env(at: &str, env: &TextMap, removed: &mut Vec<String>) -> Result<(
             format!("this was adopted as a flag; list `{flag}` in removeArgs"),
         ));
     }
-    removed.sort();
-    removed.dedup();
     Ok(())
 }
 
@@ -196,7 +208,22 @@ fn check_resources(at: &str, resources: &Resources) -> Result<(), Invalid> {
     Ok(())
 }
 
+/// Not for a base: a member can run with a request of `100m` of memory.
+fn check_sizes(at: &str, resources: &Resources) -> Result<(), Invalid> {
+    for (section, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+        for (name, Text(amount)) in amounts.iter().filter(|(name, _)| *name != "cpu") {
+            // The API server itself writes 1.1Gi as 1181116006400m.
+            if let Some(number) = amount.strip_suffix('m').filter(|_| quantity(amount) < quantity("1Mi")) {
+                let message = format!("{amount} is in thousandths of a byte; write {number}Mi");
+                return Err(Invalid::new(format!("{at}.{section}.{name}"), message));
+            }
+        }
+    }
+    Ok(())
+}
+
 fn check_volumes(at: &str, volumes: &[Volume]) -> Result<(), Invalid> {
+    require(volumes.len() <= MAX_VOLUMES, at, format!("list at most {MAX_VOLUMES} volumes"))?;
     for volume in volumes {
         let at = format!("{at}[{}]", volume.name);
         require(is_dns_label(&volume.name), &format!("{at}.name"), "use lower-case letters, digits and `-`")?;
@@ -255,6 +282,7 @@ fn check_base(at: &str, base: &Base) -> Result<(), Invalid> {
         ("listenClientUrls", &base.listen_client_urls),
     ];
     for (field, urls) in lists {
+        require(urls.len() <= MAX_URLS, &format!("{at}.{field}"), format!("list at most {MAX_URLS} URLs"))?;
         for url in urls.iter().filter(|url| !url.starts_with("unix")) {
             url.parse::<Endpoint>().map_err(|why| Invalid::new(format!("{at}.{field}"), why))?;
         }
@@ -266,7 +294,7 @@ fn check_base(at: &str, base: &Base) -> Result<(), Invalid> {
         let is_flag = name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '-');
         require(is_flag, &field, "write the flag's name without dashes in front")?;
         // A member that was found running without fsync is adopted as it is.
-        if flags::key(name).is_ok_and(|key| key != "unsafe-no-fsync") {
+        if flags::known_key(name).is_some_and(|key| key != "unsafe-no-fsync") {
             unprotected_key(&field, name)?;
         }
     }

@@ -148,7 +148,7 @@ fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, S
     let good = last_good(journal, member);
     let image = &member.upgraded.as_ref().unwrap_or(&good).config.image;
     let config = good.config.changed(image, flags).map_err(|invalid| invalid.to_string())?;
-    resolve::check(&config).map_err(|invalid| invalid.to_string())?;
+    resolve::check_change(&good.config, &config).map_err(|invalid| invalid.to_string())?;
     Ok(Work::Install(Box::new(Release::of(config).map_err(|invalid| invalid.to_string())?)))
 }
 

@@ -213,7 +213,7 @@ fn with_goal(journal: &Journal, rebuild: &Rebuild, goal: Release, overrides: &Fl
 /// A flag that keeps the new member from starting must not keep it from being mended.
 fn with_flags(journal: &Journal, rebuild: &Rebuild, flags: &Flags) -> Result<Journal, String> {
     let config = &rebuild.goal.config;
-    let config = config.changed(&config.image, flags).and_then(|config| resolve::check(&config).map(|()| config));
+    let config = config.changed(&config.image, flags).and_then(|new| resolve::check_change(config, &new).map(|()| new));
     let goal = config.and_then(Release::of).map_err(|invalid| invalid.to_string())?;
     if !matches!(rebuild.stage, Stage::Seeding | Stage::Starting) {
         return Err(BUSY.into());
