@@ -258,7 +258,7 @@ impl Document {
 
     /// Reads a file. Its spec is not normalized yet.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let document: Self = yaml::parse(text)?;
+        let document: Self = yaml::object(text, KIND)?;
         let expected = [
             ("apiVersion", &document.api_version, API_VERSION),
             ("kind", &document.kind, KIND),

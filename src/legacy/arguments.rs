@@ -32,7 +32,10 @@ pub fn parse(reader: &mut Reader, command: &[String]) -> Result<Flags, String> {
         if name.contains(char::is_whitespace) {
             return Err(format!("{word:?} is one argument, and etcd would not start; write it as --name=value"));
         }
-        if parsed.insert(name.to_owned(), value.to_owned()).is_some_and(|earlier| earlier != value) {
+        if let Some(earlier) = parsed.get_mut(name).filter(|_| name == flags::GATES_FLAG) {
+            // The one flag whose repeats add up.
+            earlier.extend([",", value]);
+        } else if parsed.insert(name.to_owned(), value.to_owned()).is_some_and(|earlier| earlier != value) {
             reader.note(format!("--{name} is given more than once; the last, {value:?}, counts"));
         }
     }

@@ -1,10 +1,11 @@
 //! What every layout comes down to: how etcd is started, and what it sees.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::view::View;
 use super::{Context, Files};
 use crate::settings::base::Base;
+use crate::settings::faults::MAX_VALUE_BYTES;
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -12,19 +13,25 @@ pub type Variables = BTreeMap<String, String>;
 pub struct Reader<'a> {
     pub files: &'a dyn Files,
     pub context: &'a Context,
-    pub notes: Vec<String>,
+    notes: Vec<String>,
+    /// The bytes that the references in a pod, or the specifiers in a unit, have made so far.
+    pub expanded: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(files: &'a dyn Files, context: &'a Context) -> Self {
-        Self { files, context, notes: Vec::new() }
+        Self { files, context, notes: Vec::new(), expanded: 0 }
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
-        let note = note.into();
-        if !self.notes.contains(&note) {
-            self.notes.push(note);
-        }
+        self.notes.push(note.into());
+    }
+
+    /// Each note once, in order.
+    pub fn into_notes(mut self) -> Vec<String> {
+        let mut seen = BTreeSet::new();
+        self.notes.retain(|note| seen.insert(note.clone()));
+        self.notes
     }
 
     /// What `reference` stands for, where it asks for the machine's name.
@@ -110,11 +117,13 @@ impl Fault {
     }
 }
 
-/// Linux passes no longer argument or variable. The limit also stops values that double on every line.
-const MAX_VALUE_BYTES: usize = 128 << 10;
-
+/// `bytes` is what references have made in all, so values can neither double on every line nor fan out.
 pub fn check_size(bytes: usize) -> Result<(), String> {
-    if bytes > MAX_VALUE_BYTES { Err("a value expands to more than 128 KiB; write it out".into()) } else { Ok(()) }
+    if bytes > MAX_VALUE_BYTES {
+        Err("references expand to more than 128 KiB; write the values out".into())
+    } else {
+        Ok(())
+    }
 }
 
 /// A file's text without what editors add.

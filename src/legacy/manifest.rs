@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use regex::Regex;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::launch::{clean, file_name, is_etcd, is_shell};
@@ -14,21 +13,7 @@ use crate::settings::yaml;
 
 const OWN_NAMESPACE: &str = "etcd-warden";
 const NOT_MEMBERS: [&str; 2] = ["grpc-proxy", "gateway"];
-const BOOLEAN_FIELDS: [&str; 13] = [
-    "allowPrivilegeEscalation",
-    "automountServiceAccountToken",
-    "enableServiceLinks",
-    "hostIPC",
-    "hostNetwork",
-    "hostPID",
-    "privileged",
-    "readOnly",
-    "readOnlyRootFilesystem",
-    "runAsNonRoot",
-    "shareProcessNamespace",
-    "stdin",
-    "tty",
-];
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 pub struct Manifest {
     pub metadata: ObjectMeta,
@@ -37,27 +22,9 @@ pub struct Manifest {
     pub raw: Value,
 }
 
-pub fn documents(text: &str) -> Result<Vec<Value>, String> {
-    let to_json = |document: serde_yaml::Deserializer| {
-        let mut value = serde_yaml::Value::deserialize(document).map_err(|error| error.to_string())?;
-        value.apply_merge().map_err(|error| error.to_string())?;
-        serde_json::to_value(value).map_err(|error| error.to_string())
-    };
-    yaml::documents(text)?.into_iter().map(to_json).collect()
-}
-
-/// The pod that the kubelet makes of a file: it reads the first document only.
+/// The pod that the kubelet makes of a file. One with a repeated key runs, so it must be found for `read` to refuse it.
 pub fn first_pod(text: &str) -> Result<Manifest, String> {
-    let text = clean(text);
-    let first = match documents(&text) {
-        Ok(documents) => documents.into_iter().next(),
-        // The kubelet runs such a pod, so it must be found for `read` to refuse it. With no alias, it cannot swell.
-        Err(why) if why.contains("is given twice") && !(text.contains('&') && text.contains('*')) => {
-            serde_yaml::Deserializer::from_str(&text).next().and_then(|document| Value::deserialize(document).ok())
-        }
-        Err(why) => return Err(why),
-    };
-    Manifest::decode(first.unwrap_or_default())
+    Manifest::decode(yaml::first_document(&clean(text))?)
 }
 
 impl Manifest {
@@ -66,7 +33,6 @@ impl Manifest {
             return Err("a static pod needs `apiVersion: v1` and `kind: Pod`".into());
         }
         quote_scalars(&mut raw);
-        read_as_yaml_1_1(&mut raw);
         let pod: Pod = serde_path_to_error::deserialize(&raw)
             .map_err(|error| format!("{error}; the kubelet rejects this too, so mend that field"))?;
         Ok(Self { metadata: pod.metadata, spec: pod.spec.unwrap_or_default(), raw })
@@ -78,6 +44,12 @@ impl Manifest {
 
     pub fn namespace(&self) -> &str {
         self.metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty()).unwrap_or("default")
+    }
+
+    /// The node of a pod that was read from the API, whose name ends in the node's already.
+    pub fn mirror_node(&self) -> Option<&str> {
+        let is_mirror = self.metadata.annotations.as_ref()?.contains_key(MIRROR_ANNOTATION);
+        self.spec.node_name.as_deref().filter(|_| is_mirror)
     }
 
     pub fn has_kubeadm_name(&self) -> bool {
@@ -113,26 +85,6 @@ impl Manifest {
     /// The containers that are seen to run an etcd member, with their positions.
     fn members(&self) -> Vec<(usize, &Container)> {
         self.spec.containers.iter().enumerate().filter(|(_, container)| runs_member(container)).collect()
-    }
-}
-
-/// Kubernetes reads `yes` as a boolean and `0644` as a number, where our parser sees text.
-fn read_as_yaml_1_1(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(read_as_yaml_1_1),
-        Value::Object(fields) => {
-            for (key, field) in fields.iter_mut().filter(|(key, _)| !["labels", "annotations"].contains(&key.as_str()))
-            {
-                let is_boolean = BOOLEAN_FIELDS.contains(&key.as_str());
-                match field.as_str().map(str::to_lowercase).as_deref() {
-                    Some("y" | "yes" | "on") if is_boolean => *field = true.into(),
-                    Some("n" | "no" | "off") if is_boolean => *field = false.into(),
-                    Some(octal) if key == "defaultMode" => *field = i32::from_str_radix(octal, 8).ok().into(),
-                    _ => read_as_yaml_1_1(field),
-                }
-            }
-        }
-        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
     }
 }
 
@@ -176,5 +128,5 @@ fn script_starts_member(script: &str) -> bool {
     });
     let script = script.replace("\\\n", " ");
     let mut starts = START.iter().flat_map(|start| start.captures_iter(&script));
-    starts.any(|start| start.get(1).is_none_or(|word| word.as_str() != "--version"))
+    starts.any(|start| start.get(1).is_none_or(|word| word.as_str().trim_start_matches('-') != "version"))
 }

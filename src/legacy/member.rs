@@ -2,14 +2,17 @@
 
 use super::launch::{Layout, Reader, Variables};
 use super::view::{View, absolute};
-use super::{Member, process, remarks, volumes};
+use super::{Member, process, remarks, start, volumes};
 use crate::settings::base::{Base, Tls};
 use crate::settings::flags::Flags;
 use crate::settings::spec::{NodeSpec, Spec};
 use crate::settings::text::{Text, TextMap};
+use crate::settings::yaml;
 
 /// What means one thing on the host and another in an image.
 const HOST_VARIABLES: [&str; 7] = ["HOME", "HOSTNAME", "LOGNAME", "PATH", "PWD", "SHELL", "USER"];
+/// A base is stored in the API and in the journal, and `render` must be able to read it back.
+const MAX_BASE_BYTES: usize = 256 << 10;
 
 pub fn assemble(mut reader: Reader, mut layout: Layout) -> Result<Member, String> {
     let settings = process::settings(&mut reader, &mut layout)?;
@@ -41,8 +44,11 @@ pub fn assemble(mut reader: Reader, mut layout: Layout) -> Result<Member, String
     base.args = flags.into_iter().map(|(name, value)| (name, Text(value))).collect();
 
     check(&base)?;
+    if reader.context.running.is_none() {
+        start::check(&base)?;
+    }
     remarks::on(&mut reader, &base)?;
-    Ok(Member { base, notes: reader.notes })
+    Ok(Member { base, notes: reader.into_notes() })
 }
 
 /// Whether a flag matters only to a member with no data.
@@ -57,6 +63,9 @@ fn drop_bootstrap(reader: &mut Reader, flags: &mut Flags) -> Result<(), String> 
     }
     if take(flags, "version").is_some_and(|value| value == "true") {
         return Err("with --version etcd exits at once; take it out".into());
+    }
+    if flags.contains_key("help") || flags.contains_key("h") {
+        return Err("with --help etcd exits at once; take it out".into());
     }
     if take(flags, "force-new-cluster").is_some_and(|value| value == "true") {
         reader.note("--force-new-cluster is not carried over: it drops every other member at each start");
@@ -135,6 +144,9 @@ fn carried_env(reader: &mut Reader, env: Variables, view: &View) -> TextMap {
 
 /// A base that no spec could hold is of no use to `render` or to the operator.
 fn check(base: &Base) -> Result<(), String> {
+    if yaml::to_string(base).is_ok_and(|text| text.len() > MAX_BASE_BYTES) {
+        return Err("its flags, variables and annotations come to more than 256 KiB; take some out".into());
+    }
     let node = NodeSpec { name: "node".into(), base: base.clone(), ..NodeSpec::default() };
     let checked = Spec { nodes: vec![node], ..Spec::default() }.normalized();
     checked

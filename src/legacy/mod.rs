@@ -1,5 +1,6 @@
 //! Reads how etcd was set up before etcd-warden: one reader for `import` and for the keeper.
 
+mod allowance;
 mod arguments;
 mod config_file;
 mod detect;
@@ -15,6 +16,7 @@ mod precedence;
 mod process;
 mod remarks;
 mod shell;
+mod start;
 mod systemd;
 mod view;
 mod volumes;
@@ -25,11 +27,15 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use self::allowance::Allowance;
 use self::launch::Reader;
 pub use self::systemd::UNIT_FOLDERS;
 use crate::ids::NodeName;
 use crate::settings::base::Base;
 use crate::settings::spec::Spec;
+
+/// The path under which `Files` gives what is piped in.
+pub const STANDARD_INPUT: &str = "/dev/stdin";
 
 /// The files of a node. Paths are absolute, as the node sees them.
 pub trait Files {
@@ -71,9 +77,10 @@ pub struct Refusal {
 
 /// Reads the member that the file at `path` starts.
 pub fn read(files: &dyn Files, path: &str, context: &Context) -> Result<Member, Refusal> {
-    let mut reader = Reader::new(files, context);
+    let files = Allowance::new(files);
+    let mut reader = Reader::new(&files, context);
     let member = detect::layout(&mut reader, path).and_then(|layout| member::assemble(reader, layout));
-    member.map_err(|cause| Refusal { path: path.to_owned(), cause })
+    files.check().and(member).map_err(|cause| Refusal { path: path.to_owned(), cause })
 }
 
 /// A spec with one node, and the notes. `path` is a file, or a folder of manifests.

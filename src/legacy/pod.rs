@@ -9,14 +9,18 @@ use serde_json::Value;
 
 use super::launch::{Fault, Launch, Layout, Reader, Variables};
 use super::manifest::Manifest;
-use super::view::{ForeignMount, View, absolute};
-use super::{pod_env, pod_notes, volumes, wrappers};
+use super::view::{ForeignMount, View, absolute, check_path};
+use super::volumes::Names;
+use super::{pod_env, pod_notes, wrappers};
 use crate::settings::base::{Base, PullPolicy, Resources, User, Volume};
 use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, OWN_PREFIX};
-use crate::settings::validate::is_checked_by_kubelet;
+use crate::settings::validate::{MAX_VOLUMES, is_checked_by_kubelet};
 
 pub fn layout(reader: &mut Reader, documents: Vec<Value>) -> Result<Layout, String> {
     let manifest = etcd_pod(reader, documents)?;
+    if manifest.name().is_empty() {
+        return Err("metadata.name: the kubelet rejects a pod with no name; give it one".into());
+    }
     if manifest.is_kops() {
         return Err("another manager owns this etcd: the pod runs kOps' etcd-manager; change etcd through kOps".into());
     }
@@ -30,7 +34,7 @@ pub fn layout(reader: &mut Reader, documents: Vec<Value>) -> Result<Layout, Stri
 
     let mut launch = Launch { working_dir: container.working_dir.clone(), ..Launch::default() };
     let gap = Fault::gap(pod_env::fill(reader, &manifest, container, &mut launch).map_err(|fault| fault.at(&at)))?;
-    let view = view(&manifest, container, &launch.env).map_err(|why| format!("{at}.{why}"))?;
+    let view = view(reader, &manifest, container, &launch.env).map_err(|why| format!("{at}.{why}"))?;
     let gap = match gap {
         None => Fault::gap(wrappers::follow(reader, &view, &mut launch).map_err(|fault| fault.at(&at)))?,
         Some(cause) => Some(cause),
@@ -47,13 +51,20 @@ fn etcd_pod(reader: &mut Reader, documents: Vec<Value>) -> Result<Manifest, Stri
     }
     let is_seen = found.iter().any(|(_, pod)| pod.is_etcd());
     found.retain(|(_, pod)| if is_seen { pod.is_etcd() } else { !pod.is_ours() && !pod.candidates().is_empty() });
+    if let Some(node) = reader.context.node.as_ref().filter(|_| !found.is_empty()) {
+        found.retain(|(_, pod)| pod.mirror_node().is_none_or(|own| own == node.0));
+        if found.is_empty() {
+            return Err(format!("the file holds no etcd pod of {node}; pass the spec.nodeName of one as --node"));
+        }
+    }
     let Some((index, manifest)) = found.pop() else {
         return Err("the file holds no `kind: Pod` that runs an etcd member; name etcd's static-pod manifest".into());
     };
     if !found.is_empty() {
-        return Err("the file holds several etcd pods; keep one a file".into());
+        let remedy = if manifest.mirror_node().is_some() { "choose one with --node" } else { "keep one a file" };
+        return Err(format!("the file holds several etcd pods; {remedy}"));
     }
-    if index > 0 {
+    if index > 0 && manifest.mirror_node().is_none() {
         reader
             .note(format!("the etcd pod is document {} of the file, and the kubelet reads only the first", index + 1));
     } else if count > 1 {
@@ -62,8 +73,11 @@ fn etcd_pod(reader: &mut Reader, documents: Vec<Value>) -> Result<Manifest, Stri
     Ok(manifest)
 }
 
-fn view(manifest: &Manifest, container: &Container, env: &Variables) -> Result<View, String> {
-    let (mut volumes, mut foreign) = (Vec::new(), Vec::new());
+fn view(reader: &mut Reader, manifest: &Manifest, container: &Container, env: &Variables) -> Result<View, String> {
+    if container.volume_mounts.iter().flatten().count() > MAX_VOLUMES {
+        return Err(format!("volumeMounts: there are more than {MAX_VOLUMES}; take out those that etcd does not use"));
+    }
+    let (mut volumes, mut foreign, mut names) = (Vec::new(), Vec::new(), Names::default());
     for mount in container.volume_mounts.iter().flatten() {
         let at = format!("volumeMounts[{}]", mount.name);
         let source = manifest.spec.volumes.iter().flatten().enumerate().find(|(_, volume)| volume.name == mount.name);
@@ -75,12 +89,13 @@ fn view(manifest: &Manifest, container: &Container, env: &Variables) -> Result<V
             foreign.push(ForeignMount { name: mount.name.clone(), kind: kind.to_owned(), mount_path });
             continue;
         };
-        let sub_path = sub_path(mount, env).map_err(|why| format!("{at}.subPathExpr: {why}"))?;
+        let sub_path = sub_path(reader, mount, env).map_err(|why| format!("{at}.subPathExpr: {why}"))?;
         let host_path = absolute(None, &format!("{}/{sub_path}", host.path)).filter(|_| !host.path.is_empty());
+        check_path(host_path.as_deref().unwrap_or_default()).map_err(|why| format!("{at}: {why}"))?;
         // The type describes the volume's root, which a subPath is not.
         let path_type = host.type_.as_deref().filter(|_| sub_path.is_empty());
         volumes.push(Volume {
-            name: volumes::free_name(&volumes, &mount.name),
+            name: names.free(&mount.name),
             host_path: host_path.ok_or_else(|| format!("{at}: its hostPath is not absolute; write it from `/`"))?,
             mount_path,
             read_only: mount.read_only.unwrap_or_default(),
@@ -90,9 +105,9 @@ fn view(manifest: &Manifest, container: &Container, env: &Variables) -> Result<V
     Ok(View::Container { volumes, foreign })
 }
 
-fn sub_path(mount: &VolumeMount, env: &Variables) -> Result<String, String> {
+fn sub_path(reader: &mut Reader, mount: &VolumeMount, env: &Variables) -> Result<String, String> {
     let Some(expression) = &mount.sub_path_expr else { return Ok(mount.sub_path.clone().unwrap_or_default()) };
-    match pod_env::expand(expression, |name| env.get(name).cloned())? {
+    match pod_env::expand(expression, &mut reader.expanded, |name| env.get(name).cloned())? {
         (path, None) => Ok(path),
         (_, Some(name)) => Err(format!("$({name}) has no value; pass --node, or define it in `env`")),
     }

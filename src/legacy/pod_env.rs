@@ -40,10 +40,11 @@ pub fn fill(reader: &mut Reader, manifest: &Manifest, container: &Container, lau
     Ok(())
 }
 
-fn expanded(reader: &Reader, launch: &Launch, text: &str, must_resolve: bool) -> Result<String, Fault> {
+fn expanded(reader: &mut Reader, launch: &Launch, text: &str, must_resolve: bool) -> Result<String, Fault> {
     // The kubelet also defines the address of the `kubernetes` Service.
-    let of_kubelet = |name: &str| reader.running_variable(name).filter(|_| name.starts_with("KUBERNETES_"));
-    match expand(text, |name| launch.env.get(name).cloned().or_else(|| of_kubelet(name)))? {
+    let running = reader.context.running.as_ref();
+    let of_kubelet = |name: &str| running?.env.get(name).filter(|_| name.starts_with("KUBERNETES_"));
+    match expand(text, &mut reader.expanded, |name| launch.env.get(name).or_else(|| of_kubelet(name)).cloned())? {
         (_, Some(name)) if must_resolve => {
             Err(Fault::Missing(format!("nothing defines $({name}); define it in `env`")))
         }
@@ -52,12 +53,23 @@ fn expanded(reader: &Reader, launch: &Launch, text: &str, must_resolve: bool) ->
 }
 
 /// Expands `$(NAME)` and `$$`. An unknown reference stays as it is, and the first such name is returned.
-pub fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<(String, Option<String>), String> {
+/// `spent` grows by what the references stand for.
+pub fn expand(
+    text: &str,
+    spent: &mut usize,
+    lookup: impl Fn(&str) -> Option<String>,
+) -> Result<(String, Option<String>), String> {
     let (mut out, mut unknown, mut rest) = (String::new(), None, text);
+    // Spares each `$(` after the last `)` a search to the end.
+    let unclosed = text.rsplit(')').next().map_or(0, str::len);
     while let Some((before, after)) = rest.split_once('$') {
         out.push_str(before);
-        if let Some((name, after)) = after.strip_prefix('(').and_then(|after| after.split_once(')')) {
-            out.push_str(&lookup(name).unwrap_or_else(|| {
+        let opened = after.strip_prefix('(').filter(|after| after.len() > unclosed);
+        if let Some((name, after)) = opened.and_then(|after| after.split_once(')')) {
+            let value = lookup(name);
+            *spent += value.as_ref().map_or(0, String::len);
+            check_size(*spent)?;
+            out.push_str(&value.unwrap_or_else(|| {
                 unknown.get_or_insert_with(|| name.to_owned());
                 format!("$({name})")
             }));
@@ -66,7 +78,6 @@ pub fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<(St
             out.push('$');
             rest = after.strip_prefix('$').unwrap_or(after);
         }
-        check_size(out.len())?;
     }
     Ok((out + rest, unknown))
 }
@@ -81,9 +92,10 @@ fn referred(reader: &mut Reader, manifest: &Manifest, name: &str, source: &EnvVa
         let key = field.strip_prefix(&format!("metadata.{section}['"))?.strip_suffix("']")?;
         Some(manifest.raw["metadata"][section][key].as_str().unwrap_or_default().to_owned())
     };
-    let node = reader.context.node.as_ref();
+    let node = manifest.mirror_node().or(reader.context.node.as_ref().map(|node| node.0.as_str()));
     const PASS_NODE: &str = "depends on the node's name; pass --node";
     let (value, remedy) = match field {
+        "metadata.name" if manifest.mirror_node().is_some() => (Some(manifest.name().to_owned()), ""),
         // The kubelet appends the node's name to a static pod's.
         "metadata.name" => (node.map(|node| format!("{}-{node}", manifest.name())), PASS_NODE),
         "spec.nodeName" => (node.map(ToString::to_string), PASS_NODE),
@@ -95,6 +107,8 @@ fn referred(reader: &mut Reader, manifest: &Manifest, name: &str, source: &EnvVa
     };
     let value = value.or_else(|| reader.running_variable(name));
     let value = value.ok_or_else(|| Fault::Missing(format!("{field} {remedy}")))?;
+    reader.expanded += value.len();
+    check_size(reader.expanded)?;
     reader.note(format!("{name} came from {field}, and is now fixed as {value:?}"));
     Ok(value)
 }

@@ -66,11 +66,12 @@ fn configured(
     let path = absolute(launch.working_dir.as_deref(), path).ok_or("the path is relative; write it from `/`")?;
     let text =
         view.read(reader.files, &path).map_err(|why| format!("{why}; put a copy of the node's files under --root"))?;
-    let (read, ignored): (Flags, Flags) =
+    let (mut read, ignored): (Flags, Flags) =
         config_file::flags(reader, &text)?.into_iter().partition(|(flag, _)| is_read(flag, version));
     for key in ignored.keys() {
         reader.note(format!("`{key}` in {path} is not carried over, as it is no setting of this etcd"));
     }
+    config_file::keep_defaults(reader, &mut read, version)?;
     Ok(read)
 }
 

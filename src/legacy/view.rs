@@ -60,6 +60,11 @@ pub fn absolute(working_dir: Option<&str>, path: &str) -> Option<String> {
     plain.to_str().map(str::to_owned)
 }
 
+/// Ends paths that grow with every line or mount.
+pub fn check_path(path: &str) -> Result<(), String> {
+    if path.len() > 4096 { Err("Linux takes no path of more than 4096 bytes; shorten it".into()) } else { Ok(()) }
+}
+
 pub fn folder_of(path: &str) -> &str {
     Path::new(path).parent().and_then(Path::to_str).unwrap_or("/")
 }

@@ -1,10 +1,13 @@
 //! The volumes that give our pod the data and files that the legacy member had.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::launch::Reader;
 use super::view::{ForeignMount, View, depth, folder_of};
 use crate::settings::base::{PathType, Volume, host_path};
 use crate::settings::config::DATA_VOLUME;
 use crate::settings::flags::Flags;
+use crate::settings::validate::MAX_VOLUMES;
 
 /// Mounting one of these would hide the image's own files.
 const SYSTEM_FOLDERS: [&str; 8] = ["/", "/bin", "/etc", "/lib", "/usr", "/usr/bin", "/usr/local", "/usr/local/bin"];
@@ -27,6 +30,9 @@ struct NamedPath<'a> {
 
 pub fn needed(reader: &mut Reader, flags: &Flags, view: View) -> Result<Vec<Volume>, String> {
     let paths = named_paths(flags);
+    if paths.len() > MAX_VOLUMES {
+        return Err(format!("the flags name more than {MAX_VOLUMES} files; take some out"));
+    }
     let View::Container { volumes, foreign } = &view else {
         if flags.iter().any(|(name, value)| name.starts_with("log-output") && value.contains("systemd/journal")) {
             reader.note("a pod cannot log to systemd/journal; set log-outputs to stderr in spec.args");
@@ -91,7 +97,8 @@ fn check_on_host(reader: &mut Reader, named: &NamedPath, view: &View, foreign: &
 
 /// kubeadm finds the data by the volume's name.
 fn name_data_volume(volumes: &mut [Volume], data_dir: &str) -> Result<(), String> {
-    let spare = free_name(volumes, DATA_VOLUME);
+    let taken = volumes.iter().map(|volume| volume.name.clone()).collect();
+    let spare = Names { taken, ..Names::default() }.free(DATA_VOLUME);
     let deepest = volumes.iter().filter_map(|volume| depth(&volume.mount_path, data_dir)).max();
     for volume in volumes {
         if depth(&volume.mount_path, data_dir) == deepest {
@@ -109,14 +116,29 @@ fn name_data_volume(volumes: &mut [Volume], data_dir: &str) -> Result<(), String
     Ok(())
 }
 
-pub fn free_name(volumes: &[Volume], wanted: &str) -> String {
-    let stem: String = wanted.chars().take(MAX_STEM).collect();
-    let mut names = std::iter::once(wanted.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
-    names.find(|name| volumes.iter().all(|volume| volume.name != *name)).unwrap_or_default()
+/// Gives each volume a name of its own.
+#[derive(Default)]
+pub struct Names {
+    taken: BTreeSet<String>,
+    /// The last number that was tried after each stem.
+    numbers: BTreeMap<String, usize>,
+}
+
+impl Names {
+    pub fn free(&mut self, wanted: &str) -> String {
+        let stem: String = wanted.chars().take(MAX_STEM).collect();
+        let number = self.numbers.entry(stem.clone()).or_insert(1);
+        let mut name = wanted.to_owned();
+        while !self.taken.insert(name.clone()) {
+            *number += 1;
+            name = format!("{stem}-{number}");
+        }
+        name
+    }
 }
 
 fn for_host_service(reader: &mut Reader, paths: &[NamedPath]) -> Vec<Volume> {
-    let mut volumes = Vec::new();
+    let (mut volumes, mut names) = (Vec::new(), Names::default());
     for &NamedPath { flag, path, used_for } in paths {
         if host_path(&volumes, path).is_some() {
             continue;
@@ -136,7 +158,7 @@ fn for_host_service(reader: &mut Reader, paths: &[NamedPath]) -> Vec<Volume> {
             Use::Input => ("etcd-certs", folder_of(path), PathType::Directory),
         };
         volumes.push(Volume {
-            name: free_name(&volumes, name),
+            name: names.free(name),
             host_path: mounted.to_owned(),
             mount_path: mounted.to_owned(),
             read_only: used_for == Use::Input,

@@ -29,7 +29,8 @@ pub fn follow(reader: &mut Reader, view: &View, launch: &mut Launch) -> Result<(
             launch.command = rest.iter().skip_while(is_option).cloned().collect();
         } else if ENGINES.contains(&name) {
             return Err(format!(
-                "etcd runs in a container of `{name}`, whose mounts are not read; import its env file"
+                "etcd runs in a container of `{name}`, whose mounts are not read; import its env file, \
+                 and then set each hostPath in base.volumes to the folder that `{name}` mounts there"
             )
             .into());
         } else if let Some(script) = script_at(reader, view, program) {

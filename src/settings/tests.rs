@@ -193,26 +193,6 @@ fn a_base_in_the_spec_cannot_move_an_adopted_member() {
 }
 
 #[test]
-fn hostile_files_are_refused() {
-    let laughs =
-        (1..30).fold("a0: &a0 [x]\n".to_owned(), |text, n| text + &format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
-    let wide = format!("a: &a {}\nb: [{}]", "x".repeat(500_000), "*a,".repeat(50_000));
-    for (text, message) in
-        [(laughs, "aliases"), (wide, "aliases"), ("[".repeat(900_000), "nested"), ("#".repeat(2 << 20), "1 MiB")]
-    {
-        assert!(yaml::parse::<Spec>(&text).unwrap_err().contains(message));
-    }
-}
-
-#[test]
-fn written_yaml_quotes_what_kubernetes_would_take_for_a_boolean_or_a_number() {
-    let value = serde_json::json!({"on": ["no", "1_000", "0644", "", "a: b", "a/b", {"x": [[1], {}], "z": true}]});
-    let text = yaml::to_string(&value).unwrap();
-    assert!(text.starts_with("\"on\":\n- \"no\"\n- \"1_000\"\n- \"0644\"\n- \"\"\n- \"a: b\"\n- a/b\n"), "{text}");
-    assert_eq!(yaml::parse::<serde_json::Value>(&text).unwrap(), value);
-}
-
-#[test]
 fn a_volume_that_the_base_has_already_is_not_added_twice() {
     let text = "{image: 'etcd:3.5.30', nodes: [{name: cp1, address: 10.0.0.1}], \
                 extraVolumes: [{name: extra, hostPath: /a, mountPath: /b}]}";

@@ -55,7 +55,7 @@ pub struct Event<T> {
     /// For how many seconds a fault lasts.
     #[serde(rename = "for")]
     pub lasts: Option<u32>,
-    #[serde(rename = "do", with = "serde_yaml::with::singleton_map")]
+    #[serde(rename = "do")]
     pub what: T,
 }
 

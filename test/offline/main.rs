@@ -6,7 +6,6 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use serde::Deserialize;
 use serde_json::Value;
 
 struct Run {
@@ -42,7 +41,7 @@ fn read(path: &str) -> String {
 }
 
 fn documents(text: &str) -> Vec<Value> {
-    serde_yaml::Deserializer::from_str(text).map(|document| Value::deserialize(document).unwrap()).collect()
+    serde_saphyr::from_str_multiple(text).unwrap()
 }
 
 fn cluster(members: usize) -> String {

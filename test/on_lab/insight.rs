@@ -46,7 +46,7 @@ fn a_plan_foretells_the_rollout_and_history_and_events_record_it() {
         let options = ["status", "-o", "yaml", "--kubeconfig", &kubeconfig, "--context", context];
         printed(&lab.attempt(&[&["inside", "env", "KUBECONFIG=/none", WARDEN], &options[..]].concat()))
     };
-    assert_eq!(serde_yaml::from_str::<Value>(&status_in(&context)).unwrap()["healthy"], "3/3");
+    assert_eq!(serde_saphyr::from_str::<Value>(&status_in(&context)).unwrap()["healthy"], "3/3");
     assert_says(&status_in("elsewhere"), &["error: ", "elsewhere"]);
     assert_says(&printed(&lab.warden(&["rollout", "undo", "--to-revision", "999"])), &["error: ", "999"]);
     until("each step has its Events", || {

@@ -6,10 +6,12 @@ mod syntax;
 use self::scope::{Scope, assignment};
 use self::syntax::{Command, Word, too_clever};
 use super::launch::{Fault, Launch, Reader, file_name};
-use super::view::{View, absolute, folder_of};
+use super::view::{View, absolute, check_path, folder_of};
 
 /// Ends a file that sources itself.
 const MAX_SOURCED_FILES: usize = 16;
+/// With all that it sources. A parsed script takes many times its size.
+const MAX_SCRIPT_BYTES: usize = 256 << 10;
 const WITHOUT_EFFECT: [&str; 4] = [":", "echo", "printf", "true"];
 /// These prepare the node, and leave etcd's settings alone.
 const CHORES: [&str; 7] = ["chmod", "chown", "mkdir", "sleep", "touch", "ulimit", "umask"];
@@ -24,7 +26,7 @@ pub fn read(
     arguments: Vec<String>,
 ) -> Result<(), Fault> {
     let scope = Scope::new(launch.env.clone(), arguments);
-    let mut shell = Shell { reader, view, scope, working_dir: launch.working_dir.clone(), sourced: 0 };
+    let mut shell = Shell { reader, view, scope, working_dir: launch.working_dir.clone(), sourced: 0, bytes: 0 };
     let command = shell.script(script);
     launch.env = shell.scope.environment();
     launch.working_dir = shell.working_dir;
@@ -38,6 +40,7 @@ struct Shell<'a, 'b> {
     scope: Scope,
     working_dir: Option<String>,
     sourced: usize,
+    bytes: usize,
 }
 
 enum Outcome {
@@ -48,6 +51,10 @@ enum Outcome {
 
 impl Shell<'_, '_> {
     fn script(&mut self, script: &str) -> Result<Option<Vec<String>>, Fault> {
+        self.bytes += script.len();
+        if self.bytes > MAX_SCRIPT_BYTES {
+            return Err(too_clever("more than 256 KiB of text").into());
+        }
         // Red Hat's units ask for what Go does by itself.
         let commands = syntax::parse(&script.replace("GOMAXPROCS=$(nproc)", ""))?;
         let mut has_failed = false;
@@ -151,6 +158,7 @@ impl Shell<'_, '_> {
     fn path(&mut self, words: &[Word]) -> Result<String, Fault> {
         let path = self.fields(words)?.into_iter().next().unwrap_or_default();
         let whole = absolute(self.working_dir.as_deref(), &path);
+        check_path(whole.as_deref().unwrap_or_default())?;
         whole.ok_or_else(|| {
             Fault::Missing(format!("{path:?} is relative to a folder that is not known; write it from `/`"))
         })

@@ -3,6 +3,8 @@
 mod unit;
 mod words;
 
+use std::collections::BTreeSet;
+
 use self::unit::Service;
 pub use self::unit::{UNIT_FOLDERS, is_unit};
 use super::env_file::{self, Dialect};
@@ -82,10 +84,11 @@ fn environment(reader: &mut Reader, service: &Service, launch: &mut Launch) -> R
     for entry in service.all("EnvironmentFile") {
         environment_file(reader, service, entry, launch).map_err(|fault| fault.at("EnvironmentFile"))?;
     }
+    let mut unset = BTreeSet::new();
     for line in service.all("UnsetEnvironment") {
-        let unset = split(reader, service, line).map_err(|fault| fault.at("UnsetEnvironment"))?;
-        launch.env.retain(|name, value| !unset.contains(name) && !unset.contains(&format!("{name}={value}")));
+        unset.extend(split(reader, service, line).map_err(|fault| fault.at("UnsetEnvironment"))?);
     }
+    launch.env.retain(|name, value| !unset.contains(name) && !unset.contains(&format!("{name}={value}")));
     Ok(())
 }
 

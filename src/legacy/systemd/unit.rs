@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::legacy::STANDARD_INPUT;
 use crate::legacy::launch::{Reader, file_name};
 use crate::legacy::view::{View, folder_of};
 
@@ -29,6 +30,13 @@ pub fn is_unit(text: &str) -> bool {
 
 impl Service {
     pub fn load(reader: &mut Reader, path: &str, text: &str) -> Result<Self, String> {
+        if path == STANDARD_INPUT {
+            reader
+                .note("assumed that the unit is etcd.service, and that its drop-ins follow it, as in `systemctl cat`");
+            let mut service = Self { name: "etcd.service".into(), ..Self::default() };
+            service.add(text);
+            return Ok(service);
+        }
         let mut service = Self { name: file_name(path).to_owned(), ..Self::default() };
         let own_folder = folder_of(path);
         let mut folders = UNIT_FOLDERS.to_vec();

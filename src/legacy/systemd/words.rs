@@ -41,7 +41,7 @@ pub fn with_specifiers(reader: &mut Reader, unit: &str, text: &str) -> Result<St
             out.push(c);
             continue;
         }
-        out += &match chars.next() {
+        let value = match chars.next() {
             None | Some('%') => "%".to_owned(),
             Some('n') => unit.to_owned(),
             Some('N') => stem.to_owned(),
@@ -57,6 +57,9 @@ pub fn with_specifiers(reader: &mut Reader, unit: &str, text: &str) -> Result<St
                 return Err(Fault::Missing(format!("the value of %{other} is not known here; write it out")));
             }
         };
+        reader.expanded += value.len();
+        check_size(reader.expanded)?;
+        out += &value;
     }
     Ok(out)
 }
@@ -83,7 +86,10 @@ pub fn with_variables(reader: &mut Reader, words: &[String], env: &Variables) ->
         let (mut out, mut rest) = (String::new(), word.as_str());
         while let Some((before, after)) = rest.split_once('$') {
             out.push_str(before);
-            let reference = after.strip_prefix('{').and_then(|after| after.split_once('}'));
+            let reference = after.strip_prefix('{').and_then(|after| {
+                let (name, after) = after.split_at(after.find(['}', '$'])?);
+                Some((name, after.strip_prefix('}')?))
+            });
             if let Some((name, after)) = reference.filter(|(name, _)| is_variable_name(name)) {
                 out.push_str(lookup(name)?.ok_or_else(|| Fault::undefined(name))?);
                 rest = after;

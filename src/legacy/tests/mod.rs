@@ -2,6 +2,7 @@ mod hosts;
 mod pods;
 mod properties;
 mod scripts;
+mod starts;
 
 use std::collections::BTreeMap;
 

@@ -156,7 +156,7 @@ fn fields_with_an_effect_are_carried_over_or_listed() {
     let security = json!({"runAsUser": 7, "allowPrivilegeEscalation": false});
     let container = json!({"securityContext": security, "resources": {"limits": {"cpu": 2}}, "tty": false});
     let spec = json!({"hostPID": "yes", "newField": 1, "securityContext": {"runAsUser": 1, "runAsGroup": 8}});
-    let Member { base, notes } = member_of(&pod(container, spec));
+    let Member { base, notes } = member_of(&pod(container, spec).replace("\"yes\"", " yes"));
     assert_eq!((base.user.uid, base.user.gid, base.resources.limits["cpu"].0.as_str()), (Some(7), Some(8), "2"));
     ["spec.hostPID", "spec.newField", "allowPrivilegeEscalation"].iter().for_each(|part| assert_noted(&notes, part));
     assert!(!notes.concat().contains("tty"));

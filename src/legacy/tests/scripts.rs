@@ -32,8 +32,9 @@ fn the_openshift_layout_is_read_through_its_script() {
 
 #[test]
 fn words_expand_as_in_a_shell() {
+    let quoted = wrapped("A=x; B='$A'; exec etcd --cors \"$A $B\"\\ z");
+    assert_eq!(arg(&manageable(&[("/etcd.yaml", &quoted)], &Context::default()), "cors"), Some("x $A z"));
     for (script, name) in [
-        ("A=x; B='$A'; exec etcd --name \"$A $B\"\\ z", "x $A z"),
         ("F=' --name  split '; E=; etcd $E $F", "split"),
         ("E=; etcd --name=${E:-a}${E-b}${U-\"c\"}", "ac"),
         (": ; N=1; N=2 etcd --name=$N", "1"),
