@@ -13,9 +13,12 @@ use crate::ids::NodeName;
 use crate::node::disk;
 use crate::pki::bootstrap::Authority;
 use crate::render::{self, MANIFEST_FILE};
-use crate::settings::Invalid;
+use crate::settings::base::Base;
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::make_founding;
+use crate::settings::spec::{NodeSpec, Spec};
+use crate::settings::version::Version;
+use crate::settings::{Invalid, addresses, upgrade};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -46,8 +49,7 @@ pub struct Args {
 pub fn read_input(file: &Path) -> Result<(String, String)> {
     let is_stdin = file == Path::new("-");
     let name = if is_stdin { "standard input".to_owned() } else { file.display().to_string() };
-    let text =
-        if is_stdin { disk::read_limited(std::io::stdin()) } else { File::open(file).and_then(disk::read_limited) };
+    let text = if is_stdin { disk::read_typed(std::io::stdin()) } else { File::open(file).and_then(disk::read_typed) };
     Ok((text.with_context(|| name.clone())?, name))
 }
 
@@ -108,12 +110,29 @@ fn configs(text: &str, args: &Args) -> Result<(BTreeMap<NodeName, MemberConfig>,
     }
     let mut configs = nodes.iter().map(|node| revision.config(node, None)).collect::<Result<Vec<_>, _>>()?;
     check_distinct(&nodes, &configs)?;
+    addresses::check_among(&revision.spec, nodes.iter().zip(&configs))?;
+    check_versions(&revision.spec, &configs, args.bootstrap)?;
     if args.bootstrap {
         make_founding(&mut configs);
     }
     let wanted =
         nodes.into_iter().zip(configs).filter(|(node, _)| args.node.as_ref().is_none_or(|only| *only == node.0));
     Ok((wanted.collect(), days))
+}
+
+/// A base's image is the one that runs. A base that names none may run any, and a member with no base is new.
+fn check_versions(spec: &Spec, configs: &[MemberConfig], is_founding: bool) -> Result<(), Invalid> {
+    let running = |node: &NodeSpec| node.base.image.as_deref().and_then(Version::in_tag);
+    let all: Vec<_> = spec.nodes.iter().filter_map(running).collect();
+    for (node, target) in spec.nodes.iter().zip(configs).filter_map(|(node, config)| Some((node, config.version()?))) {
+        let verdict = match running(node) {
+            _ if is_founding || node.base == Base::default() => upgrade::check_release(target),
+            Some(own) => upgrade::check(own, &all, None, target),
+            None => Ok(()),
+        };
+        verdict.map_err(|why| Invalid::new("spec.image", format!("on {}, {why}", node.name)))?;
+    }
+    Ok(())
 }
 
 /// Bases can repeat what the nodes' own names and addresses cannot.

@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use rustix::fs::{Dir, Mode, OFlags, ResolveFlags};
 use sha2::{Digest, Sha256};
 
 use crate::legacy::Files;
@@ -86,6 +88,11 @@ pub fn read_limited(source: impl Read) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|_| io::Error::other("the file is not UTF-8 text; save it as UTF-8"))
 }
 
+/// The same for a file that a user saved: kubectl takes the UTF-16 that PowerShell writes.
+pub fn read_typed(source: impl Read) -> io::Result<String> {
+    read_limited(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(source))
+}
+
 /// The names in a folder, sorted.
 pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
@@ -105,12 +112,39 @@ pub fn file_digest(path: &Path) -> io::Result<String> {
 /// A node's files below a folder: `/` on the node itself.
 pub struct Tree<'a>(pub &'a Path);
 
+impl Tree<'_> {
+    /// In a copy, links and `..` lead where they would on the node, and never out of it.
+    fn open(&self, path: &str, flags: OFlags) -> io::Result<File> {
+        let flags = flags | OFlags::CLOEXEC;
+        let opened = if self.0 == Path::new("/") {
+            rustix::fs::open(self.0.join(path), flags, Mode::empty())
+        } else {
+            rustix::fs::openat2(File::open(self.0)?, path, flags, Mode::empty(), ResolveFlags::IN_ROOT)
+        };
+        Ok(opened?.into())
+    }
+
+    /// systemd masks a file with a link to /dev/null, which a copy does not have.
+    fn is_masked(&self, path: &str) -> bool {
+        let link = self.open(path, OFlags::PATH | OFlags::NOFOLLOW);
+        link.is_ok_and(|link| rustix::fs::readlinkat(link, "", []).is_ok_and(|to| to.as_bytes() == b"/dev/null"))
+    }
+}
+
 impl Files for Tree<'_> {
     fn read(&self, path: &str) -> Result<String, String> {
-        File::open(self.0.join(path.trim_start_matches('/'))).and_then(read_limited).map_err(|error| error.to_string())
+        match self.open(path, OFlags::RDONLY).and_then(read_typed) {
+            Err(_) if self.is_masked(path) => Ok(String::new()),
+            read => read.map_err(|error| error.to_string()),
+        }
     }
 
     fn list(&self, folder: &str) -> Vec<String> {
-        names_in(&self.0.join(folder.trim_start_matches('/'))).unwrap_or_default()
+        let entries = self.open(folder, OFlags::DIRECTORY).ok().and_then(|folder| Dir::new(folder).ok());
+        let names =
+            entries.into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+        let mut names: Vec<_> = names.filter(|name| name != "." && name != "..").collect();
+        names.sort();
+        names
     }
 }

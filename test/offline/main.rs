@@ -1,6 +1,8 @@
 //! The offline commands, run as a user runs them.
 #![allow(clippy::unwrap_used, reason = "helpers of tests are tests too")]
 
+mod inputs;
+
 use std::fs;
 use std::io::Write;
 use std::path::Path;
