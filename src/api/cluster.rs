@@ -184,6 +184,24 @@ pub struct Ledger {
     /// Why the target revision failed, by node. It is cleared when the target changes.
     #[serde(skip_serializing_if = "is_default")]
     pub failures: BTreeMap<NodeName, String>,
+    /// Names the rollout of the target revision: the newest order id when that became the target.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: OrderId,
+    /// The newest rollout that has failed. The members that it reached go back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_rollout: Option<OrderId>,
+    /// Its revision, until that is the target anew.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_revision: Option<i64>,
+    /// For each node, the order of the last failure after a gate that has been counted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub relapses: BTreeMap<NodeName, OrderId>,
+    /// Digests of the settings that have run here without failing, oldest first. They need no bake.
+    #[serde(skip_serializing_if = "is_default")]
+    pub proven: Vec<String>,
+    /// The first member of a target revision that is not among those.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bake: Option<Bake>,
     /// A node had taken an order that this record did not know of, so the API was restored from a backup.
     #[serde(skip_serializing_if = "is_default")]
     pub restored: bool,
@@ -202,6 +220,14 @@ pub struct Ledger {
     /// For `autoRepair`: since when a majority has seen each member down.
     #[serde(skip_serializing_if = "is_default")]
     pub down_since: BTreeMap<MemberId, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Bake {
+    pub node: NodeName,
+    /// Since when it has been healthy without a break.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub since: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

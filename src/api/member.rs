@@ -51,6 +51,12 @@ pub struct EtcdMemberSpec {
     /// The node records this, and follows it without the API.
     #[serde(skip_serializing_if = "is_default")]
     pub certificates: Option<Certificates>,
+    /// `rollout.allowDowntime` as it is now. It outranks the terms of an earlier order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_downtime: Option<bool>,
+    /// The operator will order this member back from a failed revision, so while it serves it waits for that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rolls_back: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -105,6 +111,9 @@ pub struct Order {
     pub config: Option<MemberConfig>,
     /// The number of the revision that was the target.
     pub revision: i64,
+    /// The rollout that it is part of. If one member fails, all that the same rollout has reached go back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Option<OrderId>,
     /// As the node reported it. A keeper that has adopted afresh declines the order, which it may have run before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adoption: Option<String>,
@@ -125,6 +134,7 @@ pub struct Order {
 
 /// `Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and
 /// `Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.
+/// `RollBack` goes back to the manifest from before a failed revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Verb {
     Apply,
@@ -133,6 +143,7 @@ pub enum Verb {
     Withdraw,
     Defragment,
     Replace,
+    RollBack,
 }
 
 /// The part of `spec.rollout` that a node needs to finish or undo a step alone.
@@ -141,14 +152,20 @@ pub enum Verb {
 pub struct Terms {
     pub min_ready_seconds: u32,
     pub deadline_seconds: u32,
+    #[serde(default = "usual_probation")]
+    pub probation_seconds: u32,
     pub allow_downtime: bool,
     pub hitless: bool,
 }
 
+fn usual_probation() -> u32 {
+    Rollout::default().probation_seconds
+}
+
 impl From<&Rollout> for Terms {
     fn from(rollout: &Rollout) -> Self {
-        let Rollout { min_ready_seconds, deadline_seconds, allow_downtime, hitless, .. } = *rollout;
-        Self { min_ready_seconds, deadline_seconds, allow_downtime, hitless }
+        let Rollout { min_ready_seconds, deadline_seconds, probation_seconds, allow_downtime, hitless, .. } = *rollout;
+        Self { min_ready_seconds, deadline_seconds, probation_seconds, allow_downtime, hitless }
     }
 }
 

@@ -41,3 +41,6 @@ pub fn seconds(time: &str) -> Option<i64> {
 pub fn time_of(seconds: i64) -> String {
     Timestamp::from_second(seconds).unwrap_or_default().to_string()
 }
+
+/// For wherever the API cannot take a change.
+pub const UNDO_ON_A_NODE: &str = "If the last revision is the cause, `etcd-warden repair --undo` on each control-plane node goes back without the API";

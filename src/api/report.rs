@@ -63,9 +63,12 @@ pub struct Report {
     /// What keeps this node from taking any step.
     #[serde(skip_serializing_if = "is_default")]
     pub problem: Option<Notice>,
-    /// The revision whose gate the member passed, if its process has died since.
+    /// The last revision that failed here after its gate, until another passes.
     #[serde(skip_serializing_if = "is_default")]
-    pub relapsed: Option<i64>,
+    pub relapse: Option<Failure>,
+    /// Set while the member can go back to the manifest that it had before its revision.
+    #[serde(skip_serializing_if = "is_default")]
+    pub way_back: Option<WayBack>,
     /// The minor of etcd 3 from which there is no way back.
     #[serde(skip_serializing_if = "is_default")]
     pub floor: Option<u32>,
@@ -187,6 +190,25 @@ pub struct Failure {
     #[serde(default, skip_serializing_if = "is_default")]
     pub stamp: Option<Stamp>,
     pub message: String,
+    /// The rollout that has failed with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Option<OrderId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct WayBack {
+    /// Of the manifest to go back to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stamp: Option<Stamp>,
+    /// The revision that brought the present one.
+    pub revision: i64,
+    /// Its rollout.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: Option<OrderId>,
+    /// The node knows that the present one has failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub due: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -227,6 +249,11 @@ pub struct Drift {
 }
 
 impl Report {
+    /// The failures of whole rollouts that this node has seen.
+    pub fn failed_rollouts(&self) -> impl Iterator<Item = (OrderId, i64)> {
+        self.failure.iter().chain(&self.relapse).filter_map(|failure| Some((failure.rollout?, failure.revision)))
+    }
+
     pub fn view_of(&self, id: &MemberId) -> Option<&MemberView> {
         self.members.iter().find(|member| member.id == *id)
     }

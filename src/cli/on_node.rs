@@ -16,6 +16,7 @@ const RETRY: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   etcd-warden repair                                  put the last good manifest back, or restart a broken member
+  etcd-warden repair --undo                           go back one revision, with no API
   etcd-warden repair --set quota-backend-bytes=8Gi    then the same on each other node, for NOSPACE
   etcd-warden repair --defrag")]
 pub struct RepairArgs {
@@ -25,6 +26,9 @@ pub struct RepairArgs {
     /// Defragment the database. Under NOSPACE its history is compacted first
     #[arg(long)]
     defrag: bool,
+    /// Go back to the manifest from before the last revision, which then counts as failed
+    #[arg(long, conflicts_with_all = ["set", "defrag", "forget"])]
+    undo: bool,
     /// Forget what --set has set, so that the spec applies again
     #[arg(long, conflicts_with_all = ["set", "defrag"])]
     forget: bool,
@@ -53,6 +57,8 @@ pub async fn repair(args: RepairArgs) -> Result<()> {
     let restart = (!flags.is_empty() || !args.defrag).then_some(Task::Repair(flags));
     let tasks = if args.forget {
         vec![Task::ForgetOverrides]
+    } else if args.undo {
+        vec![Task::Undo]
     } else {
         restart.into_iter().chain(args.defrag.then_some(Task::Defragment)).chain([Task::Disarm]).collect()
     };

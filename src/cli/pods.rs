@@ -187,7 +187,7 @@ fn keep_resolver_builtin() {
 
 pub async fn tool(args: ToolArgs) -> Result<()> {
     until_stopped(async {
-        let _lock = keeper::tools::work(&args.job)?;
+        let _lock = keeper::tools::work(&args.job).await?;
         std::future::pending().await
     })
     .await

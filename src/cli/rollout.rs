@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 
 use super::cluster::{self, Access};
 
+use crate::api::UNDO_ON_A_NODE;
 use crate::api::cluster::{
     Document, NAME, PAUSED_ANNOTATION, RESTART_ANNOTATION, RESUMED_ANNOTATION, Status, Steering,
 };
@@ -60,6 +61,17 @@ fn duration(text: &str) -> Result<Duration, String> {
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<()> {
+    let is_way_back = matches!(args.verb, Verb::Undo { .. } | Verb::Pause);
+    steer(args, access).await.map_err(|error| match error.downcast_ref() {
+        // A refusal of the user's own rights or words is no sign of trouble.
+        Some(Failure::Unanswered(_) | Failure::Refused { code: 413 | 429 | 500.., .. }) if is_way_back => {
+            anyhow!("{error:#}. {UNDO_ON_A_NODE}")
+        }
+        Some(_) | None => error,
+    })
+}
+
+async fn steer(args: Args, access: &Access) -> Result<()> {
     let connection = &access.connect().await?;
     let cluster = cluster::get(connection).await;
     if let (Verb::Status { timeout }, Err(error)) = (&args.verb, &cluster)

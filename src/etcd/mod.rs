@@ -9,7 +9,9 @@ pub mod tls;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions};
+use etcd_client::{
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, Compare, CompareOp, ConnectOptions, Txn, TxnOp,
+};
 use tokio::time::timeout;
 
 use self::tls::Credentials;
@@ -25,6 +27,7 @@ const DEFRAG_WITHIN: Duration = Duration::from_secs(1800);
 
 /// Outside the prefix that Kubernetes uses.
 const RECORD_KEY: &str = "/etcd-warden.io/restored";
+const TRIAL_KEY: &str = "/etcd-warden.io/gate";
 
 /// One member's client port.
 #[derive(Clone, Debug, PartialEq)]
@@ -115,12 +118,24 @@ impl Door {
     }
 
     /// etcd 3.4 has no call that says so, but it words the refusal of a login differently.
-    pub async fn has_auth_enabled(&self) -> bool {
-        let login = async {
-            let options = self.options()?.with_user("etcd-warden-preflight", "");
-            anyhow::Ok(Client::connect([self.endpoint.to_string()], Some(options)).await?)
-        };
-        matches!(timeout(ANSWER_WITHIN, login).await, Ok(Err(error)) if error.to_string().contains("authentication failed"))
+    pub async fn has_auth_enabled(&self) -> Option<bool> {
+        let options = self.options().ok()?.with_user("etcd-warden-preflight", "");
+        let login = timeout(ANSWER_WITHIN, Client::connect([self.endpoint.to_string()], Some(options))).await.ok()?;
+        let refusal = login.err()?.to_string();
+        let is_enabled = refusal.contains("authentication failed");
+        (is_enabled || refusal.contains("authentication is not enabled")).then_some(is_enabled)
+    }
+
+    /// Sends this much through raft, and stores nothing: the condition is never met.
+    pub async fn try_write(&self, bytes: u64) -> Result<()> {
+        let never = Compare::value(TRIAL_KEY, CompareOp::Equal, vec![0; bytes.try_into()?]);
+        let write = Txn::new().when([never]).and_then([TxnOp::delete(TRIAL_KEY, None)]);
+        match timeout(CHANGE_WITHIN, self.client().await?.txn(write)).await.context("etcd did not answer")? {
+            // These do not depend on its size.
+            Err(error) if survey::is_refusal(&error) || error.to_string().contains("database space exceeded") => Ok(()),
+            Err(etcd_client::Error::GRpcStatus(status)) => anyhow::bail!("{}", status.message()),
+            answer => Ok(answer.map(drop)?),
+        }
     }
 
     /// Before 3.6 a member's quota shows only in its metrics.

@@ -168,7 +168,7 @@ async fn ask(client: &Client) -> Option<Answer> {
 }
 
 /// etcd checks permissions and alarms only after it has reached consensus on the read.
-fn is_refusal(error: &Error) -> bool {
+pub(super) fn is_refusal(error: &Error) -> bool {
     const REFUSALS: [&str; 3] = ["permission denied", "user name is empty", "corrupt cluster"];
     matches!(error, Error::GRpcStatus(status) if REFUSALS.iter().any(|text| status.message().contains(text)))
 }

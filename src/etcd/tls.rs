@@ -36,6 +36,13 @@ impl Credentials {
         Self { ca: on_host(tls.ca), identity: on_host(tls.cert).zip(on_host(tls.key)) }
     }
 
+    /// `None` unless every file that is named is on the node.
+    pub fn in_files(ca: Option<String>, identity: Option<(String, String)>) -> Option<Self> {
+        let is_there = |path: &String| fs::metadata(path).is_ok();
+        let has_identity = identity.as_ref().is_none_or(|(cert, key)| is_there(cert) && is_there(key));
+        (has_identity && ca.as_ref().is_some_and(is_there)).then_some(Self { ca, identity })
+    }
+
     pub fn ca(&self) -> Result<Vec<u8>> {
         read(self.ca.as_ref().context("etcd has no trusted-ca-file to check its certificate against")?)
     }

@@ -5,14 +5,38 @@ use std::time::Duration;
 
 use super::detour::sockets;
 use super::process::{self, Pid};
+use crate::etcd::tls::Credentials;
 use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
+use crate::settings::yaml;
 
 /// Well beyond the start of an API server that has etcd, and short of the time after which a rebuild restarts one.
 const STARTS_WITHIN: Duration = Duration::from_secs(15);
 
 pub struct ApiServer(Pid);
+
+/// How the API server reaches etcd.
+pub struct EtcdClient {
+    pub servers: Vec<Endpoint>,
+    pub credentials: Option<Credentials>,
+}
+
+impl EtcdClient {
+    /// From its process, or while it is down from its manifest.
+    pub fn find(manifest: Option<&str>) -> Option<Self> {
+        let command = ApiServer::find().map(|api| api.0.command()).or_else(|| {
+            let pod: serde_json::Value = yaml::parse(manifest?).ok()?;
+            let parts = ["command", "args"].map(|part| pod["spec"]["containers"][0][part].as_array());
+            Some(parts.into_iter().flatten().flatten().filter_map(|word| word.as_str().map(str::to_owned)).collect())
+        })?;
+        let flag = |name: &str| process::flag_in(&command, name);
+        Some(Self {
+            servers: Endpoint::list(&flag("etcd-servers")?),
+            credentials: Credentials::in_files(flag("etcd-cafile"), flag("etcd-certfile").zip(flag("etcd-keyfile"))),
+        })
+    }
+}
 
 impl ApiServer {
     pub fn find() -> Option<Self> {

@@ -1,7 +1,7 @@
-//! The keeper's HTTP port. It tells other keepers whether this node has claimed a step, the kubelet whether the guard
-//! is Ready, and Prometheus how the member is.
+//! The keeper's HTTP port. It tells other keepers whether this node has claimed a step or seen a revision fail, the
+//! kubelet whether the guard is Ready, and Prometheus how the member is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use crate::ids::MemberId;
 use crate::serve;
 use crate::settings::urls::Endpoint;
 use crate::step::journal::{Engagement, Identity, Journal, Member, Peer, Phase};
+use crate::step::observation::{News, Survey};
 
 /// The kubelet probes every second, and only pods that it has synced, volumes included.
 const PROBE_GAP: Duration = Duration::from_secs(3);
@@ -51,6 +52,7 @@ struct State {
     gating: bool,
     member: Option<(Door, Identity)>,
     figures: Figures,
+    news: News,
 }
 
 #[derive(Clone)]
@@ -80,6 +82,7 @@ impl Beacon {
             "/member" if is_local && self.is_guard_ready().await => (200, "ok"),
             "/member" => (503, "the member is in a step, or does not serve"),
             "/step" => (200, if self.holds_back_peers() { "busy" } else { "ok" }),
+            "/news" => return (200, serde_json::to_string(&self.state.borrow().news).unwrap_or_default()),
             "/metrics" => return self.state.borrow().figures.sheet().into_answer(),
             _ => return serve::health(&path),
         };
@@ -95,6 +98,12 @@ impl Beacon {
         self.state.send_modify(|state| state.figures = figures);
     }
 
+    pub fn tell_whom_it_reaches(&self, member: &Member, survey: &Survey) {
+        let answering = member.roster.iter().filter(|peer| survey.peers.contains_key(&peer.id));
+        let reaches = answering.filter_map(|peer| Some((peer.id.clone(), peer_endpoint(peer)?.to_string()))).collect();
+        self.state.send_modify(|state| state.news.reaches = reaches);
+    }
+
     pub fn is_kubelet_syncing(&self) -> bool {
         self.state.borrow().probes.unbroken_since(Instant::now()).is_some()
     }
@@ -106,6 +115,7 @@ impl Beacon {
             state.engagement = journal.engagement();
             state.gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
             state.member = member;
+            state.news.failed_rollout = journal.failed_rollout();
         });
     }
 
@@ -124,21 +134,32 @@ impl Beacon {
 
     /// The other members whose keepers say that they are busy, and those whose keepers say nothing.
     pub async fn ask_peers(&self, member: &Member) -> [BTreeSet<MemberId>; 2] {
-        let ask = async |peer: &Peer| {
-            // A learner has no client URL until it has started.
-            let endpoint = peer_endpoint(peer).or_else(|| Endpoint::list(&peer.peer_urls.join(",")).pop())?;
-            let keeper = Endpoint::new(false, &endpoint.host, self.port);
-            http::get(&keeper, "/step", tls::unverified, PEER_WITHIN).await.ok().map(|(_, body)| body)
-        };
-        let others = || member.roster.iter().filter(|peer| Some(&peer.id) != member.id());
-        let answers = join_all(others().map(ask)).await;
+        let answers = self.ask_all(member, "/step").await;
         [Some("busy"), None].map(|wanted| {
-            others()
-                .zip(&answers)
-                .filter(|(_, answer)| answer.as_deref() == wanted)
-                .map(|(peer, _)| peer.id.clone())
-                .collect()
+            answers.iter().filter(|(_, answer)| answer.as_deref() == wanted).map(|(id, _)| id.clone()).collect()
         })
+    }
+
+    pub async fn ask_for_news(&self, member: &Member) -> BTreeMap<MemberId, News> {
+        let answers = self.ask_all(member, "/news").await.into_iter();
+        answers.filter_map(|(id, answer)| Some((id, serde_json::from_str(&answer?).ok()?))).collect()
+    }
+
+    async fn ask_all(&self, member: &Member, path: &str) -> Vec<(MemberId, Option<String>)> {
+        let ask = async |peer: &Peer| {
+            // A revision can change the client URL to anything, and a learner has none until it has started.
+            let urls = Endpoint::list(&peer.peer_urls.join(",")).into_iter().find(Endpoint::is_routable);
+            let mut hosts: Vec<_> = urls.into_iter().chain(peer_endpoint(peer)).map(|url| url.host).collect();
+            hosts.dedup();
+            for host in hosts {
+                let keeper = Endpoint::new(false, &host, self.port);
+                if let Ok((_, body)) = http::get(&keeper, path, tls::unverified, PEER_WITHIN).await {
+                    return (peer.id.clone(), Some(body));
+                }
+            }
+            (peer.id.clone(), None)
+        };
+        join_all(member.roster.iter().filter(|peer| Some(&peer.id) != member.id()).map(ask)).await
     }
 }
 

@@ -8,7 +8,6 @@ use anyhow::{Result, anyhow, ensure};
 use super::tools::{Job, Output, Pod};
 use crate::node::data::{DATABASE, Data, WORK_DIR};
 use crate::node::disk;
-use crate::settings::base::PullPolicy;
 use crate::settings::config::MemberConfig;
 use crate::step::observation::Chore;
 use crate::step::rebuild::Build;
@@ -82,7 +81,7 @@ fn launch(manifest_dir: &Path, build: &Build, config: &MemberConfig, run: &str) 
     ];
     // From 3.6 only etcdutl restores, and older images lack it. Neither writes to a folder that the other has used.
     let commands = ["etcdutl", "etcdctl"].map(|tool| [tool.to_owned()].into_iter().chain(arguments.clone()).collect());
-    let job = Job { image: build.image.clone(), pull_policy: PullPolicy::IfNotPresent, commands: commands.into() };
+    let job = Job { image: build.image.clone(), commands: commands.into(), ..Job::default() };
     Pod::start(manifest_dir, vec![job], Some(&data.dir))
 }
 

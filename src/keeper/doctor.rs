@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::api_server::ApiServer;
 use super::manifests::Manifests;
-use super::{process, reading, trial};
+use super::{findings, process, reading};
+use crate::api::UNDO_ON_A_NODE;
 use crate::api::report::Database;
 use crate::etcd::Door;
 use crate::etcd::survey::{self, Surveyor, own_door, peer_endpoint};
@@ -17,7 +18,7 @@ use crate::node::data::{ASIDE_START, Data};
 use crate::node::link::{Bulletin, Link};
 use crate::node::{STATE_DIR, disk};
 use crate::pki;
-use crate::settings::config::{MemberConfig, is_unit};
+use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig, is_unit};
 use crate::settings::upkeep::Certificates;
 use crate::step::journal::{Journal, Peer};
 use crate::step::reason::Reason;
@@ -56,7 +57,7 @@ impl Findings {
 
 pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
     let mut found = Findings::default();
-    let has_kubelet = process::named("kubelet").iter().any(|pid| pid.is_on_node_network());
+    let has_kubelet = process::kubelets().next().is_some();
     found.judge(
         "kubelet",
         if has_kubelet { Ok("it is running".into()) } else { Err("it is not running; start it".into()) },
@@ -65,6 +66,7 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
         found.add("journal", Grade::Failed, Reason::JournalDamaged(why));
         Journal::default()
     });
+    let has_way_back = journal.member.as_ref().is_some_and(|member| member.probation.is_some());
     let mut corrupt = Vec::new();
     let config = match journal.member.as_ref().filter(|_| !journal.released) {
         Some(member) => {
@@ -75,11 +77,23 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
     };
     if let Some(config) = &config {
         look_at_files(&mut found, config, journal.certificates);
+        if config.max_request_bytes() < KUBERNETES_REQUEST_BYTES {
+            let remedy = format!("`etcd-warden repair --set max-request-bytes={KUBERNETES_REQUEST_BYTES}`");
+            let size = config.max_request_bytes();
+            found.add(
+                "settings",
+                Grade::Failed,
+                format!("max-request-bytes ({size}) is too small for Kubernetes; run {remedy}"),
+            );
+        }
         ask_members(&mut found, config, journal.member.map(|member| member.roster).unwrap_or_default(), &corrupt).await;
     }
     match ApiServer::find() {
         Some(api) if api.is_ready().await => found.add("API server", Grade::Ok, "it is ready"),
-        Some(_) => found.add("API server", Grade::Warning, "it is not ready; if etcd serves, read its log"),
+        Some(_) => {
+            let undo = if has_way_back { format!(". {UNDO_ON_A_NODE}") } else { String::new() };
+            found.add("API server", Grade::Warning, format!("it is not ready; if etcd serves, read its log{undo}"));
+        }
         None => found.add("API server", Grade::Warning, "none is running here; if one should be, restart the kubelet"),
     }
     found.0
@@ -96,6 +110,13 @@ async fn ask_keeper(found: &mut Findings) -> Vec<MemberId> {
     let warnings = [
         report.step.map(|step| format!("a step is under way: {}", step.message)),
         report.failure.map(|failure| format!("revision {} failed here: {}", failure.revision, failure.message)),
+        report.relapse.map(|failure| format!("revision {} failed here: {}", failure.revision, failure.message)),
+        report.way_back.filter(|way_back| way_back.due).map(|way_back| {
+            format!(
+                "the member is still on the failed revision {}; `etcd-warden repair --undo` goes back",
+                way_back.revision
+            )
+        }),
         report.held.then(|| "the member is stopped; run `etcd-warden member start`".into()),
         report.drift.map(|_| "the manifest is not the last good one; `etcd-warden repair` puts that back".into()),
     ];
@@ -131,7 +152,7 @@ fn look_at_files(found: &mut Findings, config: &MemberConfig, policy: Option<Cer
     let empty = (!data.has_log()).then(|| Reason::NoData(dir.clone()));
     let fault = empty
         .or_else(|| data.fault().map(Reason::DiskFault))
-        .or_else(|| trial::missing_file(config).map(Reason::MissingFile));
+        .or_else(|| findings::missing_file(config).map(Reason::MissingFile));
     found.judge(
         "disk",
         fault.map_or_else(

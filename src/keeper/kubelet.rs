@@ -6,6 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use super::etcd_log::{self, FATAL};
 use crate::ids::NodeName;
 use crate::node::disk;
 
@@ -16,9 +17,7 @@ const CGROUP_ROOTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"];
 const RELIST_WITHIN: Duration = Duration::from_millis(1_200);
 /// The runtime copies a container's output to its log, and may do so after the process has gone.
 const LOGGED_WITHIN: Duration = Duration::from_millis(500);
-const FATAL: u8 = 3;
 const LOG_TAIL: u64 = 64 << 10;
-const MAX_ERROR_CHARS: usize = 400;
 
 /// The etcd pods of this node that have logs, as uid and folder.
 fn pods(node: &NodeName) -> impl Iterator<Item = (String, PathBuf)> {
@@ -62,7 +61,8 @@ impl Starts {
     }
 
     fn read_logs(&mut self) {
-        self.error = self.fresh.iter().rev().find_map(|log| last_error(&tail(log)?)).or(self.error.take());
+        let logged = self.fresh.iter().filter_map(|log| last_error(&tail(log)?));
+        self.error = self.error.take().into_iter().chain(logged).max_by_key(|(gravity, _)| *gravity);
     }
 
     pub fn last_error(&self) -> Option<String> {
@@ -89,31 +89,8 @@ fn tail(log: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// The last line of the gravest kind in a container's log.
 fn last_error(log: &str) -> Option<(u8, String)> {
-    let lines = log.lines().filter_map(|line| line.splitn(4, ' ').nth(3));
-    let (gravity, line) = lines.filter_map(gravity).max_by_key(|(gravity, _)| *gravity)?;
-    Some((gravity, line.chars().take(MAX_ERROR_CHARS).collect()))
-}
-
-fn gravity(line: &str) -> Option<(u8, String)> {
-    if let Ok(entry) = serde_json::from_str::<serde_json::Value>(line) {
-        let (message, error) = (entry["msg"].as_str()?, entry["error"].as_str());
-        let gravity = match entry["level"].as_str()? {
-            "fatal" | "panic" => FATAL,
-            "error" => 2,
-            "warn" if error.is_some() => 1,
-            _ => return None,
-        };
-        return Some((gravity, error.map_or_else(|| message.to_owned(), |error| format!("{message}: {error}"))));
-    }
-    // etcd 3.4's default logger, and Go's runtime and flag parser.
-    let marked = [(" C | ", FATAL), (" E | ", 2)]
-        .into_iter()
-        .find_map(|(mark, gravity)| Some((gravity, line.split_once(mark)?.1)));
-    let is_fatal =
-        ["panic:", "fatal error:", "flag provided", "invalid ", "exec "].iter().any(|start| line.starts_with(start));
-    marked.or(is_fatal.then_some((FATAL, line))).map(|(gravity, text)| (gravity, text.to_owned()))
+    etcd_log::last_error(log.lines().filter_map(|line| line.splitn(4, ' ').nth(3)))
 }
 
 /// Tells when the kubelet has finished with a stopped etcd pod, and will start a namesake at once.

@@ -91,9 +91,9 @@ impl Manifests {
         }
     }
 
-    /// Whether the kubelet is meant to run an API server.
-    pub fn has_api_server(&self) -> bool {
-        self.parsed.keys().any(|file| file.contains("apiserver"))
+    /// The manifest of the API server, if the kubelet is meant to run one.
+    pub fn api_server(&self) -> Option<&str> {
+        self.parsed.iter().find(|(file, _)| file.contains("apiserver")).map(|(_, (text, _))| text.as_str())
     }
 
     fn aside(&self, file: &str, text: &str) -> PathBuf {

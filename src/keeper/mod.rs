@@ -3,10 +3,14 @@
 mod api_server;
 mod beacon;
 mod builder;
+mod clients;
 mod detour;
 pub mod doctor;
 pub mod errand_work;
 mod errands;
+mod etcd_log;
+mod exits;
+mod findings;
 mod kubelet;
 mod manifests;
 mod metrics;
@@ -16,6 +20,8 @@ mod perform;
 mod process;
 mod reading;
 mod rounds;
+mod runtime;
+mod scratch;
 mod socket;
 mod store;
 pub mod tools;
@@ -84,8 +90,6 @@ struct Keeper {
     detour: Detour,
     closer: StreamCloser,
     defrag: Option<Defrag>,
-    /// The number of the step.
-    kubelet_restarted_in: u32,
     bulletin: watch::Sender<Option<Bulletin>>,
     last_news: tokio::time::Instant,
 }
@@ -119,7 +123,6 @@ pub async fn run(options: Options) -> Result<()> {
         detour: Detour::new(),
         closer: StreamCloser::default(),
         defrag: None,
-        kubelet_restarted_in: 0,
         bulletin,
         last_news: tokio::time::Instant::now(),
     };
@@ -133,7 +136,11 @@ pub async fn run(options: Options) -> Result<()> {
             return_free_memory();
         }
         was_calm = pause == PACE_CALM;
-        let _ = tokio::time::timeout(pause, inbox.changed()).await;
+        let exit = async { keeper.observer.watched.take()?.exit().await };
+        tokio::select! {
+            _ = tokio::time::timeout(pause, inbox.changed()) => {}
+            Some(()) = exit => {}
+        }
     }
 }
 
@@ -193,7 +200,6 @@ impl Keeper {
         seen.defrag = self.defrag_state();
         seen.second_cluster = self.rounds.second_cluster.clone();
         let decision = step::decide(&self.journal, inbox, &seen, &mut self.memory);
-        self.unwedge_kubelet(&seen);
         let report = step::report::report(&self.journal, &seen, &decision.action);
         let outcome = self.perform(decision.action, &seen).await;
         let has_steered = self.steer(&decision.detour, &seen).await;

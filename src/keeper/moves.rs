@@ -1,25 +1,14 @@
 //! Carries out what only a rebuild does.
 
 use anyhow::{Context, Result};
-use rustix::process::Signal;
 
 use super::Keeper;
-use super::api_server::ApiServer;
 use super::builder::Builder;
-use super::process::{self, Pid};
 use crate::etcd::Door;
 use crate::etcd::survey::{own_door, peer_endpoint};
 use crate::node::data::Data;
 use crate::step::observation::Observation;
 use crate::step::rebuild::Move;
-
-/// Its service manager starts it again, and running containers are not affected.
-pub fn restart_kubelet() {
-    process::named("kubelet")
-        .into_iter()
-        .filter(|pid| pid.is_on_node_network())
-        .for_each(|pid| pid.signal(Signal::TERM));
-}
 
 impl Keeper {
     pub(super) async fn make_move(&mut self, to_make: Move, seen: &Observation) -> Result<()> {
@@ -40,17 +29,6 @@ impl Keeper {
                 self.observer.builder = Some(Builder::start(&self.manifest_dir, &build, config));
             }
             Move::Swap(token) => Data::of(config).swap(token.as_deref())?,
-            Move::Terminate(by_force) => {
-                tracing::warn!(by_force, "stopping etcd, which the kubelet has left running");
-                seen.process
-                    .iter()
-                    .for_each(|it| Pid(it.id.pid).signal(if by_force { Signal::KILL } else { Signal::TERM }));
-            }
-            Move::RestartKubelet => {
-                tracing::warn!("restarting the kubelet and the API server, which are waiting for each other");
-                ApiServer::find().inspect(|api| api.kill());
-                restart_kubelet();
-            }
             Move::RemoveMember(id) => {
                 peer?.remove_member(&id).await?;
                 tracing::info!(%id, "removed a member");

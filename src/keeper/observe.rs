@@ -1,27 +1,34 @@
 //! Looks at the node, and asks only what the present phase needs.
 
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
-use super::api_server::ApiServer;
+use super::api_server::{ApiServer, EtcdClient};
 use super::beacon::Beacon;
 use super::builder::Builder;
+use super::clients::Trier;
+use super::exits::{Exits, Subject};
+use super::findings;
 use super::kubelet::{Departure, Starts};
 use super::manifests::Manifests;
 use super::process::{self, Pid, Tracker};
 use super::reading;
-use super::trial::{self, Trial};
+use super::trial::Trial;
 use crate::api::Notice;
 use crate::etcd::survey::{self, Questions, Surveyor};
+use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::ids::NodeName;
 use crate::node::data::Data;
-use crate::settings::config::is_unit;
+use crate::settings::config::{MemberConfig, is_unit};
 use crate::step::Task;
 use crate::step::journal::{Journal, Member, Phase, Work};
 use crate::step::observation::{self, Detour, Observation, ProcessId};
 use crate::step::rebuild::{Rebuild, Stage};
 use crate::step::{self, Inbox};
+
+/// An etcd that still runs this long after its manifest has gone may not be stopping at all.
+const STOPS_WITHIN: Duration = Duration::from_secs(5);
 
 pub struct Observer {
     pub node: NodeName,
@@ -37,7 +44,11 @@ pub struct Observer {
     starts: Starts,
     departure: Departure,
     last_pod_uid: Option<String>,
-    last_process: Option<ProcessId>,
+    exits: Exits,
+    trier: Trier,
+    retiring_since: Option<Instant>,
+    /// The process of a member on probation, whose exit calls for a turn at once.
+    pub watched: Option<Pid>,
     /// The last step for which every member was dialled afresh.
     dialled_for: u32,
     /// The legacy process that the base is known to match.
@@ -60,14 +71,18 @@ impl Observer {
             starts: Starts::default(),
             departure: Departure::default(),
             last_pod_uid: None,
-            last_process: None,
+            exits: Exits::default(),
+            trier: Trier::default(),
+            retiring_since: None,
+            watched: None,
             dialled_for: 0,
             read_from: None,
         }
     }
 
     pub async fn observe(&mut self, journal: &Journal, inbox: &Inbox, detour: Detour) -> Result<Observation> {
-        let mut seen = Observation { boot: self.boot.clone(), detour, ..Observation::default() };
+        let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let mut seen = Observation { boot: self.boot.clone(), date, detour, ..Observation::default() };
         self.list_manifests(journal, &mut seen)?;
         if let Some(found) =
             seen.manifest().filter(|_| journal.rebuild.is_none() && step::needs_reading(journal, &seen.manifests))
@@ -85,13 +100,16 @@ impl Observer {
             let refusing =
                 async { if may_found(journal, inbox) { survey::refusing(member).await } else { Default::default() } };
             seen.survey.refusing = tokio::join!(self.ask_around(journal, member, &mut seen), refusing).1;
-            self.hear_last_words(journal, &mut seen).await;
+            self.look_for_exit(journal, member, &mut seen).await;
+            self.try_as_client(journal, member, &mut seen).await;
             self.follow_legacy(journal, member, &mut seen).await;
             let before = std::mem::take(&mut seen.manifests);
             self.list_manifests(journal, &mut seen)?;
-            seen.reading = seen.reading.filter(|_| seen.manifests == before);
+            if seen.manifests != before {
+                (seen.reading, seen.exit) = (None, None);
+            }
         }
-        seen.kubelet_syncing = self.beacon.is_kubelet_syncing();
+        seen.kubelet_syncing = self.beacon.is_kubelet_syncing() && !self.exits.is_runtime_stuck;
         seen.now = self.began.elapsed().as_millis() as u64;
         Ok(seen)
     }
@@ -143,11 +161,16 @@ impl Observer {
             Some(step) => step.fallback.config.image.clone(),
             None => seen.manifest().and_then(|manifest| manifest.image.clone()).unwrap_or_else(|| good.image.clone()),
         };
+        let on_probation = step::preflight::image_to_hold(member, seen.date).filter(|_| !inbox.leave);
+        let kubelet_syncing = self.beacon.is_kubelet_syncing();
         match step::preflight::wanted(journal, inbox) {
             Some(config) => {
-                seen.preflight = Some(self.trial.run(config, good, &old_image, self.beacon.is_kubelet_syncing()).await)
+                let images: Vec<_> = [&old_image].into_iter().chain(on_probation).collect();
+                seen.preflight = Some(self.trial.run(config, (journal, member), &images, kubelet_syncing).await);
             }
-            None => self.trial.stop().unwrap_or_else(|error| tracing::warn!("{error:#}")),
+            None => {
+                self.trial.only_hold(on_probation, kubelet_syncing).unwrap_or_else(|error| tracing::warn!("{error:#}"))
+            }
         }
         seen.old_image_held = self.trial.holds(&old_image);
     }
@@ -155,8 +178,8 @@ impl Observer {
     fn look_at_step(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
         let good = &member.good.config;
         seen.has_data = Data::of(good).has_log();
-        seen.room = Data::of(good).room();
-        seen.missing_file = trial::missing_file(good);
+        (seen.room, seen.db_size) = (Data::of(good).room(), Data::of(good).db_size());
+        seen.missing_file = findings::missing_file(good);
         let Some(step) = &journal.step else { return self.manifests.clear_staged() };
 
         if step.moves_manifest() {
@@ -178,36 +201,62 @@ impl Observer {
         seen.pod_lingers = seen.starts == 0 && self.departure.lingers(&self.node, None);
     }
 
-    /// The log was read before the process was looked for, so the line with which etcd exited may have come since.
-    async fn hear_last_words(&mut self, journal: &Journal, seen: &mut Observation) {
-        let earlier = std::mem::replace(&mut self.last_process, seen.process.as_ref().map(|it| it.id.clone()));
+    async fn look_for_exit(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
+        let has_gone = self.exits.follow(seen.process.as_ref(), self.booted_at);
+        let probation = member.on_probation(seen.date);
+        self.watched = seen.process.as_ref().filter(|_| probation.is_some()).map(|process| Pid(process.id.pid));
+        if journal.rebuild.is_some() || journal.step.is_none() && probation.is_none() && seen.reading.is_none() {
+            self.exits.is_runtime_stuck = false;
+            return;
+        }
+        let ours =
+            journal.step.iter().filter_map(|step| step.goal()).chain([&member.good]).find(|it| it.is(seen.manifest()));
+        let written = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file));
+        let stamp = ours.and_then(|release| release.stamp.as_ref());
+        let subject = written.map(|written| Subject { written, booted: self.booted_at, stamp });
+        seen.exit = self.exits.last(&self.node, subject, has_gone).await;
+
         let is_gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
-        if is_gating && seen.starts > 0 && earlier.is_some() && earlier != self.last_process {
+        let is_news = seen.exit.as_ref().zip(probation).is_some_and(|(exit, it)| it.judged.as_ref() != Some(&exit.id));
+        if is_news && journal.step.as_ref().is_none_or(|step| !step.disturbed) {
+            self.count_starts(seen);
+            seen.disk_fault = seen.disk_fault.take().or_else(|| Data::of(&member.good.config).fault());
+        }
+        // The log was read before the process was looked for, so the line with which etcd exited may have come since.
+        let is_killed = seen.exit.as_ref().is_some_and(|exit| exit.is_out_of_memory);
+        if (is_gating || is_news) && seen.starts > 0 && has_gone && !is_killed {
             seen.last_error = self.starts.last_words().await;
         }
     }
 
+    async fn try_as_client(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
+        let (Some(step), Some(process)) = (&journal.step, &seen.process) else { return };
+        let is_due = match step.phase {
+            Phase::Waiting => !step.disturbed,
+            Phase::Gating => step.goal().is_some_and(|goal| goal.stamp == process.stamp),
+            Phase::Claimed | Phase::Retiring => false,
+        };
+        let is_direct = !matches!(seen.detour, Detour::Open | Detour::Draining);
+        if is_due && is_direct && member.serves(seen) && step::clients::are_checked(member, step) {
+            let live = journal.live_config(seen.manifest()).unwrap_or(&member.good.config);
+            let api_server = || EtcdClient::find(self.manifests.api_server());
+            seen.clients = Some(self.trier.try_member((member, step), (&process.id, live), api_server).await);
+        }
+    }
+
     async fn look_at_rebuild(&mut self, rebuild: &Rebuild, seen: &mut Observation) {
+        self.trial.forget();
         let (config, token) = (&rebuild.goal.config, rebuild.founding().map(|founding| founding.token.as_str()));
         if let Some(token) = token.filter(|_| rebuild.stage == Stage::Building) {
             (seen.tools, seen.tools_started) = Builder::look(self.builder.as_ref(), token, config);
         }
         seen.is_swapped = Data::of(config).is_swapped(token);
         // An API server without etcd takes seconds to answer, and these stages do not care.
-        seen.api_server = match ApiServer::find() {
-            Some(_)
-                if matches!(
-                    rebuild.stage,
-                    Stage::Removing | Stage::Stopping | Stage::Swapping | Stage::Enrolling | Stage::Restarting
-                ) =>
-            {
-                observation::ApiServer::Unready
-            }
-            Some(api) if api.is_ready().await => observation::ApiServer::Ready,
-            Some(_) => observation::ApiServer::Unready,
-            None if self.manifests.has_api_server() => observation::ApiServer::Down,
-            None => observation::ApiServer::Absent,
-        };
+        let is_idle = matches!(
+            rebuild.stage,
+            Stage::Removing | Stage::Stopping | Stage::Swapping | Stage::Enrolling | Stage::Restarting
+        );
+        seen.api_server = api_server_state(&self.manifests, !is_idle).await;
         self.count_starts(seen);
     }
 
@@ -220,12 +269,15 @@ impl Observer {
         if is_claiming && std::mem::replace(&mut self.dialled_for, journal.steps) != journal.steps {
             self.surveyor.hang_up();
         }
+        self.retiring_since =
+            (phase == Some(Phase::Retiring)).then(|| self.retiring_since.unwrap_or_else(Instant::now));
+        let is_left_running = self.retiring_since.is_some_and(|since| since.elapsed() >= STOPS_WITHIN);
         let former = journal.restoration.as_ref().map_or(&[][..], |record| &record.former);
         let questions = Questions {
             // A member that is stopping may hold a question for seconds.
             own: is_claiming
                 || phase.is_none() && (journal.rebuild.is_none() || seen.manifest().is_some())
-                || phase == Some(Phase::Gating) && before.is_some(),
+                || (phase == Some(Phase::Gating) || is_left_running) && before.is_some(),
             quotas: journal.step.as_ref().is_some_and(|step| step.work == Work::Disarm),
             diagnosis: phase.is_none() && journal.rebuild.is_none() && before.is_some(),
             founding: journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.founding().is_some()),
@@ -239,25 +291,54 @@ impl Observer {
         let asks_keepers = is_claiming
             || journal.rebuild.as_ref().is_some_and(|it| matches!(it.stage, Stage::Removing | Stage::Enrolling));
         let busy = async { if asks_keepers { self.beacon.ask_peers(member).await } else { Default::default() } };
+        let is_untouched = journal.rebuild.is_none() && journal.step.as_ref().is_none_or(|step| !step.disturbed);
+        let is_on_probation = is_untouched && member.on_probation(seen.date).is_some();
+        let is_moving = config.flag("advertise-client-urls") != member.good.config.flag("advertise-client-urls");
+        let asks_for_news = is_claiming || is_on_probation || is_moving;
+        let news = async { if asks_for_news { self.beacon.ask_for_news(member).await } else { Default::default() } };
+        let is_live = async { if is_on_probation && before.is_some() { is_live(config).await } else { None } };
+        let waits_to_go_back = is_untouched && journal.is_on_failed_revision() && before.is_some();
+        let api_server =
+            async { if waits_to_go_back { api_server_state(&self.manifests, true).await } else { seen.api_server } };
         let busy_first = async {
             // A peer that is no longer busy has finished its step, so its member's answer after this is not a last one.
             let busy = busy.await;
             (busy, self.surveyor.survey(member, config, former, questions).await)
         };
-        let ((busy, survey), api_ready) = tokio::join!(busy_first, api);
-        (seen.survey, seen.api_ready) = (survey, api_ready);
+        let ((busy, survey), api_ready, news, is_live, api_server) =
+            tokio::join!(busy_first, api, news, is_live, api_server);
+        self.beacon.tell_whom_it_reaches(member, &survey);
+        (seen.survey, seen.api_ready, seen.is_live, seen.api_server) = (survey, api_ready, is_live, api_server);
+        seen.survey.news = news;
         [seen.survey.busy, seen.survey.silent] = busy;
 
         seen.process = self.tracker.find(&data_dir, &self.boot);
         if seen.process.as_ref().map(|process| &process.id) != before.as_ref().map(|process| &process.id) {
             // The answer may have come from either process.
-            seen.survey.own = None;
+            (seen.survey.own, seen.is_live) = (None, None);
             seen.survey.strangers.retain(|stranger| stranger.name.is_some());
         }
         if let Some(process) = seen.process.as_ref().filter(|_| phase.is_some()) {
             self.last_pod_uid = Pid(process.id.pid).pod_uid().or(self.last_pod_uid.take());
         }
     }
+}
+
+async fn api_server_state(manifests: &Manifests, asks: bool) -> observation::ApiServer {
+    match ApiServer::find() {
+        Some(api) if asks && api.is_ready().await => observation::ApiServer::Ready,
+        Some(_) => observation::ApiServer::Unready,
+        None if manifests.api_server().is_some() => observation::ApiServer::Down,
+        None => observation::ApiServer::Absent,
+    }
+}
+
+/// Asks what the kubelet's liveness probe asks.
+async fn is_live(config: &MemberConfig) -> Option<bool> {
+    Some(match config.liveness_probe()? {
+        (url, Some(path)) => http::get(&url, path, tls::unverified, ANSWER_WITHIN).await.is_ok_and(|it| it.0 < 400),
+        (url, None) => matches!(tokio::time::timeout(ANSWER_WITHIN, http::dial(&url)).await, Ok(Ok(_))),
+    })
 }
 
 /// Whether it must be known which members are down for certain.

@@ -2,20 +2,23 @@
 
 use anyhow::Result;
 use futures::FutureExt;
+use rustix::process::Signal;
 use tokio::task::JoinHandle;
 
+use super::Keeper;
+use super::api_server::ApiServer;
 use super::detour::sockets;
-use super::{Keeper, moves};
+use super::process::{self, Pid};
 use crate::api::Notice;
 use crate::etcd::Door;
 use crate::etcd::survey::{own_door, peer_endpoint};
 use crate::ids::MemberId;
 use crate::node::data::Data;
 use crate::render::own_pods::KEEPER_FILE;
+use crate::step::Action;
 use crate::step::journal::{Journal, Phase};
 use crate::step::observation::{Chore, Detour, Observation};
 use crate::step::reason::Reason;
-use crate::step::{self, Action};
 
 /// A defragmentation, which runs beside the keeper's turns.
 pub struct Defrag {
@@ -49,6 +52,19 @@ impl Keeper {
             Action::Install(release) => {
                 tracing::info!("installing {} with {}", release.file, release.config.image);
                 manifests.install(&release)
+            }
+            Action::Terminate(by_force) => {
+                tracing::warn!(by_force, "stopping etcd, which the kubelet has left running");
+                let signal = if by_force { Signal::KILL } else { Signal::TERM };
+                seen.process.iter().for_each(|process| Pid(process.id.pid).signal(signal));
+                Ok(())
+            }
+            Action::RestartKubelet { ends_api_server } => {
+                tracing::warn!(ends_api_server, "restarting the kubelet, which does not start the pod");
+                ends_api_server.then(ApiServer::find).flatten().inspect(|api| api.kill());
+                // Containers are not affected. Under `Restart=on-failure` it would stay down after a clean exit.
+                process::kubelets().for_each(|kubelet| kubelet.signal(Signal::KILL));
+                Ok(())
             }
             Action::Leave => self.observer.trial.stop().and_then(|()| self.observer.manifests.retire(KEEPER_FILE)),
             Action::MoveLeader(to) => {
@@ -141,16 +157,6 @@ impl Keeper {
         // The detour is vetted with the settings that are known to work, unless the new ones rule it out.
         let config = self.journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live)).or(good);
         self.detour.steer(&peers, config).await
-    }
-
-    /// Once a step is enough.
-    pub(super) fn unwedge_kubelet(&mut self, seen: &Observation) {
-        if self.kubelet_restarted_in != self.journal.steps && step::is_kubelet_wedged(&self.journal, seen, &self.memory)
-        {
-            tracing::warn!("restarting the kubelet, which cannot finish with the old etcd pod while the API is down");
-            self.kubelet_restarted_in = self.journal.steps;
-            moves::restart_kubelet();
-        }
     }
 
     fn ports(&self, flag: &str) -> Vec<u16> {

@@ -6,7 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::legacy::Running;
+use rustix::process::PidfdFlags;
+use tokio::net::unix::pipe::Receiver;
+
+use crate::legacy::{self, Running};
 use crate::settings::config::{STAMP_VARIABLE, is_unit};
 use crate::step::observation::{Process, ProcessId};
 
@@ -15,9 +18,32 @@ pub struct Pid(pub u32);
 
 /// The live processes of this name, oldest pid first.
 pub fn named(name: &str) -> Vec<Pid> {
+    matching(|comm| comm == name)
+}
+
+/// Under every name that adoption takes for etcd's, such as `etcd-3.5.9`.
+pub fn etcds() -> Vec<Pid> {
+    matching(legacy::is_etcd)
+}
+
+pub fn kubelets() -> impl Iterator<Item = Pid> {
+    named("kubelet").into_iter().filter(|pid| pid.is_on_node_network())
+}
+
+/// The last value of `--name=value` or `--name value`.
+pub fn flag_in(command: &[String], name: &str) -> Option<String> {
+    let value_at = |(index, word): (usize, &String)| match word.strip_prefix("--")?.strip_prefix(name)? {
+        "" => command.get(index + 1).cloned(),
+        rest => rest.strip_prefix('=').map(str::to_owned),
+    };
+    command.iter().enumerate().rev().find_map(value_at)
+}
+
+fn matching(is_wanted: impl Fn(&str) -> bool) -> Vec<Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid);
-    pids.filter(|pid| pid.read("comm").is_some_and(|comm| comm.trim_end() == name) && pid.started().is_some()).collect()
+    pids.filter(|pid| pid.read("comm").is_some_and(|comm| is_wanted(comm.trim_end())) && pid.started().is_some())
+        .collect()
 }
 
 /// Identifies this run of the node. Process 1 counts too, since a node may be a container that keeps its kernel.
@@ -60,14 +86,22 @@ impl Pid {
         self.read("cmdline").unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
     }
 
-    /// The last value of `--name=value` or `--name value`.
     pub fn flag(self, name: &str) -> Option<String> {
-        let command = self.command();
-        let value_at = |(index, word): (usize, &String)| match word.strip_prefix("--")?.strip_prefix(name)? {
-            "" => command.get(index + 1).cloned(),
-            rest => rest.strip_prefix('=').map(str::to_owned),
-        };
-        command.iter().enumerate().rev().find_map(value_at)
+        flag_in(&self.command(), name)
+    }
+
+    /// The most that it has had resident, and how much of what it has now is mapped files. In bytes.
+    pub fn memory(self) -> Option<(u64, u64)> {
+        let [peak, mapped] = self.numbers("status", &["VmHWM:", "RssFile:"])[..] else { return None };
+        Some((peak << 10, mapped << 10))
+    }
+
+    /// Returns once it has exited, or with `None` at once if that cannot be waited for.
+    pub async fn exit(self) -> Option<()> {
+        let pid = rustix::process::Pid::from_raw(self.0.cast_signed())?;
+        // Like a pipe, it turns readable at the end.
+        let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok()?;
+        Receiver::from_owned_fd_unchecked(handle).ok()?.readable().await.ok()
     }
 
     fn env(self) -> BTreeMap<String, String> {
@@ -134,12 +168,9 @@ impl Tracker {
     }
 }
 
-pub fn database(data_dir: &str) -> std::path::PathBuf {
-    Path::new(data_dir).join(crate::node::data::DATABASE)
-}
-
 fn search(data_dir: &str, boot: &str) -> Option<Process> {
-    let database = fs::metadata(database(data_dir)).ok().map(|file| (file.dev(), file.ino()));
+    let database =
+        fs::metadata(Path::new(data_dir).join(crate::node::data::DATABASE)).ok().map(|file| (file.dev(), file.ino()));
     let member = |pid: Pid| {
         let stamp = pid.env().get(STAMP_VARIABLE).map(|stamp| stamp.as_str().into());
         let is_member =
@@ -147,5 +178,28 @@ fn search(data_dir: &str, boot: &str) -> Option<Process> {
         let id = ProcessId { boot: boot.to_owned(), pid: pid.0, started: pid.started()? };
         is_member.then_some(Process { id, stamp, work: 0 })
     };
-    named("etcd").into_iter().filter_map(member).min_by_key(|process| process.id.started)
+    etcds().into_iter().filter_map(member).min_by_key(|process| process.id.started)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn an_etcd_is_found_under_a_versioned_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let (program, database) = (folder.path().join("etcd-3.5.9"), folder.path().join(crate::node::data::DATABASE));
+        fs::create_dir_all(database.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+        let mut command = Command::new(program);
+        command.args(["-c", "echo; read line"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.stderr(fs::File::create(database).unwrap()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let found = Tracker::default().find(folder.path().to_str().unwrap(), "");
+        child.wait().unwrap();
+        assert_eq!(found.map(|process| process.id.pid), Some(child.id()));
+    }
 }

@@ -23,7 +23,7 @@ const REPLACED_WITHIN: Duration = Duration::from_secs(120);
 
 /// An etcd on the node's network that no pod runs.
 fn host_etcd() -> Option<Pid> {
-    process::named("etcd").into_iter().find(|pid| pid.is_on_node_network() && pid.pod_uid().is_none())
+    process::etcds().into_iter().find(|pid| pid.is_on_node_network() && pid.pod_uid().is_none())
 }
 
 /// A unit stands in for a manifest, under its absolute path, for as long as it is enabled.
@@ -63,11 +63,14 @@ pub async fn read(node: &NodeName, path: &Path, written: Option<SystemTime>) -> 
     let pid = match data_dir {
         _ if is_service => host_etcd(),
         Some(data_dir) => Tracker::default().find(&data_dir, "").map(|process| Pid(process.id.pid)),
-        None => process::named("etcd").into_iter().find(|pid| pid.is_on_node_network()),
+        None => process::etcds().into_iter().find(|pid| pid.is_on_node_network()),
     };
-    let is_fresh = written.is_some_and(|written| written.elapsed().is_ok_and(|age| age < REPLACED_WITHIN));
+    let age = written.and_then(|written| written.elapsed().ok());
+    let is_fresh = age.is_some_and(|age| age < REPLACED_WITHIN);
     let is_being_replaced = |pid: &Pid| !is_service && on_file.is_ok() && is_fresh && pid.started_at() < written;
-    let mut member = match pid.filter(|pid| !is_being_replaced(pid)).and_then(Pid::running) {
+    let running = pid.filter(|pid| !is_being_replaced(pid)).and_then(Pid::running);
+    let runs = running.is_some();
+    let mut member = match running {
         Some(running) => read(Some(running))?,
         None => on_file?,
     };
@@ -86,7 +89,8 @@ pub async fn read(node: &NodeName, path: &Path, written: Option<SystemTime>) -> 
     }
     let config = resolve(&Spec::default(), node, Some(&member.base));
     let config = config.map_err(|invalid| format!("{}: {}", path.display(), invalid.message))?;
-    Ok(Reading { path: path.to_string_lossy().into_owned(), base: member.base, notes: member.notes, config })
+    let (path, age) = (path.to_string_lossy().into_owned(), age.map_or(u64::MAX, |age| age.as_millis() as u64));
+    Ok(Reading { path, base: member.base, notes: member.notes, config, runs, age })
 }
 
 /// How to reach a member does not depend on its version, so any that takes its flags will do for asking.

@@ -11,7 +11,8 @@ use crate::ids::digest;
 use crate::node::disk;
 use crate::step::journal::Journal;
 
-const FORMAT_VERSION: u32 = 1;
+/// Format 2 adds the probation. Its new fields all have defaults, so format 1 reads as it is.
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,7 +57,7 @@ impl Store {
 
 fn decode(bytes: &[u8]) -> Result<Journal> {
     let envelope: Envelope = serde_json::from_slice(bytes)?;
-    if envelope.format_version != FORMAT_VERSION {
+    if envelope.format_version > FORMAT_VERSION {
         bail!("it has format {}, from a later release of etcd-warden", envelope.format_version);
     }
     if digest(&envelope.journal) != envelope.checksum {
@@ -98,7 +99,7 @@ mod tests {
         }
         fs::write(store.path(), whole.replace("\"steps\": 7", "\"steps\": 8")).unwrap();
         assert!(store.load().unwrap_err().contains("checksum"));
-        fs::write(store.path(), whole.replace("\"formatVersion\": 1", "\"formatVersion\": 2")).unwrap();
+        fs::write(store.path(), whole.replace("\"formatVersion\": 2", "\"formatVersion\": 3")).unwrap();
         assert!(store.load().unwrap_err().contains("later release"));
     }
 }

@@ -14,17 +14,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::node::{RUN_DIR, disk};
 use crate::render::BIN_DIR;
-use crate::render::own_pods::{self, TOOLS_FILE, ToolContainer};
+use crate::render::own_pods::{self, ScratchMounts, TOOLS_FILE, ToolContainer};
 use crate::settings::base::PullPolicy;
+use crate::settings::config::MemberConfig;
+use crate::step::scratch;
 
 /// An error message is one line, and etcd follows it with pages of usage.
 const MAX_OUTPUT_CHARS: usize = 8_000;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub image: String,
     pub pull_policy: PullPolicy,
     pub commands: Vec<Vec<String>>,
+    /// Settings to start a scratch member with, after the commands. Its refusal is one more output.
+    pub scratch: Option<MemberConfig>,
 }
 
 /// What a command printed: `Ok` if it exited with 0.
@@ -73,12 +77,13 @@ impl Pod {
         let mut containers = Vec::new();
         for (index, (job, name)) in jobs.iter().zip(&names).enumerate() {
             let file = format!("{id}-{index}.job");
-            disk::write_private(&jobs_dir().join(&file), &serde_json::to_string(&job.commands)?)?;
+            disk::write_private(&jobs_dir().join(&file), &serde_json::to_string(job)?)?;
             containers.push(ToolContainer {
                 name,
                 image: &job.image,
                 pull_policy: job.pull_policy,
                 job: format!("/warden/jobs/{file}"),
+                scratch: job.scratch.as_ref().map(|config| ScratchMounts { volumes: scratch::volumes(config) }),
             });
         }
         let manifest = own_pods::tools(&id, &containers, BIN_DIR, &jobs_dir(), data_dir)?;
@@ -103,12 +108,19 @@ impl Pod {
 }
 
 /// The other side, inside the container. The lock lasts as long as the returned file.
-pub fn work(job: &Path) -> Result<File> {
+pub async fn work(job: &Path) -> Result<File> {
     let file = File::open(job).with_context(|| format!("cannot open {}", job.display()))?;
     file.lock()?;
-    let commands: Vec<Vec<String>> = serde_json::from_reader(&file)?;
-    let outputs: Vec<_> =
+    let Job { commands, scratch, .. } = serde_json::from_reader(&file)?;
+    let mut outputs: Vec<_> =
         commands.iter().filter_map(|command| command.split_first()).map(|(program, args)| run(program, args)).collect();
+    if let Some(config) = scratch {
+        outputs.push(Output(match super::scratch::refusal(&config).await {
+            Ok(refusal) => refusal.map_or(Ok(String::new()), Err),
+            // Not the settings' fault, and the gate still stands.
+            Err(error) => Ok(format!("no scratch member could be started: {error:#}")),
+        }));
+    }
     disk::write_private(&job.with_extension("out"), &serde_json::to_string(&outputs)?)?;
     Ok(file)
 }

@@ -1,43 +1,78 @@
-//! Preflight's effects: gathers the findings that `step::preflight` judges.
+//! Preflight's pod: tries settings in their image, and keeps the images that a way back needs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
-use super::process;
-use super::tools::{self, Job, Pod};
+use super::findings::Inspector;
+use super::tools::{self, Job, Output, Pod};
 use crate::api::report::{Preflight, Verdict};
-use crate::etcd::survey::own_door;
+use crate::ids::Stamp;
 use crate::render::own_pods::TOOLS_FILE;
-use crate::settings::base::{PathType, PullPolicy};
 use crate::settings::config::MemberConfig;
-use crate::step::preflight::{Findings, judge};
+use crate::step::journal::{Journal, Member};
+use crate::step::preflight::{self, Findings};
 use crate::step::reason::Reason;
+
+/// What an image refused is tried again, since the cause may be one that cannot be seen from here.
+const FIRST_RETRY: Duration = Duration::from_secs(10);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
 pub struct Trial {
     manifest_dir: PathBuf,
     pod: Option<Pod>,
-    /// Asked once for each pod, since a refused login is logged by etcd.
-    auth_enabled: bool,
+    attempt: Option<Attempt>,
+    inspector: Inspector,
 }
 
-/// A file that the kubelet or etcd would miss when starting with these settings.
-pub fn missing_file(config: &MemberConfig) -> Option<String> {
-    let must_exist = config.volumes.iter().filter(|volume| {
-        volume.path_type.is_some_and(|kind| !matches!(kind, PathType::DirectoryOrCreate | PathType::FileOrCreate))
-    });
-    let files = config.file_flags().filter_map(|(flag, _)| config.host_path_of(flag));
-    must_exist.map(|volume| volume.host_path.clone()).chain(files).find(|path| !Path::new(path).exists())
+/// What the pod was started for.
+struct Attempt {
+    stamp: Stamp,
+    files: Vec<Option<(u64, SystemTime)>>,
+    /// How many steps had begun.
+    steps: u32,
+    /// The last that a pod gave. They stand while a refusal is tried again.
+    outputs: Option<Vec<Output>>,
+    /// When the image was first seen to refuse in this pod.
+    refused_at: Option<Instant>,
+    retry_after: Duration,
+}
+
+/// Changes when a file that etcd reads does.
+fn files_of(config: &MemberConfig) -> Vec<Option<(u64, SystemTime)>> {
+    let files = config.file_flags().map(|(flag, _)| fs::metadata(config.host_path_of(flag)?).ok());
+    files.map(|file| file.and_then(|file| Some((file.len(), file.modified().ok()?)))).collect()
+}
+
+fn holder(image: &str) -> Job {
+    Job { image: image.into(), ..Job::default() }
+}
+
+fn job(config: &MemberConfig, member: &Member) -> Job {
+    // `--version` makes etcd parse every flag and exit before it opens anything.
+    let etcd = config.command().into_iter().chain(["--version".to_owned()]).collect();
+    Job {
+        image: config.image.clone(),
+        pull_policy: config.image_pull_policy,
+        commands: vec![etcd, vec!["etcdctl".into(), "version".into()]],
+        scratch: preflight::needs_scratch(config, member).then(|| config.clone()),
+    }
 }
 
 impl Trial {
     pub fn new(manifest_dir: &Path) -> Self {
-        Self { manifest_dir: manifest_dir.to_owned(), pod: None, auth_enabled: false }
+        Self { manifest_dir: manifest_dir.to_owned(), pod: None, attempt: None, inspector: Inspector::default() }
+    }
+
+    /// For when something else takes the pod's place.
+    pub fn forget(&mut self) {
+        (self.pod, self.attempt) = (None, None);
     }
 
     pub fn stop(&mut self) -> Result<()> {
-        self.pod = None;
+        self.forget();
         if self.manifest_dir.join(TOOLS_FILE).exists() { tools::stop(&self.manifest_dir) } else { Ok(()) }
     }
 
@@ -45,59 +80,93 @@ impl Trial {
         self.pod.as_ref().is_some_and(|pod| pod.holds(image))
     }
 
-    /// Starts or continues the trial of `config`, and says how it stands. `old_image` is the one that a rollback needs.
+    fn is_started_with(&self, image: &str) -> bool {
+        let is_listed = self.pod.as_ref().is_some_and(|pod| pod.jobs.iter().any(|job| job.image == image));
+        is_listed && self.manifest_dir.join(TOOLS_FILE).exists()
+    }
+
+    /// With nothing to try, the pod stays only for an image that must be kept.
+    pub fn only_hold(&mut self, image: Option<&String>, kubelet_syncing: bool) -> Result<()> {
+        let Some(image) = image else { return self.stop() };
+        self.attempt = None;
+        if !self.is_started_with(image) && kubelet_syncing {
+            self.pod = Some(Pod::start(&self.manifest_dir, vec![holder(image)], None)?);
+        }
+        Ok(())
+    }
+
+    /// Starts or continues the trial of `config`, and says how it stands.
     pub async fn run(
         &mut self,
         config: &MemberConfig,
-        good: &MemberConfig,
-        old_image: &str,
+        (journal, member): (&Journal, &Member),
+        images: &[&String],
         kubelet_syncing: bool,
     ) -> Preflight {
-        let obstacle = match self.ensure_pod(config, good, old_image, kubelet_syncing).await {
-            Ok(Some(findings)) if findings.etcd.is_some() || kubelet_syncing => return judge(config, good, &findings),
-            Ok(_) => (Verdict::Running, Reason::KubeletNotSyncing),
+        let is_disturbed = journal.step.as_ref().is_some_and(|step| step.disturbed);
+        let (verdict, reason) = match self.ensure_pod(config, (journal, member), images, kubelet_syncing) {
+            Ok(()) => match self.attempt.as_mut().zip(self.pod.as_ref()) {
+                Some((attempt, pod)) if attempt.outputs.is_some() || kubelet_syncing => {
+                    let on_node = self.inspector.inspect(config, member, is_disturbed).await;
+                    return preflight::judge(config, member, &attempt.findings(pod, config, on_node));
+                }
+                Some(_) | None => (Verdict::Running, Reason::KubeletNotSyncing),
+            },
             Err(error) => (Verdict::Failed, Reason::DiskFault(format!("{error:#}"))),
         };
-        Preflight { stamp: config.stamp(), verdict: obstacle.0, message: obstacle.1.to_string() }
+        Preflight { stamp: config.stamp(), verdict, message: reason.to_string() }
     }
 
-    async fn ensure_pod(
+    fn ensure_pod(
         &mut self,
         config: &MemberConfig,
-        good: &MemberConfig,
-        old_image: &str,
+        (journal, member): (&Journal, &Member),
+        images: &[&String],
         may_write: bool,
-    ) -> Result<Option<Findings>> {
-        // `--version` makes etcd parse every flag and exit before it opens anything.
-        let etcd = config.command().into_iter().chain(["--version".to_owned()]).collect();
-        let commands = vec![etcd, vec!["etcdctl".into(), "version".into()]];
-        let job = Job { image: config.image.clone(), pull_policy: config.image_pull_policy, commands };
-        let fits = |pod: &Pod| pod.jobs.first() == Some(&job) && pod.jobs.iter().any(|job| job.image == old_image);
-        if !self.pod.as_ref().is_some_and(fits) || !self.manifest_dir.join(TOOLS_FILE).exists() {
-            self.pod = None;
-            if !may_write {
-                return Ok(None);
-            }
-            let hold = Job { image: old_image.into(), pull_policy: PullPolicy::IfNotPresent, commands: Vec::new() };
-            let jobs = if old_image == config.image { vec![job] } else { vec![job, hold] };
-            self.pod = Some(Pod::start(&self.manifest_dir, jobs, None)?);
-            let leaves_3_4 = good.version().is_some_and(|old| old.minor == 4 && config.version() > Some(old));
-            self.auth_enabled = match own_door(good).filter(|_| leaves_3_4) {
-                Some(door) => door.has_auth_enabled().await,
-                None => false,
-            };
+    ) -> Result<()> {
+        let (stamp, files, steps) = (config.stamp(), files_of(config), journal.steps);
+        // In mid-step the pod's work is to hold the old image.
+        let is_settled = journal.is_busy();
+        let is_whole = images.iter().all(|image| self.is_started_with(image));
+        // A command is owed a fresh answer.
+        let is_outdated = |it: &Attempt| it.files != files || it.refused_at.is_some() && it.steps != steps;
+        self.attempt.take_if(|it| it.stamp != stamp || !is_whole || !is_settled && is_outdated(it));
+        let is_due = |it: &Attempt| !is_settled && it.refused_at.is_some_and(|at| at.elapsed() >= it.retry_after);
+        if !may_write || !self.attempt.as_ref().is_none_or(is_due) {
+            return Ok(());
         }
-        Ok(self.pod.as_ref().map(|pod| {
-            let mut outputs = pod.outputs(0).unwrap_or_default().into_iter();
-            let database = good.host_path_of("data-dir").and_then(|dir| fs::metadata(process::database(&dir)).ok());
-            Findings {
-                etcd: outputs.next().map(|output| output.0),
-                has_etcdctl: outputs.next().is_some_and(|output| output.0.is_ok()),
-                missing_file: missing_file(config),
-                db_size: database.map_or(0, |file| file.len()),
-                auth_enabled: self.auth_enabled,
-                waited: pod.started.elapsed().as_millis() as u64,
+        let mut jobs = vec![job(config, member)];
+        for image in images {
+            if jobs.iter().all(|job| job.image != **image) {
+                jobs.push(holder(image));
             }
-        }))
+        }
+        let earlier = self.attempt.take();
+        self.pod = None;
+        self.pod = Some(Pod::start(&self.manifest_dir, jobs, None)?);
+        let retry_after = earlier.as_ref().map_or(FIRST_RETRY, |it| (it.retry_after * 2).min(LONGEST_RETRY));
+        let outputs = earlier.and_then(|earlier| earlier.outputs);
+        self.attempt = Some(Attempt { stamp, files, steps, outputs, refused_at: None, retry_after });
+        Ok(())
+    }
+}
+
+impl Attempt {
+    fn findings(&mut self, pod: &Pod, config: &MemberConfig, on_node: Findings) -> Findings {
+        let fresh = pod.outputs(0);
+        let has_answered = fresh.is_some();
+        self.outputs = fresh.or(self.outputs.take());
+        let output = |index: usize| Some(self.outputs.as_ref()?.get(index)?.0.clone());
+        let findings = Findings {
+            etcd: output(0),
+            has_etcdctl: output(1).is_some_and(|output| output.is_ok()),
+            refusal: output(2).and_then(Result::err),
+            waited: pod.started.elapsed().as_millis() as u64,
+            ..on_node
+        };
+        if has_answered && preflight::image_fault(config, &findings).is_some() {
+            self.refused_at.get_or_insert_with(Instant::now);
+        }
+        findings
     }
 }

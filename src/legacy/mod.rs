@@ -29,6 +29,7 @@ use std::collections::BTreeMap;
 
 use self::allowance::Allowance;
 use self::launch::Reader;
+pub use self::launch::is_etcd;
 pub use self::systemd::UNIT_FOLDERS;
 use crate::ids::NodeName;
 use crate::settings::base::Base;

@@ -41,6 +41,10 @@ impl Data {
         has_log(&self.wal_dir.clone().unwrap_or_else(|| self.dir.join("member/wal")))
     }
 
+    pub fn db_size(&self) -> u64 {
+        fs::metadata(self.dir.join(DATABASE)).map_or(0, |file| file.len())
+    }
+
     /// How much may be written beside the database without leaving etcd short.
     pub fn room(&self) -> Option<u64> {
         Some(self.dir.ancestors().find_map(|dir| disk::free_bytes(dir).ok())?.saturating_sub(ROOM_TO_START))

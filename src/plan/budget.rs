@@ -3,7 +3,7 @@
 
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat, Standing};
-use super::{Action, Guard, NodeView, View};
+use super::{Action, Guard, NodeView, View, rollback};
 use crate::api::cluster::{Grant, Ledger};
 use crate::api::member::Verb;
 use crate::api::report::Health;
@@ -88,7 +88,14 @@ impl Budget<'_> {
         if let Err(held) = self.check(node) {
             return Some(Err(held));
         }
-        let drained = self.node(node).filter(|_| self.drains() && grant.verb != Verb::Defragment);
+        let doubted = self.roll.seat(&node.0).filter(|seat| seat.is_doubted);
+        // The budget is closed for this very guard, so no drain can have got in.
+        if doubted.is_some_and(|seat| self.is_falsely_ready(seat)) {
+            return Some(Ok(Action::DeleteGuard(node.clone())));
+        }
+        // No pod may stand in the way back, and none leaves a node that is NotReady.
+        let is_pressing = grant.verb == Verb::RollBack || doubted.is_some_and(rollback::is_revert);
+        let drained = self.node(node).filter(|_| self.drains() && grant.verb != Verb::Defragment && !is_pressing);
         if drained.is_some_and(|node| !node.cordoned) {
             return Some(Ok(Action::Cordon(node.clone())));
         }

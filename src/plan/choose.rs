@@ -7,7 +7,7 @@ use super::needs::{Need, Situation, blockage, passed_preflight};
 use super::reason::Reason;
 use super::roll_call::{Seat, Standing};
 use super::tasks::Tasks;
-use super::{backups, ledger};
+use super::{backups, bake, ledger};
 use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
 use crate::api::report::Health;
@@ -19,6 +19,8 @@ pub struct Outlook {
     pub reason: Reason,
     /// The nodes that should be trying their target.
     pub preflight: BTreeSet<NodeName>,
+    /// The nodes that are to be ordered back from a failed revision.
+    pub rolls_back: BTreeSet<NodeName>,
     /// Why what is needed next is not ordered.
     pub wait: Option<Reason>,
     /// A version change is about to begin.
@@ -31,7 +33,7 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
     let failed_drains =
         ledger.open.iter().filter_map(|(node, grant)| Some((node.clone(), budget.drain_failure(node, grant)?)));
     ledger.failures.extend(failed_drains);
-    let situation = view.spec.as_ref().map(|spec| Situation { view, roll, spec, revision });
+    let situation = view.spec.as_ref().map(|spec| Situation { view, roll, spec });
     let (mut needs, hold, preflight) = match &situation {
         Ok(situation) => situation.needs(ledger),
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),
@@ -42,6 +44,8 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
     needs.retain(|need| for_tasks.iter().all(|other| other.seat.node != need.seat.node));
     needs.extend(for_tasks);
     withdraw(budget, &needs, ledger);
+    let going_back = needs.iter().filter(|need| need.verb == Verb::RollBack);
+    let rolls_back: BTreeSet<_> = going_back.map(|need| need.seat.node.clone()).collect();
     let wait = situation.ok().and_then(|situation| situation.order(budget, &needs, ledger).err());
 
     let under_way = ledger.open.first_key_value().map(|(node, grant)| {
@@ -64,8 +68,10 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         Reason::Rolling(node.clone(), doing)
     });
     // A step under way is shown to its end, so that whoever waits for the outcome gets all of it.
-    let reason = under_way.clone().or(hold.clone()).or(wait.clone()).unwrap_or_else(|| ending(budget, revision));
-    Outlook { reason, preflight, wait: under_way.or(wait).or(hold), is_upgrade_near }
+    // So is the way back from a failed revision.
+    let going_on = under_way.clone().or(wait.clone().filter(|_| !rolls_back.is_empty()));
+    let reason = going_on.or(hold.clone()).or(wait.clone()).unwrap_or_else(|| ending(budget, revision));
+    Outlook { reason, preflight, rolls_back, wait: under_way.or(wait).or(hold), is_upgrade_near }
 }
 
 /// With nothing under way and nothing waited for, the work is done only if every voter shows it.
@@ -125,16 +131,19 @@ impl Situation<'_> {
         }
         let next = needs.iter().min_by_key(|need| {
             let (is_sound, is_undrained, leads) = budget.rank(need.seat);
-            (is_sound, is_undrained, !matches!(need.verb, Verb::Reinstate | Verb::Replace), leads)
+            let is_suspect = need.seat.is_doubted && need.is_way_back();
+            let can_wait = !matches!(need.verb, Verb::Reinstate | Verb::Replace | Verb::RollBack);
+            (is_sound, !is_suspect, is_undrained, can_wait, leads)
         });
         let is_unfinished = self.roll.voters().any(|seat| !seat.is_updated());
         if next.is_none() && !is_unfinished {
             return Ok(());
         }
-        self.check_cluster()?;
+        self.check_cluster(next.filter(|need| need.is_way_back()).map(|need| need.seat.node))?;
         let Some(next) = next.filter(|_| ledger.open.is_empty()) else { return Ok(()) };
         if next.verb == Verb::Apply {
             self.roll.voters().filter(|seat| !seat.is_updated()).try_for_each(passed_preflight)?;
+            bake::check(self.spec, ledger)?;
         }
         if self.roll.roster.len() < 3 && !self.spec.rollout.allow_downtime {
             return Err(Reason::DowntimeNotAllowed(self.roll.roster.len()));
@@ -193,7 +202,7 @@ impl Situation<'_> {
         if seat.standing != Standing::Broken || own.is_some_and(|grant| need.is_granted_by(grant)) {
             return false;
         }
-        if need.verb == Verb::Reinstate {
+        if matches!(need.verb, Verb::Reinstate | Verb::RollBack) {
             return own.is_none() && seat.report.step.is_none();
         }
         // A step whose order was withdrawn too late may be running this very target.
@@ -207,8 +216,9 @@ impl Situation<'_> {
         !is_trying && passed_preflight(seat).is_ok() && (is_proved || is_alone) && is_minor_in_use
     }
 
-    /// P1, as far as reports can tell. The keeper asks every member again.
-    fn check_cluster(&self) -> Result<(), Reason> {
+    /// P1, as far as reports can tell. The keeper asks every member again. No doubt about the member that is
+    /// `going_back` holds that up, since its revision may be the cause.
+    fn check_cluster(&self, going_back: Option<&NodeName>) -> Result<(), Reason> {
         let is_joining = |seat: &&Seat<'_>| seat.report.rebuilding && self.view.is_ready(seat.node);
         if let Some(seat) = self.roll.seats.iter().find(is_joining) {
             return Err(Reason::Rolling(seat.node.clone(), "it is joining as a new member".into()));
@@ -217,6 +227,16 @@ impl Situation<'_> {
             let wait = |cause: &str, remedy| Err(Reason::MemberUnhealthy(seat.node.clone(), cause.to_owned(), remedy));
             match (&seat.report.step, &seat.standing) {
                 _ if seat.report.held => return wait("the member is stopped", "run `etcd-warden member start` there"),
+                (None, _) if seat.is_doubted && Some(seat.node) == going_back => {}
+                (None, _) if seat.awaits_edit() => {
+                    return Err(Reason::Rolling(
+                        seat.node.clone(),
+                        "waiting for etcd to serve on its edited manifest".into(),
+                    ));
+                }
+                (_, Standing::Unknown(why)) if seat.is_doubted && seat.report.way_back.is_some() => {
+                    return wait(why, "check the node; if its revision is the cause, run `etcd-warden rollout undo`");
+                }
                 (_, Standing::Unknown(why)) => return wait(why, "bring the node back, or remove its member"),
                 (Some(step), _) => return Err(Reason::Rolling(seat.node.clone(), step.message.clone())),
                 (None, Standing::Broken) => {
@@ -225,6 +245,7 @@ impl Situation<'_> {
                 (None, Standing::Healthy) => {}
             }
         }
-        self.roll.voters().find_map(blockage).map_or(Ok(()), Err)
+        let mut others = self.roll.voters().filter(|seat| !(seat.is_blind() && Some(seat.node) == going_back));
+        others.find_map(blockage).map_or(Ok(()), Err)
     }
 }

@@ -1,18 +1,17 @@
 //! Brings each EtcdMember in line with the ledger.
 
-use std::collections::BTreeSet;
-
 use super::budget::Budget;
+use super::choose::Outlook;
 use super::roll_call::{Seat, Standing};
 use super::tasks::Tasks;
 use super::{Action, backups};
 use crate::api::cluster::Grant;
 use crate::api::member::{Directions, EtcdMemberSpec, Order, Terms, Verb};
-use crate::ids::{MemberId, NodeName};
+use crate::ids::MemberId;
 use crate::settings::version::Version;
 
 /// The next write: what an order needs first, then the order, then everything else that nodes are told.
-pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<NodeName>) -> Option<Action> {
+pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Option<Action> {
     let mut lesser = None;
     let tasks = Tasks { view: budget.view, roll: budget.roll, ledger: &budget.view.status.ledger };
     let spec = budget.view.spec.as_ref().ok();
@@ -28,10 +27,13 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<Nod
         let is_cordoned = budget.view.nodes.get(seat.node).is_some_and(|node| node.cordoned && !node.cordoned_by_us);
         let has_order = order.is_some();
         let wanted = EtcdMemberSpec {
-            preflight: seat.target.filter(|_| preflight.contains(seat.node)).map(|target| target.config.clone()),
+            preflight: seat
+                .target
+                .filter(|_| outlook.preflight.contains(seat.node))
+                .map(|target| target.config.clone()),
             // Only once the status has stopped telling the legacy member's owner that it may go.
             dismiss_standby: budget.view.status.observed_annotations.restore_legacy,
-            order: order.or_else(|| current.order.clone().map(|order| with_consent(budget, seat, order))),
+            order: order.or_else(|| current.order.clone()),
             matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
             hand_over_to: if is_cordoned { successors(budget, |_| true) } else { Vec::new() },
             join_image: join_image(budget, seat).filter(|image| may_have_to_join(seat, image)),
@@ -41,6 +43,8 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<Nod
                 .or_else(|| current.backup_directory.clone()),
             discard: backups::discard(&tasks, seat),
             certificates: spec.map(|spec| spec.certificates).or(current.certificates),
+            allow_downtime: spec.map(|spec| spec.rollout.allow_downtime).or(current.allow_downtime),
+            rolls_back: outlook.rolls_back.contains(seat.node),
         };
         if wanted != *current {
             let write = Action::WriteMember(seat.node.clone(), Box::new(wanted));
@@ -55,8 +59,16 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, preflight: &BTreeSet<Nod
 
 fn order(budget: &Budget<'_>, seat: &Seat<'_>, grant: &Grant, revision: Option<i64>) -> Order {
     let target = seat.target.filter(|target| grant.stamp.as_ref() == Some(&target.stamp));
+    let status = &budget.view.status;
+    let rollout = match grant.verb {
+        Verb::RollBack => seat.report.way_back.as_ref().and_then(|way_back| way_back.rollout),
+        // What every member has run already is not taken from them because one node fails on it.
+        Verb::Apply if status.current_revision != revision => Some(status.ledger.rollout),
+        _ => None,
+    };
     Order {
         id: grant.id,
+        rollout,
         verb: if target.is_some_and(|target| target.is_original) { Verb::Restore } else { grant.verb },
         config: target.map(|target| target.config.clone()),
         revision: revision.unwrap_or_default(),
@@ -67,13 +79,6 @@ fn order(budget: &Budget<'_>, seat: &Seat<'_>, grant: &Grant, revision: Option<i
         task: grant.task.clone(),
         directions: (grant.verb == Verb::Replace).then(|| directions(budget, seat)).flatten(),
     }
-}
-
-/// A cluster may shrink in mid-step, after which going back needs a consent that the order was given without.
-fn with_consent(budget: &Budget<'_>, seat: &Seat<'_>, mut order: Order) -> Order {
-    let is_allowed = budget.view.spec.as_ref().is_ok_and(|spec| spec.rollout.allow_downtime);
-    order.terms.allow_downtime |= is_allowed && seat.report.step.is_some();
-    order
 }
 
 fn directions(budget: &Budget<'_>, seat: &Seat<'_>) -> Option<Directions> {

@@ -42,13 +42,21 @@ fn of_status(before: &Status, after: &Status) -> Vec<Event> {
         let (reason, what) = match grant.verb {
             Verb::Apply => ("StepStarted", format!("moves the member to revision {revision}")),
             Verb::Reinstate | Verb::Restore => ("StepStarted", "puts the member's manifest back".into()),
+            Verb::RollBack => ("StepStarted", "takes the member back from a failed revision".into()),
             Verb::Defragment => ("StepStarted", "defragments the member".into()),
             Verb::Replace => ("StepStarted", "replaces the member".into()),
             Verb::Withdraw => ("StepWithdrawn", "withdraws the one before it".into()),
         };
         events.push(event(false, reason, format!("{node}: order {} {what}", grant.id)));
     }
-    if after.current_revision != before.current_revision {
+    for (node, order) in
+        after.ledger.relapses.iter().filter(|(node, order)| before.ledger.relapses.get(*node) != Some(*order))
+    {
+        let why =
+            after.ledger.failures.get(node).cloned().unwrap_or_else(|| format!("the revision of order {order} failed"));
+        events.push(event(true, "ProbationFailed", format!("{node}: {why}")));
+    }
+    if after.current_revision != before.current_revision && after.current_revision == after.target_revision {
         events.push(event(false, "RolloutComplete", format!("every member runs revision {revision}")));
     }
     for kind in ["Degraded", "NeedsAttention"] {

@@ -13,12 +13,13 @@ use crate::settings::base::Base;
 use crate::settings::config::MemberConfig;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
+use crate::step::preflight::quota_fault;
 
 #[derive(Debug)]
 pub struct Forecast {
     /// The members that would restart, in their order.
     pub steps: Vec<(NodeName, MemberConfig)>,
-    /// What would hold the rollout up as things stand. Preflight is taken to pass.
+    /// What would hold the rollout up as things stand. Preflight is taken to pass, as far as reports cannot tell.
     pub blocked: Option<Notice>,
 }
 
@@ -28,9 +29,11 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
     let number = view.revisions.get(&targets.revision.clone()?.name()).copied().or(Some(-1));
     for (node, target) in &targets.nodes {
         if let Some(report) = view.members.get_mut(node).and_then(|member| member.report.as_mut()) {
-            let passed = Preflight { stamp: target.stamp.clone(), verdict: Verdict::Passed, message: String::new() };
+            let fault = report.database.and_then(|now| quota_fault(target.config.quota(), now.quota, now.size));
+            let verdict = if fault.is_some() { Verdict::Failed } else { Verdict::Passed };
+            let foreseen = Preflight { stamp: target.stamp.clone(), verdict, message: fault.unwrap_or_default() };
             report.preflight.take_if(|trial| trial.stamp != target.stamp || trial.verdict == Verdict::Running);
-            report.preflight.get_or_insert(passed);
+            report.preflight.get_or_insert(foreseen);
         }
     }
     view.tasks.clear();
@@ -42,7 +45,7 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
     let steps = seats.iter().filter_map(|seat| Some((seat.node.clone(), seat.target?.config.clone()))).collect();
     let reason = choose::choose(&budget, &mut ledger, number).reason;
     let goes_on = reason.stage() == Stage::Done
-        || matches!(reason, Reason::Rolling(..) | Reason::Snapshot(_) | Reason::BudgetClosed(_));
+        || matches!(reason, Reason::Rolling(..) | Reason::Baking(..) | Reason::Snapshot(_) | Reason::BudgetClosed(_));
     Ok(Forecast { steps, blocked: (!goes_on).then(|| Notice::of(&reason)) })
 }
 

@@ -3,10 +3,10 @@
 use super::budget::DRAIN_FAILED;
 use super::needs::Need;
 use super::targets::Targets;
-use super::{View, roll_call};
-use crate::api::cluster::{Answered, Grant, Ledger};
+use super::{View, roll_call, rollback};
+use crate::api::cluster::{Answered, Bake, Grant, Ledger};
 use crate::api::member::{OrderId, Verb};
-use crate::api::report::Report;
+use crate::api::report::{Report, WayBack};
 
 use crate::ids::{ClusterId, NodeName};
 
@@ -32,7 +32,8 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         // After a restore none can take one, and a node that never comes back must not hold the slot.
         let unanswered: Vec<_> = ledger.open.into_keys().filter(|_| !is_refounded).collect();
         let (restored_at, founded) = (restored.then(|| view.now.clone()), founded.or(ledger.founded));
-        ledger = Ledger { last, restored, restored_at, founded, slot: ledger.slot, ..Ledger::default() };
+        let (slot, proven) = (ledger.slot, ledger.proven);
+        ledger = Ledger { last, rollout: last, restored, restored_at, founded, slot, proven, ..Ledger::default() };
         unanswered.iter().for_each(|node| withdraw(&mut ledger, node));
     }
     ledger.cluster = cluster.cloned().or(ledger.cluster);
@@ -40,9 +41,12 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_new_goal = view.steering.restore_legacy != view.status.observed_annotations.restore_legacy;
     if is_new_goal || target_revision != view.status.target_revision {
         ledger.failures.clear();
-        ledger.snapshot_taken = false;
+        (ledger.snapshot_taken, ledger.rollout, ledger.bake) = (false, ledger.last, None);
+        ledger.failed_revision.take_if(|failed| Some(*failed) == target_revision);
     }
 
+    let rollout = Some(ledger.rollout);
+    let is_of_this_rollout = |way_back: &WayBack| way_back.rollout == rollout;
     for (node, report) in reports() {
         let is_news = |order: OrderId| ledger.answered.get(node).is_none_or(|answered| order > answered.order);
         if let Some(failure) = report.failure.as_ref().filter(|failure| is_news(failure.order)) {
@@ -64,9 +68,16 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
                 ledger.failures.insert(node.clone(), failure.message.clone());
             }
         }
+        rollback::note(&mut ledger, targets, target_revision, node, report);
         let is_answered = ledger.open.get(node).is_some_and(|grant| report.taken >= grant.id && report.step.is_none());
         if is_answered && !report.keeper_down {
-            ledger.open.remove(node);
+            let tried = ledger.open.remove(node).and_then(|grant| grant.stamp);
+            // An order that was withdrawn too late has been carried out all the same.
+            if report.stamp.is_some()
+                && (report.stamp == tried || report.way_back.as_ref().is_some_and(is_of_this_rollout))
+            {
+                ledger.bake.get_or_insert(Bake { node: node.clone(), since: None });
+            }
             ledger.answered.insert(node.clone(), Answered { order: report.taken, adoption: report.adoption.clone() });
         }
     }
@@ -89,6 +100,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_unfinished = reports().any(is_outdated);
     ledger.failures.retain(|node, why| !has_left(node) || is_unfinished && !why.starts_with(DRAIN_FAILED));
     ledger.answered.retain(|node, _| !has_left(node));
+    ledger.relapses.retain(|node, _| view.members.contains_key(node));
     // A change that was undone, or never reached its member, begins anew.
     let has_held = |(node, report): (&NodeName, &Report)| !is_outdated((node, report)) && !has_left(node);
     ledger.snapshot_taken &= !ledger.open.is_empty() || reports().any(has_held);

@@ -5,6 +5,7 @@
 
 mod attention;
 mod backups;
+mod bake;
 mod budget;
 mod choose;
 mod deliver;
@@ -16,6 +17,7 @@ mod ledger;
 mod needs;
 pub mod reason;
 mod roll_call;
+mod rollback;
 mod status;
 pub mod targets;
 mod tasks;
@@ -202,12 +204,13 @@ pub fn plan(view: &View, targets: &Targets) -> Option<Action> {
         return Some(action);
     }
     upkeep::note_the_fallen(view, &roll, &mut ledger);
+    bake::tend(view, &roll, &mut ledger, target_revision);
     let outlook = choose::choose(&budget, &mut ledger, target_revision);
     let tasks = Tasks { view, roll: &roll, ledger: &view.status.ledger };
     let status = status::summarize(view, &roll, ledger, target_revision, &outlook);
     // Orders that the ledger already holds go out first: a changing report must not keep them waiting.
     let is_entered = status.ledger == view.status.ledger && (view.refusal.is_none() || status == view.status);
-    let delivery = is_entered.then(|| deliver::next(&budget, target_revision, &outlook.preflight)).flatten();
+    let delivery = is_entered.then(|| deliver::next(&budget, target_revision, &outlook)).flatten();
     delivery
         .or_else(|| (status != view.status).then(|| Action::WriteStatus(Box::new(status))))
         .or_else(|| tasks.advance(outlook.wait.as_ref()))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::budget::DRAIN_FAILED;
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat, Standing};
-use super::{View, handoff};
+use super::{View, handoff, rollback};
 use crate::api::cluster::{Grant, Ledger};
 use crate::api::member::Verb;
 use crate::api::report::Verdict;
@@ -28,20 +28,27 @@ impl Need<'_> {
     pub fn is_granted_by(&self, grant: &Grant) -> bool {
         grant.verb == self.verb && grant.stamp == self.stamp && grant.task == self.task
     }
+
+    /// Whether it goes back from the member's revision, which may be why the member is doubted.
+    pub fn is_way_back(&self) -> bool {
+        self.verb == Verb::RollBack || self.verb == Verb::Apply && rollback::is_revert(self.seat)
+    }
 }
 
 pub struct Situation<'a> {
     pub view: &'a View,
     pub roll: &'a RollCall<'a>,
     pub spec: &'a Spec,
-    pub revision: Option<i64>,
 }
 
 impl<'a> Situation<'a> {
     /// What may be worked on, why the target revision may not if so, and where it should be tried.
     pub fn needs(&self, ledger: &Ledger) -> (Vec<Need<'a>>, Option<Reason>, BTreeSet<NodeName>) {
         if let Some(reason) = self.standstill(ledger) {
-            return (Vec::new(), Some(reason), BTreeSet::new());
+            // A pause keeps a revision from further members, and no member on one that has failed.
+            let back =
+                self.roll.voters().filter(|_| reason == Reason::Paused).filter_map(|seat| rollback::need(seat, ledger));
+            return (back.collect(), Some(reason), BTreeSet::new());
         }
         let outdated: Vec<_> = self.roll.voters().filter(|seat| !seat.is_updated()).collect();
         let refusal = self.refusal(ledger, &outdated);
@@ -53,13 +60,17 @@ impl<'a> Situation<'a> {
             .filter(|seat| !seat.report.held && (refusal.is_none() || awaits_legacy && needs_standby(seat)));
         let preflight = tried.map(|seat| seat.node.clone()).collect();
         let need = |seat: &'a Seat<'a>| {
+            if let Some(back) = rollback::need(seat, ledger) {
+                return Some(back);
+            }
             let drift = seat.report.drift.as_ref();
             let reverts = self.spec.drift_policy == DriftPolicy::Revert;
             // A manifest that was taken away is a member that someone has stopped.
             let is_stopped = seat.report.held || !reverts && drift.is_some_and(|drift| drift.missing);
             if is_stopped
                 || seat.report.rebuilding
-                || blockage(seat).is_some()
+                || seat.awaits_edit()
+                || blockage(seat).is_some() && !(seat.is_blind() && rollback::is_revert(seat))
                 || handoff::is_owned_elsewhere(self.spec, seat)
             {
                 return None;
@@ -137,8 +148,8 @@ impl<'a> Situation<'a> {
         if let Some(invalid) = self.roll.invalid {
             return Some(Reason::InvalidSpec(invalid.clone()));
         }
-        if let Some((node, message)) = ledger.failures.iter().next() {
-            return Some(Reason::RevisionFailed(node.clone(), message.clone()));
+        if let Some(reason) = Reason::of_failures(ledger) {
+            return Some(reason);
         }
         if let Some(reason) = self.roll.voters().find_map(|seat| self.version_refusal(seat)) {
             return Some(reason);
@@ -149,13 +160,8 @@ impl<'a> Situation<'a> {
             return Some(reason);
         }
         outdated.first()?;
-        let updated = || self.roll.voters().filter(|seat| seat.is_updated());
-        if let Some(seat) =
-            updated().find(|seat| seat.report.relapsed.is_some() && seat.report.relapsed == self.revision)
-        {
-            return Some(Reason::MemberRelapsed(seat.node.clone()));
-        }
-        let count = updated().count();
+        let count = self.roll.voters().filter(|seat| seat.is_updated()).count();
+
         self.spec
             .rollout
             .canary
@@ -204,7 +210,8 @@ impl<'a> Situation<'a> {
 
 /// A problem on a node that no order can mend.
 pub fn blockage(seat: &Seat<'_>) -> Option<Reason> {
-    const PASSING: [&str; 6] = ["SecondCluster", "NoManifest", "NotIdentified", "Learner", "Removed", "MissingFile"];
+    const PASSING: [&str; 7] =
+        ["EditUnproven", "SecondCluster", "NoManifest", "NotIdentified", "Learner", "Removed", "MissingFile"];
     let problem = seat.report.problem.as_ref().filter(|problem| !PASSING.contains(&problem.reason.as_str()))?;
     Some(Reason::NodeBlocked(seat.node.clone(), problem.message.clone()))
 }

@@ -1,5 +1,6 @@
 //! Where a rollout stands, and why. The variant's name is the condition's reason.
 
+use crate::api::cluster::Ledger;
 use crate::ids::NodeName;
 use crate::settings::Invalid;
 
@@ -31,12 +32,9 @@ pub enum Reason {
     NewerImageHeld(NodeName, String),
     #[error("{0}: {1}")]
     PreflightFailed(NodeName, String),
-    #[error("{0}: {1}. Change the spec, or run `etcd-warden rollout undo` or `rollout restart`")]
-    RevisionFailed(NodeName, String),
-    #[error(
-        "{0}: etcd died after it had passed the gate; read its log, then change the spec or run `etcd-warden rollout restart`"
-    )]
-    MemberRelapsed(NodeName),
+    /// Each node that it failed on, with the cause.
+    #[error("{0}. Change the spec, or run `etcd-warden rollout undo` or `rollout restart`")]
+    RevisionFailed(String),
     #[error("{0}: {1}")]
     NodeBlocked(NodeName, String),
     #[error("{0}: {1}")]
@@ -52,6 +50,10 @@ pub enum Reason {
     MemberWithoutNode(String),
     #[error("{0}: {1}")]
     Preflight(NodeName, String),
+    #[error(
+        "{0}: the revision is new here, so it serves on this member for {1} s (rollout.bakeSeconds) before the next"
+    )]
+    Baking(NodeName, u32),
     #[error("the upgrade waits for a snapshot: {0}")]
     Snapshot(String),
     #[error("with {0} member(s) a restart stops the cluster; set rollout.allowDowntime to accept that")]
@@ -85,6 +87,10 @@ pub enum Stage {
 }
 
 impl Reason {
+    pub fn of_failures(ledger: &Ledger) -> Option<Self> {
+        let all: Vec<_> = ledger.failures.iter().map(|(node, why)| format!("{node}: {why}")).collect();
+        (!all.is_empty()).then(|| Self::RevisionFailed(all.join(". ")))
+    }
     pub fn stage(&self) -> Stage {
         match self {
             Self::Complete(_) | Self::LegacyRestored | Self::Released => Stage::Done,
@@ -95,7 +101,6 @@ impl Reason {
             | Self::NewerImageHeld(..)
             | Self::PreflightFailed(..)
             | Self::RevisionFailed(..)
-            | Self::MemberRelapsed(_)
             | Self::NodeBlocked(..)
             | Self::HandoffRefused(..)
             | Self::ForeignCluster(..)
@@ -103,6 +108,7 @@ impl Reason {
             Self::Discovering
             | Self::MemberWithoutNode(_)
             | Self::Preflight(..)
+            | Self::Baking(..)
             | Self::Snapshot(_)
             | Self::DowntimeNotAllowed(_)
             | Self::MemberUnhealthy(..)

@@ -34,6 +34,8 @@ pub struct Seat<'a> {
     pub is_left_behind: bool,
     /// It is no voter now, but is on its way to being one again.
     pub is_returning: bool,
+    /// Its standing is unknown though its node lives: the Node is Ready, or its peers see the member serve.
+    pub is_doubted: bool,
 }
 
 #[derive(Debug)]
@@ -77,12 +79,19 @@ impl<'a> RollCall<'a> {
         let seat = |&(node, report): &(&'a NodeName, &'a Report)| {
             let is_voter = roster.iter().any(|member| Some(&member.id) == report.member_id.as_ref());
             let is_being_replaced = ledger.open.get(node).is_some_and(|grant| grant.verb == Verb::Replace);
-            let standing = || standing(report, view.is_ready(node), &witnesses);
+            let stale = staleness(node, report).map(|why| Standing::Unknown(why.into()));
+            let is_seen_serving = |(_, witness): &(&NodeName, &Report)| {
+                let seen = report.member_id.as_ref().and_then(|id| witness.view_of(id));
+                seen.is_some_and(|seen| seen.health == Health::Healthy)
+            };
+            let lives = stale.is_none() && (view.is_ready(node) || witnesses.iter().any(is_seen_serving));
+            let standing = stale.unwrap_or_else(|| standing(report, view.is_ready(node), &witnesses));
             Seat {
                 node,
                 report,
                 target: targets.nodes.get(node),
-                standing: staleness(node, report).map_or_else(standing, |why| Standing::Unknown(why.into())),
+                is_doubted: lives && matches!(standing, Standing::Unknown(_)),
+                standing,
                 is_voter,
                 is_left_behind: is_left_behind(report),
                 is_returning: !is_voter && (report.rebuilding || is_being_replaced || is_left_behind(report)),
@@ -192,8 +201,22 @@ impl Seat<'_> {
         })
     }
 
+    fn has_problem(&self, reason: &str) -> bool {
+        self.report.problem.as_ref().is_some_and(|problem| problem.reason == reason)
+    }
+
     pub fn is_wiped(&self) -> bool {
-        self.report.problem.as_ref().is_some_and(|problem| problem.reason == "NoData")
+        self.has_problem("NoData")
+    }
+
+    /// Its keeper cannot connect to the member, which a revision may have caused.
+    pub fn is_blind(&self) -> bool {
+        self.has_problem("CertificateRefused")
+    }
+
+    /// Its base may be about to change, and with that its target.
+    pub fn awaits_edit(&self) -> bool {
+        self.has_problem("EditUnproven")
     }
 
     pub fn is_leader(&self) -> bool {

@@ -3,17 +3,24 @@
 use super::choose::Outlook;
 use super::reason::{Reason, Stage};
 use super::roll_call::{RollCall, Seat, Standing};
-use super::{View, attention, backups};
-use crate::api::Notice;
+use super::{View, attention, backups, rollback};
 use crate::api::cluster::{Condition, Ledger, MemberStatus, Status};
+use crate::api::{Notice, UNDO_ON_A_NODE};
 
 pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Option<i64>, outlook: &Outlook) -> Status {
     let before = &view.status;
     let voters = roll.roster.len();
     let healthy = roll.healthy().count();
     let updated = roll.voters().filter(|seat| seat.is_updated()).count();
-    let current =
-        if voters > 0 && updated == voters && ledger.open.is_empty() { target } else { before.current_revision };
+    let is_complete = voters > 0 && updated == voters && ledger.open.is_empty();
+    let (current, previous) = match (before.current_revision, before.previous_revision) {
+        // `rollout undo` must not lead to a revision that has failed.
+        (current @ Some(_), previous) if current == ledger.failed_revision => (previous, None),
+        (current, _) if is_complete && current != target && !rollback::has_target_failed(&ledger, target) => {
+            (target, current)
+        }
+        (current, previous) => (current, previous.filter(|_| previous != ledger.failed_revision)),
+    };
     let backup = backups::status(view, &ledger);
     let warning = attention::first(view, roll, &backup);
     Status {
@@ -21,16 +28,12 @@ pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Optio
         observed_annotations: view.steering.clone(),
         current_revision: current,
         target_revision: target,
-        previous_revision: if current == before.current_revision {
-            before.previous_revision
-        } else {
-            before.current_revision
-        },
+        previous_revision: previous,
         healthy: format!("{healthy}/{voters}"),
         updated: format!("{updated}/{voters}"),
         conditions: conditions(view, roll, &ledger, &outlook.reason, warning),
         backup,
-        members: roll.seats.iter().map(|seat| member(seat, before, target)).collect(),
+        members: roll.seats.iter().map(|seat| member(seat, before, &ledger, [target, current])).collect(),
         ledger,
     }
 }
@@ -50,14 +53,16 @@ fn conditions(
     let (stage, outlook) = (reason.stage(), Notice::of(reason));
     let count = format!("{healthy} of {} voters are known to be healthy", roll.roster.len());
     let is_available = healthy > roll.roster.len() / 2;
-    let failure = ledger.failures.iter().next().map(|(node, why)| Reason::RevisionFailed(node.clone(), why.clone()));
+    let failure = Reason::of_failures(ledger);
     let trouble = match stage {
         Stage::Stopped => Some(outlook.clone()),
         Stage::Done | Stage::Paused | Stage::Progressing => {
-            let refusal = view
-                .refusal
-                .as_ref()
-                .map(|why| notice("WriteRefused", format!("the API server refuses a write of the operator: {why}")));
+            let refusal = view.refusal.as_ref().map(|why| {
+                notice(
+                    "WriteRefused",
+                    format!("the API server refuses a write of the operator: {why}. {UNDO_ON_A_NODE}"),
+                )
+            });
             failure
                 .as_ref()
                 .map(Notice::of)
@@ -114,9 +119,13 @@ fn trouble(seat: &Seat<'_>, ledger: &Ledger) -> Option<Notice> {
     Some(notice("MemberUnhealthy", format!("{node}: {cause}")))
 }
 
-fn member(seat: &Seat<'_>, before: &Status, target: Option<i64>) -> MemberStatus {
+fn member(seat: &Seat<'_>, before: &Status, ledger: &Ledger, [target, current]: [Option<i64>; 2]) -> MemberStatus {
     let report = seat.report;
     let earlier = before.members.iter().find(|member| member.node == *seat.node).and_then(|member| member.revision);
+    let earlier = match earlier {
+        Some(failed) if rollback::has_left(report, ledger, failed) => current.filter(|current| *current != failed),
+        earlier => earlier,
+    };
     let role = match report.own_view() {
         _ if seat.is_left_behind => "None",
         Some(own) if own.learner => "Learner",
@@ -135,6 +144,7 @@ fn member(seat: &Seat<'_>, before: &Status, target: Option<i64>) -> MemberStatus
         doubt,
         report.problem.as_ref().map(|problem| problem.message.clone()),
         report.step.as_ref().filter(|_| report.rebuilding).map(|step| step.message.clone()),
+        report.relapse.as_ref().map(|relapse| format!("revision {} failed: {}", relapse.revision, relapse.message)),
         report.held.then(|| "stopped by `member stop`".into()),
         report
             .drift

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::fill;
 use crate::ids::NodeName;
 use crate::settings::Invalid;
-use crate::settings::base::PullPolicy;
+use crate::settings::base::{PullPolicy, Volume};
 
 pub const KEEPER_FILE: &str = "etcd-warden-keeper.yaml";
 pub const TOOLS_FILE: &str = "etcd-warden-tools.yaml";
@@ -46,6 +46,13 @@ pub struct ToolContainer<'a> {
     pub pull_policy: PullPolicy,
     /// The job's file, as the container sees it.
     pub job: String,
+    /// At most one container of a pod starts a scratch member.
+    pub scratch: Option<ScratchMounts>,
+}
+
+#[derive(Serialize)]
+pub struct ScratchMounts {
+    pub volumes: Vec<Volume>,
 }
 
 /// `id` goes into the name, since the kubelet holds a pod back while its namesake is stopping.

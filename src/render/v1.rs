@@ -12,7 +12,6 @@ use crate::settings::base::{PathType, Volume};
 use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, MemberConfig, OWN_PREFIX, STAMP_VARIABLE, is_unit};
 use crate::settings::spec::ProbeKind;
 use crate::settings::urls::Endpoint;
-use crate::settings::version::Version;
 
 pub fn values(config: &MemberConfig) -> Value {
     let stamp = config.stamp().0;
@@ -82,14 +81,8 @@ fn probes(config: &MemberConfig) -> Value {
     let client = config.probe_endpoint().unwrap_or_else(|| Endpoint::new(false, "127.0.0.1", 2379));
     let health = config.health_endpoint();
     let at = |url: &Endpoint, path: Option<&str>| json!({"host": url.host, "port": url.port, "path": path});
-    let has_livez = config.version().is_some_and(|version| {
-        version >= Version::v3(5, 11) || (Version::v3(4, 29)..Version::v3(5, 0)).contains(&version)
-    });
-    // Liveness must depend on neither quorum nor alarms, and `/health` depends on both. A defrag blocks any read.
-    let alive = match &health {
-        Some(url) => at(url, has_livez.then_some("/livez?exclude=serializable_read")),
-        None => at(&client, None),
-    };
+    let has_livez = config.has_livez();
+    let alive = config.liveness_probe().map_or_else(|| at(&client, None), |(url, path)| at(&url, path));
     let ready = match (config.probe, &health) {
         (ProbeKind::Http, Some(url)) => at(url, Some(if has_livez { "/readyz" } else { "/health" })),
         (ProbeKind::Http, None) | (ProbeKind::Etcdctl, _) => json!({"exec": etcdctl_health(config, &client)}),

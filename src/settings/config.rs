@@ -163,11 +163,46 @@ impl MemberConfig {
         bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(KUBERNETES_REQUEST_BYTES)
     }
 
-    /// Long enough for a clean stop: each client listener may wait 5 s and two election timeouts for its streams.
-    pub fn grace_seconds(&self) -> u64 {
+    /// How long a stopping etcd may wait for the streams of one client listener: 5 s and two election timeouts.
+    pub fn listener_stop_seconds(&self) -> u64 {
         let election_ms: u64 = self.flag("election-timeout").and_then(|ms| ms.parse().ok()).unwrap_or(1000);
+        5 + election_ms.saturating_mul(2).div_ceil(1000)
+    }
+
+    /// Long enough for a clean stop.
+    pub fn grace_seconds(&self) -> u64 {
         let listeners = self.endpoints("listen-client-urls").len() as u64;
-        (listeners * (5 + election_ms.saturating_mul(2).div_ceil(1000)) + 10).max(30)
+        (listeners * self.listener_stop_seconds() + 10).max(30)
+    }
+
+    /// In bytes.
+    pub fn memory_limit(&self) -> Option<u64> {
+        super::text::quantity(&self.resources.limits.get("memory")?.0).map(|bytes| bytes as u64).filter(|it| *it > 0)
+    }
+
+    /// Whether a client listener has this very address, or every address on this port.
+    pub fn listens_at(&self, url: &Endpoint) -> bool {
+        let listeners = self.endpoints("listen-client-urls");
+        listeners.iter().any(|it| it.port == url.port && (it.host == url.host || it.is_wildcard()))
+    }
+
+    /// Every TCP listener.
+    pub fn listeners(&self) -> impl Iterator<Item = Endpoint> {
+        let lists = self.flags.iter().filter(|(flag, _)| flag.starts_with("listen-") && flag.ends_with("-urls"));
+        lists.flat_map(|(_, urls)| Endpoint::list(urls))
+    }
+
+    /// Where the kubelet asks whether etcd is alive, and for which path. Without one it only connects.
+    pub fn liveness_probe(&self) -> Option<(Endpoint, Option<&'static str>)> {
+        // Liveness must depend on neither quorum nor alarms, and `/health` depends on both. A defrag blocks any read.
+        let path = self.has_livez().then_some("/livez?exclude=serializable_read");
+        self.health_endpoint().map(|url| (url, path)).or_else(|| Some((self.probe_endpoint()?, None)))
+    }
+
+    pub fn has_livez(&self) -> bool {
+        self.version().is_some_and(|version| {
+            version >= Version::v3(5, 11) || (Version::v3(4, 29)..Version::v3(5, 0)).contains(&version)
+        })
     }
 
     /// The same settings with keyed flags laid over them, for `image`.

@@ -170,6 +170,12 @@ pub struct Rollout {
     /// How long a member has to pass the gate before it is rolled back.
     #[schemars(range(min = 1, max = 604800))]
     pub deadline_seconds: u32,
+    /// How long the first member of a revision that has never run here serves before the next is touched.
+    #[schemars(range(max = 604800))]
+    pub bake_seconds: u32,
+    /// For how long after its gate a member that fails by itself goes back. 0 turns that off.
+    #[schemars(range(max = 604800))]
+    pub probation_seconds: u32,
     /// Allow restarts that cost quorum, as any does with one or two members.
     pub allow_downtime: bool,
     /// While a member restarts, send its node's API server to a healthy peer.
@@ -188,6 +194,8 @@ impl Default for Rollout {
             canary: None,
             min_ready_seconds: 2,
             deadline_seconds: 300,
+            bake_seconds: 60,
+            probation_seconds: 1800,
             allow_downtime: false,
             hitless: true,
             drain: false,

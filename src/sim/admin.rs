@@ -1,7 +1,6 @@
 //! The administrator who mends what is left broken at the end, as the messages advise.
 
 use super::membership::Role;
-use super::pod::{FLAW_FLAG, Flaw, SOUND_VALUE};
 use super::scenario::{Change, Founder};
 use super::world::World;
 use crate::render::MANIFEST_FILE;
@@ -144,12 +143,10 @@ impl World {
         for &node in &broken {
             let journal = self.keepers[node].journal();
             let member = journal.member.as_ref();
-            let is_flawed = member.is_some_and(|member| Flaw::named(member.good.config.flag(FLAW_FLAG)).is_some());
-            let flags = Flags::from_iter(is_flawed.then(|| (FLAW_FLAG.into(), SOUND_VALUE.into())));
             let is_held = member.is_some_and(|member| member.held);
             let knows_cluster = member.is_some_and(|member| !member.roster.is_empty());
             if self.is_whole(node) || journal.rebuild.is_some() || is_held && !self.site.is_current(node) {
-                self.type_command(node, if is_held { Task::Start } else { Task::Repair(flags) });
+                self.type_command(node, if is_held { Task::Start } else { Task::Repair(Flags::new()) });
             } else if knows_cluster {
                 self.change(Change::MemberReplaceLocal, node);
             } else if self.site.takes_writes() {

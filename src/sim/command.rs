@@ -34,11 +34,22 @@ impl Commands {
 
 impl World {
     pub fn type_command(&mut self, node: usize, task: Task) {
+        // Whoever types a command on one of two nodes knows what a restart costs.
+        let is_rebuild = matches!(task, Task::Yield | Task::Replace | Task::Found(_));
+        // On a released cluster no other keeper is there to say that it is idle, and the message asks for the flag.
+        let is_released = self.api.wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed());
+        let is_unheard = is_released && task == Task::Defragment && self.site.raft.is_out_of_space;
+        let allow_downtime = (self.site.cluster_of(node).voters().count() < 3 || is_unheard) && !is_rebuild;
+        self.type_as_given(node, task, allow_downtime);
+    }
+
+    pub fn type_as_given(&mut self, node: usize, task: Task, allow_downtime: bool) {
         let name = &self.site.machines[node].name;
         let words = match &task {
             Task::Repair(flags) => {
                 flags.iter().fold("repair".into(), |text, (flag, value)| format!("{text} --set {flag}={value}"))
             }
+            Task::Undo => "repair --undo".into(),
             Task::ForgetOverrides => "repair --forget".into(),
             Task::Defragment => "repair --defrag".into(),
             Task::Disarm => "repair".into(),
@@ -53,12 +64,6 @@ impl World {
             }
             Task::Start => "member start".to_owned(),
         };
-        // Whoever types a command on one of two nodes knows what a restart costs.
-        let is_rebuild = matches!(task, Task::Yield | Task::Replace | Task::Found(_));
-        // On a released cluster no other keeper is there to say that it is idle, and the message asks for the flag.
-        let is_released = self.api.wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed());
-        let is_unheard = is_released && task == Task::Defragment && self.site.raft.is_out_of_space;
-        let allow_downtime = (self.site.cluster_of(node).voters().count() < 3 || is_unheard) && !is_rebuild;
         let suffix = if allow_downtime { " --allow-downtime" } else { "" };
         self.clock.log("user", format_args!("on {name}: etcd-warden {words}{suffix}"));
         match &task {
@@ -67,9 +72,10 @@ impl World {
             Task::Found(it) => {
                 self.checker.founding_typed(&self.site, node, &it.token, it.snapshot.is_none(), !it.gone.is_empty())
             }
-            Task::Repair(flags) => self.checker.command_typed(node, flags, allow_downtime),
+            Task::Repair(flags) => self.checker.command_typed(node, flags),
+            Task::Undo => self.checker.command_typed(node, &Flags::new()),
             Task::ForgetOverrides | Task::Defragment | Task::Disarm | Task::Stop | Task::Start | Task::Rehearse(_) => {
-                self.checker.command_typed(node, &Flags::new(), allow_downtime)
+                self.checker.command_typed(node, &Flags::new())
             }
         }
 

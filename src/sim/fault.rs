@@ -193,7 +193,7 @@ impl World {
                 }
                 (keeper.is_journal_torn, keeper.stored) = (is_on, Rc::default());
                 keeper.commands.abandon();
-                self.foreign_pods.extend(self.site.machines[node].files().cloned());
+                self.known_pods.extend(self.site.machines[node].files().cloned());
             }
             Fault::TornJournal
             | Fault::CrashOperator
@@ -233,7 +233,7 @@ impl World {
 
     fn edit_manifest(&mut self, node: usize, flag: &str, value: &str) {
         let edited = self.site.machines[node].manifest.as_ref().map(|pod| Rc::new(pod.edited(flag, value)));
-        self.foreign_pods.extend(edited.clone());
+        self.known_pods.extend(edited.clone());
         self.site.write_manifest(node, edited, &mut self.clock);
     }
 

@@ -23,6 +23,7 @@ use crate::step::rebuild::{Plan, Stage};
 use crate::step::{self, Action, Inbox, Memory};
 
 const RULE_EXPIRES_AFTER: Millis = 5 * SECOND;
+const CALM_PACE: Millis = 2 * SECOND;
 const DRAIN_TAKES: Millis = 300;
 const DEFRAG_TAKES: Millis = 8 * SECOND;
 const SIZE_AFTER_DEFRAG: u64 = 100 << 20;
@@ -139,6 +140,7 @@ impl World {
             self.keepers[node].stored = process.journal.clone();
         }
         process.inbox.request = self.current_command(node, &process.journal);
+        self.checker.keeper_is_told(node, &process.inbox);
         self.tend_errand(node, process);
         self.tend_builder(node, process);
         let seen = self.observe(node, process);
@@ -153,6 +155,10 @@ impl World {
                 (action, report)
             }
         };
+        // The real keeper also looks with no news, and these wait only for time to pass.
+        if process.journal.is_on_failed_revision() || seen.reading.is_some() {
+            self.clock.wake_at(Actor::Keeper(node), self.clock.now + CALM_PACE);
+        }
         if let Some(report) = report {
             self.publish_report(node, process, report);
         }
@@ -235,6 +241,15 @@ impl World {
                 self.site.remove_file(node, &file, &mut self.clock);
             }
             Action::Install(release) => self.install(node, *release),
+            Action::Terminate(_) => {
+                self.clock.log(&self.site.machines[node].name, "the keeper ends etcd");
+                self.checker.terminating(&self.site, node);
+                self.site.kill_etcd(node, &mut self.clock);
+            }
+            Action::RestartKubelet { .. } => {
+                self.clock.log(&self.site.machines[node].name, "the keeper restarts the kubelet");
+                self.site.restart_kubelet(node, &mut self.clock);
+            }
             Action::Defragment => self.defragment(node),
             Action::Disarm => {
                 self.clock.log(&self.site.machines[node].name, "the keeper disarms NOSPACE");
@@ -272,6 +287,12 @@ impl World {
         if before.rebuild.is_some() && after.rebuild.is_none() {
             self.clock.log(&machine.name, "the rebuild ends");
         }
+        if let Some(relapse) = after.relapse.as_ref().filter(|_| before.relapse.is_none()) {
+            self.clock.log(&machine.name, format_args!("the revision has failed: {}", relapse.message));
+        }
+        if before.failed_rollout() != after.failed_rollout() {
+            self.site.nodes().for_each(|other| self.clock.wake_in(Actor::Keeper(other), 50..=CALM_PACE));
+        }
         if before.is_busy() != after.is_busy() {
             for other in self.site.nodes().filter(|other| self.keepers[*other].journal().step.is_some()) {
                 self.clock.wake_in(Actor::Keeper(other), 50..=250);
@@ -281,9 +302,12 @@ impl World {
 
     fn install(&mut self, node: usize, release: Release) {
         // The text decides what runs. The settings beside it are only the keeper's reading of a text that it did not write.
-        let known = self.foreign_pods.iter().find(|pod| pod.text == release.text).cloned();
-        let pod =
-            known.unwrap_or_else(|| Rc::new(Pod::new(&release.file, release.text, release.config, release.stamp)));
+        let known = self.known_pods.iter().find(|pod| pod.text == release.text).cloned();
+        let pod = known.unwrap_or_else(|| {
+            let pod = Rc::new(Pod::new(&release.file, release.text, release.config, release.stamp));
+            self.known_pods.push(pod.clone());
+            pod
+        });
         self.clock.log(&self.site.machines[node].name, format_args!("the keeper installs {}", pod.label()));
         if self.site.machines[node].is_second(&pod.file) {
             self.checker.installing_beside(&self.site, node, &pod);

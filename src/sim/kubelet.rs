@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::clock::{Actor, Clock, Millis, SECOND};
 use super::pod::{Flaw, Pod};
 use super::site::{Process, Rule, Site, State};
+use crate::step::observation::Exit;
 
 const NOTICES_A_FILE: RangeInclusive<Millis> = 50..=400;
 /// Open watch streams hold up a shutdown, unless the detour has taken them away.
@@ -23,11 +24,20 @@ const FIRST_BACK_OFF: Millis = 10 * SECOND;
 const SYSTEMD_RESTARTS_IN: Millis = 5 * SECOND;
 const LONGEST_BACK_OFF: Millis = 300 * SECOND;
 
+/// Load comes this often, to all members at once, and spares a process that is younger than `WARMS_UP`.
+const LOAD_EVERY: Millis = 100 * SECOND;
+const WARMS_UP: Millis = 25 * SECOND;
+/// After this many the load stops, so that a run ends even where a member stays on such a pod.
+const MOST_LATE_FAILURES: usize = 3;
+const KILLED: i32 = 137;
+
 #[derive(Default)]
 pub struct Kubelet {
     pub is_stopped: bool,
     /// Of the present manifest's container, since it was written.
     pub starts: u32,
+    /// The last of those that has ended.
+    pub exit: Option<Exit>,
     /// The pod was admitted while it stood beside another, so only its container is left to start.
     pub has_sandbox: bool,
     lingers_until: Option<Millis>,
@@ -63,7 +73,7 @@ impl Site {
     pub fn write_manifest(&mut self, node: usize, pod: Option<Rc<Pod>>, clock: &mut Clock) {
         let machine = &mut self.machines[node];
         (machine.manifest, machine.last_error, machine.kubelet.starts) = (pod, None, 0);
-        machine.kubelet.has_sandbox = false;
+        (machine.kubelet.has_sandbox, machine.kubelet.exit, machine.written_at) = (false, None, clock.now);
         machine.kubelet.looks_at.get_or_insert(clock.after(NOTICES_A_FILE));
         clock.wake_at(Actor::Kubelet(node), clock.now);
         self.has_changed = true;
@@ -78,8 +88,15 @@ impl Site {
     }
 
     pub fn kill_etcd(&mut self, node: usize, clock: &mut Clock) {
+        self.end_etcd(node, (KILLED, false), clock);
+    }
+
+    fn end_etcd(&mut self, node: usize, (code, is_out_of_memory): (i32, bool), clock: &mut Clock) {
         let machine = &mut self.machines[node];
         let kubelet = &mut machine.kubelet;
+        if let Some(process) = machine.process.as_ref().filter(|it| Some(&it.pod) == machine.manifest.as_ref()) {
+            kubelet.exit = Some(Exit { id: process.started.to_string(), code: Some(code), is_out_of_memory });
+        }
         machine.defragments_until = None;
         if machine.process.take().is_some() && kubelet.pod.is_some() {
             kubelet.starts_at = Some(clock.after(STARTS_A_POD) + kubelet.back_off);
@@ -117,7 +134,7 @@ impl Site {
         let machine = &self.machines[node];
         let process = machine.process.as_ref().and_then(|process| match process.state {
             State::Loading { until } | State::Stopping { until } => Some(until),
-            State::Up => None,
+            State::Up => process.fails_at,
         });
         let rule = machine.detour.and_then(|rule| match rule {
             Rule::Orphaned { expires } => Some(expires),
@@ -138,7 +155,14 @@ impl Site {
             (State::Loading { until }, Some(error)) if until <= clock.now => {
                 clock.log(&machine.name, format_args!("etcd exits: {error}"));
                 machine.last_error = Some(error);
-                self.kill_etcd(node, clock);
+                self.end_etcd(node, (1, false), clock);
+            }
+            (State::Up, _) if process.fails_at.is_some_and(|time| time <= clock.now) => {
+                let is_killed = process.pod.flaw == Some(Flaw::FailsLate);
+                clock.log(&machine.name, if is_killed { "etcd is killed for memory" } else { "etcd panics" });
+                machine.late_failures.push(process.pod.clone());
+                machine.last_error = (!is_killed).then_some("panic: under load");
+                self.end_etcd(node, if is_killed { (KILLED, true) } else { (2, false) }, clock);
             }
             (State::Loading { until }, None) if until <= clock.now => {
                 clock.log(&machine.name, format_args!("etcd {} is up", process.pod.version));
@@ -193,7 +217,15 @@ impl Site {
         let kubelet = &mut machine.kubelet;
         if let (true, Some(pod)) = (has_run_out(&mut kubelet.starts_at, clock.now), &kubelet.pod) {
             let until = clock.after(ETCD_LOADS) + std::mem::take(&mut machine.slow_start);
-            machine.process = Some(Process { pod: pod.clone(), started: clock.now, state: State::Loading { until } });
+            let fails = match pod.flaw {
+                Some(Flaw::FailsLateOnOne) => *self.weak_node.get_or_insert(node) == node,
+                flaw => flaw == Some(Flaw::FailsLate),
+            };
+            let fails =
+                fails && machine.late_failures.iter().filter(|failed| *failed == pod).count() < MOST_LATE_FAILURES;
+            let fails_at = fails.then(|| clock.origin + (until + WARMS_UP - clock.origin).next_multiple_of(LOAD_EVERY));
+            machine.process =
+                Some(Process { pod: pod.clone(), started: clock.now, state: State::Loading { until }, fails_at });
             kubelet.starts += 1;
             self.has_changed = true;
         }

@@ -46,7 +46,7 @@ impl Layout {
             manifest: Some(pod.clone()),
             legacy: (self != Self::Kubeadm).then(|| pod.clone()),
             kubelet: Kubelet::running(pod.clone()),
-            process: Some(Process { pod, started: 0, state: State::Up }),
+            process: Some(Process { pod, started: 0, state: State::Up, fails_at: None }),
             db_size: DB_SIZE,
             ..Machine::default()
         }

@@ -10,7 +10,7 @@ use super::restore::Dump;
 use super::world::World;
 use crate::ids::MemberId;
 use crate::step::journal::Journal;
-use crate::step::observation::{ApiServer, Chore, Observation};
+use crate::step::observation::{Chore, Observation};
 use crate::step::rebuild::{Founding, Move, Rebuild};
 
 const TOOLS_TAKE: RangeInclusive<Millis> = 2_000..=6_000;
@@ -58,7 +58,6 @@ impl World {
             // A wiped node swaps too, with nothing to move, so that the checker hears of every new beginning.
             None => machine.is_empty && machine.role == Role::Removed && machine.log == 0,
         };
-        seen.api_server = if self.site.is_api_ready(node) { ApiServer::Ready } else { ApiServer::Unready };
     }
 
     /// The error is etcd's refusal, after which the keeper tries again.
@@ -67,14 +66,6 @@ impl World {
         match to_make {
             Move::Build(build) => self.build(node, &build.founding),
             Move::Swap(token) => self.swap(node, token),
-            Move::Terminate(_) => {
-                self.clock.log(name, "the keeper ends etcd");
-                self.site.kill_etcd(node, &mut self.clock);
-            }
-            Move::RestartKubelet => {
-                self.clock.log(name, "the keeper restarts the kubelet");
-                self.site.restart_kubelet(node, &mut self.clock);
-            }
             Move::RemoveMember(id) => self.remove_member(node, self.cluster_in_reach(node)?, &id),
             // The model raises no CORRUPT.
             Move::LiftAlarm(_) => {}

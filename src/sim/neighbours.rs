@@ -68,7 +68,7 @@ impl World {
             ..Layout::Kubeadm.machine(node, &version.to_string())
         };
         self.clock.log("kubeadm", format_args!("joins {} as a learner", machine.name));
-        self.foreign_pods.extend(machine.manifest.clone());
+        self.known_pods.extend(machine.manifest.clone());
         self.checker.joined(&machine);
         self.site.raft.seats.push(Seat::started(node, machine.id.clone(), true));
         self.site.machines.push(machine);
@@ -99,7 +99,7 @@ impl World {
         let Some(old) = self.site.machines[node].manifest.as_ref().map(|pod| pod.version) else { return };
         let pod = Layout::Kubeadm.pod(node, &Version::v3(old.minor, old.patch + 1).to_string());
         self.checker.upgraded_by_kubeadm(node, pod.version);
-        self.foreign_pods.push(pod.clone());
+        self.known_pods.push(pod.clone());
         self.site.put_file(node, pod, &mut self.clock);
     }
 

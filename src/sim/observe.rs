@@ -10,8 +10,8 @@ use crate::api::report::Preflight;
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
-use crate::step::journal::Journal;
-use crate::step::observation::{self, Chore, Manifest, Observation, ProcessId, Reading};
+use crate::step::journal::{Journal, Phase};
+use crate::step::observation::{self, ApiServer, Chore, Clients, Detour, Manifest, Observation, ProcessId, Reading};
 use crate::step::preflight::{self, Findings};
 
 const TRIAL_TAKES: std::ops::RangeInclusive<Millis> = 1_000..=3_000;
@@ -32,6 +32,12 @@ impl World {
         let boot = machine.boots.to_string();
         let mut seen = Observation {
             now,
+            date: now,
+            exit: machine.kubelet.exit.clone(),
+            is_live: machine.answering().map(|_| true),
+            db_size: machine.db_size,
+            clients: try_as_client(machine, keeper).filter(|_| self.site.serves(node)),
+            api_server: if self.site.is_api_ready(node) { ApiServer::Ready } else { ApiServer::Unready },
             standby_installed: false,
             standby_waits: self.site.is_syncing(node),
             reading: None,
@@ -73,7 +79,7 @@ impl World {
             .manifest()
             .filter(|_| journal.rebuild.is_none() && crate::step::needs_reading(journal, &seen.manifests))
         {
-            seen.reading = machine.files().find(|pod| pod.file == found.file).map(|pod| read(pod, machine));
+            seen.reading = machine.files().find(|pod| pod.file == found.file).map(|pod| read(pod, machine, now));
         }
         seen
     }
@@ -82,7 +88,7 @@ impl World {
         let slot = &mut self.keepers[node].trial;
         let wanted = preflight::wanted(&keeper.journal, &keeper.inbox).filter(|_| keeper.journal.rebuild.is_none());
         slot.take_if(|trial| Some(&trial.config) != wanted);
-        let (config, good) = (wanted?, &keeper.journal.member.as_ref()?.good.config);
+        let (config, member) = (wanted?, keeper.journal.member.as_ref()?);
         let trial = slot.get_or_insert_with(|| Trial {
             config: config.clone(),
             answers_at: self.clock.after(TRIAL_TAKES),
@@ -98,11 +104,21 @@ impl World {
         trial.verdict.take_if(|(judged_for, _)| *judged_for != db_size);
         let (_, verdict) = trial.verdict.get_or_insert_with(|| {
             let etcd = trial.has_answered.then(|| try_flags(config));
-            let findings = Findings { etcd, has_etcdctl: true, db_size, ..Findings::default() };
-            (db_size, preflight::judge(config, good, &findings))
+            let findings =
+                Findings { etcd, has_etcdctl: true, db_size, auth_enabled: Some(false), ..Findings::default() };
+            (db_size, preflight::judge(config, member, &findings))
         });
         Some(verdict.clone())
     }
+}
+
+fn try_as_client(machine: &Machine, keeper: &Process) -> Option<Clients> {
+    let step = keeper.journal.step.as_ref().filter(|_| !matches!(keeper.detour, Detour::Open | Detour::Draining))?;
+    let unreached = (machine.answering()?.flaw == Some(Flaw::Unusable)).then(|| "https://127.0.0.1:2379".to_owned());
+    Some(Clients {
+        unreached: unreached.into_iter().collect(),
+        large_write: (step.phase == Phase::Gating).then_some(Ok(())),
+    })
 }
 
 /// `etcd FLAGS --version`.
@@ -131,7 +147,7 @@ fn list_manifests(machine: &Machine, journal: &Journal) -> Vec<Manifest> {
     manifests
 }
 
-fn read(pod: &Pod, machine: &Machine) -> Result<Reading, String> {
+fn read(pod: &Pod, machine: &Machine, now: Millis) -> Result<Reading, String> {
     if pod.is_service() && machine.answering().is_none() {
         return Err("the etcd on the host does not say its version; check that it serves".into());
     }
@@ -139,5 +155,6 @@ fn read(pod: &Pod, machine: &Machine) -> Result<Reading, String> {
     let node = &machine.name;
     let base = pod.base(node);
     let config = resolve(&Spec::default(), node, Some(&base)).map_err(|invalid| invalid.to_string())?;
-    Ok(Reading { path, base, notes: Vec::new(), config })
+    let runs = machine.process.as_ref().is_some_and(|process| *process.pod == *pod);
+    Ok(Reading { path, base, notes: Vec::new(), config, runs, age: now - machine.written_at })
 }

@@ -58,10 +58,11 @@ impl Operator {
         self.view.tasks.get(name)
     }
 
-    /// A snapshot that is to be tried again, or the grace period of `autoRepair`.
+    /// A snapshot that is to be tried again, a bake, or the grace period of `autoRepair`.
     fn is_timing(&self) -> bool {
         let status = &self.view.status;
         !status.ledger.down_since.is_empty()
+            || status.ledger.bake.is_some()
             || status.condition("Progressing").is_some_and(|it| it.reason == "Snapshot")
     }
 

@@ -10,7 +10,6 @@ use crate::settings::version::Version;
 
 /// The model reads a revision's flaw from this flag, so that a spec can set it and `repair` can mend it.
 pub const FLAW_FLAG: &str = "auth-token";
-pub const SOUND_VALUE: &str = "simple";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,11 +20,20 @@ pub enum Flaw {
     NeverServes,
     /// The member is healthy, but the API server cannot use it.
     Unusable,
+    /// It passes every gate. Load then gets each member that runs it killed for memory, all at once.
+    FailsLate,
+    /// The same, but only the first member to run it fails, and that exits.
+    FailsLateOnOne,
 }
 
 impl Flaw {
-    pub const ALL: [Self; 5] =
+    pub const EARLY: [Self; 5] =
         [Self::FailsPreflight, Self::Crashes, Self::NeverStarts, Self::NeverServes, Self::Unusable];
+    pub const LATE: [Self; 2] = [Self::FailsLate, Self::FailsLateOnOne];
+
+    pub fn is_late(self) -> bool {
+        Self::LATE.contains(&self)
+    }
 
     pub fn value(self) -> &'static str {
         match self {
@@ -34,11 +42,13 @@ impl Flaw {
             Self::NeverStarts => "NEVER_STARTS",
             Self::NeverServes => "NEVER_SERVES",
             Self::Unusable => "UNUSABLE",
+            Self::FailsLate => "FAILS_LATE",
+            Self::FailsLateOnOne => "FAILS_LATE_ON_ONE",
         }
     }
 
     pub fn named(value: Option<&str>) -> Option<Self> {
-        Self::ALL.into_iter().find(|flaw| Some(flaw.value()) == value)
+        Self::EARLY.into_iter().chain(Self::LATE).find(|flaw| Some(flaw.value()) == value)
     }
 }
 
@@ -80,6 +90,10 @@ impl Pod {
         let free = flags.filter(|(flag, _)| crate::settings::flags::protection(flag).is_none() && !is_field(flag));
         let args = free.map(|(flag, value)| (flag.clone(), value.as_str().into())).collect();
         Base { args, ..kubeadm_base(node, &self.config.image) }
+    }
+
+    pub fn fails_late(&self) -> bool {
+        self.flaw.is_some_and(Flaw::is_late)
     }
 
     pub fn is_service(&self) -> bool {

@@ -86,8 +86,11 @@ pub enum Change {
     Restart,
     Undo,
     Repair(TextMap),
+    RepairUndo,
     Defrag,
     MemberStop,
+    /// Without `--allow-downtime`, however few the members are.
+    PlainMemberStop,
     MemberStart,
     /// From now on, the legacy members' owner removes each one when the status says that it may go.
     RemoveLegacy,

@@ -23,6 +23,8 @@ pub struct Site {
     /// Something has happened that a keeper or a client could notice.
     pub has_changed: bool,
     pub do_backups_fail: bool,
+    /// The one node on which `FailsLateOnOne` fails.
+    pub weak_node: Option<usize>,
 }
 
 #[derive(Default)]
@@ -57,6 +59,10 @@ pub struct Machine {
     /// How much longer than usual the next etcd takes to load.
     pub slow_start: Millis,
     pub last_error: Option<&'static str>,
+    /// When the manifest was last written.
+    pub written_at: Millis,
+    /// The pod of each of its processes that load has ended.
+    pub late_failures: Vec<Rc<Pod>>,
     /// The index of the last write on its disk.
     pub log: u64,
     pub db_size: u64,
@@ -72,6 +78,8 @@ pub struct Process {
     pub pod: Rc<Pod>,
     pub started: Millis,
     pub state: State,
+    /// When load ends it.
+    pub fails_at: Option<Millis>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -42,8 +42,8 @@ pub struct World {
     pub backups: Vec<Backup>,
     /// For each node that does not serve, the API as its data has it.
     pub left_with: BTreeMap<usize, Rc<Contents>>,
-    /// Manifests that a keeper found, and may put back.
-    pub foreign_pods: Vec<Rc<Pod>>,
+    /// Manifests that a keeper found or wrote, and may put back.
+    pub known_pods: Vec<Rc<Pod>>,
     /// By our processes, to the API, a disk or etcd.
     pub writes: u32,
     /// The writes after which the writer dies, and whether its node does too.
@@ -58,9 +58,9 @@ impl World {
     pub fn new(cluster: &Cluster, seed: u64) -> Self {
         let layout = |node: usize| cluster.layouts.get(node).or(cluster.layouts.last()).copied().unwrap_or_default();
         let machines: Vec<_> = (0..cluster.members).map(|node| layout(node).machine(node, &cluster.version)).collect();
-        let foreign_pods: Vec<_> = machines.iter().filter_map(|machine| machine.manifest.clone()).collect();
+        let known_pods: Vec<_> = machines.iter().filter_map(|machine| machine.manifest.clone()).collect();
         let seats = machines.iter().enumerate().map(|(node, machine)| Seat::started(node, machine.id.clone(), false));
-        let mut raft = Raft::new(0, foreign_pods.first().map_or(0, |pod| pod.version.minor), seats.collect());
+        let mut raft = Raft::new(0, known_pods.first().map_or(0, |pod| pod.version.minor), seats.collect());
         raft.leader = Some(0);
         let site = Site { machines, raft, fewest_up: cluster.members, has_changed: true, ..Site::default() };
         let wish = Wish {
@@ -84,7 +84,7 @@ impl World {
             cues: Vec::new(),
             backups: Vec::new(),
             left_with: BTreeMap::new(),
-            foreign_pods,
+            known_pods,
             writes: 0,
             traps: Vec::new(),
             last_activity: 0,
@@ -165,11 +165,11 @@ impl World {
         Ok(())
     }
 
-    /// Until when something is known to be coming: a cue, a process that is back, or a slow start that ends.
+    /// Until when something is known to be coming: a cue, a process that is back, a slow start that ends, or load.
     fn busy_until(&self) -> Millis {
         let loading = self.site.machines.iter().filter_map(|machine| match machine.process.as_ref()? {
             Process { state: State::Loading { until }, started, .. } if until - started > SECOND => Some(*until),
-            Process { .. } => None,
+            Process { fails_at, .. } => *fails_at,
         });
         let restarts = self.keepers.iter().map(|keeper| keeper.starts_at).chain(self.operators[0].runs_from);
         let restarts = restarts.chain(self.agents.iter().map(|agent| agent.runs_from));

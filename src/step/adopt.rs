@@ -3,13 +3,16 @@
 use serde_json::Value;
 
 use super::journal::{Identity, Journal, Member, Phase, Release};
-use super::observation::{Manifest, Observation, Survey};
+use super::observation::{Manifest, Millis, Observation, Survey};
 use super::{Inbox, clearance, handoff};
 use crate::ids::{Stamp, digest};
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::STAMP_VARIABLE;
 use crate::settings::version::Version;
 use crate::settings::yaml;
+
+/// While its API server hangs, the kubelet takes up to two minutes to replace a pod.
+const EDIT_RUNS_WITHIN: Millis = 150_000;
 
 /// Whether the manifest must be read as a legacy one: the base follows the file until the first step has changed it.
 pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
@@ -37,6 +40,20 @@ pub fn follows_process(journal: &Journal) -> bool {
         && journal.member.as_ref().is_some_and(|member| member.good == member.original)
 }
 
+/// Once the member has served, only a manifest on which it serves may become its base.
+fn is_unproven(journal: &Journal, seen: &Observation) -> bool {
+    let known = journal.member.as_ref().filter(|member| !member.roster.is_empty() && !journal.released);
+    let runs = matches!(&seen.reading, Some(Ok(reading)) if reading.runs) && seen.kubelet_syncing;
+    let serves = seen.survey.own.as_ref().is_some_and(|own| own.serves);
+    known.is_some_and(|member| !member.good.is(seen.manifest())) && !(runs && serves)
+}
+
+/// Whether such an edit may yet turn out to serve. Until then it is no drift, and no order replaces it.
+pub fn is_edit_pending(journal: &Journal, seen: &Observation) -> bool {
+    let is_young = matches!(&seen.reading, Some(Ok(reading)) if reading.age < EDIT_RUNS_WITHIN);
+    is_young && seen.exit.is_none() && is_unproven(journal, seen)
+}
+
 /// The journal with the next piece of news in it, if there is any.
 pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
     let member = match (first_reading(journal, seen), &journal.member) {
@@ -56,7 +73,7 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
 }
 
 fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
-    let reading = seen.reading.as_ref()?.as_ref().ok()?;
+    let reading = seen.reading.as_ref()?.as_ref().ok().filter(|_| !is_unproven(journal, seen))?;
     let has_changed =
         |member: &Member| follows_process(journal) && member.good.is(seen.manifest()) && member.base != reading.base;
     if !needs_reading(journal, &seen.manifests) && !journal.member.as_ref().is_some_and(has_changed) {
@@ -83,7 +100,7 @@ fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
         original,
         identity: known.and_then(|member| member.identity.clone()),
         roster: known.map(|member| member.roster.clone()).unwrap_or_default(),
-        gated: None,
+        probation: None,
         floor: known.and_then(|member| member.floor),
         overrides: Default::default(),
         held: false,

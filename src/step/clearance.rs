@@ -1,18 +1,30 @@
 //! May this member be disturbed, now? Asked at the claim, and again in the turn that touches the manifest.
 
-use super::journal::{Member, Phase, Release, Source, Work};
+use super::journal::{Journal, Member, Phase, Release, Source, Step, Work};
 use super::observation::{Millis, Observation};
 use super::reason::Reason;
-use super::{Turn, gate, handoff, rebuild};
+use super::{Inbox, Turn, gate, handoff, rebuild, rollback};
 use crate::api::report::Verdict;
 use crate::settings::config::is_unit;
 use crate::settings::upgrade;
 use crate::settings::version::Version;
 
 /// An election or a slow disk can keep a sound member from serving for a few seconds.
-const BROKEN_AFTER: Millis = 5_000;
+pub const BROKEN_AFTER: Millis = 5_000;
 /// The legacy etcd may take its whole grace period to stop, and only then does the standby start.
 const SWITCHED_WITHIN: Millis = 45_000;
+
+/// Consent lasts as long as the spec or the command that gives it. A command needs its own, though the way back from
+/// any step may use either.
+pub fn has_consent(journal: &Journal, step: &Step, inbox: &Inbox) -> bool {
+    let by_spec = journal.terms.allow_downtime;
+    let by_command = inbox.request.as_ref().is_some_and(|request| request.allow_downtime);
+    match step.source {
+        Source::Request { .. } if !step.disturbed => by_command,
+        Source::Order { .. } if !step.disturbed => by_spec,
+        Source::Order { .. } | Source::Request { .. } | Source::Probation => by_spec || by_command,
+    }
+}
 
 pub fn two_manifests(seen: &Observation) -> Option<Reason> {
     let files: Vec<_> = seen.manifests.iter().map(|manifest| manifest.file.as_str()).collect();
@@ -66,7 +78,7 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     }
     match node_problem(turn.member, seen) {
         // Going back is the remedy for a revision that answers as someone else, and stopping is always one.
-        Some(Reason::ForeignMember(..)) if step.undoing.is_some() => {}
+        Some(Reason::ForeignMember(..)) if !step.goes_forward() => {}
         Some(Reason::ForeignMember(..) | Reason::Removed | Reason::NoData(_)) if step.work == Work::Stop => {}
         Some(problem) => return Err(problem),
         None => {}
@@ -79,8 +91,9 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     }
     match turn.unhealthy_for {
         None => check_peers(turn),
-        // The operator took the member for healthy. It orders a mend once it knows better.
-        Some(_) if matches!(step.source, Source::Order { mend: false, .. }) && !step.disturbed => {
+        // The operator took the member for healthy. It orders a mend once it knows better, which it may never do if
+        // the revision has blinded this keeper.
+        Some(_) if matches!(step.source, Source::Order { mend: false, .. }) && !step.disturbed && !is_return(turn) => {
             Err(Reason::NotServing)
         }
         Some(time) if is_switching(turn) && time < SWITCHED_WITHIN => Err(Reason::NotServing),
@@ -90,6 +103,11 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     }
 }
 
+/// Whether the step leads to the manifest from before the member's revision.
+fn is_return(turn: &Turn<'_>) -> bool {
+    turn.step.rolls_back || turn.step.goal().is_some_and(|goal| *goal != turn.member.good && turn.member.has_run(goal))
+}
+
 /// P2, for a member that does not serve. Its process may still be voting, or it may be only this keeper that is blind.
 fn check_vote(turn: &Turn<'_>) -> Result<(), Reason> {
     let (member, step) = (turn.member, turn.step);
@@ -97,7 +115,7 @@ fn check_vote(turn: &Turn<'_>) -> Result<(), Reason> {
     // An order comes through the API, so a quorum served just now.
     let has_quorum = serving > 0 || matches!(step.source, Source::Order { .. }) && !step.disturbed;
     let is_needed = turn.seen.process.is_some() && has_quorum && serving < member.quorum();
-    if is_needed && !step.terms.allow_downtime { Err(Reason::VoteNeeded) } else { Ok(()) }
+    if is_needed && !turn.has_consent { Err(Reason::VoteNeeded) } else { Ok(()) }
 }
 
 /// A member that is moving to its standby looks broken, and a mend would only stop it again.
@@ -110,7 +128,7 @@ fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
     if seen.kubeadm_running {
         return Err(Reason::KubeadmRunning);
     }
-    if seen.survey.alarms().contains("CORRUPT") && matches!(turn.step.source, Source::Order { .. }) {
+    if seen.survey.alarms().contains("CORRUPT") && !matches!(turn.step.source, Source::Request { .. }) {
         return Err(Reason::Corrupt);
     }
     // Before 3.4.38, 3.5.23 and 3.6.5 this can corrupt the member.
@@ -119,6 +137,16 @@ fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
         return Err(Reason::CatchingUp);
     }
     let Some(goal) = turn.step.goal() else { return Ok(()) };
+    if let Some(id) = seen.survey.witness_against(turn.step.rollout()).filter(|_| !turn.member.has_run(goal)) {
+        let peer = turn.member.roster.iter().find(|peer| peer.id == *id);
+        return Err(Reason::FailedElsewhere(peer.map_or_else(|| id.to_string(), |peer| peer.label())));
+    }
+    if turn.step.rolls_back {
+        rollback::check_minor(turn.member, goal, seen)?;
+        if !serves {
+            return Ok(());
+        }
+    }
     if let Some(fault) = seen.disk_fault.as_ref().filter(|_| serves) {
         return Err(Reason::DiskFault(fault.clone()));
     }
@@ -173,16 +201,17 @@ fn check_peers(turn: &Turn<'_>) -> Result<(), Reason> {
         return Err(Reason::NotServing);
     }
     let voters = member.other_voters().count() + 1;
-    if voters < 3 && !turn.step.terms.allow_downtime {
+    if voters < 3 && !turn.has_consent {
         return Err(Reason::DowntimeNotAllowed(voters));
     }
     if let Some(peer) = member.other_voters().find(|peer| !survey.peer_serves(&peer.id)) {
         return Err(Reason::PeerUnhealthy(peer.label()));
     }
-    // Commands typed on two nodes have no slot between them. Each keeper claims before it looks, so one sees the other.
+    // Steps that begin on two nodes have no slot between them. Each keeper claims before it looks, so one sees the other.
     let is_command = matches!(turn.step.source, Source::Request { .. }) && turn.step.undoing.is_none();
+    let is_unguarded = is_command && !turn.has_consent || turn.step.source == Source::Probation;
     let silent = member.other_voters().find(|peer| survey.silent.contains(&peer.id));
-    if let Some(peer) = silent.filter(|_| is_command && !turn.step.terms.allow_downtime) {
+    if let Some(peer) = silent.filter(|_| is_unguarded) {
         return Err(Reason::KeeperSilent(peer.label()));
     }
     match member.roster.iter().filter(|peer| survey.busy.contains(&peer.id)).min_by_key(|peer| &peer.id) {

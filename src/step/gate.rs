@@ -1,9 +1,11 @@
 //! The gate that a restarted member must pass, and what follows when it does not.
 
+use super::exit::with_log;
 use super::journal::{Phase, Release, Source, Step, Work};
 use super::observation::{Answer, Detour, Millis, Observation, ProcessId};
+use super::probation::{self, Probation};
 use super::reason::Reason;
-use super::{Action, PhaseMemory, Turn, record};
+use super::{Action, PhaseMemory, Turn, clients, record, rollback};
 use crate::api::report::Failure;
 use crate::settings::flags::Flags;
 
@@ -17,6 +19,11 @@ const PROGRESS_WINDOW: Millis = 10_000;
 const PATIENCE: u64 = 12;
 /// How much of the deadline a killed keeper may forget.
 const CHECKPOINT_EVERY: Millis = 10_000;
+
+/// Waiting does not mend a URL or a limit. This is for peers to hear of a new URL, and for a slow disk.
+const CLIENTS_SERVED_WITHIN: Millis = 20_000;
+/// A kubelet or runtime that has come back may stop the old process some seconds later, for a change that it saw.
+const STAYS_FOR: Millis = 10_000;
 
 /// The conditions that concern the member alone. Yields the process that meets them.
 pub fn check_member<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId, Reason> {
@@ -32,7 +39,7 @@ pub fn check_member<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId
         return Err(Reason::Joining);
     }
     // An alarm outlasts the revision that raised it, so it cannot count against going back.
-    let known = step.before.alarms.as_ref().filter(|_| step.undoing.is_none());
+    let known = step.before.alarms.as_ref().filter(|_| step.goes_forward());
     if let Some(alarm) = known.and_then(|before| own.alarms.difference(before).next()) {
         return Err(Reason::NewAlarm(alarm.clone()));
     }
@@ -54,27 +61,40 @@ fn check_node<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId, Reas
     if matches!(turn.seen.detour, Detour::Open | Detour::Draining) {
         return Err(Reason::ClosingDetour);
     }
-    if turn.step.before.api_ready && !turn.seen.api_ready {
+    clients::check(turn, goal)?;
+    // After a failed revision the API server may be in a back-off of its own, which must not bar the way back.
+    if turn.step.before.api_ready && !turn.seen.api_ready && !turn.step.rolls_back {
         return Err(Reason::ApiNotReady);
     }
+    if is_kept(turn) && !turn.seen.kubelet_syncing {
+        return Err(Reason::KubeletNotSyncing);
+    }
     Ok(process)
+}
+
+/// Whether the process from before the step still runs, though its manifest has been away.
+fn is_kept(turn: &Turn<'_>) -> bool {
+    turn.step.disturbed
+        && turn.seen.process.as_ref().is_some_and(|it| Some(&it.id) == turn.step.before.process.as_ref())
 }
 
 /// `Gating`: passes the member, fails it, or waits.
 pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Action {
     let (seen, step) = (turn.seen, turn.step);
     if seen.manifests.len() <= 1 && !goal.is(seen.manifest()) {
-        return fail(turn, "someone else changed the manifest in mid-step".into());
+        return fail(turn, "someone else changed the manifest in mid-step".into(), false);
     }
     if step.undoing.is_none() && has_crashed(turn, goal, memory) {
-        return fail(turn, "etcd exited".into());
+        let exit = seen.exit.clone().unwrap_or_default();
+        return fail(turn, exit.describe(exit.cause(false), &goal.config, seen), true);
     }
     let reason = match check_node(turn, goal) {
         Ok(process) => {
             let since = memory.passing_since.take().filter(|(same, _)| same == process).map_or(seen.now, |(_, at)| at);
             memory.passing_since = Some((process.clone(), since));
-            if seen.now - since >= u64::from(step.terms.min_ready_seconds) * 1000 {
-                return pass(turn, goal, process);
+            let least = if is_kept(turn) { STAYS_FOR } else { 0 };
+            if seen.now - since >= least.max(u64::from(step.terms.min_ready_seconds) * 1000) {
+                return pass(turn, goal);
             }
             Reason::Settling
         }
@@ -83,11 +103,17 @@ pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Actio
             reason
         }
     };
+    let fails_clients = matches!(reason, Reason::Unreached(_) | Reason::UnreachedBy(..) | Reason::LargeWrite(_));
+    let failing_since = memory.failing_clients_since.take().unwrap_or(seen.now);
     if let Some(peer) = peer_at_fault(turn, &reason) {
         return Action::Wait(Reason::PeerAtFault(peer));
     }
+    memory.failing_clients_since = fails_clients.then_some(failing_since);
+    if fails_clients && seen.now - failing_since >= CLIENTS_SERVED_WITHIN {
+        return fail(turn, format!("it did not pass the gate ({reason})"), true);
+    }
     // A kubelet that comes back may yet stop the member, so an undo keeps its claim, and then starts its deadline anew.
-    if step.undoing.is_some() && !seen.kubelet_syncing && reason != Reason::Settling {
+    if !step.goes_forward() && !seen.kubelet_syncing && reason != Reason::Settling {
         memory.spent = 0;
         return if step.spent > 0 {
             turn.update(|next| next.spent = 0)
@@ -104,7 +130,8 @@ pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Actio
     // A member that is settling gets to finish, or to stumble.
     if spent >= deadline && reason != Reason::Settling {
         let last = if is_unstarted { Reason::NeverStarted } else { reason };
-        return fail(turn, format!("it did not pass the gate in {} s ({last})", step.terms.deadline_seconds));
+        let cause = format!("it did not pass the gate in {} s ({last})", step.terms.deadline_seconds);
+        return fail(turn, with_log(&cause, seen), true);
     }
     if memory.spent >= CHECKPOINT_EVERY {
         memory.spent = 0;
@@ -120,7 +147,7 @@ fn has_crashed(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> boo
     if memory.started.is_none() {
         memory.started = process.cloned();
     }
-    turn.step.disturbed && turn.seen.starts > 1 || memory.started.as_ref() != process
+    turn.step.disturbed && (turn.seen.starts > 1 || turn.seen.exit.is_some()) || memory.started.as_ref() != process
 }
 
 /// The peer whose trouble, not this revision, keeps the running member from passing.
@@ -130,7 +157,7 @@ fn peer_at_fault(turn: &Turn<'_>, reason: &Reason) -> Option<String> {
     let answering = member.other_voters().filter(|peer| survey.peers.contains_key(&peer.id)).count() + 1;
     let culprit = if matches!(reason, Reason::Loading | Reason::Joining) {
         silent.filter(|_| answering < member.quorum())
-    } else if matches!(reason, Reason::CatchingUp | Reason::ApiNotReady) {
+    } else if matches!(reason, Reason::CatchingUp | Reason::ApiNotReady | Reason::LargeWrite(_)) {
         member.other_voters().find(|peer| !survey.peer_serves(&peer.id))
     } else {
         None
@@ -152,9 +179,10 @@ fn is_making_progress(turn: &Turn<'_>, reason: &Reason, memory: &mut PhaseMemory
     mark > 0 && seen.now - memory.progress.1 < PROGRESS_WINDOW
 }
 
-fn pass(turn: &Turn<'_>, goal: &Release, process: &ProcessId) -> Action {
+fn pass(turn: &Turn<'_>, goal: &Release) -> Action {
     match &turn.step.undoing {
-        None => succeed(turn, goal, Some(process)),
+        None if turn.step.rolls_back => end_rolled_back(turn, goal),
+        None => succeed(turn, goal),
         Some(_) if is_past_return(turn.step, &turn.member.good) => end_undone(
             turn,
             "the old minor can no longer start, so the member runs its last good settings on the new image",
@@ -164,7 +192,7 @@ fn pass(turn: &Turn<'_>, goal: &Release, process: &ProcessId) -> Action {
 }
 
 /// Ends a step whose goal is now the last good manifest.
-pub fn succeed(turn: &Turn<'_>, goal: &Release, process: Option<&ProcessId>) -> Action {
+pub fn succeed(turn: &Turn<'_>, goal: &Release) -> Action {
     let source = turn.step.source.clone();
     turn.end(Ok("the member is healthy".into()), |journal| {
         let Some(member) = &mut journal.member else { return };
@@ -176,42 +204,53 @@ pub fn succeed(turn: &Turn<'_>, goal: &Release, process: Option<&ProcessId>) -> 
             None => (member.good, member.upgraded) = (goal.clone(), None),
         }
         match source {
-            Source::Order { revision, .. } => {
-                journal.failure = None;
-                member.gated = process.map(|process| (process.clone(), revision)).or(member.gated.take());
+            Source::Order { .. } if *goal != turn.member.good => {
+                member.probation = Probation::after(turn.step, turn.member, turn.seen);
+                (journal.failure, journal.relapse) = (None, None);
             }
-            Source::Request { overrides, .. } => {
-                member.overrides.extend(overrides);
-                member.gated = None;
-            }
+            Source::Order { .. } => journal.failure = None,
+            Source::Request { overrides, .. } => member.overrides.extend(overrides),
+            Source::Probation => {}
         }
     })
 }
 
-fn fail(turn: &Turn<'_>, cause: String) -> Action {
-    let with_log = |text: &str| match &turn.seen.last_error {
-        Some(line) => format!("{text}; its last error: {line}"),
-        None => text.to_owned(),
-    };
-    match turn.step.undoing {
-        None => undo(turn, with_log(&cause), true),
-        Some(_) => end_undone(
-            turn,
-            &with_log(&format!("going back did not help, so run `etcd-warden repair` on the node: {cause}")),
-        ),
-    }
+fn end_rolled_back(turn: &Turn<'_>, goal: &Release) -> Action {
+    let revision = turn.member.probation.as_ref().map_or(0, |probation| probation.revision);
+    let done = format!(
+        "the member is back from revision {revision}, which now counts as failed; change the spec once the API takes writes"
+    );
+    turn.end(Ok(done), |journal| {
+        if matches!(turn.step.source, Source::Request { .. }) {
+            probation::fail(journal, "someone ran `etcd-warden repair --undo`".into());
+        }
+        rollback::arrive(journal, goal);
+    })
 }
 
-/// Turns the step around. `is_failure` says that the goal was tried, so that it must not be ordered again.
-pub fn undo(turn: &Turn<'_>, cause: String, is_failure: bool) -> Action {
-    let mut next = turn.journal.clone();
-    next.failure = turn.step.failure(&cause).filter(|_| is_failure).or(next.failure);
-    if let Some(step) = &mut next.step {
-        step.work = Work::Install(Box::new(way_back(step, &step.fallback)));
-        (step.undoing, step.phase, step.disturbed, step.spent) = (Some(cause), Phase::Waiting, true, 0);
-        step.interrupted = None;
+/// `is_revision_at_fault` says that the other members which the rollout has reached are to go back too.
+fn fail(turn: &Turn<'_>, cause: String, is_revision_at_fault: bool) -> Action {
+    if turn.step.undoing.is_some() {
+        return end_undone(turn, &format!("going back did not help, so run `etcd-warden repair` on the node: {cause}"));
     }
+    let is_new = turn.step.goal().is_some_and(|goal| *goal != turn.member.good);
+    let rollout = turn.step.rollout().filter(|_| is_revision_at_fault && is_new);
+    let failure = turn.step.failure(&cause).map(|failure| Failure { rollout, ..failure });
+    undo(turn, cause, failure)
+}
+
+/// Turns the step around. With a `failure`, the goal was tried and must not be ordered again.
+pub fn undo(turn: &Turn<'_>, cause: String, failure: Option<Failure>) -> Action {
+    let mut next = turn.journal.clone();
+    next.failure = failure.or(next.failure);
+    next.step.iter_mut().for_each(|step| turn_around(step, cause.clone()));
     record(turn.journal, next)
+}
+
+pub fn turn_around(step: &mut Step, cause: String) {
+    step.work = Work::Install(Box::new(way_back(step, &step.fallback)));
+    (step.undoing, step.phase, step.disturbed, step.spent) = (Some(cause), Phase::Waiting, true, 0);
+    step.interrupted = None;
 }
 
 fn is_past_return(step: &Step, from: &Release) -> bool {
@@ -237,8 +276,11 @@ fn end_undone(turn: &Turn<'_>, outcome: &str) -> Action {
         if let Some(failure) = journal.failure.as_mut().filter(is_own) {
             failure.message = message;
         }
+        if step.rolls_back {
+            rollback::give_up(journal, step.undoing.as_deref().unwrap_or_default());
+        }
         let (Some(member), Some(goal)) = (&mut journal.member, step.goal()) else { return };
-        (member.gated, member.held) = (None, false);
+        member.held = false;
         if member.is_past_return() {
             member.good = goal.clone();
         }

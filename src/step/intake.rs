@@ -2,7 +2,7 @@
 
 use super::journal::{Before, Claim, Journal, Member, Phase, Release, Reply, Source, Step, Work};
 use super::observation::{Chore, Millis, Observation};
-use super::{Inbox, Request, Task, gate, switch};
+use super::{Inbox, Request, Task, adopt, gate, rollback, switch};
 use crate::api::member::{Order, Terms, Verb};
 use crate::api::report::Failure;
 use crate::settings::flags::Flags;
@@ -19,43 +19,37 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     if step.is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
         return None;
     }
-    if let Some(step) =
-        step.filter(|step| step.disturbed && !step.terms.allow_downtime && consents_to_downtime(journal, inbox))
-    {
-        let terms = Terms { allow_downtime: true, ..step.terms };
-        return Some(Journal { step: Some(Step { terms, ..step.clone() }), ..journal.clone() });
+    if let Some(allow_downtime) = inbox.orders.allow_downtime.filter(|now| *now != journal.terms.allow_downtime) {
+        return Some(Journal { terms: Terms { allow_downtime, ..journal.terms }, ..journal.clone() });
     }
     let is_loose = step.is_none_or(|step| !step.disturbed && seen.defrag != Chore::Running);
     let is_stuck = step.is_some_and(|step| step.goal().is_some() && step.phase != Phase::Retiring)
         && unhealthy_for.is_some_and(|time| time >= STUCK_AFTER);
     let asked_by = match step.map(|step| &step.source) {
         Some(Source::Request { id, .. }) => Some(id),
-        Some(Source::Order { .. }) | None => None,
+        Some(Source::Order { .. } | Source::Probation) | None => None,
     };
 
     let is_new = |request: &&Request| {
         asked_by != Some(&request.id) && journal.reply.as_ref().is_none_or(|reply| reply.request != request.id)
     };
     if let Some(request) = inbox.request.as_ref().filter(is_new) {
-        let is_remedy = matches!(request.task, Task::Repair(_) | Task::Stop);
-        return (is_loose || is_stuck && is_remedy).then(|| take_request(journal, member, request));
+        let is_remedy = matches!(request.task, Task::Repair(_) | Task::Undo | Task::Stop);
+        return (is_loose || is_stuck && is_remedy).then(|| take_request(journal, member, request, seen));
     }
     let is_abandoned = asked_by.is_some() && inbox.request.is_none();
     if step.is_some() && is_loose && (is_abandoned || inbox.leave && asked_by.is_none()) {
         return Some(Journal { step: None, ..journal.clone() });
     }
     let order = inbox.orders.order.as_ref().filter(|order| order.id > journal.taken && !inbox.leave)?;
+    if adopt::is_edit_pending(journal, seen) {
+        return None;
+    }
     let may_replace = is_loose || is_stuck && order.verb == Verb::Apply && order.mend;
-    (may_replace && (asked_by.is_none() || is_abandoned)).then(|| take_order(journal, member, order))
+    (may_replace && (asked_by.is_none() || is_abandoned)).then(|| take_order(journal, member, order, seen))
 }
 
-/// A step that cannot be called off must still be able to get the consent that it waits for.
-fn consents_to_downtime(journal: &Journal, inbox: &Inbox) -> bool {
-    let order = inbox.orders.order.as_ref().filter(|order| order.id >= journal.taken);
-    order.is_some_and(|order| order.terms.allow_downtime) || inbox.request.as_ref().is_some_and(|it| it.allow_downtime)
-}
-
-fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
+fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observation) -> Journal {
     let mut next = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
     let install = |release: Release| Work::Install(Box::new(release));
     let is_done = order.task.is_some() && journal.outcome.as_ref().map(|outcome| &outcome.task) == order.task.as_ref();
@@ -64,6 +58,15 @@ fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
         (Verb::Withdraw | Verb::Replace, _) | (Verb::Apply, None) => None,
         (Verb::Defragment, _) => Some(Ok(Work::Defragment)),
         (Verb::Reinstate, _) => Some(Ok(install(member.good.clone()))),
+        // The node may have gone back by itself meanwhile.
+        (Verb::RollBack, _) => {
+            let probation = next.member.as_mut().and_then(|member| member.probation.as_mut());
+            let failed = probation.filter(|it| it.has_failed || it.rollout.is_some() && it.rollout == order.rollout);
+            failed.and_then(|probation| {
+                probation.has_failed = true;
+                rollback::target(member, seen).ok().map(install).map(Ok)
+            })
+        }
         (Verb::Restore, _) => Some(Ok(install(member.original.clone()))),
         // It was written before the operator heard of a repair, and would undo it.
         (Verb::Apply, Some(config)) if !config.has_flags(&member.overrides) => None,
@@ -76,8 +79,9 @@ fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
     };
     match work {
         Some(Ok(work)) => {
-            let Order { id, revision, mend, successors, task, .. } = order.clone();
-            begin(&mut next, member, Source::Order { id, revision, mend, successors, task }, work, order.terms);
+            let Order { id, revision, mend, successors, task, rollout, verb, .. } = order.clone();
+            let source = Source::Order { id, revision, mend, successors, task, rollout };
+            begin(&mut next, member, source, work, order.terms, verb == Verb::RollBack);
         }
         refused => {
             if let Some(Err(why)) = refused {
@@ -87,6 +91,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
                     revision: order.revision,
                     stamp,
                     message: format!("the order was refused: {why}"),
+                    rollout: None,
                 });
             }
             next.step = next.step.filter(|step| step.disturbed);
@@ -95,21 +100,28 @@ fn take_order(journal: &Journal, member: &Member, order: &Order) -> Journal {
     next
 }
 
-fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journal {
+fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Observation) -> Journal {
     let mut next = journal.clone();
     let reply = |result| Some(Reply { request: request.id.clone(), result });
     let reinstate = || Ok(Work::Install(Box::new(last_good(journal, member))));
+    let is_trying_revision = journal.step.as_ref().is_some_and(|step| step.disturbed && !step.rolls_back);
     let (work, overrides) = match &request.task {
         Task::ForgetOverrides => {
             next.member = Some(Member { overrides: Flags::new(), ..member.clone() });
             next.reply = reply(Ok("the overrides are forgotten; the operator will roll the spec's values".into()));
             return next;
         }
-        Task::Repair(_) | Task::Defragment if member.held => {
+        Task::Repair(_) | Task::Undo | Task::Defragment if member.held => {
             (Err("the member was stopped by `member stop`; run `etcd-warden member start` first".into()), Flags::new())
         }
         Task::Repair(flags) if flags.is_empty() && member.upgraded.is_none() => (reinstate(), Flags::new()),
         Task::Repair(flags) => (repaired(journal, member, flags), flags.clone()),
+        // The revision that is stuck in its gate is the one to go back from.
+        Task::Undo if is_trying_revision => (reinstate(), Flags::new()),
+        Task::Undo => {
+            let target = rollback::target(member, seen).map_err(|why| why.to_string());
+            (target.map(|goal| Work::Install(Box::new(goal))), Flags::new())
+        }
         Task::Start => {
             (member.upgraded.clone().map_or_else(reinstate, |found| Ok(Work::Install(Box::new(found)))), Flags::new())
         }
@@ -122,14 +134,13 @@ fn take_request(journal: &Journal, member: &Member, request: &Request) -> Journa
     };
     match work {
         Ok(work) => {
-            let terms =
-                Terms { allow_downtime: request.allow_downtime || journal.terms.allow_downtime, ..journal.terms };
             let failure = journal
                 .step
                 .as_ref()
                 .and_then(|step| step.cut_short("the member was not serving, and a command on the node took over"));
             next.failure = failure.or(next.failure);
-            begin(&mut next, member, Source::Request { id: request.id.clone(), overrides }, work, terms);
+            let source = Source::Request { id: request.id.clone(), overrides };
+            begin(&mut next, member, source, work, journal.terms, request.task == Task::Undo && !is_trying_revision);
         }
         Err(why) => next.reply = reply(Err(why)),
     }
@@ -153,7 +164,7 @@ fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, S
 }
 
 /// A step that takes over from one that has disturbed the member inherits its duty to put things back.
-fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work, terms: Terms) {
+pub fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work, terms: Terms, rolls_back: bool) {
     let inherited = journal.step.clone().filter(|step| step.disturbed);
     let is_mend = matches!(source, Source::Order { mend: true, .. });
     let interrupted =
@@ -167,6 +178,8 @@ fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work, ter
         terms,
         phase: Phase::Waiting,
         disturbed: inherited.is_some(),
+        rolls_back,
+        called_off: false,
         undoing: None,
         fallback: inherited.as_ref().map_or_else(|| member.good.clone(), |step| gate::way_back(step, &step.fallback)),
         before: inherited.map_or_else(Before::default, |step| step.before),

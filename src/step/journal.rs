@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::observation::{Answer, Manifest, Millis, Observation, ProcessId};
+use super::probation::Probation;
 use super::rebuild::{Rebuild, Record};
 use crate::api::member::{OrderId, Terms};
 use crate::api::report::Failure;
@@ -23,12 +24,14 @@ pub struct Journal {
     pub member: Option<Member>,
     /// The newest order that was taken up.
     pub taken: OrderId,
-    /// The terms of that order, which commands typed on the node follow too.
+    /// The terms of that order, with `allow_downtime` as the spec has it now. Commands follow the rest of them.
     pub terms: Terms,
     /// How many steps have begun.
     pub steps: u32,
     pub step: Option<Step>,
     pub failure: Option<Failure>,
+    /// The last revision that failed after its gate.
+    pub relapse: Option<Failure>,
     /// How the last command typed on the node ended.
     pub reply: Option<Reply>,
     /// Why the last step had no detour.
@@ -69,8 +72,9 @@ pub struct Member {
     pub identity: Option<Identity>,
     /// The member list as last seen, so that peers can be asked while this member is down.
     pub roster: Vec<Peer>,
-    /// The process that passed the gate, and the revision that it was ordered for.
-    pub gated: Option<(ProcessId, i64)>,
+    /// Of the revision that brought the last good manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probation: Option<Box<Probation>>,
     /// The minor from which there is no way back.
     pub floor: Option<u32>,
     pub overrides: Flags,
@@ -119,6 +123,12 @@ pub struct Step {
     pub phase: Phase,
     /// The manifest has been changed, by this step or by one that it took over from.
     pub disturbed: bool,
+    /// It goes back to the manifest from before the last good one's revision.
+    #[serde(default)]
+    pub rolls_back: bool,
+    /// It was turned around because another member failed, so the fallback is put back at once.
+    #[serde(default)]
+    pub called_off: bool,
     /// Why the step is being undone. `work` then installs the fallback.
     pub undoing: Option<String>,
     /// What to go back to.
@@ -137,8 +147,21 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Source {
-    Order { id: OrderId, revision: i64, mend: bool, successors: Vec<MemberId>, task: Option<String> },
-    Request { id: String, overrides: Flags },
+    Order {
+        id: OrderId,
+        revision: i64,
+        mend: bool,
+        successors: Vec<MemberId>,
+        task: Option<String>,
+        #[serde(default)]
+        rollout: Option<OrderId>,
+    },
+    Request {
+        id: String,
+        overrides: Flags,
+    },
+    /// The node goes back from a failed revision by itself.
+    Probation,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -169,6 +192,9 @@ pub struct Before {
     pub api_ready: bool,
     /// Unknown if no member answered.
     pub alarms: Option<BTreeSet<String>>,
+    /// The URLs at which clients could not reach the member. Unknown if it did not serve.
+    #[serde(default)]
+    pub unreached: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -177,6 +203,9 @@ pub struct Claim {
     pub manifest: Option<Manifest>,
     /// This process cannot pass the gate, whatever its stamp.
     pub process: Option<ProcessId>,
+    /// The member served, so the step goes on only while every other voter does.
+    #[serde(default)]
+    pub serving: bool,
     /// This may be the last member to start on this minor, after which the old one no longer opens the data.
     pub no_return: Option<u32>,
 }
@@ -212,8 +241,19 @@ impl Journal {
         match self.step.take().map(|step| step.source) {
             Some(Source::Request { id, .. }) => self.reply = Some(Reply { request: id, result }),
             Some(Source::Order { task: Some(task), .. }) => self.outcome = Some(Outcome::of(&task, result)),
-            Some(Source::Order { .. }) | None => {}
+            Some(Source::Order { .. } | Source::Probation) | None => {}
         }
+    }
+
+    pub fn is_on_failed_revision(&self) -> bool {
+        self.member.as_ref().and_then(|member| member.probation.as_ref()).is_some_and(|probation| probation.has_failed)
+    }
+
+    /// The newest rollout that this node knows to have failed.
+    pub fn failed_rollout(&self) -> Option<OrderId> {
+        let probation = self.member.as_ref().and_then(|member| member.probation.as_ref());
+        let heard = probation.filter(|probation| probation.has_failed).and_then(|probation| probation.rollout);
+        self.failure.iter().chain(&self.relapse).filter_map(|failure| failure.rollout).chain(heard).max()
     }
 
     /// Whether a rebuild is under way, or a step is past waiting.
@@ -250,6 +290,11 @@ impl Member {
     /// Whether the data may no longer open in the last good manifest's etcd.
     pub fn is_past_return(&self) -> bool {
         self.floor > self.good.config.version().map(|version| version.minor)
+    }
+
+    /// Whether the member has run this manifest before: it is the last good one, or the one from before that.
+    pub fn has_run(&self, release: &Release) -> bool {
+        *release == self.good || self.probation.as_ref().is_some_and(|probation| probation.previous == *release)
     }
 
     pub fn other_voters(&self) -> impl Iterator<Item = &Peer> {
@@ -297,11 +342,14 @@ impl Step {
                 mend: false,
                 successors: Vec::new(),
                 task: None,
+                rollout: None,
             },
             work: Work::Install(Box::new(release.clone())),
             terms: journal.terms,
             phase: Phase::Waiting,
             disturbed: true,
+            rolls_back: false,
+            called_off: false,
             undoing: Some(cause.into()),
             fallback: release.clone(),
             before: Before::default(),
@@ -313,14 +361,33 @@ impl Step {
 
     /// The record of an order whose goal was tried in vain. A command gets a reply instead.
     pub fn failure(&self, message: &str) -> Option<Failure> {
-        let Source::Order { id, revision, task: None, .. } = self.source else { return None };
+        let (Source::Order { id, revision, task: None, .. }, false) = (&self.source, self.rolls_back) else {
+            return None;
+        };
         let stamp = self.goal().and_then(|goal| goal.stamp.clone());
-        Some(Failure { order: id, revision, stamp, message: message.into() })
+        Some(Failure { order: *id, revision: *revision, stamp, message: message.into(), rollout: None })
     }
 
     /// A revision that had its try and did not pass must not be ordered again by itself.
     pub fn cut_short(&self, message: &str) -> Option<Failure> {
         self.failure(message).filter(|_| self.disturbed && self.undoing.is_none())
+    }
+
+    pub fn rollout(&self) -> Option<OrderId> {
+        match self.source {
+            Source::Order { rollout, .. } => rollout.filter(|_| !self.rolls_back),
+            Source::Request { .. } | Source::Probation => None,
+        }
+    }
+
+    /// Whether it began on the node, where there is no slot.
+    pub fn is_local(&self) -> bool {
+        !matches!(self.source, Source::Order { .. })
+    }
+
+    /// Whether it installs something that the member is to stay on, as against going back.
+    pub fn goes_forward(&self) -> bool {
+        self.undoing.is_none() && !self.rolls_back
     }
 
     pub fn moves_manifest(&self) -> bool {

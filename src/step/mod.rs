@@ -5,7 +5,10 @@
 //! reads from the disk how far it got, so the keeper may die between any two actions.
 
 mod adopt;
+mod changeover;
 mod clearance;
+pub mod clients;
+mod exit;
 mod gate;
 pub mod handoff;
 mod idle;
@@ -13,9 +16,12 @@ mod intake;
 pub mod journal;
 pub mod observation;
 pub mod preflight;
+pub mod probation;
 pub mod reason;
 pub mod rebuild;
 pub mod report;
+mod rollback;
+pub mod scratch;
 mod switch;
 mod upkeep;
 
@@ -59,6 +65,8 @@ pub struct Request {
 pub enum Task {
     /// Run the last good settings with these keyed flags laid over them.
     Repair(Flags),
+    /// Go back to the manifest from before the last revision.
+    Undo,
     ForgetOverrides,
     Defragment,
     Disarm,
@@ -76,7 +84,7 @@ pub enum Task {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Store this journal. Unless it is `urgent`, nothing goes on until that has worked: an urgent one
-    /// belongs to a step that has already disturbed the member, and a full disk must not stop its undoing.
+    /// belongs to a member that is disturbed or on a failed revision, and a full disk must not stop its way back.
     Record {
         journal: Box<Journal>,
         urgent: bool,
@@ -85,6 +93,13 @@ pub enum Action {
     /// Take the manifest of this name out of the kubelet's folder.
     Retire(String),
     Install(Box<Release>),
+    /// Signal the etcd process, which a kubelet that has never reached the API leaves running. `true` kills it.
+    Terminate(bool),
+    /// The new kubelet has forgotten its back-offs, and the pods that it could not finish with. An API server hangs
+    /// without etcd, and the kubelet with it.
+    RestartKubelet {
+        ends_api_server: bool,
+    },
     Defragment,
     Disarm,
     /// Remove the keeper's own manifest.
@@ -108,7 +123,10 @@ pub struct Memory {
     unhealthy_since: Option<Millis>,
     /// When, during this step, another keeper may last have touched its manifest.
     contested_at: Option<Millis>,
+    /// Since when the member's revision is known to have failed.
+    failed_since: Option<Millis>,
     phase: PhaseMemory,
+    probation: probation::Memory,
     rebuild: rebuild::Memory,
 }
 
@@ -118,6 +136,15 @@ struct PhaseMemory {
     key: Option<(u32, bool, Phase)>,
     entered: Millis,
     old_gone_at: Option<Millis>,
+    syncing_since: Option<Millis>,
+    unstarted_since: Option<Millis>,
+    /// How many of its two signals the old process has had.
+    signals: u8,
+    /// The step in which the kubelet left the old process running. It outlasts the phase.
+    has_signalled_in: Option<u32>,
+    has_restarted_kubelet: bool,
+    /// Since when the member has served, but not as its clients need.
+    failing_clients_since: Option<Millis>,
     started: Option<ProcessId>,
     passing_since: Option<(ProcessId, Millis)>,
     /// Deadline spent, and not yet in the journal.
@@ -138,6 +165,8 @@ struct Turn<'a> {
     elapsed: Millis,
     /// The time since `Memory::contested_at`.
     uncontested_for: Option<Millis>,
+    /// Whether a stop that costs the quorum is agreed to, now.
+    has_consent: bool,
 }
 
 pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Memory) -> Decision {
@@ -147,41 +176,46 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     let unhealthy_for = memory.unhealthy_since.map(|since| seen.now - since);
 
     let key = journal.step.as_ref().map(|step| (step.number, step.undoing.is_some(), step.phase));
-    // A command holds no slot, so it must allow for a step that it has not seen.
-    let is_command = journal.step.as_ref().is_some_and(|step| matches!(step.source, Source::Request { .. }));
-    let is_contested = !seen.survey.busy.is_empty() || is_command && memory.phase.key != key;
+    // A step that holds no slot must allow for one that it has not seen.
+    let is_local = journal.step.as_ref().is_some_and(Step::is_local);
+    let is_contested = !seen.survey.busy.is_empty() || is_local && memory.phase.key != key;
     memory.contested_at = is_contested.then_some(seen.now).or(memory.contested_at).filter(|_| key.is_some());
     let uncontested_for = memory.contested_at.map(|since| seen.now - since);
     if memory.phase.key != key {
-        memory.phase = PhaseMemory { key, entered: seen.now, ..PhaseMemory::default() };
+        let has_signalled_in = memory.phase.has_signalled_in;
+        memory.phase = PhaseMemory { key, entered: seen.now, has_signalled_in, ..PhaseMemory::default() };
     }
+    memory.probation.note(serves, seen);
+    memory.failed_since = journal.is_on_failed_revision().then(|| memory.failed_since.unwrap_or(seen.now));
+    let failed_for = memory.failed_since.map(|since| seen.now - since);
+    let is_down = unhealthy_for.is_some_and(|time| seen.process.is_none() || time >= clearance::BROKEN_AFTER);
 
     if let Some(action) = rebuild::decide(journal, inbox, seen, &mut memory.rebuild) {
         return Decision { action, detour: rebuild::detour_peers(journal, seen) };
     }
     let turn = journal.member.as_ref().zip(journal.step.as_ref());
-    let turn = turn.map(|(member, step)| Turn { journal, member, step, seen, unhealthy_for, elapsed, uncontested_for });
+    let turn = turn.map(|(member, step)| {
+        let has_consent = clearance::has_consent(journal, step, inbox);
+        Turn { journal, member, step, seen, unhealthy_for, elapsed, uncontested_for, has_consent }
+    });
     let action = (adopt::update(journal, inbox, seen).map(|next| record(journal, next)))
         .or_else(|| handoff::tend(journal, inbox, seen))
-        .or_else(|| intake::take(journal, inbox, seen, unhealthy_for).map(|next| record(journal, next)))
+        .or_else(|| {
+            let next = probation::judge(journal, seen, &memory.probation)
+                .or_else(|| intake::take(journal, inbox, seen, unhealthy_for))
+                .or_else(|| rollback::tend(journal, inbox, seen, is_down, failed_for));
+            next.map(|next| record(journal, next))
+        })
         .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))
         .unwrap_or_else(|| idle::between_steps(journal, inbox, seen));
     Decision { action, detour: turn.as_ref().map(switch::detour_peers).unwrap_or_default() }
 }
 
-/// Whether only a restart of the kubelet can get this step's pod started. A kubelet that has not reached the API since
-/// it started never unmounts a stopped pod's volumes, and so never starts its namesake, which the API is waiting for.
-pub fn is_kubelet_wedged(journal: &Journal, seen: &Observation, memory: &Memory) -> bool {
-    /// Any other kubelet is done with a stopped pod within seconds.
-    const WEDGED_AFTER: Millis = 20_000;
-    let Some(step) = journal.step.as_ref().filter(|step| step.phase == Phase::Gating) else { return false };
-    let has_run_this_boot = step.before.process.as_ref().is_some_and(|process| process.boot == seen.boot);
-    let is_stuck = seen.process.is_none() && seen.starts == 0 && seen.pod_lingers;
-    let is_api_possible = seen.survey.answers().any(|answer| answer.serves);
-    is_stuck && !has_run_this_boot && !is_api_possible && seen.now - memory.phase.entered >= WEDGED_AFTER
-}
-
 fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
+    let is_changing_over = turn.step.moves_manifest() && matches!(turn.step.phase, Phase::Retiring | Phase::Gating);
+    if let Some(action) = is_changing_over.then(|| changeover::tend(turn, memory)).flatten() {
+        return action;
+    }
     match (&turn.step.work, turn.step.phase) {
         (Work::Disarm, _) => upkeep::disarm(turn),
         (Work::Install(_) | Work::Stop | Work::Defragment, Phase::Waiting) => switch::claim(turn),
@@ -195,7 +229,13 @@ fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
 }
 
 fn record(current: &Journal, next: Journal) -> Action {
-    let urgent = [current, &next].iter().any(|journal| journal.step.as_ref().is_some_and(|step| step.disturbed));
+    let is_pressing = |journal: &&Journal| {
+        journal
+            .step
+            .as_ref()
+            .map_or(journal.is_on_failed_revision(), |step| step.disturbed || step.source == Source::Probation)
+    };
+    let urgent = [current, &next].iter().any(is_pressing);
     Action::Record { journal: Box::new(next), urgent }
 }
 

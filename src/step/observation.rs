@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::Peer;
 use super::rebuild::Record;
+use crate::api::member::OrderId;
 use crate::api::report::Preflight;
 use crate::ids::{ClusterId, MemberId, Stamp};
 use crate::settings::base::Base;
@@ -20,6 +21,8 @@ pub const NOBODY: &str = "0";
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub now: Millis,
+    /// Milliseconds since 1970, for what must outlast the keeper.
+    pub date: Millis,
     /// Changes when the node restarts.
     pub boot: String,
     /// Every file in the kubelet's folder that is, or is named like, the member's manifest.
@@ -36,8 +39,13 @@ pub struct Observation {
     pub starts: u32,
     /// The last error in that container's log.
     pub last_error: Option<String>,
+    /// How the last of those starts that has ended did so. Asked during a gate and a probation.
+    pub exit: Option<Exit>,
+    /// Whether the process passes the manifest's liveness probe. Asked during a probation.
+    pub is_live: Option<bool>,
     /// The kubelet is still cleaning up after a stopped etcd pod, and would put a new one back by 10 s.
     pub pod_lingers: bool,
+    /// The kubelet probes, and its container runtime is not known to be stuck.
     pub kubelet_syncing: bool,
     pub kubeadm_running: bool,
     /// The data directory holds a member's log.
@@ -46,11 +54,15 @@ pub struct Observation {
     pub disk_fault: Option<String>,
     /// How many bytes may be written beside the data, if that is known.
     pub room: Option<u64>,
+    /// The size of the database's file.
+    pub db_size: u64,
     /// A file that the last good manifest refers to, and that is gone.
     pub missing_file: Option<String>,
     pub survey: Survey,
     /// Whether the node's API server is ready. It is asked only during a step; `false` if there is none.
     pub api_ready: bool,
+    /// What clients find. Asked before a claim and in the gate, while there is no detour.
+    pub clients: Option<Clients>,
     pub detour: Detour,
     pub preflight: Option<Preflight>,
     /// A container of the last good image is running, so the kubelet will not collect that image.
@@ -58,13 +70,31 @@ pub struct Observation {
     pub defrag: Chore,
     /// A former member that serves some other cluster.
     pub second_cluster: Option<String>,
-    /// This and the rest are looked at only during a rebuild.
+    /// Looked at during a rebuild, and while the member waits to go back.
     pub api_server: ApiServer,
-    /// The making of the new data.
+    /// The making of the new data. This and the rest are looked at only during a rebuild.
     pub tools: Chore,
     pub tools_started: bool,
     /// The data directory holds the new data, or for a node that joins nothing.
     pub is_swapped: bool,
+}
+
+/// The end of one start of the member's container.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exit {
+    /// Tells one from another.
+    pub id: String,
+    /// Unknown if the container runtime cannot be asked.
+    pub code: Option<i32>,
+    pub is_out_of_memory: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Clients {
+    /// Of the URLs that the member advertises or the node's API server dials, those at which it does not answer.
+    pub unreached: BTreeSet<String>,
+    /// How a write as large as Kubernetes allows went. Tried only in the gate.
+    pub large_write: Option<Result<(), String>>,
 }
 
 /// The node's own API server, whichever etcd it uses.
@@ -100,6 +130,10 @@ pub struct Reading {
     pub notes: Vec<String>,
     /// The base with nothing laid over it.
     pub config: MemberConfig,
+    /// An etcd runs that is not about to be replaced for this file.
+    pub runs: bool,
+    /// The time since the file was written.
+    pub age: Millis,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,12 +166,23 @@ pub struct Survey {
     pub busy: BTreeSet<MemberId>,
     /// The members whose keeper did not say.
     pub silent: BTreeSet<MemberId>,
+    /// What the other keepers say. Asked during a step and a probation.
+    pub news: BTreeMap<MemberId, News>,
     /// Whoever answers at a member's address, but for another cluster.
     pub strangers: Vec<Stranger>,
     /// The members whose node says that nothing listens on their port. Asked only before a cluster is founded.
     pub refusing: BTreeSet<MemberId>,
     /// Every voter has the same data. Asked only under a CORRUPT that names `NOBODY`.
     pub hashes_agree: bool,
+}
+
+/// What one keeper tells the others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct News {
+    pub failed_rollout: Option<OrderId>,
+    /// The URL at which it last reached each other member.
+    pub reaches: BTreeMap<MemberId, String>,
 }
 
 #[derive(Clone, Debug)]
@@ -186,6 +231,11 @@ impl Survey {
     /// An alarm is stored with the data, so one may be raised though no member is there to say so.
     pub fn known_alarms(&self) -> Option<BTreeSet<String>> {
         self.answers().next().map(|_| self.alarms())
+    }
+
+    /// A member whose keeper says that this rollout has failed.
+    pub fn witness_against(&self, rollout: Option<OrderId>) -> Option<&MemberId> {
+        self.news.iter().find(|(_, news)| rollout.is_some() && news.failed_rollout == rollout).map(|(id, _)| id)
     }
 
     pub fn peer_serves(&self, id: &MemberId) -> bool {

@@ -1,10 +1,10 @@
 //! What preflight tries, and what its findings mean.
 
 use super::Inbox;
-use super::journal::{Journal, Phase};
+use super::journal::{Journal, Member, Phase};
 use super::observation::Millis;
 use crate::api::report::{Preflight, Verdict};
-use crate::settings::config::MemberConfig;
+use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig};
 use crate::settings::spec::ProbeKind;
 use crate::settings::version::Version;
 
@@ -21,43 +21,105 @@ pub fn wanted<'a>(journal: &'a Journal, inbox: &'a Inbox) -> Option<&'a MemberCo
     if needs_own_trial { Some(goal) } else { asked.or(Some(goal)) }
 }
 
+/// The image that the member on probation would go back to, if the kubelet could otherwise collect it.
+pub fn image_to_hold(member: &Member, date: Millis) -> Option<&String> {
+    let probation = member.on_probation(date)?;
+    let image = &probation.edited.as_ref().unwrap_or(&probation.previous).config.image;
+    (*image != member.good.config.image).then_some(image)
+}
+
+/// Settings that the member has run on need no scratch member, which could only stand in the way of a repair.
+pub fn needs_scratch(config: &MemberConfig, member: &Member) -> bool {
+    let mut known = member.probation.iter().map(|probation| &probation.previous).chain([&member.good]);
+    !known.any(|release| release.stamp == Some(config.stamp()))
+}
+
+/// Whether etcd's own auth must be known to be off.
+pub fn minds_auth(config: &MemberConfig, member: &Member) -> bool {
+    let minor = |config: &MemberConfig| config.version().map(|version| version.minor);
+    (minor(&member.upgraded.as_ref().unwrap_or(&member.good).config), minor(config)) == (Some(4), Some(5))
+}
+
 /// What was found out about some settings on this node.
 #[derive(Debug, Default)]
 pub struct Findings {
     /// How the image's etcd answered `FLAGS --version`: its output, as `Ok` if it exited with 0.
     pub etcd: Option<Result<String, String>>,
+    /// The error on which the scratch member exited, if it did.
+    pub refusal: Option<String>,
     pub has_etcdctl: bool,
     pub missing_file: Option<String>,
+    /// A new listener that the node cannot give, and why.
+    pub taken_port: Option<(String, String)>,
     pub db_size: u64,
-    pub auth_enabled: bool,
+    /// The most memory that the running member has needed, without what the kernel could have taken back.
+    pub peak_memory: u64,
+    /// `None` while no member has said.
+    pub auth_enabled: Option<bool>,
     pub waited: Millis,
 }
 
-pub fn judge(config: &MemberConfig, good: &MemberConfig, findings: &Findings) -> Preflight {
-    let (verdict, message) = match (fault(config, good, findings), &findings.etcd) {
+pub fn judge(config: &MemberConfig, member: &Member, findings: &Findings) -> Preflight {
+    let (verdict, message) = match (fault(config, member, findings), &findings.etcd) {
         (Some(fault), _) => (Verdict::Failed, fault),
-        (None, Some(_)) => (Verdict::Passed, String::new()),
         (None, None) => (Verdict::Running, format!("pulling and trying {}", config.image)),
+        (None, Some(_)) if minds_auth(config, member) && findings.auth_enabled.is_none() => {
+            (Verdict::Running, "no member has said whether etcd's own auth is on; check that they serve".into())
+        }
+        (None, Some(_)) => (Verdict::Passed, String::new()),
     };
     Preflight { stamp: config.stamp(), verdict, message }
 }
 
-fn fault(config: &MemberConfig, good: &MemberConfig, findings: &Findings) -> Option<String> {
-    let image = &config.image;
+/// A quota that is already too small must not block the repairs that leave it as it is.
+pub fn quota_fault(quota: u64, present: u64, db_size: u64) -> Option<String> {
+    (quota < db_size && quota != present).then(|| {
+        format!("quota-backend-bytes ({quota}) is below the database's size ({} MiB); raise it", db_size >> 20)
+    })
+}
+
+/// A limit that the member has, or had before its revision, must not block a repair or the way back.
+fn limit_fault(config: &MemberConfig, member: &Member, peak: u64) -> Option<String> {
+    let earlier = member.probation.iter().map(|probation| &probation.previous);
+    let known = || earlier.clone().chain([&member.good]).map(|release| &release.config);
+    let limit = config.memory_limit().filter(|limit| known().all(|known| known.memory_limit() != Some(*limit)));
+    if let Some(limit) = limit.filter(|limit| *limit < peak) {
+        return Some(format!(
+            "the memory limit of {} MiB is below the {} MiB that the member has needed since it started; raise resources.limits.memory",
+            limit >> 20,
+            peak.div_ceil(1 << 20)
+        ));
+    }
+    let size = config.max_request_bytes();
+    (size < KUBERNETES_REQUEST_BYTES && known().all(|known| known.max_request_bytes() > size)).then(|| {
+        format!(
+            "max-request-bytes ({size}) is too small for Kubernetes; raise it to {KUBERNETES_REQUEST_BYTES} or more"
+        )
+    })
+}
+
+fn fault(config: &MemberConfig, member: &Member, findings: &Findings) -> Option<String> {
     if let Some(path) = &findings.missing_file {
         return Some(format!("{path} does not exist on the node; create it, or correct the setting that names it"));
     }
-    // A quota that is already too small must not block the repairs that leave it as it is.
-    if config.quota() < findings.db_size && config.quota() != good.quota() {
-        let (quota, size) = (config.quota(), findings.db_size >> 20);
-        return Some(format!("quota-backend-bytes ({quota}) is below the database's size ({size} MiB); raise it"));
+    if let Some((url, why)) = &findings.taken_port {
+        return Some(format!("etcd cannot listen on {url}, since {why}; choose another, or free it"));
     }
-    let minor = |config: &MemberConfig| config.version().map(|version| version.minor);
-    if findings.auth_enabled && (minor(good), minor(config)) == (Some(4), Some(5)) {
+    let too_small = quota_fault(config.quota(), member.good.config.quota(), findings.db_size);
+    if let Some(fault) = too_small.or_else(|| limit_fault(config, member, findings.peak_memory)) {
+        return Some(fault);
+    }
+    if findings.auth_enabled == Some(true) && minds_auth(config, member) {
         return Some(
             "etcd cannot go from 3.4 to 3.5 with its own auth enabled; run `etcdctl auth disable` first".into(),
         );
     }
+    image_fault(config, findings)
+}
+
+/// What the image's own programs have against the settings.
+pub fn image_fault(config: &MemberConfig, findings: &Findings) -> Option<String> {
+    let image = &config.image;
     let output = match &findings.etcd {
         None if findings.waited < PULL_PATIENCE => return None,
         None => return Some(format!("{image} has not started; check its name, and try `crictl pull` on the node")),
@@ -71,6 +133,9 @@ fn fault(config: &MemberConfig, good: &MemberConfig, findings: &Findings) -> Opt
     if found != config.version() {
         let found = found.map_or_else(|| "no version".to_owned(), |version| version.to_string());
         return Some(format!("the etcd in {image} reports {found}, which is not its tag; use a rightly tagged image"));
+    }
+    if let Some(error) = &findings.refusal {
+        return Some(format!("the etcd in {image} does not start with these settings ({error}); correct them"));
     }
     (config.probe == ProbeKind::Etcdctl && !findings.has_etcdctl)
         .then(|| format!("{image} has no etcdctl for the readiness probe; set probe.type to Http"))

@@ -44,8 +44,19 @@ pub enum Reason {
     #[error("{0} serves a second cluster beside this restored one; stop etcd there, or let its keeper reach this node")]
     SecondCluster(String),
 
+    #[error("the manifest was edited, and is adopted as it is once etcd serves on it")]
+    EditUnproven,
+
+    // Why the member cannot go back.
+    #[error("this node knows of no earlier manifest; `etcd-warden repair --set` can change a flag")]
+    NoEarlierManifest,
+    #[error("no other member is seen on the old minor, so its etcd may no longer open the data, and this one stays")]
+    PastReturn,
+
     // Before the member is disturbed.
-    #[error("the kubelet is not syncing pods; if that lasts, restart it")]
+    #[error("member {0} says that this revision has failed; change the spec, or run `etcd-warden rollout undo`")]
+    FailedElsewhere(String),
+    #[error("the kubelet is not syncing pods; if that lasts, check its container runtime, and restart it")]
     KubeletNotSyncing,
     #[error("kubeadm is running; waiting until it has finished")]
     KubeadmRunning,
@@ -67,7 +78,9 @@ pub enum Reason {
     PeerBusy(String),
     #[error("making sure that no other member is about to stop")]
     WatchingPeers,
-    #[error("with {0} member(s) a restart stops the cluster; set rollout.allowDowntime, or pass --allow-downtime")]
+    #[error(
+        "with {0} member(s) a restart stops the cluster; a rollout needs rollout.allowDowntime, and a command --allow-downtime"
+    )]
     DowntimeNotAllowed(usize),
     #[error(
         "the keeper of member {0} does not say whether it is in a step; check it and its port (2391 by default), or pass --allow-downtime"
@@ -103,6 +116,14 @@ pub enum Reason {
     ClosingDetour,
     #[error("waiting for this node's API server to be ready on the new etcd; its log says what it lacks")]
     ApiNotReady,
+    #[error("trying the member as its clients would")]
+    TryingClients,
+    #[error("the member does not answer at {0}, which it advertises or this node's API server dials")]
+    Unreached(String),
+    #[error("member {0} cannot reach this one at {1}")]
+    UnreachedBy(String, String),
+    #[error("a write as large as Kubernetes allows does not go through: {0}")]
+    LargeWrite(String),
     #[error("the member is healthy; waiting for minReadySeconds")]
     Settling,
     #[error("defragmenting")]

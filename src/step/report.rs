@@ -3,7 +3,7 @@
 use super::journal::{Journal, Member, Peer, Phase, Work};
 use super::observation::{Answer, NOBODY, Observation};
 use super::reason::Reason;
-use super::{Action, clearance, handoff};
+use super::{Action, adopt, clearance, handoff, rollback};
 use crate::api::Notice;
 use crate::api::report::{Database, Drift, Health, MemberView, Original, Report, StepReport};
 
@@ -16,6 +16,8 @@ pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<
         | Action::MoveLeader(_)
         | Action::Retire(_)
         | Action::Install(_)
+        | Action::Terminate(_)
+        | Action::RestartKubelet { .. }
         | Action::Defragment
         | Action::Rebuild(_)
         | Action::Disarm => return None,
@@ -37,13 +39,12 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     };
     let Some(member) = &journal.member else { return common };
     let own = member.answer(seen);
-    let is_at_rest = journal.step.is_none() && journal.rebuild.is_none() && !member.held;
     let is_untouched = journal.step.as_ref().is_none_or(|step| !step.disturbed)
         && !member.held
         && member.standby.is_none()
+        && !adopt::is_edit_pending(journal, seen)
         && journal.rebuild.is_none();
-    let process = seen.process.as_ref().map(|process| &process.id);
-    let relapse = member.gated.as_ref().filter(|(gated, _)| gated.boot == seen.boot && Some(gated) != process);
+    let (relapse, way_back) = rollback::describe(journal, member, seen);
     let claimed_floor =
         journal.step.as_ref().filter(|step| step.phase != Phase::Waiting).and_then(|step| step.claim.no_return);
     Report {
@@ -68,7 +69,8 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
             missing: seen.manifest().is_none(),
             newer_image: clearance::newer_image(member, seen).cloned(),
         }),
-        relapsed: relapse.filter(|_| is_at_rest).map(|(_, revision)| *revision),
+        relapse,
+        way_back,
         floor: member.floor.max(claimed_floor),
         overrides: member.overrides.clone(),
         held: member.held,
@@ -85,7 +87,7 @@ fn describe_work(journal: &Journal, waiting_for: Option<&Reason>) -> Option<Step
         return Some(StepReport { disturbed: true, undoing: false, reason, message });
     }
     let step = journal.step.as_ref()?;
-    let message = if step.undoing.is_some() { format!("rolling back: {message}") } else { message };
+    let message = if !step.goes_forward() { format!("rolling back: {message}") } else { message };
     // A defragmentation cannot be called off either.
     let disturbed = step.disturbed || step.work == Work::Defragment && step.phase == Phase::Claimed;
     Some(StepReport { disturbed, undoing: step.undoing.is_some(), reason, message })
@@ -104,6 +106,7 @@ fn problem(journal: &Journal, seen: &Observation) -> Option<Reason> {
     let unidentified = || member.listing().is_none().then_some(Reason::NotIdentified);
     let missing_file = || seen.missing_file.clone().map(Reason::MissingFile);
     clearance::node_problem(member, seen)
+        .or_else(|| adopt::is_edit_pending(journal, seen).then_some(Reason::EditUnproven))
         .or_else(unidentified)
         .or_else(missing_file)
         .or_else(|| seen.second_cluster.clone().map(Reason::SecondCluster))

@@ -1,17 +1,16 @@
 //! From a waiting step to the new manifest on disk.
 
+use super::changeover::STOP_MARGIN;
 use super::journal::{Before, Claim, Journal, Phase, Release, Source, Step, Work};
 use super::observation::{Chore, Detour, Millis, Observation};
 use super::reason::Reason;
-use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record};
+use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record, rollback};
 use crate::api::report::Verdict;
 use crate::ids::MemberId;
 use crate::settings::version::Version;
 
 /// The kubelet forgets a stopped pod within 2 s. If it shows no sign of that, its back-off is the lesser evil.
 const LINGER_LIMIT: Millis = 5_000;
-/// Past its grace period and this, the old etcd is not being stopped at all.
-const STOP_MARGIN: Millis = 10_000;
 /// A keeper that dies just after changing its manifest shows no claim, and its member serves for this much longer.
 pub const KUBELET_REACTS_WITHIN: Millis = 2_000;
 
@@ -24,12 +23,13 @@ pub fn claim(turn: &Turn<'_>) -> Action {
     if let Err(reason) = clearance::check(turn) {
         return refuse_or_wait(turn, reason);
     }
-    let process = seen.process.as_ref();
+    let (process, serving) = (seen.process.as_ref(), turn.unhealthy_for.is_none());
     turn.update(|next| {
         next.phase = Phase::Claimed;
         if !step.disturbed {
             let process = process.map(|process| process.id.clone());
-            next.before = Before { process, api_ready: seen.api_ready, alarms: seen.survey.known_alarms() };
+            let unreached = seen.clients.as_ref().filter(|_| serving).map(|clients| clients.unreached.clone());
+            next.before = Before { process, api_ready: seen.api_ready, alarms: seen.survey.known_alarms(), unreached };
             next.fallback = fallback(turn);
         }
         next.claim = Claim {
@@ -38,6 +38,7 @@ pub fn claim(turn: &Turn<'_>) -> Action {
             process: process
                 .map(|process| process.id.clone())
                 .filter(|id| step.undoing.is_none() || Some(id) != step.before.process.as_ref()),
+            serving,
             no_return: step.claim.no_return.filter(|_| step.disturbed).or_else(|| no_return(turn)),
         };
     })
@@ -51,11 +52,11 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
     let runs_goal = seen.process.as_ref().is_some_and(|process| process.stamp == goal.stamp);
     if goal.is(seen.manifest()) && (serves && runs_goal || step.undoing.is_some()) {
         if !step.disturbed && *goal == turn.member.good {
-            return Some(gate::succeed(turn, goal, None));
+            return Some(gate::succeed(turn, goal));
         }
         return Some(turn.update(|next| {
             next.phase = Phase::Gating;
-            (next.claim.process, next.interrupted) = (None, None);
+            (next.claim.process, next.claim.manifest, next.interrupted) = (None, None, None);
             if !step.disturbed {
                 next.before.alarms = seen.survey.known_alarms();
             }
@@ -63,7 +64,7 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
     }
     if let Some(image) = upgraded_in_mid_step(turn, goal) {
         return Some(turn.end(Err(Reason::NewerImage(image).to_string()), |journal| {
-            journal.member.iter_mut().for_each(|it| (it.held, it.yields, it.gated) = (false, false, None));
+            journal.member.iter_mut().for_each(|it| (it.held, it.yields) = (false, false));
         }));
     }
     let is_needless_mend = serves && matches!(step.source, Source::Order { mend: true, .. }) && step.undoing.is_none();
@@ -107,6 +108,16 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
                 | Reason::TwoManifests(_)
         );
     let is_command = matches!(turn.step.source, Source::Request { .. });
+    if turn.step.rolls_back && turn.step.undoing.is_none() && !is_command && !turn.step.disturbed {
+        let is_refused = matches!(reason, Reason::Preflight(_)) && has_failed_preflight;
+        return if is_refused {
+            turn.end(Err(reason.to_string()), |journal| rollback::give_up(journal, &reason.to_string()))
+        } else {
+            Action::Wait(reason)
+        };
+    }
+    // Nothing but waiting can follow a way back that has begun.
+    let is_final = is_final && (is_command || !turn.step.rolls_back);
     if is_final && turn.step.undoing.is_none() && (is_command || turn.step.disturbed) {
         return give_up(turn, reason.to_string());
     }
@@ -115,7 +126,7 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
 
 /// Drops a step that has changed nothing. If it took over from one that had, that change is undone.
 fn give_up(turn: &Turn<'_>, why: String) -> Action {
-    if turn.step.disturbed { gate::undo(turn, why, false) } else { turn.end(Err(why), |_| {}) }
+    if turn.step.disturbed { gate::undo(turn, why, None) } else { turn.end(Err(why), |_| {}) }
 }
 
 /// A hand edit that serves is a better place to go back to than a manifest that it may have been correcting.
@@ -157,7 +168,8 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
         && (seen.survey.known_alarms() != step.before.alarms
             || seen.api_ready && !step.before.api_ready && turn.unhealthy_for.is_none());
     let has_started = seen.process.is_some() && step.claim.process.is_none();
-    let is_outdated = has_news || (is_needless_mend || has_started) && step.undoing.is_none();
+    let has_recovered = turn.unhealthy_for.is_none() && !step.claim.serving;
+    let is_outdated = has_news || has_recovered || (is_needless_mend || has_started) && step.undoing.is_none();
     if seen.manifest() != step.claim.manifest.as_ref() || is_outdated {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
@@ -194,7 +206,7 @@ fn successor(turn: &Turn<'_>) -> Option<MemberId> {
     turn.member.answer(turn.seen).filter(|own| own.is_leader && own.serves)?;
     let updated = match &turn.step.source {
         Source::Order { successors, .. } => successors.as_slice(),
-        Source::Request { .. } => &[],
+        Source::Request { .. } | Source::Probation => &[],
     };
     let healthy = turn.member.other_voters().filter(|peer| turn.seen.survey.peer_serves(&peer.id));
     healthy.min_by_key(|peer| !updated.contains(&peer.id)).map(|peer| peer.id.clone())
@@ -238,7 +250,7 @@ pub fn await_retirement(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
         return enter(turn, Phase::Gating);
     }
     let is_done = if seen.process.is_some() {
-        seen.now - memory.entered >= turn.step.fallback.config.grace_seconds() * 1000 + STOP_MARGIN
+        seen.now - memory.entered >= turn.step.fallback.config.grace_seconds() * 1000 + 2 * STOP_MARGIN
     } else {
         let gone_at = *memory.old_gone_at.get_or_insert(seen.now);
         !seen.pod_lingers || seen.now - gone_at >= LINGER_LIMIT
@@ -261,7 +273,7 @@ fn await_stop(turn: &Turn<'_>) -> Action {
     }
     turn.end(Ok("the member is stopped, and stays so until `etcd-warden member start`".into()), |journal| {
         if let Some(member) = &mut journal.member {
-            (member.held, member.yields, member.gated) = (true, false, None);
+            (member.held, member.yields) = (true, false);
             if member.is_past_return() {
                 member.good = turn.step.fallback.clone();
             }

@@ -50,7 +50,7 @@ fn node() -> (Journal, Observation) {
         upgraded: None,
         identity: Some(Identity { member: "a1".into(), cluster: "c1".into() }),
         roster,
-        gated: None,
+        probation: None,
         floor: None,
         overrides: Flags::new(),
         held: false,
@@ -71,6 +71,7 @@ fn ordering(config: MemberConfig, adoption: &str) -> Inbox {
         terms: Terms::default(),
         task: None,
         directions: None,
+        rollout: None,
     };
     Inbox { orders: EtcdMemberSpec { order: Some(order), ..EtcdMemberSpec::default() }, ..Inbox::default() }
 }
@@ -136,9 +137,10 @@ fn a_member_that_has_started_since_a_repair_claimed_it_is_left_running() {
     let request = Request { id: "1".into(), task: Task::Repair(Flags::new()), allow_downtime: true };
     let (inbox, answer) = (Inbox { request: Some(request), ..Inbox::default() }, seen.survey.own.take());
     let stamp = journal.member.as_ref().unwrap().good.stamp.clone();
-    let (mut memory, config) = (Memory::default(), &journal.member.clone().unwrap().good.config);
+    let member = journal.member.clone().unwrap();
+    let (mut memory, config) = (Memory::default(), &member.good.config);
     seen.preflight =
-        Some(judge(config, config, &Findings { etcd: Some(Ok("etcd Version: 3.5.16".into())), ..sound() }));
+        Some(judge(config, &member, &Findings { etcd: Some(Ok("etcd Version: 3.5.16".into())), ..sound() }));
     while journal.step.as_ref().is_none_or(|step| step.phase == journal::Phase::Waiting) {
         seen.now += 1_000;
         assert!(seen.now < 60_000, "{journal:#?}");
@@ -223,12 +225,21 @@ fn a_former_member_that_serves_another_cluster_is_reported() {
 }
 
 fn sound() -> Findings {
-    Findings { etcd: Some(Ok("etcd Version: 3.5.30\n".into())), has_etcdctl: true, ..Findings::default() }
+    Findings {
+        etcd: Some(Ok("etcd Version: 3.5.30\n".into())),
+        has_etcdctl: true,
+        auth_enabled: Some(false),
+        ..Findings::default()
+    }
+}
+
+fn member_on(config: MemberConfig) -> Member {
+    Member { good: Release::of(config).unwrap(), ..node().0.member.unwrap() }
 }
 
 #[test]
 fn preflight_names_what_it_found() {
-    let (good, next) = (config("3.4.23", ""), config("3.5.30", "quota-backend-bytes: 1Gi"));
+    let (good, next) = (member_on(config("3.4.23", "")), config("3.5.30", "quota-backend-bytes: 1Gi"));
     for (findings, verdict, part) in [
         (sound(), Verdict::Passed, ""),
         (Findings { etcd: None, ..sound() }, Verdict::Running, "pulling"),
@@ -238,7 +249,14 @@ fn preflight_names_what_it_found() {
         (Findings { has_etcdctl: false, ..sound() }, Verdict::Failed, "probe.type"),
         (Findings { missing_file: Some("/a.crt".into()), ..sound() }, Verdict::Failed, "/a.crt"),
         (Findings { db_size: 2 << 30, ..sound() }, Verdict::Failed, "2048 MiB"),
-        (Findings { auth_enabled: true, ..sound() }, Verdict::Failed, "auth disable"),
+        (Findings { auth_enabled: Some(true), ..sound() }, Verdict::Failed, "auth disable"),
+        (Findings { auth_enabled: None, ..sound() }, Verdict::Running, "auth is on"),
+        (Findings { refusal: Some("no such cipher".into()), ..sound() }, Verdict::Failed, "(no such cipher)"),
+        (
+            Findings { taken_port: Some(("http://a:1".into(), "why".into())), ..sound() },
+            Verdict::Failed,
+            "http://a:1, since why",
+        ),
     ] {
         let trial = judge(&next, &good, &findings);
         assert!(trial.verdict == verdict && trial.message.contains(part), "{findings:?} gave {trial:?}");
@@ -247,7 +265,7 @@ fn preflight_names_what_it_found() {
 
 #[test]
 fn a_quota_that_was_already_too_small_blocks_nothing() {
-    let (good, next) = (config("3.5.30", ""), config("3.5.30", "log-level: warn"));
+    let (good, next) = (member_on(config("3.5.30", "")), config("3.5.30", "log-level: warn"));
     assert_eq!(judge(&next, &good, &Findings { db_size: 3 << 30, ..sound() }).verdict, Verdict::Passed);
 }
 

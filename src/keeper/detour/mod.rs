@@ -2,16 +2,19 @@
 
 mod netlink;
 mod relay;
+mod renewal;
 mod rule;
 pub mod sockets;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::relay::Relay;
+use self::renewal::Renewal;
 use self::rule::Rule;
 use super::api_server::ApiServer;
 use crate::etcd::tls::Credentials;
@@ -20,7 +23,7 @@ use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::step::observation::Detour as Seen;
 
-/// Well inside the rule's expiry, even when a turn of the keeper waits for a silent peer.
+/// Well inside the rule's expiry.
 const RENEW_EVERY: Duration = Duration::from_millis(500);
 /// After a reboot the API server may start later than the keeper.
 const RETRY_EVERY: Duration = Duration::from_secs(2);
@@ -35,9 +38,10 @@ pub enum Detour {
 }
 
 pub struct Open {
-    rule: Rule,
+    /// Until the detour drains.
+    renewal: Option<Renewal>,
+    rule: Arc<Rule>,
     relay: Relay,
-    renewed: Instant,
     vetting: Vetting,
 }
 
@@ -57,6 +61,7 @@ impl Detour {
     pub fn observe(&mut self) -> Seen {
         match self {
             Self::Open(open) | Self::Draining(open) if open.relay.is_finished() => {
+                open.renewal.take().into_iter().for_each(Renewal::end);
                 *self = Self::Closed;
                 tracing::info!("detour closed");
                 Seen::Closed
@@ -68,14 +73,14 @@ impl Detour {
         }
     }
 
-    /// Opens, renews or ends the detour. Returns whether its state has changed.
+    /// Opens, redirects or ends the detour. Returns whether its state has changed.
     pub async fn steer(&mut self, peers: &[Endpoint], config: Option<&MemberConfig>) -> bool {
         let before = std::mem::discriminant(self);
         *self = match (std::mem::take(self), config.filter(|_| !peers.is_empty())) {
             (Self::Draining(open), _) => Self::Draining(open),
             (Self::Closed | Self::Unavailable(..), None) => Self::Closed,
             (Self::Open(open), None) => open.drain(),
-            (Self::Open(mut open), Some(_)) => match open.renew(peers).await {
+            (Self::Open(mut open), Some(_)) => match open.follow(peers).await {
                 Ok(()) => Self::Open(open),
                 Err(error) => {
                     tracing::warn!("ending the detour: {error:#}");
@@ -112,22 +117,23 @@ impl Open {
             std::io::ErrorKind::PermissionDenied => anyhow!("the keeper lacks NET_ADMIN"),
             _ => anyhow!("the kernel's nftables cannot redirect ({error})"),
         })?;
+        let rule = Arc::new(rule);
+        let renewed = rule.clone();
+        let renewal = Some(Renewal::start(RENEW_EVERY, move || renewed.arm())?);
         tracing::info!("detour open");
-        Ok(Self { rule, relay, renewed: Instant::now(), vetting })
+        Ok(Self { renewal, rule, relay, vetting })
     }
 
-    async fn renew(&mut self, peers: &[Endpoint]) -> Result<()> {
+    async fn follow(&mut self, peers: &[Endpoint]) -> Result<()> {
         let known: Vec<_> =
             peers.iter().filter(|peer| self.vetting.suitable.contains_key(&peer.to_string())).cloned().collect();
         self.relay.set_peers(if known.is_empty() { self.vetting.suitable_of(peers).await? } else { known });
-        if self.renewed.elapsed() >= RENEW_EVERY {
-            self.rule.arm()?;
-            self.renewed = Instant::now();
-        }
+        ensure!(!self.renewal.as_ref().is_some_and(Renewal::has_failed), "its rule has lapsed");
         Ok(())
     }
 
-    fn drain(self: Box<Self>) -> Detour {
+    fn drain(mut self: Box<Self>) -> Detour {
+        self.renewal.take().into_iter().for_each(Renewal::end);
         if let Err(error) = self.rule.disarm() {
             tracing::warn!("cannot disarm the detour's rule, which will expire: {error}");
         }

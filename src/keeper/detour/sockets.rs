@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use super::netlink::{ACK, DUMP, Socket, message};
@@ -43,9 +44,22 @@ impl TcpSocket {
         self.local_address() == &self.0[24..40]
     }
 
+    fn local_ip(&self) -> Option<IpAddr> {
+        let address = self.local_address();
+        Some(match self.0[0] == FAMILIES[0] {
+            true => IpAddr::from(*address.first_chunk::<4>()?),
+            false => IpAddr::from(*address.first_chunk::<16>()?).to_canonical(),
+        })
+    }
+
+    /// Whether it listens where nothing else could then listen at this address.
+    pub fn holds(&self, address: IpAddr, port: u16) -> bool {
+        let overlaps = |own: IpAddr| own == address || own.is_unspecified() || address.is_unspecified();
+        self.0[1] == LISTEN && self.local_port() == port && self.local_ip().is_some_and(overlaps)
+    }
+
     fn is_loopback(&self) -> bool {
-        let v6 = self.local_address().first_chunk::<16>().map(|bytes| std::net::Ipv6Addr::from(*bytes).to_canonical());
-        if self.0[0] == FAMILIES[0] { self.local_address()[0] == 127 } else { v6.is_some_and(|ip| ip.is_loopback()) }
+        self.local_ip().is_some_and(|ip| ip.is_loopback())
     }
 
     pub fn inode(&self) -> u64 {

@@ -121,8 +121,13 @@ fn a_failure_counts_against_its_revision_whatever_the_stamp_and_no_other() {
         let mut view = view("{}");
         converge(&mut view);
         view.status.ledger.last = order(1);
-        let failure =
-            Failure { order: order(1), revision, stamp: Some("before a repair".into()), message: "no".into() };
+        let failure = Failure {
+            order: order(1),
+            revision,
+            stamp: Some("before a repair".into()),
+            message: "no".into(),
+            rollout: None,
+        };
         with_report(&mut view, Report { taken: order(1), failure: Some(failure), ..Report::default() });
         converge(&mut view);
         assert_eq!(view.status.is("Degraded"), counts);

@@ -36,6 +36,9 @@ impl Checker {
     pub fn guard_turned_ready(&mut self, node: usize) {
         let share = &mut self.nodes[node].share;
         (share.is_spent, share.is_in_step) = (false, false);
+        // The step has ended, so from here on only its probation can call for going back.
+        let past = &mut self.nodes[node];
+        past.undoable.take_if(|_| past.pods.last().is_some_and(|pod| pod.flaw.is_none() || pod.fails_late()));
     }
 
     pub fn emptied(&mut self, node: usize) {
@@ -67,9 +70,11 @@ impl Checker {
     }
 
     fn spend(&mut self, site: &Site, node: usize, is_command: bool, needs_drain: bool) {
+        let is_going_back = site.machines[node].manifest.as_ref().is_some_and(|pod| self.has_failed(node, pod));
         let (name, share) = (&site.machines[node].name, &mut self.nodes[node].share);
         let is_first = !std::mem::replace(&mut share.is_in_step, true);
-        if !is_first || is_command || !site.serves(node) || site.machines[node].is_doomed() {
+        // A node that goes back by itself has no API either.
+        if !is_first || is_command || is_going_back || !site.serves(node) || site.machines[node].is_doomed() {
             return;
         }
         share.is_down_for_order = true;

@@ -17,22 +17,22 @@ impl Checker {
         for node in site.remaining() {
             let (machine, past) = (&site.machines[node], &self.nodes[node]);
             let name = &machine.name;
-            let failed = machine.manifest.as_ref().filter(|pod| pod.flaw.is_some() && !past.pardoned.contains(pod));
+            let failed = machine.manifest.as_ref().filter(|pod| self.must_be_undone(site, node, pod));
             // Undoing a member that serves waits for every peer, and the deadline pauses while they deny it a quorum.
             let peers = site.nodes().filter(|other| *other != node && site.votes(*other)).count();
             let needed = if site.serves(node) { site.raft.seats.len() } else { site.raft.quorum() };
             // P3 forbids the way back over an empty data directory. Only a replacement mends that.
             let failed = failed.filter(|_| !machine.is_empty);
             // P2 holds for the way back too, in a cluster that has shrunk since the step began.
-            let needs_consent = site.serves(node) && site.raft.seats.len() < 3 && !self.is_downtime_allowed_now;
+            let needs_consent = site.serves(node) && site.raft.seats.len() < 3 && !self.is_downtime_allowed;
             let failed = failed.filter(|_| !needs_consent);
             if let Some(pod) = failed.filter(|_| peers + 1 >= needed || machine.answering().is_none()) {
                 return Err(format!("P4: {name} was left on {}", pod.label()));
             }
-            let is_pardoned = machine.manifest.as_ref().is_some_and(|pod| past.pardoned.contains(pod));
+            let is_foreign = machine.manifest.as_ref().is_some_and(|pod| past.foreign.contains(pod));
             if !site.votes(node)
                 && !past.was_touched_by_hand
-                && !is_pardoned
+                && !is_foreign
                 && !self.is_stranded(site, node)
                 && failed.is_none()
                 && !self.waits_for_a_peer(site, node)
@@ -82,7 +82,6 @@ impl Checker {
             || site.machines.iter().zip(&self.nodes).filter_map(|(machine, past)| Some((machine.answering()?, past)));
         let updated = running().filter(|(pod, past)| edition.is_met_by(pod, &past.repaired)).count();
         let is_edited = running().any(|(_, past)| !past.is_ours && past.pods.len() > 1);
-        let has_flaw = edition.flaw.is_some() || self.nodes.iter().any(|past| !past.pardoned.is_empty());
         match reason {
             "Complete" => updated == site.raft.seats.len() && !is_edited,
             "Released" => !spec.is_managed(),
@@ -91,10 +90,10 @@ impl Checker {
             "DowntimeNotAllowed" => site.raft.seats.len() < 3 && !spec.rollout.allow_downtime,
             "Drifted" => {
                 // A rollback returns to a hand edit that was serving.
-                let is_back_on_edit = running().any(|(pod, past)| pod.flaw.is_none() && past.pardoned.contains(pod));
+                let is_back_on_edit = running().any(|(pod, past)| pod.flaw.is_none() && past.foreign.contains(pod));
                 (is_edited || is_back_on_edit) && spec.drift_policy == DriftPolicy::Report
             }
-            "RevisionFailed" => has_flaw || self.upsets > 0,
+            "RevisionFailed" => edition.flaw.is_some() || self.upsets > 0,
             "HandoffRefused" => match spec.handoff.mode {
                 HandoffMode::Takeover => pods().any(|pod| pod.is_service()),
                 HandoffMode::WaitForLegacy => pods().any(|pod| pod.stamp.is_none() && pod.file == MANIFEST_FILE),
@@ -112,7 +111,6 @@ impl Checker {
             "Rolling" => {
                 running().any(|(pod, past)| pod.is_service() && past.pods.iter().any(|old| old.stamp.is_some()))
             }
-            "MemberRelapsed" => self.upsets > 0,
             "PreflightFailed" => {
                 let quota = edition.flags.get("quota-backend-bytes").and_then(|quota| quota.parse::<u64>().ok());
                 let is_too_small =
@@ -127,8 +125,7 @@ impl Checker {
                     || spec.metrics.is_some()
                     || self.has_unspellable_flag(spec)
             }
-            // Its API server cannot use a member that had none working when it was mended.
-            "MemberUnhealthy" => pods().any(|pod| pod.flaw == Some(Flaw::Unusable)),
+
             _ => false,
         }
     }

@@ -35,41 +35,55 @@ impl Checker {
         self.nodes[node].pods.push(pod.clone());
     }
 
-    /// Each edition with a flaw may be tried once, on one member.
+    /// Each edition with a flaw may be tried once: on one member, or if it fails late, on each.
     pub(super) fn check_flaw(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
-        let (Some(flaw), past) = (pod.flaw, &mut self.nodes[node]) else { return };
-        // A flaw that the node already lived with is not the revision's. Nor can the gate judge by an API server that was down.
-        let is_inherited = past.pardoned.iter().any(|earlier| earlier.flaw == pod.flaw);
-        if is_inherited || flaw == Flaw::Unusable && !past.had_working_api {
-            return past.pardoned.push(pod.clone());
-        }
-        let name = &site.machines[node].name;
+        // A step that is undone returns to a hand edit that was serving.
+        let Some(flaw) = pod.flaw.filter(|_| !self.nodes[node].foreign.contains(pod)) else { return };
+        let (name, past) = (&site.machines[node].name, &self.nodes[node]);
         self.tries.push((flaw, node));
-        let tried: Vec<_> = self.tries.iter().filter(|(tried, _)| *tried == flaw).collect();
+        let tried: Vec<_> =
+            self.tries.iter().filter(|(tried, at)| *tried == flaw && (!flaw.is_late() || *at == node)).collect();
         let asked = self.editions.iter().filter(|edition| edition.flaw == pod.flaw).count();
+        // Having passed its gate, it is what a command installs, and what a later step returns to.
+        if flaw.is_late()
+            && past.pods.iter().rev().take(2).any(|recent| recent.flaw == pod.flaw)
+            && past.called_for + self.upsets > 0
+        {
+            self.tries.pop();
+            return;
+        }
         if flaw == Flaw::FailsPreflight {
             self.violated(format!("P4: {name} was given a revision that fails preflight"));
-        } else if tried.len() > asked + self.returns_to_spec + self.lost_records {
+        } else if tried.len()
+            > asked * (1 + usize::from(flaw.is_late() && asked > 1)) + self.returns_to_spec + self.lost_records
+        {
             let places: Vec<_> = tried.iter().map(|(_, node)| site.machines[*node].name.0.as_str()).collect();
-            self.violated(format!("P4: a revision that fails its gate was tried on {}", places.join(", then ")));
+            self.violated(format!("P4: a revision that fails was tried on {}", places.join(", then ")));
         }
     }
 
     fn has_cause(&mut self, node: usize, pod: &Rc<Pod>) -> bool {
-        let past = &mut self.nodes[node];
-        let last = past.pods.last();
-        let has_failed = |upsets: u32| upsets < self.upsets || last.is_some_and(|last| last.flaw.is_some());
+        let last = self.nodes[node].pods.last().cloned();
+        let has_failed_anywhere = last.as_ref().is_some_and(|last| self.has_failed(node, last));
+        let (past, last) = (&mut self.nodes[node], last.as_ref());
+        let has_failed =
+            |upsets: u32| upsets < self.upsets || last.is_some_and(|it| it.flaw.is_some() && !it.fails_late());
         let is_old = |old: &Rc<Pod>| old == pod || is_same_on_newer_minor(old, pod);
         let may_go_back = past.undoable.take().is_some_and(has_failed) && past.pods.iter().any(is_old);
         let mut editions = self.editions.iter().enumerate().skip(past.next_edition);
         let edition =
             editions.find(|(_, edition)| edition.is_met_by(pod, &past.repaired)).filter(|_| last != Some(pod));
         let undoable = Some(past.upsets_before);
+        let may_roll_back = has_failed_anywhere && past.probation.has_way_back && past.pods.iter().any(is_old);
         if may_go_back {
+            self.failed.extend(last.cloned());
             // The same manifest may also be the next edition's, whose own undoing must stay possible.
             past.undoable = edition.and(undoable);
         } else if let Some((index, _)) = edition {
             (past.next_edition, past.undoable) = (index + 1, undoable);
+            past.probation.begin();
+        } else if may_roll_back {
+            past.undoable = undoable;
         } else if past.called_for > 0 {
             past.called_for -= 1;
         } else {

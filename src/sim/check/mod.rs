@@ -7,6 +7,7 @@ mod handoff;
 mod history;
 mod membership;
 mod restore;
+mod rollback;
 mod safety;
 mod tasks;
 
@@ -16,6 +17,8 @@ use std::rc::Rc;
 use self::budget::Share;
 use self::membership::Renewal;
 use self::restore::Restores;
+use self::rollback::Probation;
+use self::safety::Consent;
 use super::api::Wish;
 use super::pod::{FLAW_FLAG, Flaw, Pod};
 use super::scenario::Fault;
@@ -34,7 +37,6 @@ pub struct Checker {
     editions: Vec<Edition>,
     nodes: Vec<Past>,
     is_downtime_allowed: bool,
-    is_downtime_allowed_now: bool,
     is_managed: bool,
     is_guarded: bool,
     /// Every spec so far has had `rollout.drain`.
@@ -48,6 +50,8 @@ pub struct Checker {
     lost_records: usize,
     /// The flawed revisions that have been tried, and where.
     tries: Vec<(Flaw, usize)>,
+    /// The manifests that have failed, or that someone has undone on a node.
+    failed: Vec<Rc<Pod>>,
     /// One has been taken since the last version change began.
     has_snapshot: bool,
     /// Some spec has asked to go without.
@@ -77,14 +81,14 @@ struct Past {
     called_for: u32,
     /// Flags that `repair` has set.
     repaired: BTreeSet<String>,
-    /// Flawed manifests that the gate cannot be blamed for.
-    pardoned: Vec<Rc<Pod>>,
+    /// Manifests that someone else wrote.
+    foreign: Vec<Rc<Pod>>,
+    probation: Probation,
+    consent: Consent,
     was_touched_by_hand: bool,
     /// The manifest on disk is our doing.
     is_ours: bool,
-    /// Its API server was working on its own member when we last disturbed that.
-    had_working_api: bool,
-    /// It was serving then, so that this was no mend.
+    /// It was serving when we last disturbed it, so that this was no mend.
     was_serving: bool,
     /// The last sound version that we took it from. A failed mend of that step goes back to it.
     left_behind: Option<Version>,
@@ -146,8 +150,7 @@ impl Checker {
 
     pub fn wished(&mut self, wish: &Wish) {
         let Ok(spec) = &wish.spec else { return };
-        self.is_downtime_allowed |= spec.rollout.allow_downtime;
-        self.is_downtime_allowed_now = spec.rollout.allow_downtime;
+        self.is_downtime_allowed = spec.rollout.allow_downtime;
         self.may_skip_snapshot |= spec.backup.before_upgrade == BeforeUpgrade::Skip;
         self.may_repair |= spec.membership.auto_repair;
         self.always_drains &= spec.rollout.drain;
@@ -173,8 +176,7 @@ impl Checker {
         }
     }
 
-    pub fn command_typed(&mut self, node: usize, flags: &Flags, allows_downtime: bool) {
-        self.is_downtime_allowed |= allows_downtime;
+    pub fn command_typed(&mut self, node: usize, flags: &Flags) {
         self.nodes[node].repaired.extend(flags.keys().cloned());
         self.touched_by_hand(node);
     }
@@ -188,6 +190,7 @@ impl Checker {
         self.nodes[node].renewal.has_lost_data |= matches!(fault, Fault::WipeDisk | Fault::LostDisk);
         let is_on_trial = self.nodes[node].pods.last().is_some_and(|pod| pod.flaw.is_some());
         self.lost_records += usize::from(fault == Fault::LoseNode && is_on_trial);
+        self.note_kill(fault, node);
         match fault {
             Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;

@@ -102,7 +102,8 @@ impl Checker {
     /// An order is about to disturb a member. One that is left behind may still be finishing its step.
     pub(super) fn check_pause(&mut self, site: &Site, node: usize, is_defrag: bool) {
         let is_asked = if is_defrag { self.restores.may_defragment } else { self.nodes[node].was_touched_by_hand };
-        if self.restores.is_paused && site.is_current(node) && !is_asked {
+        let is_going_back = self.nodes[node].pods.last().is_some_and(|pod| self.has_failed(node, pod));
+        if self.restores.is_paused && (is_defrag || !is_going_back) && site.is_current(node) && !is_asked {
             let name = &site.machines[node].name;
             self.violated(format!("P6: {name} was disturbed after a restore, before `rollout resume`"));
         }

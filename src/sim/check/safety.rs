@@ -3,13 +3,45 @@
 use super::Checker;
 use crate::api::cluster::Status;
 use crate::sim::membership::Role;
-use crate::sim::pod::{Flaw, Pod};
+use crate::sim::pod::Pod;
 use crate::sim::site::Site;
+use crate::step::{Inbox, Task};
 
 /// A message that names no node must at least tell the reader to do one of these.
 const REMEDIES: [&str; 8] = ["run `", "set ", "`kubectl", "check ", "raise ", "replace ", "write ", "use "];
 
+/// Who allows downtime on a node, by the last that its keeper has been told.
+#[derive(Default)]
+pub struct Consent {
+    by_spec: bool,
+    by_command: bool,
+}
+
 impl Checker {
+    pub fn keeper_is_told(&mut self, node: usize, inbox: &Inbox) {
+        let past = &mut self.nodes[node];
+        past.consent = Consent {
+            by_spec: inbox.orders.allow_downtime.unwrap_or(past.consent.by_spec),
+            by_command: inbox.request.as_ref().is_some_and(|request| request.allow_downtime),
+        };
+        match inbox.request.as_ref().map(|request| &request.task) {
+            Some(Task::Undo) => self.note_failure(node),
+            // It may have waited its turn behind a rebuild.
+            Some(Task::Stop) => past.was_touched_by_hand = true,
+            Some(_) | None => {}
+        }
+    }
+
+    /// We are about to signal a process that the kubelet has left running.
+    pub fn terminating(&mut self, site: &Site, node: usize) {
+        if !site.machines[node].is_doomed() && !self.may_stop_for_new_data(site, node) {
+            self.violated(format!(
+                "P1: the etcd on {} was ended, though it runs its manifest",
+                site.machines[node].name
+            ));
+        }
+    }
+
     pub fn retiring(&mut self, site: &Site, node: usize, is_command: bool) {
         if self.may_stop_for_new_data(site, node) {
             self.nodes[node].is_ours = true;
@@ -31,9 +63,10 @@ impl Checker {
         if !is_continuing {
             past.was_serving = site.serves(node) && !machine.is_doomed();
             let is_first = past.was_serving && machine.answering().is_some_and(|pod| pod.flaw.is_none());
+            // While the last step can still be undone, what it left behind is still the way back.
+            let is_first = is_first && (past.undoable.is_none() || past.left_behind.is_none());
             past.left_behind = machine.answering().map(|pod| pod.version).filter(|_| is_first).or(past.left_behind);
-            let is_usable = machine.answering().is_some_and(|pod| pod.flaw != Some(Flaw::Unusable));
-            past.had_working_api = site.serves(node) && is_usable && site.is_api_ready(node);
+
             // A fault that is still at work can fail the step as well as a new one can.
             let is_upset = site.machines.iter().any(|machine| {
                 machine.is_off || machine.is_partitioned || !machine.has_data() || machine.kubelet.is_stopped
@@ -61,7 +94,9 @@ impl Checker {
             let other = &site.machines[other].name;
             self.violated(format!("P1: {name} was disturbed while {other} was not healthy, or about to be stopped"));
         }
-        if raft.voters().count() - 1 < raft.quorum() && !self.is_downtime_allowed {
+        let consent = &self.nodes[node].consent;
+        let is_allowed = consent.by_command || consent.by_spec;
+        if raft.voters().count() - 1 < raft.quorum() && !is_allowed {
             self.violated(format!("P2: disturbing {name} costs the quorum, and downtime was not allowed"));
         }
     }
@@ -84,10 +119,11 @@ impl Checker {
         for (past, machine) in self.nodes.iter_mut().zip(&site.machines).filter(|(past, _)| !past.is_ours) {
             if let Some(pod) = machine.manifest.as_ref().filter(|pod| past.pods.last() != Some(pod)) {
                 past.pods.push(pod.clone());
-                past.pardoned.push(pod.clone());
+                past.foreign.push(pod.clone());
             }
         }
         self.note_returns(site);
+        self.note_late_failures(site);
         self.note_renewals(site);
         self.note_quorum(site);
         let copies = site.raft.voters().filter(|node| site.machines[*node].log >= site.raft.acknowledged).count();

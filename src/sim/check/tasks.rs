@@ -22,7 +22,8 @@ impl Checker {
             past.pods.last().into_iter().chain(last_of_ours).any(|last| last.version == pod.version)
         };
         let mut earlier = past.pods.iter().rev().nth(1).map(|old| old.version).into_iter().chain(past.left_behind);
-        let is_way_back = past.undoable.is_some() && earlier.any(|old| old == pod.version);
+        let has_failed = past.pods.last().is_some_and(|last| self.has_failed(node, last));
+        let is_way_back = (past.undoable.is_some() || has_failed) && earlier.any(|old| old == pod.version);
         let is_new = !self.nodes.iter().any(runs_it) && !is_way_back;
         if is_new && past.was_serving && !std::mem::take(&mut self.has_snapshot) && !self.may_skip_snapshot {
             let name = &site.machines[node].name;

@@ -1,5 +1,6 @@
 //! Draws a scenario from a seed.
 
+mod late;
 mod ordeal;
 
 use rand::{Rng, SeedableRng};
@@ -42,6 +43,10 @@ pub fn scenario(seed: u64) -> Scenario {
     if draw.one_in(3) {
         draw.add_ordeal(&mut scenario);
     }
+    // From a stream of its own, so that a seed keeps the rest of its story.
+    draw.dice = ChaCha8Rng::seed_from_u64(seed);
+    draw.dice.set_stream(2);
+    draw.add_late_trouble(&mut scenario);
     scenario
 }
 
@@ -110,7 +115,7 @@ impl Draw {
             self.spec.args.insert("snapshot-count".into(), count.into());
         }
         if self.one_in(4) {
-            let flaw = self.pick(Flaw::ALL);
+            let flaw = self.pick(Flaw::EARLY);
             self.spec.args.insert(FLAW_FLAG.into(), flaw.value().into());
         }
     }
@@ -146,7 +151,7 @@ impl Draw {
     }
 
     fn fault(&mut self) -> Event<Fault> {
-        let (write, flaw) = (self.dice.random_range(1..=60), self.pick(Flaw::ALL));
+        let (write, flaw) = (self.dice.random_range(1..=60), self.pick(Flaw::EARLY));
         let fault = self.pick([
             Fault::CrashOperator,
             Fault::CrashAgent,

@@ -125,7 +125,7 @@ fn build(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Result<Op
         }
         Chore::Running if seen.tools_started => Action::Wait(Reason::Building),
         Chore::Running => {
-            let is_overdue = memory.waited("the tools", seen.now) >= pod::KUBELET_ACTS_WITHIN;
+            let is_overdue = memory.waited("the tools", seen.now) >= crate::step::changeover::KUBELET_ACTS_WITHIN;
             pod::restart_kubelet(seen, is_overdue, memory).unwrap_or(Action::Wait(Reason::ToolsStarting(image)))
         }
     }))

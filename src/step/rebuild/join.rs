@@ -93,7 +93,9 @@ fn check_removal(turn: &Turn<'_>, entry: &Peer) -> Result<(), Reason> {
     let is_sound = |peer: &Peer| survey.peer_serves(&peer.id) && !survey.corrupt().contains(&peer.id);
     let sick = others.iter().find(|peer| !is_sound(peer));
     let has_quorum = others.iter().filter(|peer| is_sound(peer)).count() > others.len() / 2;
-    let is_precious = member.serves(turn.seen) && !survey.corrupt().contains(&entry.id);
+    // A process whose manifest is gone is not asked, and may serve until the kubelet stops it.
+    let may_serve = member.serves(turn.seen) || turn.seen.process.is_some() && turn.seen.manifest().is_none();
+    let is_precious = may_serve && !survey.corrupt().contains(&entry.id);
     if let Some(peer) = others.iter().find(|peer| survey.corrupt().contains(&peer.id)).filter(|_| is_precious) {
         return Err(Reason::OtherCorrupt(peer.label()));
     }

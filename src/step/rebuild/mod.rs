@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::begin::supplanting;
 pub use self::found::{Build, Founding, Record, Snapshot};
+use super::changeover::KUBELET_ACTS_WITHIN;
 use super::journal::{Journal, Member, Release, Reply, Step};
 use super::observation::{ApiServer, Detour, Millis, Observation};
 use super::reason::Reason;
@@ -89,11 +90,6 @@ pub enum Move {
     Build(Box<Build>),
     /// With the token of the data to put in place, if there is any.
     Swap(Option<String>),
-    /// Signal the etcd process, which a kubelet that has never reached the API leaves running. `true` kills it.
-    Terminate(bool),
-    /// End the API server, which hangs without etcd and the kubelet with it, and restart the kubelet, which then
-    /// forgets its back-offs.
-    RestartKubelet,
     RemoveMember(MemberId),
     /// Disarm the CORRUPT that names this id.
     LiftAlarm(MemberId),
@@ -215,7 +211,7 @@ impl Turn<'_> {
         }
         self.enter(then, |member| {
             member.adoption = digest(&(&member.adoption, self.journal.steps));
-            (member.good, member.floor, member.gated) = (self.rebuild.goal.clone(), None, None);
+            (member.good, member.floor, member.probation) = (self.rebuild.goal.clone(), None, None);
             (member.held, member.yields, member.upgraded) = (false, false, None);
         })
     }
@@ -263,7 +259,7 @@ impl Turn<'_> {
                 return self
                     .end(Ok(format!("{done}; this node's API server is not ready, and its log says why")), |_| {});
             }
-            ApiServer::Down => memory.waited("a process", seen.now) >= pod::KUBELET_ACTS_WITHIN,
+            ApiServer::Down => memory.waited("a process", seen.now) >= KUBELET_ACTS_WITHIN,
             ApiServer::Unready => memory.waited("readiness", seen.now) >= API_READY_WITHIN,
         };
         pod::restart_kubelet(seen, is_overdue, memory).unwrap_or(Action::Wait(Reason::ApiNotReady))

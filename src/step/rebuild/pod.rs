@@ -1,13 +1,12 @@
 //! Stops and starts the member's pod on a node whose kubelet may have no API.
 
-use super::{Memory, Move, Turn};
+use super::{Memory, Turn};
 use crate::step::Action;
+use crate::step::changeover::KUBELET_ACTS_WITHIN;
 use crate::step::journal::Release;
 use crate::step::observation::{ApiServer, Millis, Observation};
 use crate::step::reason::Reason;
 
-/// A kubelet that nothing holds up starts or signals a pod within a second or two.
-pub const KUBELET_ACTS_WITHIN: Millis = 4_000;
 /// A container that the kubelet was just starting shows as a process within this.
 const QUIET: Millis = 1_000;
 
@@ -31,7 +30,7 @@ pub fn stop(turn: &Turn<'_>, memory: &mut Memory) -> Option<Action> {
     let limits = [KUBELET_ACTS_WITHIN, KUBELET_ACTS_WITHIN + turn.member.good.config.grace_seconds() * 1000];
     if limits.get(usize::from(memory.signals)).is_some_and(|limit| memory.waited("an exit", seen.now) >= *limit) {
         memory.signals += 1;
-        return Some(Action::Rebuild(Move::Terminate(memory.signals > 1)));
+        return Some(Action::Terminate(memory.signals > 1));
     }
     Some(Action::Wait(Reason::Stopping))
 }
@@ -63,5 +62,5 @@ pub fn restart_kubelet(seen: &Observation, is_overdue: bool, memory: &mut Memory
     let is_due =
         is_overdue && seen.api_server != ApiServer::Ready && seen.kubelet_syncing && !memory.has_restarted_kubelet;
     memory.has_restarted_kubelet |= is_due;
-    is_due.then_some(Action::Rebuild(Move::RestartKubelet))
+    is_due.then_some(Action::RestartKubelet { ends_api_server: true })
 }

@@ -1,0 +1,98 @@
+//! What preflight finds on the node itself. All of it is looked at afresh, so that a verdict ends with its cause.
+
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+
+use super::detour::sockets;
+use super::process::{Pid, Tracker};
+use crate::etcd::Door;
+use crate::etcd::survey::{own_door, peer_endpoint};
+use crate::node::data::Data;
+use crate::settings::base::PathType;
+use crate::settings::config::MemberConfig;
+use crate::settings::urls::Endpoint;
+use crate::step::journal::Member;
+use crate::step::preflight::{Findings, minds_auth};
+
+/// etcd logs each refused login.
+const ASK_FOR_AUTH_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Inspector {
+    tracker: Tracker,
+    auth: Option<(Instant, Option<bool>)>,
+    /// The process's peak, and what was its own when that was first seen.
+    memory: (u64, u64),
+}
+
+/// A file that the kubelet or etcd would miss when starting with these settings.
+pub fn missing_file(config: &MemberConfig) -> Option<String> {
+    let must_exist = config.volumes.iter().filter(|volume| {
+        volume.path_type.is_some_and(|kind| !matches!(kind, PathType::DirectoryOrCreate | PathType::FileOrCreate))
+    });
+    let files = config.file_flags().filter_map(|(flag, _)| config.host_path_of(flag));
+    must_exist.map(|volume| volume.host_path.clone()).chain(files).find(|path| !Path::new(path).exists())
+}
+
+impl Inspector {
+    /// While the member `is_disturbed`, its process and its ports say nothing of the last good manifest.
+    pub async fn inspect(&mut self, config: &MemberConfig, member: &Member, is_disturbed: bool) -> Findings {
+        let good = &member.good.config;
+        let mut new = config.listeners().filter(|url| !is_disturbed && good.listeners().all(|old| old != *url));
+        Findings {
+            missing_file: missing_file(config),
+            db_size: Data::of(good).db_size(),
+            taken_port: new.find_map(|url| Some((url.to_string(), self.obstacle(&url, good)?.into()))),
+            peak_memory: if is_disturbed { 0 } else { self.peak_memory(good).unwrap_or(0) },
+            auth_enabled: if minds_auth(config, member) { self.has_auth_enabled(member).await } else { None },
+            ..Findings::default()
+        }
+    }
+
+    fn process(&mut self, good: &MemberConfig) -> Option<Pid> {
+        self.tracker.find(&good.host_path_of("data-dir")?, "").map(|process| Pid(process.id.pid))
+    }
+
+    /// The port itself is never bound, since the member may be about to need it.
+    fn obstacle(&mut self, url: &Endpoint, good: &MemberConfig) -> Option<&'static str> {
+        let address: IpAddr = url.ip().or(url.is_loopback().then_some(Ipv4Addr::LOCALHOST.into()))?;
+        if TcpListener::bind((address, 0)).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable) {
+            return Some("the node has no such address");
+        }
+        let rivals = || sockets::list().unwrap_or_default().into_iter().filter(|it| it.holds(address, url.port));
+        let mut others: Vec<_> = rivals().map(|socket| socket.inode()).collect();
+        for (_, own) in self.process(good).into_iter().flat_map(Pid::open_files) {
+            others.retain(|inode| *inode != own);
+        }
+        // The member may have exited between the two looks.
+        rivals().any(|socket| others.contains(&socket.inode())).then_some("another process listens there")
+    }
+
+    /// The kernel takes the mapped database back before it kills for memory.
+    fn peak_memory(&mut self, good: &MemberConfig) -> Option<u64> {
+        let (peak, mapped) = self.process(good)?.memory()?;
+        if peak != self.memory.0 {
+            self.memory = (peak, peak.saturating_sub(mapped));
+        }
+        Some(self.memory.1)
+    }
+
+    async fn has_auth_enabled(&mut self, member: &Member) -> Option<bool> {
+        if let Some((_, answer)) = self.auth.filter(|(at, _)| at.elapsed() < ASK_FOR_AUTH_EVERY) {
+            return answer;
+        }
+        let own = own_door(&member.good.config)?;
+        let mut answer = own.has_auth_enabled().await;
+        if answer.is_none() {
+            let peers =
+                member.other_voters().filter_map(peer_endpoint).map(|endpoint| Door { endpoint, ..own.clone() });
+            answer = join_all(peers.map(async |door| door.has_auth_enabled().await)).await.into_iter().flatten().max();
+        }
+        self.auth = Some((Instant::now(), answer));
+        answer
+    }
+}

@@ -1,0 +1,61 @@
+//! Counts a rollout as failed, and finds the members that must go back from it.
+
+use super::needs::{Need, blockage};
+use super::roll_call::Seat;
+use super::targets::Targets;
+use crate::api::cluster::Ledger;
+use crate::api::member::{OrderId, Verb};
+use crate::api::report::{Report, WayBack};
+use crate::ids::NodeName;
+
+/// Enters what one node says of revisions that have failed on it.
+pub fn note(ledger: &mut Ledger, targets: &Targets, target_revision: Option<i64>, node: &NodeName, report: &Report) {
+    for (rollout, revision) in report.failed_rollouts() {
+        if Some(rollout) > ledger.failed_rollout {
+            // An earlier EtcdCluster numbered its revisions differently.
+            ledger.failed_rollout = Some(rollout);
+            ledger.failed_revision = (rollout.epoch == ledger.last.epoch).then_some(revision);
+        }
+    }
+    let Some(relapse) = &report.relapse else { return };
+    let is_news = ledger.relapses.insert(node.clone(), relapse.order) != Some(relapse.order);
+    let is_target = targets.nodes.get(node).is_some_and(|target| relapse.stamp.as_ref() == Some(&target.stamp))
+        || relapse.order.epoch == ledger.last.epoch && Some(relapse.revision) == target_revision;
+    let is_latest = report.failure.as_ref().is_none_or(|failure| failure.order < relapse.order);
+    if is_target && (is_news || is_latest && ledger.failures.contains_key(node)) {
+        ledger.failures.insert(node.clone(), relapse.message.clone());
+    }
+}
+
+/// Whether the target revision has failed on some member, so that none is to stay on it.
+pub fn has_target_failed(ledger: &Ledger, target_revision: Option<i64>) -> bool {
+    target_revision.is_some() && ledger.failed_revision == target_revision
+}
+
+fn is_due(way_back: &WayBack, ledger: &Ledger) -> bool {
+    let has_failed = |rollout| {
+        Some(rollout) == ledger.failed_rollout
+            || rollout >= OrderId { sequence: 0, ..ledger.last } && Some(way_back.revision) == ledger.failed_revision
+    };
+    way_back.due || way_back.rollout.is_some_and(has_failed)
+}
+
+pub fn need<'a>(seat: &'a Seat<'a>, ledger: &Ledger) -> Option<Need<'a>> {
+    let is_due = is_due(seat.report.way_back.as_ref()?, ledger);
+    let is_free = !seat.report.rebuilding && (blockage(seat).is_none() || seat.is_blind());
+    (is_due && is_free).then_some(Need { seat, verb: Verb::RollBack, stamp: None, task: None })
+}
+
+/// Whether the member's target is what it ran before its revision. Of the original, no stamp tells.
+pub fn is_revert(seat: &Seat<'_>) -> bool {
+    let pair = seat.report.way_back.as_ref().zip(seat.target).filter(|_| !seat.is_updated());
+    pair.is_some_and(|(way_back, target)| way_back.stamp.as_ref().is_none_or(|stamp| *stamp == target.stamp))
+}
+
+/// Whether the member has gone back from this revision.
+pub fn has_left(report: &Report, ledger: &Ledger, revision: i64) -> bool {
+    let relapse = report.relapse.as_ref().filter(|relapse| relapse.revision == revision);
+    let stays = report.way_back.as_ref().is_some_and(|way_back| way_back.revision == revision)
+        || relapse.is_some_and(|relapse| relapse.stamp == report.stamp);
+    (relapse.is_some() || ledger.failed_revision == Some(revision)) && !stays
+}

@@ -1,0 +1,135 @@
+//! From the change of the manifest until the new process runs. The kubelet may take any time over that, so the step
+//! is decided afresh at each turn, and a kubelet that does not act is helped.
+
+use super::journal::{Phase, Release, Step};
+use super::observation::{Millis, Process};
+use super::reason::Reason;
+use super::{Action, PhaseMemory, Turn, adopt, gate};
+
+/// A kubelet that nothing holds up starts or signals a pod within a second or two.
+pub const KUBELET_ACTS_WITHIN: Millis = 4_000;
+/// Any kubelet that has reached the API is done with a stopped pod well within this.
+const WEDGED_AFTER: Millis = 20_000;
+/// Past its grace period and this, the old etcd is not being stopped at all.
+pub const STOP_MARGIN: Millis = 10_000;
+
+/// The process that the step is to replace, while it runs.
+fn old_process<'a>(turn: &Turn<'a>) -> Option<&'a Process> {
+    turn.seen.process.as_ref().filter(|process| Some(&process.id) == turn.step.claim.process.as_ref())
+}
+
+/// What comes before the phase's own work, in `Retiring` and `Gating`.
+pub fn tend(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Option<Action> {
+    let seen = turn.seen;
+    memory.syncing_since = seen.kubelet_syncing.then(|| memory.syncing_since.unwrap_or(seen.now));
+    let syncing_for = memory.syncing_since.map(|since| seen.now - since);
+    put_back(turn).or_else(|| reconsider(turn)).or_else(|| match old_process(turn) {
+        Some(old) => stop(turn, old, syncing_for?, memory),
+        None => start(turn, syncing_for?, memory),
+    })
+}
+
+/// P1 again, for a member that served: a voter that has failed since the claim.
+fn failed_peer(turn: &Turn<'_>) -> Option<String> {
+    let (member, survey) = (turn.member, &turn.seen.survey);
+    let is_precious = turn.step.claim.serving || old_process(turn).is_some() && turn.unhealthy_for.is_none();
+    // Of two members, the other stops serving with this one.
+    let is_pair = member.other_voters().count() < 2;
+    let is_sound = |id| if is_pair { survey.peers.contains_key(id) } else { survey.peer_serves(id) };
+    member.other_voters().find(|peer| is_precious && !is_sound(&peer.id)).map(|peer| peer.label())
+}
+
+fn reconsider(turn: &Turn<'_>) -> Option<Action> {
+    let (seen, step) = (turn.seen, turn.step);
+    let is_old_running = old_process(turn).is_some();
+    let has_started = !is_old_running && (seen.process.is_some() || step.phase == Phase::Gating && seen.starts > 0);
+    let is_as_left = seen.manifest().is_none() || step.goal().is_some_and(|goal| goal.is(seen.manifest()));
+    // With no manifest at the claim, the member was being stopped already.
+    let claimed = step.claim.manifest.as_ref().filter(|_| !step.called_off)?;
+    if !step.goes_forward() && !is_as_left && seen.manifest() == Some(claimed) {
+        return Some(turn.update(|next| next.phase = Phase::Waiting));
+    }
+    let peer = failed_peer(turn).filter(|_| is_as_left && !has_started && seen.manifest() != Some(claimed))?;
+    if !step.goes_forward() {
+        // Its goal is the safer one to start, so only a process that still runs is worth keeping.
+        let running =
+            if step.fallback.is(Some(claimed)) { step.fallback.clone() } else { adopt::as_found(turn.member, claimed) };
+        return is_old_running.then(|| install(turn, &running));
+    }
+    let mut next = turn.journal.clone();
+    let (Some(step), Some(member)) = (&mut next.step, &mut next.member) else { return None };
+    if is_old_running || step.phase == Phase::Retiring {
+        // The new minor has never started.
+        member.floor = member.floor.min(step.fallback.config.version().map(|version| version.minor));
+        step.claim.no_return = None;
+    }
+    gate::turn_around(step, format!("member {peer} failed meanwhile, so the step was called off"));
+    (step.called_off, step.phase, step.claim.process) = (true, Phase::Retiring, None);
+    Some(super::record(turn.journal, next))
+}
+
+/// A step that is called off waits for nothing: if the kubelet has not noticed yet, the old etcd runs on.
+fn put_back(turn: &Turn<'_>) -> Option<Action> {
+    let (seen, step) = (turn.seen, turn.step);
+    let goal =
+        step.goal().filter(|goal| step.called_off && step.phase == Phase::Retiring && !goal.is(seen.manifest()))?;
+    Some(if !seen.has_data {
+        Action::Wait(super::clearance::no_data(turn.member))
+    } else if seen.process.is_none() && !seen.kubelet_syncing {
+        Action::Wait(Reason::KubeletNotSyncing)
+    } else {
+        install(turn, goal)
+    })
+}
+
+fn install(turn: &Turn<'_>, release: &Release) -> Action {
+    match turn.seen.manifest().filter(|found| found.file != release.file) {
+        Some(other) => Action::Retire(other.file.clone()),
+        None => Action::Install(Box::new(release.clone())),
+    }
+}
+
+/// A kubelet that has not reached the API since it started stops no pod.
+fn stop(turn: &Turn<'_>, old: &Process, syncing_for: Millis, memory: &mut PhaseMemory) -> Option<Action> {
+    let (seen, step) = (turn.seen, turn.step);
+    let config = &step.fallback.config;
+    let is_left_running = syncing_for >= (config.listener_stop_seconds() + 3) * 1000 && seen.survey.own.is_some();
+    let is_as_left = seen.manifest().is_none() || step.goal().is_some_and(|goal| goal.is(seen.manifest()));
+    if is_left_running && is_unnoticed(turn, old) {
+        return Some(turn.update(|next| next.claim.process = None));
+    }
+    let signals =
+        if syncing_for >= config.grace_seconds() * 1000 + STOP_MARGIN { 2 } else { u8::from(is_left_running) };
+    let is_due = signals > memory.signals && is_as_left && failed_peer(turn).is_none();
+    is_due.then(|| {
+        (memory.signals, memory.has_signalled_in) = (signals, Some(step.number));
+        Action::Terminate(signals > 1)
+    })
+}
+
+/// The manifest was taken away and is back, and the kubelet saw neither.
+fn is_unnoticed(turn: &Turn<'_>, old: &Process) -> bool {
+    let is_same =
+        |goal: &Release| goal.is(turn.seen.manifest()) && goal.stamp == old.stamp && turn.member.has_run(goal);
+    turn.step.claim.manifest.is_none() && turn.unhealthy_for.is_none() && turn.step.goal().is_some_and(is_same)
+}
+
+/// Once a phase, restarts a kubelet that is not going to start the pod.
+fn start(turn: &Turn<'_>, syncing_for: Millis, memory: &mut PhaseMemory) -> Option<Action> {
+    let (seen, step) = (turn.seen, turn.step);
+    let is_unstarted = step.phase == Phase::Gating && seen.process.is_none() && seen.starts == 0;
+    memory.unstarted_since = is_unstarted.then(|| memory.unstarted_since.unwrap_or(seen.now));
+    let waited = syncing_for.min(seen.now - memory.unstarted_since?);
+    // With no quorum the node's API server hangs, and the kubelet with it.
+    let is_hung = !seen.survey.answers().any(|answer| answer.serves) && !is_agreed_downtime(turn, step);
+    let is_wedged = memory.has_signalled_in == Some(step.number);
+    let is_due = (is_hung || is_wedged) && waited >= KUBELET_ACTS_WITHIN || seen.pod_lingers && waited >= WEDGED_AFTER;
+    (is_due && !std::mem::replace(&mut memory.has_restarted_kubelet, true))
+        .then_some(Action::RestartKubelet { ends_api_server: is_hung })
+}
+
+/// With one or two members every restart stops the cluster, and the kubelet gets over that by itself.
+fn is_agreed_downtime(turn: &Turn<'_>, step: &Step) -> bool {
+    let has_rebooted = step.before.process.as_ref().is_none_or(|process| process.boot != turn.seen.boot);
+    turn.member.other_voters().count() < 2 && step.claim.serving && step.goes_forward() && !has_rebooted
+}

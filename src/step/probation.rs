@@ -1,0 +1,141 @@
+//! Watches a member for some time after its gate, and finds its revision failed if it fails by itself.
+
+use serde::{Deserialize, Serialize};
+
+use super::clearance;
+use super::exit::Cause;
+use super::journal::{Journal, Member, Release, Source, Step};
+use super::observation::{Millis, Observation, ProcessId};
+use crate::api::member::OrderId;
+use crate::api::report::Failure;
+
+/// The kubelet kills etcd once eight probes, 10 s apart, have failed.
+const LIVENESS_FAILS_WITHIN: Millis = 60_000;
+
+/// It is kept after `ends`, since `repair --undo` and a failure on another node still need the way back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Probation {
+    pub order: OrderId,
+    pub revision: i64,
+    pub rollout: Option<OrderId>,
+    /// The last good manifest before this revision.
+    pub previous: Release,
+    /// A hand edit of that, if the member was serving on one.
+    pub edited: Option<Release>,
+    /// As `Observation::date`.
+    pub ends: Millis,
+    /// The last exit that has been judged.
+    pub judged: Option<String>,
+    /// The boot in which one exit has been excused.
+    pub excused_in: Option<String>,
+    /// The revision has failed, here or on another node, so the member is to go back.
+    pub has_failed: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    /// The member has served since the keeper started, and so since the node did.
+    has_served: bool,
+    /// A process that has finished starting, and since when it has failed its liveness probe.
+    liveness: Option<(ProcessId, Option<Millis>)>,
+    /// The last process that failed it for long enough to be killed has not been followed by a live one.
+    has_failed_liveness: bool,
+}
+
+impl Probation {
+    /// For the order that `step` has just carried out.
+    pub fn after(step: &Step, member: &Member, seen: &Observation) -> Option<Box<Self>> {
+        let Source::Order { id, revision, rollout, .. } = step.source else { return None };
+        let (previous, edited) = match member.probation.as_deref().filter(|earlier| earlier.has_failed) {
+            // Nothing goes back to a revision that has failed.
+            Some(earlier) => (earlier.previous.clone(), earlier.edited.clone()),
+            None => (member.good.clone(), Some(step.fallback.clone()).filter(|found| found.text != member.good.text)),
+        };
+        let is_new = step.goal().is_some_and(|goal| *goal != previous && *goal != member.original);
+        is_new.then(|| {
+            Box::new(Self {
+                order: id,
+                revision,
+                rollout,
+                previous,
+                edited,
+                ends: seen.date + u64::from(step.terms.probation_seconds) * 1000,
+                judged: None,
+                excused_in: None,
+                has_failed: false,
+            })
+        })
+    }
+}
+
+impl Member {
+    /// The probation, until it ends.
+    pub fn on_probation(&self, date: Millis) -> Option<&Probation> {
+        self.probation.as_deref().filter(|probation| date < probation.ends)
+    }
+}
+
+impl Memory {
+    pub fn note(&mut self, serves: bool, seen: &Observation) {
+        self.has_served |= serves;
+        let Some((process, is_live)) = seen.process.as_ref().zip(seen.is_live) else { return };
+        let known = self.liveness.take().filter(|(same, _)| *same == process.id);
+        // While it loads, only the startup probe counts.
+        if known.is_none() && !is_live && !serves {
+            return;
+        }
+        let since = (!is_live).then(|| known.and_then(|(_, since)| since).unwrap_or(seen.now));
+        self.has_failed_liveness = match since {
+            Some(since) => seen.now - since >= LIVENESS_FAILS_WITHIN,
+            None => self.has_failed_liveness && seen.exit.is_none(),
+        };
+        self.liveness = Some((process.id.clone(), since));
+    }
+}
+
+/// The journal with the news, if the member has just ended or another node says that the revision has failed.
+pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<Journal> {
+    let member = journal.member.as_ref().filter(|_| journal.step.as_ref().is_none_or(|step| !step.disturbed))?;
+    let probation = member.on_probation(seen.date)?;
+    let with = |probation: Probation| Journal {
+        member: Some(Member { probation: Some(Box::new(probation)), ..member.clone() }),
+        ..journal.clone()
+    };
+    let is_own = member.good.is(seen.manifest());
+    let Some(exit) = seen.exit.as_ref().filter(|exit| is_own && Some(&exit.id) != probation.judged.as_ref()) else {
+        let has_heard = !probation.has_failed && seen.survey.witness_against(probation.rollout).is_some();
+        return has_heard.then(|| with(Probation { has_failed: true, ..probation.clone() }));
+    };
+    let judged = Probation { judged: Some(exit.id.clone()), ..probation.clone() };
+    // No manifest would have run.
+    if clearance::node_problem(member, seen).is_some() || seen.disk_fault.is_some() {
+        return Some(with(judged));
+    }
+    let cause = exit.cause(memory.has_failed_liveness);
+    let mut message = exit.describe(cause, &member.good.config, seen);
+    // After a reboot the node's address or a mount may come later than etcd.
+    if cause == Cause::Outside || cause == Cause::Itself && !memory.has_served {
+        if probation.excused_in.as_ref() != Some(&seen.boot) {
+            return Some(with(Probation { excused_in: Some(seen.boot.clone()), ..judged }));
+        }
+        // A node that is shutting down starts no other.
+        if cause == Cause::Outside && seen.process.is_none() {
+            return None;
+        }
+        message = format!("for the second time, {message}");
+    }
+    let mut next = with(judged);
+    fail(&mut next, format!("after its gate, {message}"));
+    Some(next)
+}
+
+/// Counts the revision of the last good manifest as failed.
+pub fn fail(journal: &mut Journal, message: String) {
+    let Some(Member { probation: Some(probation), good, .. }) = &mut journal.member else { return };
+    probation.has_failed = true;
+    let Probation { order, revision, rollout, .. } = **probation;
+    if journal.relapse.as_ref().is_none_or(|known| known.order != order) {
+        journal.relapse = Some(Failure { order, revision, stamp: good.stamp.clone(), message, rollout });
+    }
+}

@@ -1,0 +1,152 @@
+//! Going back from a revision that has passed its gate: where to, and when the node does so by itself.
+
+use super::journal::{Journal, Member, Phase, Release, Source, Step, Work};
+use super::observation::{ApiServer, Millis, Observation};
+use super::probation::Probation;
+use super::reason::Reason;
+use super::{Inbox, intake};
+use crate::api::report::{Failure, WayBack};
+use crate::settings::config::is_unit;
+use crate::settings::flags::Flags;
+
+/// An operator that has the API answers a report within this, with the slot and the budget to offer.
+const OPERATOR_ANSWERS_WITHIN: Millis = 10_000;
+const QUOTA: &str = "quota-backend-bytes";
+
+/// The manifest from before the member's revision, as far as the data and `repair --set` still allow it.
+pub fn target(member: &Member, seen: &Observation) -> Result<Release, Reason> {
+    let probation = member.probation.as_deref().ok_or(Reason::NoEarlierManifest)?;
+    let (earlier, good) = (probation.edited.as_ref().unwrap_or(&probation.previous), &member.good.config);
+    if let Some(found) = &member.upgraded {
+        return Err(Reason::NewerImage(found.config.image.clone()));
+    }
+    if is_unit(&earlier.file) {
+        return Err(Reason::OwnedBySystemd(earlier.file.clone()));
+    }
+    let is_open = older_minor(member, earlier).is_none_or(|minor| {
+        member.floor <= Some(minor) && seen.survey.peers.values().any(|it| it.version.minor == minor)
+    });
+    let mut flags: Flags = member.overrides.clone();
+    // The database may have grown into a quota that the revision raised.
+    if earlier.config.quota() < seen.db_size.min(good.quota()) {
+        flags.insert(QUOTA.into(), good.flag(QUOTA).unwrap_or("0").into());
+    }
+    let target = if is_open && earlier.config.has_flags(&flags) {
+        earlier.clone()
+    } else {
+        let config = earlier.config.changed(if is_open { &earlier.config.image } else { &good.image }, &flags);
+        config.and_then(Release::of).map_err(|invalid| Reason::Refused(invalid.to_string()))?
+    };
+    match target.text == member.good.text {
+        true if is_open => Err(Reason::NoEarlierManifest),
+        true => Err(Reason::PastReturn),
+        false => Ok(target),
+    }
+}
+
+/// The minor of `release`, if it is older than the member's. It opens the data only while some member still runs it.
+fn older_minor(member: &Member, release: &Release) -> Option<u32> {
+    let minor = release.config.version()?.minor;
+    (minor < member.good.config.version()?.minor).then_some(minor)
+}
+
+/// The last member on the older minor must not be about to leave it.
+pub fn check_minor(member: &Member, goal: &Release, seen: &Observation) -> Result<(), Reason> {
+    let Some(minor) = older_minor(member, goal) else { return Ok(()) };
+    let mut older = seen.survey.peers.values().filter(|peer| peer.version.minor == minor);
+    if older.any(|peer| !seen.survey.busy.contains(&peer.id)) { Ok(()) } else { Err(Reason::WatchingPeers) }
+}
+
+/// A manifest that someone has edited or taken away is drift, and not the revision's.
+fn is_possible(member: &Member, seen: &Observation) -> bool {
+    member.good.is(seen.manifest()) && !member.held
+}
+
+/// The journal with a step that goes back begun, dropped or aimed afresh, if that is called for.
+pub fn tend(
+    journal: &Journal,
+    inbox: &Inbox,
+    seen: &Observation,
+    is_down: bool,
+    failed_for: Option<Millis>,
+) -> Option<Journal> {
+    let member = journal.member.as_ref()?;
+    let has_operator = inbox.orders.rolls_back && !matches!(seen.api_server, ApiServer::Down | ApiServer::Unready);
+    let is_alone = failed_for.is_some_and(|time| is_down || time >= OPERATOR_ANSWERS_WITHIN && !has_operator);
+    let is_due = is_alone && is_possible(member, seen) && !inbox.leave;
+    let Some(step) = &journal.step else {
+        let work = Work::Install(Box::new(is_due.then(|| target(member, seen))?.ok()?));
+        let mut next = journal.clone();
+        intake::begin(&mut next, member, Source::Probation, work, journal.terms, true);
+        return Some(next);
+    };
+    let is_open = step.phase == Phase::Waiting || step.phase == Phase::Claimed && is_possible(member, seen);
+    if !step.rolls_back || step.undoing.is_some() || !is_open {
+        return None;
+    }
+    let mut next = journal.clone();
+    match target(member, seen) {
+        Ok(_) if step.source == Source::Probation && !step.disturbed && !is_due => next.step = None,
+        Ok(goal) if step.goal() == Some(&goal) => return None,
+        Ok(goal) => {
+            next.step = Some(Step { work: Work::Install(Box::new(goal)), phase: Phase::Waiting, ..step.clone() })
+        }
+        Err(why) if step.disturbed => super::gate::turn_around(next.step.as_mut()?, why.to_string()),
+        Err(why) => next.close_step(Err(why.to_string())),
+    }
+    Some(next)
+}
+
+/// Notes that `goal`, which a step that went back has brought through the gate, is what the member runs.
+pub fn arrive(journal: &mut Journal, goal: &Release) {
+    let Some(member) = &mut journal.member else { return };
+    let Some(mut probation) = member.probation.take() else { return };
+    let earlier = probation.edited.as_ref().unwrap_or(&probation.previous);
+    let is_partial = goal.config.image != earlier.config.image;
+    // A hand edit is drift again, as it was.
+    member.good = if probation.edited.as_ref() == Some(goal) { probation.previous.clone() } else { goal.clone() };
+    if let Some(relapse) = journal.relapse.as_mut().filter(|relapse| relapse.order == probation.order) {
+        relapse.message += if is_partial {
+            "; the old minor can no longer start, so the member runs its earlier settings on the new image"
+        } else {
+            "; the member is back on the manifest that it had before"
+        };
+    }
+    // A member on the older minor may only have been out of reach.
+    probation.has_failed = true;
+    member.probation = is_partial.then_some(probation);
+}
+
+/// Notes that going back has failed. It is tried again only if the member fails again, or someone asks.
+pub fn give_up(journal: &mut Journal, why: &str) {
+    let Some(Member { probation: Some(probation), good, .. }) = &mut journal.member else { return };
+    let (order, revision, stamp) = (probation.order, probation.revision, good.stamp.clone());
+    let known = journal.relapse.take().filter(|relapse| relapse.order == order);
+    let cause = known.as_ref().map_or("the revision failed on another node", |relapse| &relapse.message);
+    let cause = cause.split(STAYS).next().unwrap_or_default();
+    let rollout = probation.rollout.take().or(known.as_ref().and_then(|relapse| relapse.rollout));
+    journal.relapse = Some(Failure { order, revision, stamp, message: format!("{cause}{STAYS}{why}"), rollout });
+    probation.has_failed = false;
+}
+
+const STAYS: &str = "; the member stays on it, since going back failed: ";
+
+/// For the report.
+pub fn describe(journal: &Journal, member: &Member, seen: &Observation) -> (Option<Failure>, Option<WayBack>) {
+    let mut relapse = journal.relapse.clone();
+    let Some(probation) = member.probation.as_deref() else { return (relapse, None) };
+    let is_going_back = journal.step.as_ref().is_some_and(|step| step.rolls_back);
+    let way_back = match target(member, seen) {
+        Ok(goal) => {
+            let Probation { revision, rollout, has_failed, .. } = *probation;
+            Some(WayBack { stamp: goal.stamp, revision, rollout, due: has_failed })
+        }
+        Err(why) => {
+            let is_stuck =
+                |relapse: &&mut Failure| relapse.order == probation.order && relapse.stamp == member.good.stamp;
+            relapse.iter_mut().filter(is_stuck).for_each(|relapse| relapse.message += &format!("; {why}"));
+            None
+        }
+    };
+    (relapse, way_back.filter(|_| is_going_back || is_possible(member, seen)))
+}
