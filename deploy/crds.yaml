@@ -592,6 +592,13 @@ spec:
                     default: false
                     description: "Allow restarts that cost quorum, as any does with one or two members."
                     type: boolean
+                  bakeSeconds:
+                    default: 60
+                    description: "How long the first member of a revision that has never run here serves before the next is touched."
+                    format: uint32
+                    maximum: 604800.0
+                    minimum: 0.0
+                    type: integer
                   canary:
                     description: "Pause once this many members run the target revision."
                     format: uint32
@@ -632,6 +639,13 @@ spec:
                     default: false
                     description: "Start no new step. A step under way is finished or undone."
                     type: boolean
+                  probationSeconds:
+                    default: 1800
+                    description: "For how long after its gate a member that fails by itself goes back. 0 turns that off."
+                    format: uint32
+                    maximum: 604800.0
+                    minimum: 0.0
+                    type: integer
                 type: object
                 x-kubernetes-validations:
                 - message: "deadlineSeconds must be greater than minReadySeconds"
@@ -727,6 +741,20 @@ spec:
                       type: object
                     description: "Each node's last answered order. A report from before it is stale."
                     type: object
+                  bake:
+                    description: "The first member of a target revision that is not among those."
+                    nullable: true
+                    properties:
+                      node:
+                        description: "The name of a Kubernetes Node."
+                        type: string
+                      since:
+                        description: "Since when it has been healthy without a break."
+                        nullable: true
+                        type: string
+                    required:
+                    - node
+                    type: object
                   cluster:
                     description: "The cluster that the members were first seen in. It tells of a restore that has left no record."
                     nullable: true
@@ -735,6 +763,27 @@ spec:
                     additionalProperties:
                       type: string
                     description: "For `autoRepair`: since when a majority has seen each member down."
+                    type: object
+                  failedRevision:
+                    description: "Its revision, until that is the target anew."
+                    format: int64
+                    nullable: true
+                    type: integer
+                  failedRollout:
+                    description: "The newest rollout that has failed. The members that it reached go back."
+                    nullable: true
+                    properties:
+                      epoch:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      sequence:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - epoch
+                    - sequence
                     type: object
                   failures:
                     additionalProperties:
@@ -796,7 +845,7 @@ spec:
                           nullable: true
                           type: string
                         verb:
-                          description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member."
+                          description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.\n`RollBack` goes back to the manifest from before a failed revision."
                           enum:
                           - Apply
                           - Reinstate
@@ -804,12 +853,36 @@ spec:
                           - Withdraw
                           - Defragment
                           - Replace
+                          - RollBack
                           type: string
                       required:
                       - id
                       - verb
                       type: object
                     description: "Orders that their node has not answered yet."
+                    type: object
+                  proven:
+                    description: "Digests of the settings that have run here without failing, oldest first. They need no bake."
+                    items:
+                      type: string
+                    type: array
+                  relapses:
+                    additionalProperties:
+                      description: "Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken."
+                      properties:
+                        epoch:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        sequence:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - epoch
+                      - sequence
+                      type: object
+                    description: "For each node, the order of the last failure after a gate that has been counted."
                     type: object
                   restored:
                     description: "A node had taken an order that this record did not know of, so the API was restored from a backup."
@@ -818,6 +891,21 @@ spec:
                     description: "When that was noticed. Tasks from before then came out of the backup."
                     nullable: true
                     type: string
+                  rollout:
+                    description: "Names the rollout of the target revision: the newest order id when that became the target."
+                    properties:
+                      epoch:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      sequence:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - epoch
+                    - sequence
+                    type: object
                   slot:
                     description: "The one node that may disturb a healthy member."
                     nullable: true
@@ -959,6 +1047,10 @@ spec:
           spec:
             description: "What the operator asks of one node. Only the operator writes it."
             properties:
+              allowDowntime:
+                description: "`rollout.allowDowntime` as it is now. It outranks the terms of an earlier order."
+                nullable: true
+                type: boolean
               backupDirectory:
                 description: "The folder whose backups the node reports."
                 nullable: true
@@ -1274,6 +1366,22 @@ spec:
                     description: "The number of the revision that was the target."
                     format: int64
                     type: integer
+                  rollout:
+                    description: "The rollout that it is part of. If one member fails, all that the same rollout has reached go back."
+                    nullable: true
+                    properties:
+                      epoch:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      sequence:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - epoch
+                    - sequence
+                    type: object
                   successors:
                     description: "The updated members, to one of which a leader hands over."
                     items:
@@ -1299,6 +1407,11 @@ spec:
                         format: uint32
                         minimum: 0.0
                         type: integer
+                      probationSeconds:
+                        default: 1800
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
                     required:
                     - allowDowntime
                     - deadlineSeconds
@@ -1306,7 +1419,7 @@ spec:
                     - minReadySeconds
                     type: object
                   verb:
-                    description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member."
+                    description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.\n`RollBack` goes back to the manifest from before a failed revision."
                     enum:
                     - Apply
                     - Reinstate
@@ -1314,6 +1427,7 @@ spec:
                     - Withdraw
                     - Defragment
                     - Replace
+                    - RollBack
                     type: string
                 required:
                 - id
@@ -1434,6 +1548,9 @@ spec:
                 - templateVersion
                 - volumes
                 type: object
+              rollsBack:
+                description: "The operator will order this member back from a failed revision, so while it serves it waits for that."
+                type: boolean
             type: object
           status:
             description: "The node's report. Only the node's agent writes it."
@@ -1828,6 +1945,22 @@ spec:
                     description: "The revision that was the target."
                     format: int64
                     type: integer
+                  rollout:
+                    description: "The rollout that has failed with it."
+                    nullable: true
+                    properties:
+                      epoch:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      sequence:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - epoch
+                    - sequence
+                    type: object
                   stamp:
                     description: "What the order would have run."
                     nullable: true
@@ -2054,11 +2187,56 @@ spec:
               rebuilding:
                 description: "The node is being given new data, and `step` says how far that has got."
                 type: boolean
-              relapsed:
-                description: "The revision whose gate the member passed, if its process has died since."
-                format: int64
+              relapse:
+                description: "The last revision that failed here after its gate, until another passes."
                 nullable: true
-                type: integer
+                properties:
+                  message:
+                    type: string
+                  order:
+                    description: "Orders compare by epoch, then sequence. A keeper takes only one that is newer than any it has taken."
+                    properties:
+                      epoch:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      sequence:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - epoch
+                    - sequence
+                    type: object
+                  revision:
+                    description: "The revision that was the target."
+                    format: int64
+                    type: integer
+                  rollout:
+                    description: "The rollout that has failed with it."
+                    nullable: true
+                    properties:
+                      epoch:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      sequence:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - epoch
+                    - sequence
+                    type: object
+                  stamp:
+                    description: "What the order would have run."
+                    nullable: true
+                    type: string
+                required:
+                - message
+                - order
+                - revision
+                type: object
               stamp:
                 description: "The stamp of the last good manifest. The adopted one has none."
                 nullable: true
@@ -2104,6 +2282,39 @@ spec:
                 description: "The version that runs, or that of the last good manifest while none does."
                 nullable: true
                 type: string
+              wayBack:
+                description: "Set while the member can go back to the manifest that it had before its revision."
+                nullable: true
+                properties:
+                  due:
+                    description: "The node knows that the present one has failed."
+                    type: boolean
+                  revision:
+                    default: 0
+                    description: "The revision that brought the present one."
+                    format: int64
+                    type: integer
+                  rollout:
+                    description: "Its rollout."
+                    nullable: true
+                    properties:
+                      epoch:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      sequence:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - epoch
+                    - sequence
+                    type: object
+                  stamp:
+                    description: "Of the manifest to go back to."
+                    nullable: true
+                    type: string
+                type: object
             type: object
         required:
         - spec

@@ -23,6 +23,9 @@ const SERVES_WITHIN: Duration = Duration::from_secs(20);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 pub async fn refusal(config: &MemberConfig) -> Result<Option<String>> {
+    if let Some(folder) = scratch::log_folders(config).find(|folder| !folder.is_dir()) {
+        return Ok(Some(format!("its container has no folder {} for log-outputs", folder.display())));
+    }
     let (data_dir, log) = (format!("{FOLDER}/data"), Path::new(FOLDER).join("log"));
     let scratch = scratch::config(config, &data_dir, free_ports()?);
     let mut command = Command::new(disguised_etcd()?);

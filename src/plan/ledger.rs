@@ -97,7 +97,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_outdated = |(node, report): (&NodeName, &Report)| {
         !has_left(node) && targets.nodes.get(node).is_none_or(|target| report.stamp.as_ref() != Some(&target.stamp))
     };
-    let is_unfinished = reports().any(is_outdated);
+    let is_unfinished = reports().any(is_outdated) || rollback::has_target_failed(&ledger, target_revision);
     ledger.failures.retain(|node, why| !has_left(node) || is_unfinished && !why.starts_with(DRAIN_FAILED));
     ledger.answered.retain(|node, _| !has_left(node));
     ledger.relapses.retain(|node, _| view.members.contains_key(node));

@@ -40,9 +40,9 @@ pub fn follows_process(journal: &Journal) -> bool {
         && journal.member.as_ref().is_some_and(|member| member.good == member.original)
 }
 
-/// Once the member has served, only a manifest on which it serves may become its base.
+/// Once the member has answered, only a manifest on which it serves may become its base.
 fn is_unproven(journal: &Journal, seen: &Observation) -> bool {
-    let known = journal.member.as_ref().filter(|member| !member.roster.is_empty() && !journal.released);
+    let known = journal.member.as_ref().filter(|member| member.identity.is_some() && !journal.released);
     let runs = matches!(&seen.reading, Some(Ok(reading)) if reading.runs) && seen.kubelet_syncing;
     let serves = seen.survey.own.as_ref().is_some_and(|own| own.serves);
     known.is_some_and(|member| !member.good.is(seen.manifest())) && !(runs && serves)

@@ -1,7 +1,7 @@
 //! From the change of the manifest until the new process runs. The kubelet may take any time over that, so the step
 //! is decided afresh at each turn, and a kubelet that does not act is helped.
 
-use super::journal::{Phase, Release, Step};
+use super::journal::{Peer, Phase, Release, Step};
 use super::observation::{Millis, Process};
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, adopt, gate};
@@ -13,6 +13,9 @@ const WEDGED_AFTER: Millis = 20_000;
 /// Past its grace period and this, the old etcd is not being stopped at all.
 pub const STOP_MARGIN: Millis = 10_000;
 
+/// A member that answers may be without a leader for this long, and still be sound.
+const ELECTED_WITHIN: Millis = 4_000;
+
 /// The process that the step is to replace, while it runs.
 fn old_process<'a>(turn: &Turn<'a>) -> Option<&'a Process> {
     turn.seen.process.as_ref().filter(|process| Some(&process.id) == turn.step.claim.process.as_ref())
@@ -23,23 +26,30 @@ pub fn tend(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Option<Action> {
     let seen = turn.seen;
     memory.syncing_since = seen.kubelet_syncing.then(|| memory.syncing_since.unwrap_or(seen.now));
     let syncing_for = memory.syncing_since.map(|since| seen.now - since);
-    put_back(turn).or_else(|| reconsider(turn)).or_else(|| match old_process(turn) {
+    let ailing = failed_peer(turn);
+    memory.peer_ailing_since = ailing.and(memory.peer_ailing_since.or(Some(seen.now)));
+    let is_lasting = memory.peer_ailing_since.is_some_and(|since| seen.now - since >= ELECTED_WITHIN);
+    let failed = ailing.filter(|peer| is_lasting || !seen.survey.peers.contains_key(&peer.id));
+    put_back(turn).or_else(|| reconsider(turn, failed)).or_else(|| match old_process(turn) {
         Some(old) => stop(turn, old, syncing_for?, memory),
         None => start(turn, syncing_for?, memory),
     })
 }
 
 /// P1 again, for a member that served: a voter that has failed since the claim.
-fn failed_peer(turn: &Turn<'_>) -> Option<String> {
+fn failed_peer<'a>(turn: &Turn<'a>) -> Option<&'a Peer> {
     let (member, survey) = (turn.member, &turn.seen.survey);
     let is_precious = turn.step.claim.serving || old_process(turn).is_some() && turn.unhealthy_for.is_none();
     // Of two members, the other stops serving with this one.
     let is_pair = member.other_voters().count() < 2;
     let is_sound = |id| if is_pair { survey.peers.contains_key(id) } else { survey.peer_serves(id) };
-    member.other_voters().find(|peer| is_precious && !is_sound(&peer.id)).map(|peer| peer.label())
+    member
+        .other_voters()
+        .filter(|peer| is_precious && !is_sound(&peer.id))
+        .min_by_key(|peer| survey.peers.contains_key(&peer.id))
 }
 
-fn reconsider(turn: &Turn<'_>) -> Option<Action> {
+fn reconsider(turn: &Turn<'_>, failed: Option<&Peer>) -> Option<Action> {
     let (seen, step) = (turn.seen, turn.step);
     let is_old_running = old_process(turn).is_some();
     let has_started = !is_old_running && (seen.process.is_some() || step.phase == Phase::Gating && seen.starts > 0);
@@ -49,7 +59,7 @@ fn reconsider(turn: &Turn<'_>) -> Option<Action> {
     if !step.goes_forward() && !is_as_left && seen.manifest() == Some(claimed) {
         return Some(turn.update(|next| next.phase = Phase::Waiting));
     }
-    let peer = failed_peer(turn).filter(|_| is_as_left && !has_started && seen.manifest() != Some(claimed))?;
+    let peer = failed.filter(|_| is_as_left && !has_started && seen.manifest() != Some(claimed))?.label();
     if !step.goes_forward() {
         // Its goal is the safer one to start, so only a process that still runs is worth keeping.
         let running =

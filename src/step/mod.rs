@@ -138,6 +138,7 @@ struct PhaseMemory {
     old_gone_at: Option<Millis>,
     syncing_since: Option<Millis>,
     unstarted_since: Option<Millis>,
+    peer_ailing_since: Option<Millis>,
     /// How many of its two signals the old process has had.
     signals: u8,
     /// The step in which the kubelet left the old process running. It outlasts the phase.

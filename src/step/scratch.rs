@@ -1,5 +1,7 @@
 //! The scratch member that preflight starts: a revision's own settings, on no data and on ports of its own.
 
+use std::path::Path;
+
 use crate::settings::base::Volume;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
@@ -47,9 +49,16 @@ pub fn config(config: &MemberConfig, data_dir: &str, ports: [u16; 5]) -> MemberC
     scratch
 }
 
+/// The folders in which etcd would write its log, and which it does not create. The scratch member logs elsewhere.
+pub fn log_folders(config: &MemberConfig) -> impl Iterator<Item = &Path> {
+    let rotates = config.flag("enable-log-rotation") == Some("true");
+    let outputs = config.flag("log-outputs").filter(|_| !rotates).unwrap_or_default().split(',').map(Path::new);
+    outputs.filter(|output| output.is_absolute()).filter_map(Path::parent)
+}
+
 /// The member's volumes. One that holds its data is left out, or if etcd reads a file there, read-only.
 pub fn volumes(config: &MemberConfig) -> Vec<Volume> {
-    let holds = |volume: &Volume, path: &str| std::path::Path::new(path).starts_with(&volume.mount_path);
+    let holds = |volume: &Volume, path: &str| Path::new(path).starts_with(&volume.mount_path);
     let mount = |volume: &Volume| {
         let has_data =
             ["data-dir", "wal-dir"].iter().filter_map(|flag| config.flag(flag)).any(|dir| holds(volume, dir));

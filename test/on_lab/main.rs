@@ -20,4 +20,6 @@ mod on_a_node;
 mod on_a_restore;
 mod other_clusters;
 mod other_layouts;
+mod probation;
 mod soak;
+mod without_api;

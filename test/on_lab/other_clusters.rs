@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::adoption::rolls_in_order;
 use crate::faults::await_phase;
 use crate::support::lab::{self, Lab, MANIFEST};
+use crate::support::spec::FATAL_LOG;
 use crate::support::witness::Witness;
 use crate::support::{ROOT, WARDEN, assert_says, image, printed, tool, until};
 
@@ -70,7 +71,7 @@ fn a_single_member_is_rolled_back_with_the_api_down_and_across_a_reboot() {
     let lab = Lab::up(&["--nodes", "1"]);
     lab.install();
     let (original, etcd, witness) = (lab.manifest("cp1"), lab.etcd("cp1"), Witness::of_members(&lab));
-    lab.apply(json!({"args": {"cipher-suites": "NOPE"}}));
+    lab.apply(json!({"args": {"log-outputs": FATAL_LOG}}));
     lab.await_status(&["DowntimeNotAllowed", "allowDowntime"]);
     assert_says(&printed(&lab.warden_on("cp1", &["member", "stop"])), &["--allow-downtime"]);
     assert_eq!(lab.etcd("cp1"), etcd);
@@ -81,7 +82,7 @@ fn a_single_member_is_rolled_back_with_the_api_down_and_across_a_reboot() {
         });
         assert_eq!(lab.manifest("cp1"), original);
         until("the API is back", || lab.is_api_ready("cp1"));
-        lab.await_status(&["RevisionFailed: cp1", "cipher suite", "back on its last good manifest"]);
+        lab.await_status(&["RevisionFailed: cp1", FATAL_LOG, "back on its last good manifest"]);
     };
     let steps = lab.journal("cp1")["steps"].as_u64().unwrap();
     lab.patch(json!({"rollout": {"allowDowntime": true}}));

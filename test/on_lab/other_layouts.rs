@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::adoption::rolls_in_order;
 use crate::faults::await_phase;
 use crate::support::lab::{self, Lab, MANIFEST, ON_NODE};
+use crate::support::spec::FATAL_LOG;
 use crate::support::witness::Witness;
 use crate::support::{ROOT, assert_says, image, printed, until};
 
@@ -109,8 +110,8 @@ fn an_openshift_shaped_cluster_is_taken_over_given_back_and_waited_for() {
     lab.install();
     let witness = Witness::of_members(&lab);
 
-    lab.apply(json!({"args": {"cipher-suites": "NOPE"}}));
-    assert_says(&lab.stops(), &["RevisionFailed", "NOPE", "back on its last good manifest"]);
+    lab.apply(json!({"args": {"log-outputs": FATAL_LOG}}));
+    assert_says(&lab.stops(), &["RevisionFailed", FATAL_LOG, "back on its last good manifest"]);
     assert_all_legacy();
 
     let second = lab.rollout_order().remove(1);

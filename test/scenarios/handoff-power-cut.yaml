@@ -1,5 +1,5 @@
 # The power fails with one member handed over and two still on their legacy manifests.
-cluster: {version: 3.4.23, layouts: [openshift], adopted: false, spec: {handoff: {mode: WaitForLegacy}}}
+cluster: {version: 3.4.23, layouts: [openshift], adopted: false, spec: {handoff: {mode: WaitForLegacy}, rollout: {bakeSeconds: 0}}}
 changes:
 - do: removeLegacy
 faults:

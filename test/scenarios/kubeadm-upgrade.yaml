@@ -2,5 +2,5 @@
 faults:
 - {node: cp2, for: 70, do: kubeadmUpgrade}
 changes:
-- {at: 200, do: {apply: {image: "registry.k8s.io/etcd:3.5.17-0"}}}
+- {at: 200, do: {apply: {image: "registry.k8s.io/etcd:3.5.17-0", rollout: {bakeSeconds: 0}}}}
 expect: {reason: Complete, version: 3.5.17, minUp: 2, installs: {cp1: 1, cp2: 1, cp3: 1}}

@@ -2,5 +2,5 @@
 cluster: {layouts: [kubeadm, openshift, service], adopted: false, spec: {handoff: {mode: WaitForLegacy}}}
 changes:
 - do: removeLegacy
-- {at: 120, do: {apply: {}}}
+- {at: 120, do: {apply: {rollout: {bakeSeconds: 0}}}}
 expect: {reason: Complete, healthy: 3, minUp: 2}

@@ -2,7 +2,7 @@
 cluster: {members: 5}
 changes:
 - {node: cp5, do: memberRemove}
-- {at: 20, do: {apply: {image: "registry.k8s.io/etcd:3.5.30-0"}}}
+- {at: 20, do: {apply: {image: "registry.k8s.io/etcd:3.5.30-0", rollout: {bakeSeconds: 0}}}}
 - {at: 90, node: cp5, do: memberRemove}
 - {at: 100, node: cp5, do: deleteNode}
 faults:

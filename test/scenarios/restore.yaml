@@ -1,7 +1,7 @@
 # All data is lost. One restore brings three members back, and the spec from the backup waits for `rollout resume`.
 changes:
 - do: backupSave
-- {at: 10, do: {apply: {args: {snapshot-count: 5000}}}}
+- {at: 10, do: {apply: {args: {snapshot-count: 5000}, rollout: {bakeSeconds: 0}}}}
 - {at: 70, node: cp2, do: {restore: {gone: [cp1, cp3]}}}
 faults:
 - {at: 60, node: cp1, do: wipeDisk}

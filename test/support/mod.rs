@@ -5,7 +5,7 @@ pub mod budget;
 pub mod lab;
 mod members;
 pub mod s3;
-mod spec;
+pub mod spec;
 pub mod witness;
 
 use std::process::{Child, Command, Output};

@@ -9,10 +9,17 @@ use serde_json::{Value, json};
 use super::lab::{Lab, is_hitless};
 use super::{PATIENCE, image, printed, until};
 
+/// A log that is a folder. Preflight, which logs elsewhere, passes it, and the member exits on it.
+pub const FATAL_LOG: &str = "/var/lib/etcd/member";
+
 static CHANGES: AtomicU32 = AtomicU32::new(0);
 
 impl Lab {
+    /// With no bake, unless the spec has one.
     pub fn apply(&self, mut spec: Value) {
+        if spec["rollout"]["bakeSeconds"].is_null() {
+            spec["rollout"]["bakeSeconds"] = 0.into();
+        }
         if !is_hitless() {
             spec["rollout"]["hitless"] = false.into();
         }

@@ -1,6 +1,6 @@
 //! One budget for drains and rollouts: the part of P1 that reaches beyond our own steps.
 
-use super::Checker;
+use super::{Checker, Edition};
 use crate::sim::drain::Cordon;
 use crate::sim::site::Site;
 
@@ -19,6 +19,8 @@ pub struct Share {
     is_down_for_drainer: bool,
     /// Its tenants have left since our last step there.
     was_emptied: bool,
+    /// It has been out of order by itself since then.
+    was_in_doubt: bool,
 }
 
 impl Checker {
@@ -57,7 +59,11 @@ impl Checker {
 
     /// We are about to change a node's manifest. A command typed on the node has no API, and so no budget.
     pub fn spending(&mut self, site: &Site, node: usize, is_command: bool) {
-        self.spend(site, node, is_command, self.always_drains);
+        // No pod leaves a node that is out of order, so none may keep it from the settings that it had before.
+        let past = &self.nodes[node];
+        let has_run = |edition: &Edition| past.pods.iter().any(|pod| edition.is_met_by(pod, &past.repaired));
+        let is_revert = self.restores_legacy || self.editions.last().is_some_and(has_run);
+        self.spend(site, node, is_command, self.always_drains && !(past.share.was_in_doubt && is_revert));
     }
 
     /// A defragmentation spends the budget like a restart, but needs no drain.
@@ -77,7 +83,7 @@ impl Checker {
         if !is_first || is_command || is_going_back || !site.serves(node) || site.machines[node].is_doomed() {
             return;
         }
-        share.is_down_for_order = true;
+        (share.is_down_for_order, share.was_in_doubt) = (true, false);
         let (has_guard, was_emptied) = (share.has_guard && !share.is_spent, std::mem::take(&mut share.was_emptied));
         if has_guard && self.is_guarded {
             self.violated(format!("P1: the manifest of {name} was touched before its guard was evicted"));
@@ -106,6 +112,9 @@ impl Checker {
     }
 
     pub(super) fn note_returns(&mut self, site: &Site) {
+        for (node, past) in self.nodes.iter_mut().enumerate().filter(|(_, past)| !past.share.is_in_step) {
+            past.share.was_in_doubt |= !site.is_api_ready(node) || !site.is_syncing(node);
+        }
         for node in site.nodes().filter(|node| site.serves(*node) && !site.machines[*node].is_doomed()) {
             let past = &mut self.nodes[node];
             (past.share.is_down_for_order, past.share.is_down_for_drainer) = (false, false);

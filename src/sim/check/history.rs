@@ -18,6 +18,7 @@ impl Checker {
         let past = &self.nodes[node];
         // Someone took the manifest away before it could be judged, so writing it again is still the same try.
         let is_same_try = !past.is_ours && site.machines[node].manifest.is_none() && past.pods.last() == Some(pod);
+        let is_called_off = self.call_off(node, pod);
         self.changing_manifest(site, node);
         self.check_data(site, node, pod);
         self.check_downgrade(site, node, pod);
@@ -27,12 +28,44 @@ impl Checker {
         if !is_same_try {
             self.check_flaw(site, node, pod);
         }
-        if !self.has_cause(node, pod) {
+        if !is_called_off && !self.has_cause(node, pod) {
             let (name, label) = (&site.machines[node].name, pod.label());
             self.violated(format!("P6: {name} was restarted again or moved backwards, to {label}, with no cause"));
         }
         self.installs[node] += 1;
+        self.nodes[node].is_unstarted = true;
         self.nodes[node].pods.push(pod.clone());
+    }
+
+    /// Whether this takes back a change that has started no process, since another member has failed. That was no try.
+    fn call_off(&mut self, node: usize, pod: &Rc<Pod>) -> bool {
+        let past = &mut self.nodes[node];
+        let mut earlier = past.pods.iter().rev().skip(usize::from(past.is_unstarted));
+        let is_back = earlier.next().is_some_and(|old| old == pod || is_same_on_newer_minor(old, pod));
+        if !is_back || !past.is_ours || !std::mem::take(&mut past.may_call_off) {
+            return false;
+        }
+        if let Some(unstarted) = past.pods.last().filter(|_| past.is_unstarted) {
+            past.next_edition = past.edition_before.min(past.next_edition);
+            // It may have been one that fails by never starting.
+            self.failed.push(unstarted.clone());
+            let tried = self.tries.iter().rposition(|(flaw, at)| (Some(*flaw), *at) == (unstarted.flaw, node));
+            tried.map(|index| self.tries.remove(index));
+        }
+        true
+    }
+
+    pub(super) fn note_starts(&mut self, site: &Site) {
+        for (node, (past, machine)) in self.nodes.iter_mut().zip(&site.machines).enumerate() {
+            past.is_unstarted &= machine.process.as_ref().map(|process| &process.pod) != past.pods.last();
+            let is_pair = site.cluster_of(node).voters().count() < 3;
+            let is_sound =
+                |other: usize| if is_pair { site.machines[other].answering().is_some() } else { site.serves(other) };
+            let is_changing_over = past.is_ours && (past.is_unstarted || machine.manifest.is_none());
+            let mut others = site.cluster_of(node).voters().filter(|other| *other != node);
+            past.may_call_off = is_changing_over
+                && (past.may_call_off || others.any(|other| !is_sound(other) || !site.reaches(node, other)));
+        }
     }
 
     /// Each edition with a flaw may be tried once: on one member, or if it fails late, on each.
@@ -47,7 +80,7 @@ impl Checker {
         // Having passed its gate, it is what a command installs, and what a later step returns to.
         if flaw.is_late()
             && past.pods.iter().rev().take(2).any(|recent| recent.flaw == pod.flaw)
-            && past.called_for + self.upsets > 0
+            && (past.called_for + self.upsets > 0 || past.pods.last().is_some_and(|last| last.flaw.is_some()))
         {
             self.tries.pop();
             return;
@@ -77,10 +110,11 @@ impl Checker {
         let may_roll_back = has_failed_anywhere && past.probation.has_way_back && past.pods.iter().any(is_old);
         if may_go_back {
             self.failed.extend(last.cloned());
-            // The same manifest may also be the next edition's, whose own undoing must stay possible.
-            past.undoable = edition.and(undoable);
+            // The same manifest may also be the next edition's, or a rollback's, whose own undoing must stay possible.
+            past.undoable = undoable.filter(|_| edition.is_some() || may_roll_back);
         } else if let Some((index, _)) = edition {
-            (past.next_edition, past.undoable) = (index + 1, undoable);
+            past.edition_before = std::mem::replace(&mut past.next_edition, index + 1);
+            past.undoable = undoable;
             past.probation.begin();
         } else if may_roll_back {
             past.undoable = undoable;

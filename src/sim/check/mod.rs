@@ -75,6 +75,12 @@ struct Past {
     pods: Vec<Rc<Pod>>,
     /// The first edition that it has not been given yet.
     next_edition: usize,
+    /// What that was before its last move forward.
+    edition_before: usize,
+    /// No process has run the last manifest that we installed.
+    is_unstarted: bool,
+    /// Another member has failed while that was so, or while we had left it without one.
+    may_call_off: bool,
     /// The last install was a move forward, which may be undone. With the count of upsets before it.
     undoable: Option<u32>,
     /// Installs that a command or a hand edit has called for.

@@ -123,6 +123,7 @@ impl Checker {
             }
         }
         self.note_returns(site);
+        self.note_starts(site);
         self.note_late_failures(site);
         self.note_renewals(site);
         self.note_quorum(site);
