@@ -1,6 +1,7 @@
 //! The administrator who mends what is left broken at the end, as the messages advise.
 
 use super::membership::Role;
+use super::pod::{FLAW_FLAG, Flaw, SOUND_VALUE};
 use super::scenario::{Change, Founder};
 use super::world::World;
 use crate::render::MANIFEST_FILE;
@@ -143,10 +144,14 @@ impl World {
         for &node in &broken {
             let journal = self.keepers[node].journal();
             let member = journal.member.as_ref();
+            // With its journal gone, or after a release, a node has no earlier manifest than a fatal edit.
+            let is_flawed = member.is_some_and(|member| Flaw::named(member.good.config.flag(FLAW_FLAG)).is_some());
+            let is_own_mistake = is_flawed && self.checker.may_be_readopted(node);
+            let flags = Flags::from_iter(is_own_mistake.then(|| (FLAW_FLAG.into(), SOUND_VALUE.into())));
             let is_held = member.is_some_and(|member| member.held);
             let knows_cluster = member.is_some_and(|member| !member.roster.is_empty());
             if self.is_whole(node) || journal.rebuild.is_some() || is_held && !self.site.is_current(node) {
-                self.type_command(node, if is_held { Task::Start } else { Task::Repair(Flags::new()) });
+                self.type_command(node, if is_held { Task::Start } else { Task::Repair(flags) });
             } else if knows_cluster {
                 self.change(Change::MemberReplaceLocal, node);
             } else if self.site.takes_writes() {

@@ -10,6 +10,7 @@ use crate::settings::version::Version;
 
 /// The model reads a revision's flaw from this flag, so that a spec can set it and `repair` can mend it.
 pub const FLAW_FLAG: &str = "auth-token";
+pub const SOUND_VALUE: &str = "simple";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -61,10 +61,10 @@ fn reconsider(turn: &Turn<'_>, failed: Option<&Peer>) -> Option<Action> {
     }
     let peer = failed.filter(|_| is_as_left && !has_started && seen.manifest() != Some(claimed))?.label();
     if !step.goes_forward() {
-        // Its goal is the safer one to start, so only a process that still runs is worth keeping.
+        // Its goal is the safer one to start, so only a process that still answers is worth keeping.
         let running =
             if step.fallback.is(Some(claimed)) { step.fallback.clone() } else { adopt::as_found(turn.member, claimed) };
-        return is_old_running.then(|| install(turn, &running));
+        return (is_old_running && seen.survey.own.is_some()).then(|| install(turn, &running));
     }
     let mut next = turn.journal.clone();
     let (Some(step), Some(member)) = (&mut next.step, &mut next.member) else { return None };

@@ -25,7 +25,7 @@ impl Checker {
         if !is_command {
             self.check_snapshot(site, node, pod);
         }
-        if !is_same_try {
+        if !is_same_try && !is_called_off {
             self.check_flaw(site, node, pod);
         }
         if !is_called_off && !self.has_cause(node, pod) {
@@ -58,6 +58,8 @@ impl Checker {
     pub(super) fn note_starts(&mut self, site: &Site) {
         for (node, (past, machine)) in self.nodes.iter_mut().zip(&site.machines).enumerate() {
             past.is_unstarted &= machine.process.as_ref().map(|process| &process.pod) != past.pods.last();
+            // After a reboot, nothing shows that it had been started.
+past.is_unstarted |= machine.is_off && past.undoable.is_some();
             let is_pair = site.cluster_of(node).voters().count() < 3;
             let is_sound =
                 |other: usize| if is_pair { site.machines[other].answering().is_some() } else { site.serves(other) };
@@ -71,8 +73,10 @@ impl Checker {
     /// Each edition with a flaw may be tried once: on one member, or if it fails late, on each.
     pub(super) fn check_flaw(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
         // A step that is undone returns to a hand edit that was serving.
-        let Some(flaw) = pod.flaw.filter(|_| !self.nodes[node].foreign.contains(pod)) else { return };
-        let (name, past) = (&site.machines[node].name, &self.nodes[node]);
+        let past = &self.nodes[node];
+
+        let Some(flaw) = pod.flaw.filter(|_| !past.was_found_with(pod)) else { return };
+        let name = &site.machines[node].name;
         self.tries.push((flaw, node));
         let tried: Vec<_> =
             self.tries.iter().filter(|(tried, at)| *tried == flaw && (!flaw.is_late() || *at == node)).collect();
@@ -108,6 +112,10 @@ impl Checker {
             editions.find(|(_, edition)| edition.is_met_by(pod, &past.repaired)).filter(|_| last != Some(pod));
         let undoable = Some(past.upsets_before);
         let may_roll_back = has_failed_anywhere && past.probation.has_way_back && past.pods.iter().any(is_old);
+        // Its image is still the failed revision's, and goes back too if the old minor turns out to be open.
+        if may_roll_back && !past.pods.contains(pod) {
+            self.failed.push(pod.clone());
+        }
         if may_go_back {
             self.failed.extend(last.cloned());
             // The same manifest may also be the next edition's, or a rollback's, whose own undoing must stay possible.

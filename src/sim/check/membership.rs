@@ -99,6 +99,9 @@ impl Checker {
     }
 
     pub(super) fn begin_renewal(&mut self, site: &Site, node: usize) {
+        if self.nodes[node].undoable.is_some() {
+            self.note_failure(node);
+        }
         let (machine, past) = (&site.machines[node], &mut self.nodes[node]);
         past.renewal.times_set_aside += u32::from(machine.has_data());
         (past.renewal.is_under_way, past.renewal.has_lost_data, past.was_touched_by_hand) = (true, false, false);

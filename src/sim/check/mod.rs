@@ -111,6 +111,11 @@ struct Past {
 }
 
 impl Past {
+    /// Whether the pod's flaw is someone else's. A node that is adopted afresh knows nothing but the file that it has.
+    fn was_found_with(&self, pod: &Rc<Pod>) -> bool {
+        self.foreign.iter().any(|found| found == pod || self.may_be_readopted && found.flaw == pod.flaw)
+    }
+
     /// One install and perhaps its undoing, after which the present edition may have to be given again.
     fn call_for_install(&mut self) {
         self.called_for += 2;
@@ -185,6 +190,10 @@ impl Checker {
     pub fn command_typed(&mut self, node: usize, flags: &Flags) {
         self.nodes[node].repaired.extend(flags.keys().cloned());
         self.touched_by_hand(node);
+    }
+
+    pub fn may_be_readopted(&self, node: usize) -> bool {
+        self.nodes[node].may_be_readopted
     }
 
     pub fn record_lost(&mut self, node: usize) {

@@ -65,7 +65,7 @@ impl Checker {
     pub(super) fn must_be_undone(&self, site: &Site, node: usize, pod: &Rc<Pod>) -> bool {
         let past = &self.nodes[node];
         if !pod.fails_late() {
-            return pod.flaw.is_some() && !past.foreign.contains(pod);
+            return pod.flaw.is_some() && !past.was_found_with(pod);
         }
         // Only the last revision has a way back, and only a keeper that was there throughout takes it.
         let is_only_one = |past: &super::Past| past.pods.iter().all(|other| other == pod || !other.fails_late());
