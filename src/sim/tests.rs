@@ -67,7 +67,12 @@ fn crash_at_every_write(name: &str) {
             let is_known = |node: usize| [&expected.1[node], &untouched.1[node]].contains(&&found.1[node]);
             let is_rolled_back = found.0 == "RevisionFailed" && (0..found.1.len()).all(is_known);
             let may_roll_back = matches!(fault, Fault::RebootAfterWrite(_));
-            assert!(found == expected || may_roll_back && is_rolled_back, "{fault:?}\n{timeline}");
+            // The reboot of another node may call one step off, which is then taken again.
+            let more = found.2.iter().zip(&expected.2).filter(|(found, expected)| found != expected);
+            let is_taken_again = timeline.matches("was called off").count() == 1
+                && (&found.0, &found.1) == (&expected.0, &expected.1)
+                && more.map(|(found, expected)| found.abs_diff(*expected)).sum::<u32>() <= 2;
+            assert!(found == expected || may_roll_back && (is_rolled_back || is_taken_again), "{fault:?}\n{timeline}");
         }
     }
 }

@@ -1,3 +1,5 @@
+mod after_the_gate;
+
 use super::journal::{Identity, Peer};
 use super::observation::{Answer, Manifest};
 use super::preflight::{Findings, judge};

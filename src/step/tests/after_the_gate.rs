@@ -1,0 +1,158 @@
+//! What the simulator's model leaves out: liveness, limits, and a kubelet that does not act.
+
+use super::*;
+use crate::settings::text::TextMap;
+use crate::step::observation::{Clients, Exit, Process};
+use crate::step::probation::Probation;
+
+fn process(pid: u32, release: &Release) -> Option<Process> {
+    Some(Process { id: ProcessId { pid, ..ProcessId::default() }, stamp: release.stamp.clone(), work: 0 })
+}
+
+/// One of three, on a revision that has just passed its gate.
+fn on_probation() -> (Journal, Observation) {
+    let (mut journal, mut seen) = node_of_three(0);
+    let member = journal.member.as_mut().unwrap();
+    member.probation = Some(Box::new(Probation {
+        order: OrderId::default(),
+        revision: 2,
+        rollout: Some(OrderId::default()),
+        previous: Release::of(config("3.5.16", "max-wals: 6")).unwrap(),
+        edited: None,
+        ends: 1_800_000,
+        judged: None,
+        excused_in: None,
+        has_failed: false,
+    }));
+    (seen.process, seen.is_live) = (process(1, &member.good), Some(true));
+    (journal, seen)
+}
+
+/// Plays this many seconds, and returns the first action that is neither a record nor a wait.
+fn play(
+    journal: &mut Journal,
+    inbox: &Inbox,
+    seen: &mut Observation,
+    memory: &mut Memory,
+    seconds: u64,
+) -> Option<Action> {
+    let end = seen.now + seconds * 1_000;
+    while seen.now < end {
+        (seen.now, seen.date) = (seen.now + 250, seen.date + 250);
+        match decide(journal, inbox, seen, memory).action {
+            Action::Record { journal: next, .. } => *journal = *next,
+            Action::Wait(_) | Action::Rest => {}
+            action => return Some(action),
+        }
+    }
+    None
+}
+
+#[test]
+fn an_exit_counts_against_the_revision_by_its_cause_and_only_in_probation() {
+    for (date, hangs_for, code, is_out_of_memory, verdict) in [
+        (0, 0, Some(137), true, Some("out of memory")),
+        (0, 0, Some(2), false, Some("code 2")),
+        (0, 80, Some(137), false, Some("liveness probe")),
+        (0, 5, Some(137), false, None),
+        (0, 0, Some(0), false, None),
+        (0, 0, None, false, None),
+        (1_800_000, 0, Some(137), true, None),
+    ] {
+        let ((mut journal, mut seen), mut memory, inbox) = (on_probation(), Memory::default(), Inbox::default());
+        seen.date = date;
+        assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 1), None);
+        (seen.is_live, seen.survey.own) = (Some(false), None);
+        assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, hangs_for), None);
+        (seen.process, seen.exit) = (None, Some(Exit { id: "1".into(), code, is_out_of_memory }));
+        // It goes back though no other member serves.
+        seen.survey = Default::default();
+        let action = play(&mut journal, &inbox, &mut seen, &mut memory, 2);
+        let previous = &journal.member.as_ref().unwrap().probation.as_ref().unwrap().previous;
+        assert_eq!(
+            action,
+            verdict.map(|_| Action::Install(Box::new(previous.clone()))),
+            "{code:?} after {hangs_for} s"
+        );
+        assert!(
+            verdict.is_none_or(|words| journal.relapse.as_ref().unwrap().message.contains(words)),
+            "{:?}",
+            journal.relapse
+        );
+    }
+}
+
+#[test]
+fn the_way_back_keeps_a_quota_that_the_database_has_grown_into() {
+    let (journal, mut seen) = on_probation();
+    let member =
+        Member { good: Release::of(config("3.5.16", "quota-backend-bytes: 8Gi")).unwrap(), ..journal.member.unwrap() };
+    for (size, quota) in [(1 << 30, 2 << 30), (3 << 30, 8 << 30)] {
+        seen.db_size = size;
+        let target = rollback::target(&member, &seen).unwrap().config;
+        assert_eq!((target.quota(), target.flag("max-wals")), (quota, Some("6")));
+    }
+}
+
+#[test]
+fn preflight_refuses_a_limit_only_if_it_is_new() {
+    let limited = |memory: &str| {
+        let mut limited = config("3.5.30", "");
+        limited.resources.limits = TextMap::from([("memory".into(), memory.into())]);
+        limited
+    };
+    let small = config("3.5.30", "")
+        .changed("etcd:3.5.30", &Flags::from([("max-request-bytes".into(), "2048".into())]))
+        .unwrap();
+    let findings = Findings { peak_memory: 300 << 20, ..sound() };
+    for (good, next, part) in [
+        (config("3.5.30", ""), limited("200Mi"), Some("below the 300 MiB")),
+        (config("3.5.30", ""), limited("1Gi"), None),
+        (limited("200Mi"), limited("200Mi"), None),
+        (config("3.5.30", ""), small.clone(), Some("too small for Kubernetes")),
+        (small.clone(), small.clone(), None),
+    ] {
+        let trial = judge(&next, &member_on(good), &findings);
+        assert!(part.map_or(trial.verdict == Verdict::Passed, |part| trial.message.contains(part)), "{trial:?}");
+    }
+}
+
+/// An order whose manifest has just replaced that of a serving member.
+fn in_mid_step() -> (Journal, Observation, Release) {
+    let (mut journal, mut seen) = node_of_three(0);
+    let (good, goal) = (journal.member.clone().unwrap().good, Release::of(config("3.5.16", "max-wals: 7")).unwrap());
+    seen.process = process(1, &good);
+    let old = seen.process.clone().map(|process| process.id);
+    journal.terms = Terms { deadline_seconds: 300, ..Terms::default() };
+    let claim = journal::Claim { manifest: seen.manifest().cloned(), process: old, serving: true, no_return: None };
+    let (step, work) = (Step::back_to(&good, &journal, ""), Work::Install(Box::new(goal.clone())));
+    journal.step = Some(Step { work, claim, phase: Phase::Gating, undoing: None, ..step });
+    seen.manifests[0].text = goal.text.clone();
+    (journal, seen, goal)
+}
+
+#[test]
+fn an_etcd_that_the_kubelet_leaves_running_is_ended_only_while_that_is_safe() {
+    for (is_syncing, is_peer_up) in [(true, true), (false, true), (true, false), (false, false)] {
+        let (mut journal, mut seen, _) = in_mid_step();
+        seen.kubelet_syncing = is_syncing;
+        seen.survey.peers.retain(|id, _| is_peer_up || id.0 != "a3");
+        let good = Box::new(journal.member.clone().unwrap().good);
+        let expected =
+            if is_peer_up { is_syncing.then_some(Action::Terminate(false)) } else { Some(Action::Install(good)) };
+        assert_eq!(play(&mut journal, &Inbox::default(), &mut seen, &mut Memory::default(), 15), expected);
+        assert_eq!(journal.failure, None);
+    }
+}
+
+#[test]
+fn a_member_that_refuses_a_large_write_fails_its_gate() {
+    for large_write in [Ok(()), Err("request is too large".to_owned())] {
+        let (mut journal, mut seen, goal) = in_mid_step();
+        seen.process = process(2, &goal);
+        seen.clients = Some(Clients { large_write: Some(large_write.clone()), ..Clients::default() });
+        play(&mut journal, &Inbox::default(), &mut seen, &mut Memory::default(), 25);
+        assert_eq!(journal.member.unwrap().good == goal, large_write.is_ok());
+        assert_eq!(journal.failure.is_some_and(|failure| failure.message.contains("too large")), large_write.is_err());
+    }
+}
