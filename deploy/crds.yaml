@@ -1051,6 +1051,9 @@ spec:
                 description: "`rollout.allowDowntime` as it is now. It outranks the terms of an earlier order."
                 nullable: true
                 type: boolean
+              awaitsDrain:
+                description: "Another node is cordoned and may be about to reboot, so that wait has no limit."
+                type: boolean
               backupDirectory:
                 description: "The folder whose backups the node reports."
                 nullable: true
@@ -1408,7 +1411,8 @@ spec:
                         minimum: 0.0
                         type: integer
                       probationSeconds:
-                        default: 1800
+                        default: 0
+                        description: "An operator that gives none would order a failed revision again, so its orders have no probation."
                         format: uint32
                         minimum: 0.0
                         type: integer

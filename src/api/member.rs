@@ -57,6 +57,9 @@ pub struct EtcdMemberSpec {
     /// The operator will order this member back from a failed revision, so while it serves it waits for that.
     #[serde(skip_serializing_if = "is_default")]
     pub rolls_back: bool,
+    /// Another node is cordoned and may be about to reboot, so that wait has no limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_drain: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -152,14 +155,11 @@ pub enum Verb {
 pub struct Terms {
     pub min_ready_seconds: u32,
     pub deadline_seconds: u32,
-    #[serde(default = "usual_probation")]
+    /// An operator that gives none would order a failed revision again, so its orders have no probation.
+    #[serde(default)]
     pub probation_seconds: u32,
     pub allow_downtime: bool,
     pub hitless: bool,
-}
-
-fn usual_probation() -> u32 {
-    Rollout::default().probation_seconds
 }
 
 impl From<&Rollout> for Terms {

@@ -43,4 +43,5 @@ pub fn time_of(seconds: i64) -> String {
 }
 
 /// For wherever the API cannot take a change.
-pub const UNDO_ON_A_NODE: &str = "If the last revision is the cause, `etcd-warden repair --undo` on each control-plane node goes back without the API";
+pub const UNDO_ON_A_NODE: &str =
+    "If the last revision is the cause, `etcd-warden repair --undo` on a node that runs it goes back without the API";

@@ -29,6 +29,9 @@ pub struct RepairArgs {
     /// Go back to the manifest from before the last revision, which then counts as failed
     #[arg(long, conflicts_with_all = ["set", "defrag", "forget"])]
     undo: bool,
+    /// With --undo: go back from this revision, though it is not the last
+    #[arg(long, value_name = "N", requires = "undo")]
+    revision: Option<i64>,
     /// Forget what --set has set, so that the spec applies again
     #[arg(long, conflicts_with_all = ["set", "defrag"])]
     forget: bool,
@@ -58,7 +61,7 @@ pub async fn repair(args: RepairArgs) -> Result<()> {
     let tasks = if args.forget {
         vec![Task::ForgetOverrides]
     } else if args.undo {
-        vec![Task::Undo]
+        vec![Task::Undo(args.revision)]
     } else {
         restart.into_iter().chain(args.defrag.then_some(Task::Defragment)).chain([Task::Disarm]).collect()
     };

@@ -115,7 +115,7 @@ impl Beacon {
             state.engagement = journal.engagement();
             state.gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
             state.member = member;
-            state.news.failed_rollout = journal.failed_rollout();
+            state.news = News { reaches: std::mem::take(&mut state.news.reaches), ..journal.news() };
         });
     }
 

@@ -13,8 +13,8 @@ const HEARD_WITHIN: Duration = Duration::from_secs(2);
 pub struct Subject<'a> {
     pub written: SystemTime,
     pub booted: SystemTime,
-    /// Unknown for one that someone else wrote.
-    pub stamp: Option<&'a Stamp>,
+    /// What its process carries. Unknown for an edit.
+    pub stamp: Option<Option<&'a Stamp>>,
 }
 
 #[derive(Default)]
@@ -31,7 +31,8 @@ pub struct Exits {
 impl Subject<'_> {
     fn owns(&self, ended: &Ended) -> bool {
         let is_own = match self.stamp {
-            Some(stamp) => ended.stamp.as_ref() == Some(stamp),
+            Some(Some(stamp)) => ended.stamp.as_ref() == Some(stamp),
+            Some(None) => ended.stamp.is_none() && ended.created >= self.written,
             None => ended.created >= self.written,
         };
         is_own && ended.created >= self.booted && ended.finished >= self.written
@@ -79,11 +80,12 @@ mod tests {
         let at = |second| SystemTime::UNIX_EPOCH + Duration::from_secs(second);
         let new = Stamp::from("new");
         for (why, booted, stamp, (created, finished, carried), counts) in [
-            ("a crash", 1, Some(&new), (11, 12, "new"), true),
-            ("the old pod, started again before the kubelet looked", 1, Some(&new), (11, 12, "old"), false),
-            ("someone touched the file", 1, Some(&new), (5, 12, "new"), true),
-            ("an earlier try", 1, Some(&new), (5, 9, "new"), false),
-            ("a reboot", 20, Some(&new), (11, 21, "new"), false),
+            ("a crash", 1, Some(Some(&new)), (11, 12, "new"), true),
+            ("the old pod, started again before the kubelet looked", 1, Some(Some(&new)), (11, 12, "old"), false),
+            ("someone touched the file", 1, Some(Some(&new)), (5, 12, "new"), true),
+            ("an earlier try", 1, Some(Some(&new)), (5, 9, "new"), false),
+            ("a reboot", 20, Some(Some(&new)), (11, 21, "new"), false),
+            ("the failed pod, started again after the original was put back", 1, Some(None), (11, 12, "new"), false),
             ("a fatal edit", 1, None, (11, 12, "old"), true),
             ("the pod from before an edit", 1, None, (5, 12, "old"), false),
         ] {

@@ -16,6 +16,7 @@ use crate::settings::base::PathType;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::step::journal::Member;
+use crate::step::observation::{Process, ProcessId};
 use crate::step::preflight::{Findings, minds_auth};
 
 /// etcd logs each refused login.
@@ -25,8 +26,14 @@ const ASK_FOR_AUTH_EVERY: Duration = Duration::from_secs(5);
 pub struct Inspector {
     tracker: Tracker,
     auth: Option<(Instant, Option<bool>)>,
-    /// The process's peak, and what was its own when that was first seen.
-    memory: (u64, u64),
+    memory: Option<Memory>,
+}
+
+struct Memory {
+    process: ProcessId,
+    peak: u64,
+    /// The most that was its own whenever a new peak was seen.
+    needed: u64,
 }
 
 /// A file that the kubelet or etcd would miss when starting with these settings.
@@ -47,7 +54,7 @@ impl Inspector {
             missing_file: missing_file(config),
             db_size: Data::of(good).db_size(),
             taken_port: new.find_map(|url| Some((url.to_string(), self.obstacle(&url, good)?.into()))),
-            peak_memory: if is_disturbed { 0 } else { self.peak_memory(good).unwrap_or(0) },
+            peak_memory: self.memory.as_ref().filter(|_| !is_disturbed).map_or(0, |memory| memory.needed),
             auth_enabled: if minds_auth(config, member) { self.has_auth_enabled(member).await } else { None },
             ..Findings::default()
         }
@@ -72,13 +79,17 @@ impl Inspector {
         rivals().any(|socket| others.contains(&socket.inode())).then_some("another process listens there")
     }
 
-    /// The kernel takes the mapped database back before it kills for memory.
-    fn peak_memory(&mut self, good: &MemberConfig) -> Option<u64> {
-        let (peak, mapped) = self.process(good)?.memory()?;
-        if peak != self.memory.0 {
-            self.memory = (peak, peak.saturating_sub(mapped));
-        }
-        Some(self.memory.1)
+    /// At every turn, since the peak includes the mapped database, which the kernel takes back before it kills for
+    /// memory, and which a defragmentation unmaps.
+    pub fn follow_memory(&mut self, process: Option<&Process>) {
+        let known = self.memory.take();
+        self.memory = process.and_then(|process| {
+            let (peak, mapped) = Pid(process.id.pid).memory()?;
+            let known = known.filter(|known| known.process == process.id);
+            let news =
+                if known.as_ref().is_some_and(|known| known.peak == peak) { 0 } else { peak.saturating_sub(mapped) };
+            Some(Memory { process: process.id.clone(), peak, needed: news.max(known.map_or(0, |known| known.needed)) })
+        });
     }
 
     async fn has_auth_enabled(&mut self, member: &Member) -> Option<bool> {

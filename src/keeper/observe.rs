@@ -99,8 +99,9 @@ impl Observer {
             // Last, so that the answers are fresh when the decision is made.
             let refusing =
                 async { if may_found(journal, inbox) { survey::refusing(member).await } else { Default::default() } };
-            seen.survey.refusing = tokio::join!(self.ask_around(journal, member, &mut seen), refusing).1;
+            seen.survey.refusing = tokio::join!(self.ask_around(journal, inbox, member, &mut seen), refusing).1;
             self.look_for_exit(journal, member, &mut seen).await;
+            self.trial.inspector.follow_memory(seen.process.as_ref());
             self.try_as_client(journal, member, &mut seen).await;
             self.follow_legacy(journal, member, &mut seen).await;
             let before = std::mem::take(&mut seen.manifests);
@@ -212,7 +213,7 @@ impl Observer {
         let ours =
             journal.step.iter().filter_map(|step| step.goal()).chain([&member.good]).find(|it| it.is(seen.manifest()));
         let written = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file));
-        let stamp = ours.and_then(|release| release.stamp.as_ref());
+        let stamp = ours.map(|release| release.stamp.as_ref());
         let subject = written.map(|written| Subject { written, booted: self.booted_at, stamp });
         seen.exit = self.exits.last(&self.node, subject, has_gone).await;
 
@@ -260,8 +261,10 @@ impl Observer {
         self.count_starts(seen);
     }
 
-    async fn ask_around(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
-        let config = journal.live_config(seen.manifest()).unwrap_or(&member.good.config);
+    async fn ask_around(&mut self, journal: &Journal, inbox: &Inbox, member: &Member, seen: &mut Observation) {
+        // An edit before the first step may have moved the member's address or its certificates.
+        let edit = seen.reading.iter().flatten().find(|reading| reading.runs).map(|reading| reading.config.clone());
+        let config = edit.as_ref().or(journal.live_config(seen.manifest())).unwrap_or(&member.good.config);
         let data_dir = config.host_path_of("data-dir").unwrap_or_default();
         let before = self.tracker.find(&data_dir, &self.boot);
         let phase = journal.step.as_ref().map(|step| step.phase);
@@ -294,7 +297,8 @@ impl Observer {
         let is_untouched = journal.rebuild.is_none() && journal.step.as_ref().is_none_or(|step| !step.disturbed);
         let is_on_probation = is_untouched && member.on_probation(seen.date).is_some();
         let is_moving = config.flag("advertise-client-urls") != member.good.config.flag("advertise-client-urls");
-        let asks_for_news = is_claiming || is_on_probation || is_moving;
+        let is_undo_asked = inbox.request.as_ref().is_some_and(|request| matches!(request.task, Task::Undo(_)));
+        let asks_for_news = is_claiming || is_on_probation || is_moving || is_undo_asked;
         let news = async { if asks_for_news { self.beacon.ask_for_news(member).await } else { Default::default() } };
         let is_live = async { if is_on_probation && before.is_some() { is_live(config).await } else { None } };
         let waits_to_go_back = is_untouched && journal.is_on_failed_revision() && before.is_some();

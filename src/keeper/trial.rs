@@ -24,7 +24,7 @@ pub struct Trial {
     manifest_dir: PathBuf,
     pod: Option<Pod>,
     attempt: Option<Attempt>,
-    inspector: Inspector,
+    pub inspector: Inspector,
 }
 
 /// What the pod was started for.

@@ -24,7 +24,10 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
             Some((grant, None)) => Some(order(budget, seat, grant, revision)),
             Some((_, Some(Err(_)))) | None => None,
         };
-        let is_cordoned = budget.view.nodes.get(seat.node).is_some_and(|node| node.cordoned && !node.cordoned_by_us);
+        let is_cordoned = |seat: &Seat<'_>| {
+            budget.view.nodes.get(seat.node).is_some_and(|node| node.cordoned && !node.cordoned_by_us)
+        };
+        let rolls_back = outlook.rolls_back.contains(seat.node);
         let has_order = order.is_some();
         let wanted = EtcdMemberSpec {
             preflight: seat
@@ -35,7 +38,7 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
             dismiss_standby: budget.view.status.observed_annotations.restore_legacy,
             order: order.or_else(|| current.order.clone()),
             matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
-            hand_over_to: if is_cordoned { successors(budget, |_| true) } else { Vec::new() },
+            hand_over_to: if is_cordoned(seat) { successors(budget, |_| true) } else { Vec::new() },
             join_image: join_image(budget, seat).filter(|image| may_have_to_join(seat, image)),
             errand: tasks.errand_for(seat),
             backup_directory: spec
@@ -44,7 +47,8 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
             discard: backups::discard(&tasks, seat),
             certificates: spec.map(|spec| spec.certificates).or(current.certificates),
             allow_downtime: spec.map(|spec| spec.rollout.allow_downtime).or(current.allow_downtime),
-            rolls_back: outlook.rolls_back.contains(seat.node),
+            rolls_back,
+            awaits_drain: rolls_back && budget.roll.voters().any(|other| other.node != seat.node && is_cordoned(other)),
         };
         if wanted != *current {
             let write = Action::WriteMember(seat.node.clone(), Box::new(wanted));

@@ -49,7 +49,7 @@ impl World {
             Task::Repair(flags) => {
                 flags.iter().fold("repair".into(), |text, (flag, value)| format!("{text} --set {flag}={value}"))
             }
-            Task::Undo => "repair --undo".into(),
+            Task::Undo(_) => "repair --undo".into(),
             Task::ForgetOverrides => "repair --forget".into(),
             Task::Defragment => "repair --defrag".into(),
             Task::Disarm => "repair".into(),
@@ -73,7 +73,7 @@ impl World {
                 self.checker.founding_typed(&self.site, node, &it.token, it.snapshot.is_none(), !it.gone.is_empty())
             }
             Task::Repair(flags) => self.checker.command_typed(node, flags),
-            Task::Undo => self.checker.command_typed(node, &Flags::new()),
+            Task::Undo(_) => self.checker.command_typed(node, &Flags::new()),
             Task::ForgetOverrides | Task::Defragment | Task::Disarm | Task::Stop | Task::Start | Task::Rehearse(_) => {
                 self.checker.command_typed(node, &Flags::new())
             }

@@ -290,7 +290,7 @@ impl World {
         if let Some(relapse) = after.relapse.as_ref().filter(|_| before.relapse.is_none()) {
             self.clock.log(&machine.name, format_args!("the revision has failed: {}", relapse.message));
         }
-        if before.failed_rollout() != after.failed_rollout() {
+        if before.news().failed_rollouts != after.news().failed_rollouts {
             self.site.nodes().for_each(|other| self.clock.wake_in(Actor::Keeper(other), 50..=CALM_PACE));
         }
         if before.is_busy() != after.is_busy() {

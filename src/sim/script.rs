@@ -149,7 +149,7 @@ impl World {
             Change::BackupSave => self.ask_for("backup save", Job::Backup, None),
             Change::DefragAll => self.ask_for("defrag", Job::Defragment, None),
             Change::Repair(args) => self.type_command(node, Task::Repair(keyed_args("", &args).unwrap_or_default())),
-            Change::RepairUndo => self.type_command(node, Task::Undo),
+            Change::RepairUndo => self.type_command(node, Task::Undo(None)),
             Change::PlainMemberStop => self.type_as_given(node, Task::Stop, false),
             Change::Defrag => self.type_command(node, Task::Defragment),
             Change::MemberStop => self.type_command(node, Task::Stop),

@@ -5,7 +5,7 @@ use super::keeper::Process;
 use super::world::World;
 use crate::step::Task;
 use crate::step::journal::{Journal, Peer, Work};
-use crate::step::observation::{Answer, News, Stranger, Survey};
+use crate::step::observation::{Answer, Stranger, Survey};
 
 /// The node in a peer URL such as `https://cp2.example:2380`.
 fn address(peer: &Peer) -> Option<usize> {
@@ -77,8 +77,7 @@ impl World {
                 survey.refusing.insert(peer.id.clone());
             }
             if let Some(other) = self.keepers[at].process.as_ref() {
-                let news = News { failed_rollout: other.journal.failed_rollout(), ..News::default() };
-                survey.news.insert(peer.id.clone(), news);
+                survey.news.insert(peer.id.clone(), other.journal.news());
             }
             match if at == node { Some(keeper) } else { self.keepers[at].process.as_ref() } {
                 None => drop(survey.silent.insert(peer.id.clone())),

@@ -131,7 +131,7 @@ pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Actio
     if spent >= deadline && reason != Reason::Settling {
         let last = if is_unstarted { Reason::NeverStarted } else { reason };
         let cause = format!("it did not pass the gate in {} s ({last})", step.terms.deadline_seconds);
-        return fail(turn, with_log(&cause, seen), true);
+        return fail(turn, with_log(&cause, seen), !is_unstarted || seen.kubelet_syncing);
     }
     if memory.spent >= CHECKPOINT_EVERY {
         memory.spent = 0;
@@ -224,7 +224,7 @@ fn end_rolled_back(turn: &Turn<'_>, goal: &Release) -> Action {
         if matches!(turn.step.source, Source::Request { .. }) {
             probation::fail(journal, "someone ran `etcd-warden repair --undo`".into());
         }
-        rollback::arrive(journal, goal);
+        rollback::arrive(journal, goal, turn.seen.date);
     })
 }
 

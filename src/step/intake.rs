@@ -34,7 +34,7 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
         asked_by != Some(&request.id) && journal.reply.as_ref().is_none_or(|reply| reply.request != request.id)
     };
     if let Some(request) = inbox.request.as_ref().filter(is_new) {
-        let is_remedy = matches!(request.task, Task::Repair(_) | Task::Undo | Task::Stop);
+        let is_remedy = matches!(request.task, Task::Repair(_) | Task::Undo(_) | Task::Stop);
         return (is_loose || is_stuck && is_remedy).then(|| take_request(journal, member, request, seen));
     }
     let is_abandoned = asked_by.is_some() && inbox.request.is_none();
@@ -111,15 +111,17 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
             next.reply = reply(Ok("the overrides are forgotten; the operator will roll the spec's values".into()));
             return next;
         }
-        Task::Repair(_) | Task::Undo | Task::Defragment if member.held => {
+        Task::Repair(_) | Task::Undo(_) | Task::Defragment if member.held => {
             (Err("the member was stopped by `member stop`; run `etcd-warden member start` first".into()), Flags::new())
         }
         Task::Repair(flags) if flags.is_empty() && member.upgraded.is_none() => (reinstate(), Flags::new()),
         Task::Repair(flags) => (repaired(journal, member, flags), flags.clone()),
         // The revision that is stuck in its gate is the one to go back from.
-        Task::Undo if is_trying_revision => (reinstate(), Flags::new()),
-        Task::Undo => {
-            let target = rollback::target(member, seen).map_err(|why| why.to_string());
+        Task::Undo(_) if is_trying_revision => (reinstate(), Flags::new()),
+        Task::Undo(named) => {
+            let target =
+                rollback::check_meant(journal, member, *named, seen).and_then(|()| rollback::target(member, seen));
+            let target = target.map_err(|why| why.to_string());
             (target.map(|goal| Work::Install(Box::new(goal))), Flags::new())
         }
         Task::Start => {
@@ -140,7 +142,8 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
                 .and_then(|step| step.cut_short("the member was not serving, and a command on the node took over"));
             next.failure = failure.or(next.failure);
             let source = Source::Request { id: request.id.clone(), overrides };
-            begin(&mut next, member, source, work, journal.terms, request.task == Task::Undo && !is_trying_revision);
+            let rolls_back = matches!(request.task, Task::Undo(_)) && !is_trying_revision;
+            begin(&mut next, member, source, work, journal.terms, rolls_back);
         }
         Err(why) => next.reply = reply(Err(why)),
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::observation::{Answer, Manifest, Millis, Observation, ProcessId};
+use super::observation::{Answer, Manifest, Millis, News, Observation, ProcessId};
 use super::probation::Probation;
 use super::rebuild::{Rebuild, Record};
 use crate::api::member::{OrderId, Terms};
@@ -249,11 +249,14 @@ impl Journal {
         self.member.as_ref().and_then(|member| member.probation.as_ref()).is_some_and(|probation| probation.has_failed)
     }
 
-    /// The newest rollout that this node knows to have failed.
-    pub fn failed_rollout(&self) -> Option<OrderId> {
+    /// What the other keepers are told of this node's revisions.
+    pub fn news(&self) -> News {
         let probation = self.member.as_ref().and_then(|member| member.probation.as_ref());
         let heard = probation.filter(|probation| probation.has_failed).and_then(|probation| probation.rollout);
-        self.failure.iter().chain(&self.relapse).filter_map(|failure| failure.rollout).chain(heard).max()
+        let failed = self.failure.iter().chain(&self.relapse).filter_map(|failure| failure.rollout).chain(heard);
+        let begun = self.step.as_ref().filter(|step| step.disturbed).and_then(Step::rollout);
+        let last_rollout = failed.clone().chain(begun).chain(probation.and_then(|probation| probation.rollout)).max();
+        News { failed_rollouts: failed.collect(), last_rollout, ..News::default() }
     }
 
     /// Whether a rebuild is under way, or a step is past waiting.

@@ -65,8 +65,8 @@ pub struct Request {
 pub enum Task {
     /// Run the last good settings with these keyed flags laid over them.
     Repair(Flags),
-    /// Go back to the manifest from before the last revision.
-    Undo,
+    /// Go back to the manifest from before the last revision, or from before this one if the node runs it.
+    Undo(Option<i64>),
     ForgetOverrides,
     Defragment,
     Disarm,

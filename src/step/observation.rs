@@ -180,7 +180,9 @@ pub struct Survey {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct News {
-    pub failed_rollout: Option<OrderId>,
+    pub failed_rollouts: BTreeSet<OrderId>,
+    /// The newest that has reached its member.
+    pub last_rollout: Option<OrderId>,
     /// The URL at which it last reached each other member.
     pub reaches: BTreeMap<MemberId, String>,
 }
@@ -235,7 +237,10 @@ impl Survey {
 
     /// A member whose keeper says that this rollout has failed.
     pub fn witness_against(&self, rollout: Option<OrderId>) -> Option<&MemberId> {
-        self.news.iter().find(|(_, news)| rollout.is_some() && news.failed_rollout == rollout).map(|(id, _)| id)
+        self.news
+            .iter()
+            .find(|(_, news)| rollout.is_some_and(|it| news.failed_rollouts.contains(&it)))
+            .map(|(id, _)| id)
     }
 
     pub fn peer_serves(&self, id: &MemberId) -> bool {

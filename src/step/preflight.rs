@@ -85,7 +85,7 @@ fn limit_fault(config: &MemberConfig, member: &Member, peak: u64) -> Option<Stri
     let limit = config.memory_limit().filter(|limit| known().all(|known| known.memory_limit() != Some(*limit)));
     if let Some(limit) = limit.filter(|limit| *limit < peak) {
         return Some(format!(
-            "the memory limit of {} MiB is below the {} MiB that the member has needed since it started; raise resources.limits.memory",
+            "the memory limit of {} MiB is below the {} MiB that the member has needed since it started; raise resources.limits.memory. If that peak will not come again, roll out a restart without the limit first",
             limit >> 20,
             peak.div_ceil(1 << 20)
         ));

@@ -6,8 +6,9 @@ use super::clearance;
 use super::exit::Cause;
 use super::journal::{Journal, Member, Release, Source, Step};
 use super::observation::{Millis, Observation, ProcessId};
-use crate::api::member::OrderId;
+use crate::api::member::{OrderId, Terms};
 use crate::api::report::Failure;
+use crate::settings::config::MemberConfig;
 
 /// The kubelet kills etcd once eight probes, 10 s apart, have failed.
 const LIVENESS_FAILS_WITHIN: Millis = 60_000;
@@ -23,6 +24,8 @@ pub struct Probation {
     pub previous: Release,
     /// A hand edit of that, if the member was serving on one.
     pub edited: Option<Release>,
+    /// The probation of `previous`, if this revision cut it short. It begins anew when the member goes back.
+    pub earlier: Option<Box<Probation>>,
     /// As `Observation::date`.
     pub ends: Millis,
     /// The last exit that has been judged.
@@ -47,24 +50,43 @@ impl Probation {
     /// For the order that `step` has just carried out.
     pub fn after(step: &Step, member: &Member, seen: &Observation) -> Option<Box<Self>> {
         let Source::Order { id, revision, rollout, .. } = step.source else { return None };
-        let (previous, edited) = match member.probation.as_deref().filter(|earlier| earlier.has_failed) {
-            // Nothing goes back to a revision that has failed.
-            Some(earlier) => (earlier.previous.clone(), earlier.edited.clone()),
-            None => (member.good.clone(), Some(step.fallback.clone()).filter(|found| found.text != member.good.text)),
+        let last = member.probation.as_deref();
+        let unproven = member.on_probation(seen.date);
+        let is_restart = step.goal().is_some_and(|goal| {
+            MemberConfig { restarted_at: member.good.config.restarted_at.clone(), ..goal.config.clone() }
+                == member.good.config
+        });
+        let (previous, edited, earlier) = match last.filter(|last| last.has_failed).or(unproven.filter(|_| is_restart))
+        {
+            // Nothing goes back to a revision that has failed, or to the very settings that fail.
+            Some(last) => (last.previous.clone(), last.edited.clone(), last.earlier.clone()),
+            None => {
+                let edited = Some(step.fallback.clone()).filter(|found| found.text != member.good.text);
+                (member.good.clone(), edited, unproven.map(|last| last.flattened(seen.date)))
+            }
         };
         let is_new = step.goal().is_some_and(|goal| *goal != previous && *goal != member.original);
         is_new.then(|| {
-            Box::new(Self {
-                order: id,
-                revision,
-                rollout,
-                previous,
-                edited,
-                ends: seen.date + u64::from(step.terms.probation_seconds) * 1000,
-                judged: None,
-                excused_in: None,
-                has_failed: false,
-            })
+            let (judged, excused_in, has_failed) = (None, None, false);
+            Self { order: id, revision, rollout, previous, edited, earlier, ends: 0, judged, excused_in, has_failed }
+                .anew(step.terms, seen.date)
+        })
+    }
+
+    /// From a gate that the member has just passed.
+    pub fn anew(self, terms: Terms, date: Millis) -> Box<Self> {
+        let ends = date + u64::from(terms.probation_seconds) * 1000;
+        Box::new(Self { ends, judged: None, excused_in: None, ..self })
+    }
+
+    /// With a way back that skips an earlier revision on probation, so that the journal does not grow.
+    fn flattened(&self, date: Millis) -> Box<Self> {
+        let oldest = self.earlier.as_deref().filter(|earlier| date < earlier.ends).unwrap_or(self);
+        Box::new(Self {
+            previous: oldest.previous.clone(),
+            edited: oldest.edited.clone(),
+            earlier: None,
+            ..self.clone()
         })
     }
 }
@@ -85,10 +107,11 @@ impl Memory {
         if known.is_none() && !is_live && !serves {
             return;
         }
+        let is_same = known.is_some();
         let since = (!is_live).then(|| known.and_then(|(_, since)| since).unwrap_or(seen.now));
         self.has_failed_liveness = match since {
             Some(since) => seen.now - since >= LIVENESS_FAILS_WITHIN,
-            None => self.has_failed_liveness && seen.exit.is_none(),
+            None => self.has_failed_liveness && !is_same && seen.exit.is_none(),
         };
         self.liveness = Some((process.id.clone(), since));
     }

@@ -50,6 +50,12 @@ pub enum Reason {
     // Why the member cannot go back.
     #[error("this node knows of no earlier manifest; `etcd-warden repair --set` can change a flag")]
     NoEarlierManifest,
+    #[error(
+        "this node runs revision {0}, and a later one was {1}. Only if revision {0} is at fault too, run `etcd-warden repair --undo --revision {0}`"
+    )]
+    NotLastRevision(i64, String),
+    #[error("the revision that this node can go back from is {0}; name that, or none")]
+    OtherRevision(i64),
     #[error("no other member is seen on the old minor, so its etcd may no longer open the data, and this one stays")]
     PastReturn,
 

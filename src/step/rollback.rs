@@ -1,7 +1,7 @@
 //! Going back from a revision that has passed its gate: where to, and when the node does so by itself.
 
 use super::journal::{Journal, Member, Phase, Release, Source, Step, Work};
-use super::observation::{ApiServer, Millis, Observation};
+use super::observation::{ApiServer, Millis, News, Observation};
 use super::probation::Probation;
 use super::reason::Reason;
 use super::{Inbox, intake};
@@ -11,6 +11,8 @@ use crate::settings::flags::Flags;
 
 /// An operator that has the API answers a report within this, with the slot and the budget to offer.
 const OPERATOR_ANSWERS_WITHIN: Millis = 10_000;
+/// One that has taken this long may have died, with its promise still in the node's orders.
+const OPERATOR_ORDERS_WITHIN: Millis = 300_000;
 const QUOTA: &str = "quota-backend-bytes";
 
 /// The manifest from before the member's revision, as far as the data and `repair --set` still allow it.
@@ -44,6 +46,28 @@ pub fn target(member: &Member, seen: &Observation) -> Result<Release, Reason> {
     }
 }
 
+/// `repair --undo` is typed on any node, and one that the last revision has left or never reached runs a sound one.
+pub fn check_meant(journal: &Journal, member: &Member, named: Option<i64>, seen: &Observation) -> Result<(), Reason> {
+    let probation = member.probation.as_deref().ok_or(Reason::NoEarlierManifest)?;
+    if let Some(named) = named {
+        return if named == probation.revision { Ok(()) } else { Err(Reason::OtherRevision(probation.revision)) };
+    }
+    // A rollout is named after the last order before it.
+    let is_later = |news: &News| news.last_rollout >= Some(probation.order) && !probation.has_failed;
+    let peer = member.roster.iter().find(|peer| seen.survey.news.get(&peer.id).is_some_and(is_later));
+    let was_undone =
+        journal.failure.as_ref().is_some_and(|failure| failure.order > probation.order) && !probation.has_failed;
+    let later = match peer {
+        _ if was_undone || is_later(&journal.news()) => "undone here already".to_owned(),
+        Some(peer) if seen.survey.witness_against(seen.survey.news[&peer.id].last_rollout).is_some() => {
+            format!("found to fail on member {}, which goes back by itself", peer.label())
+        }
+        Some(peer) => format!("given to member {}, so run the command there", peer.label()),
+        None => return Ok(()),
+    };
+    Err(Reason::NotLastRevision(probation.revision, later))
+}
+
 /// The minor of `release`, if it is older than the member's. It opens the data only while some member still runs it.
 fn older_minor(member: &Member, release: &Release) -> Option<u32> {
     let minor = release.config.version()?.minor;
@@ -72,9 +96,19 @@ pub fn tend(
 ) -> Option<Journal> {
     let member = journal.member.as_ref()?;
     let has_operator = inbox.orders.rolls_back && !matches!(seen.api_server, ApiServer::Down | ApiServer::Unready);
-    let is_alone = failed_for.is_some_and(|time| is_down || time >= OPERATOR_ANSWERS_WITHIN && !has_operator);
+    let lacks_consent = member.other_voters().count() < 2 && !journal.terms.allow_downtime;
+    let patience = match has_operator {
+        true if inbox.orders.awaits_drain || lacks_consent => Millis::MAX,
+        true => OPERATOR_ORDERS_WITHIN,
+        false => OPERATOR_ANSWERS_WITHIN,
+    };
+    let is_alone = failed_for.is_some_and(|time| is_down || time >= patience);
     let is_due = is_alone && is_possible(member, seen) && !inbox.leave;
-    let Some(step) = &journal.step else {
+    // An order may wait for long, as for its image.
+    let is_in_the_way = |step: &Step| {
+        is_due && is_down && step.phase == Phase::Waiting && !step.disturbed && !step.rolls_back && !step.is_local()
+    };
+    let Some(step) = journal.step.as_ref().filter(|step| !is_in_the_way(step)) else {
         let work = Work::Install(Box::new(is_due.then(|| target(member, seen))?.ok()?));
         let mut next = journal.clone();
         intake::begin(&mut next, member, Source::Probation, work, journal.terms, true);
@@ -98,7 +132,7 @@ pub fn tend(
 }
 
 /// Notes that `goal`, which a step that went back has brought through the gate, is what the member runs.
-pub fn arrive(journal: &mut Journal, goal: &Release) {
+pub fn arrive(journal: &mut Journal, goal: &Release, date: Millis) {
     let Some(member) = &mut journal.member else { return };
     let Some(mut probation) = member.probation.take() else { return };
     let earlier = probation.edited.as_ref().unwrap_or(&probation.previous);
@@ -114,7 +148,8 @@ pub fn arrive(journal: &mut Journal, goal: &Release) {
     }
     // A member on the older minor may only have been out of reach.
     probation.has_failed = true;
-    member.probation = is_partial.then_some(probation);
+    member.probation =
+        if is_partial { Some(probation) } else { probation.earlier.map(|it| it.anew(journal.terms, date)) };
 }
 
 /// Notes that going back has failed. It is tried again only if the member fails again, or someone asks.
@@ -125,11 +160,12 @@ pub fn give_up(journal: &mut Journal, why: &str) {
     let cause = known.as_ref().map_or("the revision failed on another node", |relapse| &relapse.message);
     let cause = cause.split(STAYS).next().unwrap_or_default();
     let rollout = probation.rollout.take().or(known.as_ref().and_then(|relapse| relapse.rollout));
-    journal.relapse = Some(Failure { order, revision, stamp, message: format!("{cause}{STAYS}{why}"), rollout });
+    journal.relapse = Some(Failure { order, revision, stamp, message: format!("{cause}{STAYS}{why}{AGAIN}"), rollout });
     probation.has_failed = false;
 }
 
 const STAYS: &str = "; the member stays on it, since going back failed: ";
+const AGAIN: &str = "; `etcd-warden repair --undo` on the node tries again";
 
 /// For the report.
 pub fn describe(journal: &Journal, member: &Member, seen: &Observation) -> (Option<Failure>, Option<WayBack>) {

@@ -103,7 +103,9 @@ impl Checker {
         }
         self.nodes[node].share.is_down_for_drainer = true;
         let is_down = |share: &Share| share.is_down_for_order || share.is_down_for_drainer;
-        if let Some(other) = site.nodes().find(|other| *other != node && is_down(&self.nodes[*other].share)) {
+        // After a restore, a node that has yet to join is no member of this cluster.
+        let mut others = site.cluster_of(node).voters().filter(|other| *other != node);
+        if let Some(other) = others.find(|other| is_down(&self.nodes[*other].share)) {
             let (name, other) = (&site.machines[node].name, &site.machines[other].name);
             self.violated(format!(
                 "P1: the budget let {name} be rebooted while {other} was down for a step or a drain"

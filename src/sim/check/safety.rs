@@ -25,7 +25,7 @@ impl Checker {
             by_command: inbox.request.as_ref().is_some_and(|request| request.allow_downtime),
         };
         match inbox.request.as_ref().map(|request| &request.task) {
-            Some(Task::Undo) => self.note_failure(node),
+            Some(Task::Undo(_)) => self.note_failure(node),
             // It may have waited its turn behind a rebuild.
             Some(Task::Stop) => past.was_touched_by_hand = true,
             Some(_) | None => {}

@@ -1,6 +1,7 @@
 //! What the simulator's model leaves out: liveness, limits, and a kubelet that does not act.
 
 use super::*;
+use crate::api::report::Failure;
 use crate::settings::text::TextMap;
 use crate::step::observation::{Clients, Exit, Process};
 use crate::step::probation::Probation;
@@ -19,6 +20,7 @@ fn on_probation() -> (Journal, Observation) {
         rollout: Some(OrderId::default()),
         previous: Release::of(config("3.5.16", "max-wals: 6")).unwrap(),
         edited: None,
+        earlier: None,
         ends: 1_800_000,
         judged: None,
         excused_in: None,
@@ -80,6 +82,63 @@ fn an_exit_counts_against_the_revision_by_its_cause_and_only_in_probation() {
             journal.relapse
         );
     }
+}
+
+#[test]
+fn a_liveness_probe_that_recovers_is_not_held_against_a_later_kill() {
+    let ((mut journal, mut seen), mut memory, inbox) = (on_probation(), Memory::default(), Inbox::default());
+    for (is_live, seconds) in [(true, 1), (false, 65), (true, 5)] {
+        seen.is_live = Some(is_live);
+        play(&mut journal, &inbox, &mut seen, &mut memory, seconds);
+    }
+    (seen.process, seen.exit) = (None, Some(Exit { id: "1".into(), code: Some(137), is_out_of_memory: false }));
+    assert_eq!((play(&mut journal, &inbox, &mut seen, &mut memory, 2), journal.relapse), (None, None));
+}
+
+#[test]
+fn a_member_that_serves_does_not_wait_for_ever_for_the_operator() {
+    let ((mut journal, mut seen), mut memory, mut inbox) = (on_probation(), Memory::default(), Inbox::default());
+    probation::fail(&mut journal, "it has failed".into());
+    inbox.orders.rolls_back = true;
+    for (seconds, awaits_drain, has_begun) in [(290, false, false), (20, true, false), (1, false, true)] {
+        inbox.orders.awaits_drain = awaits_drain;
+        play(&mut journal, &inbox, &mut seen, &mut memory, seconds);
+        assert_eq!(journal.step.as_ref().is_some_and(|step| step.rolls_back), has_begun);
+    }
+}
+
+#[test]
+fn a_member_that_is_down_goes_back_though_an_order_is_waiting() {
+    let ((mut journal, mut seen), mut memory, inbox) = (on_probation(), Memory::default(), Inbox::default());
+    let next = Release::of(config("3.5.30", "")).unwrap();
+    journal.step = Some(Step { disturbed: false, undoing: None, ..Step::back_to(&next, &journal, "") });
+    assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 1), None);
+    (seen.process, seen.survey.own) = (None, None);
+    seen.exit = Some(Exit { id: "1".into(), code: Some(2), is_out_of_memory: false });
+    let previous = Box::new(journal.member.clone().unwrap().probation.unwrap().previous);
+    assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 2), Some(Action::Install(previous)));
+}
+
+#[test]
+fn a_stopped_kubelet_is_not_held_against_the_other_members() {
+    for is_syncing in [true, false] {
+        let (mut journal, mut seen, _) = in_mid_step();
+        let Source::Order { rollout, .. } = &mut journal.step.as_mut().unwrap().source else { unreachable!() };
+        *rollout = Some(OrderId::default());
+        (seen.process, seen.survey.own, seen.kubelet_syncing) = (None, None, is_syncing);
+        play(&mut journal, &Inbox::default(), &mut seen, &mut Memory::default(), 310);
+        assert_eq!(journal.failure.unwrap().rollout.is_some(), is_syncing);
+    }
+}
+
+#[test]
+fn undo_takes_an_older_revision_only_by_its_number() {
+    let (mut journal, seen) = on_probation();
+    let order = OrderId { epoch: 0, sequence: 1 };
+    journal.failure = Some(Failure { order, revision: 3, stamp: None, message: String::new(), rollout: None });
+    let member = journal.member.as_ref().unwrap();
+    let outcomes = [None, Some(3), Some(2)].map(|named| rollback::check_meant(&journal, member, named, &seen));
+    assert!(matches!(outcomes, [Err(Reason::NotLastRevision(2, _)), Err(Reason::OtherRevision(2)), Ok(())]));
 }
 
 #[test]
