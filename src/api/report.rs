@@ -198,9 +198,12 @@ pub struct Failure {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct WayBack {
-    /// Of the manifest to go back to.
+    /// Of the settings to go back to.
     #[serde(skip_serializing_if = "is_default")]
     pub stamp: Option<Stamp>,
+    /// Someone else wrote that manifest, so no earlier spec gave it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub foreign: bool,
     /// The revision that brought the present one.
     pub revision: i64,
     /// Its rollout.

@@ -199,7 +199,6 @@ impl Observer {
             seen.starts = self.starts.count(&self.node, written.max(self.booted_at));
             seen.last_error = self.starts.last_error();
         }
-        seen.pod_lingers = seen.starts == 0 && self.departure.lingers(&self.node, None);
     }
 
     async fn look_for_exit(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
@@ -218,6 +217,9 @@ impl Observer {
         seen.exit = self.exits.last(&self.node, subject, has_gone).await;
 
         let is_gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
+        if is_gating && seen.process.is_none() && seen.exit.is_none() {
+            seen.pod_lingers = self.departure.lingers(&self.node, None);
+        }
         let is_news = seen.exit.as_ref().zip(probation).is_some_and(|(exit, it)| it.judged.as_ref() != Some(&exit.id));
         if is_news && journal.step.as_ref().is_none_or(|step| !step.disturbed) {
             self.count_starts(seen);
@@ -259,6 +261,7 @@ impl Observer {
         );
         seen.api_server = api_server_state(&self.manifests, !is_idle).await;
         self.count_starts(seen);
+        seen.pod_lingers = seen.starts == 0 && self.departure.lingers(&self.node, None);
     }
 
     async fn ask_around(&mut self, journal: &Journal, inbox: &Inbox, member: &Member, seen: &mut Observation) {

@@ -31,7 +31,7 @@ impl Need<'_> {
 
     /// Whether it goes back from the member's revision, which may be why the member is doubted.
     pub fn is_way_back(&self) -> bool {
-        self.verb == Verb::RollBack || self.verb == Verb::Apply && rollback::is_revert(self.seat)
+        self.verb == Verb::RollBack || self.verb == Verb::Apply && rollback::may_be_revert(self.seat)
     }
 }
 
@@ -70,7 +70,7 @@ impl<'a> Situation<'a> {
             if is_stopped
                 || seat.report.rebuilding
                 || seat.awaits_edit()
-                || blockage(seat).is_some() && !(seat.is_blind() && rollback::is_revert(seat))
+                || blockage(seat).is_some() && !(seat.is_blind() && rollback::may_be_revert(seat))
                 || handoff::is_owned_elsewhere(self.spec, seat)
             {
                 return None;

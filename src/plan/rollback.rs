@@ -46,10 +46,15 @@ pub fn need<'a>(seat: &'a Seat<'a>, ledger: &Ledger) -> Option<Need<'a>> {
     (is_due && is_free).then_some(Need { seat, verb: Verb::RollBack, stamp: None, task: None })
 }
 
-/// Whether the member's target is what it ran before its revision. Of the original, no stamp tells.
+/// Whether the member's target is what it ran before its revision.
 pub fn is_revert(seat: &Seat<'_>) -> bool {
     let pair = seat.report.way_back.as_ref().zip(seat.target).filter(|_| !seat.is_updated());
-    pair.is_some_and(|(way_back, target)| way_back.stamp.as_ref().is_none_or(|stamp| *stamp == target.stamp))
+    pair.is_some_and(|(way_back, target)| way_back.stamp.as_ref() == Some(&target.stamp))
+}
+
+/// The first revision has no spec before it, so any change may be meant to take it back.
+pub fn may_be_revert(seat: &Seat<'_>) -> bool {
+    is_revert(seat) || !seat.is_updated() && seat.report.way_back.as_ref().is_some_and(|way_back| way_back.foreign)
 }
 
 /// Whether the member has gone back from this revision.

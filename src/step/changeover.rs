@@ -127,13 +127,17 @@ fn is_unnoticed(turn: &Turn<'_>, old: &Process) -> bool {
 /// Once a phase, restarts a kubelet that is not going to start the pod.
 fn start(turn: &Turn<'_>, syncing_for: Millis, memory: &mut PhaseMemory) -> Option<Action> {
     let (seen, step) = (turn.seen, turn.step);
-    let is_unstarted = step.phase == Phase::Gating && seen.process.is_none() && seen.starts == 0;
+    // The count of starts may include a last one of the pod that is being replaced.
+    let is_unstarted = step.phase == Phase::Gating && seen.process.is_none() && seen.exit.is_none();
     memory.unstarted_since = is_unstarted.then(|| memory.unstarted_since.unwrap_or(seen.now));
-    let waited = syncing_for.min(seen.now - memory.unstarted_since?);
-    // With no quorum the node's API server hangs, and the kubelet with it.
-    let is_hung = !seen.survey.answers().any(|answer| answer.serves) && !is_agreed_downtime(turn, step);
-    let is_wedged = memory.has_signalled_in == Some(step.number);
-    let is_due = (is_hung || is_wedged) && waited >= KUBELET_ACTS_WITHIN || seen.pod_lingers && waited >= WEDGED_AFTER;
+    // The new pod looks the same for the moment before it starts.
+    memory.lingering_since = (is_unstarted && seen.pod_lingers).then(|| memory.lingering_since.unwrap_or(seen.now));
+    let waited = |since: Option<Millis>| since.map_or(0, |since| syncing_for.min(seen.now - since));
+    // With no quorum the node's API server hangs, and any kubelet with it.
+    let is_hung = !seen.survey.answers().any(|answer| answer.serves);
+    let is_stuck = is_hung && !is_agreed_downtime(turn, step) || memory.has_signalled_in == Some(step.number);
+    let is_due = is_stuck && waited(memory.unstarted_since) >= KUBELET_ACTS_WITHIN
+        || waited(memory.lingering_since) >= WEDGED_AFTER;
     (is_due && !std::mem::replace(&mut memory.has_restarted_kubelet, true))
         .then_some(Action::RestartKubelet { ends_api_server: is_hung })
 }

@@ -138,6 +138,7 @@ struct PhaseMemory {
     old_gone_at: Option<Millis>,
     syncing_since: Option<Millis>,
     unstarted_since: Option<Millis>,
+    lingering_since: Option<Millis>,
     peer_ailing_since: Option<Millis>,
     /// How many of its two signals the old process has had.
     signals: u8,

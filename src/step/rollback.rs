@@ -175,7 +175,14 @@ pub fn describe(journal: &Journal, member: &Member, seen: &Observation) -> (Opti
     let way_back = match target(member, seen) {
         Ok(goal) => {
             let Probation { revision, rollout, has_failed, .. } = *probation;
-            Some(WayBack { stamp: goal.stamp, revision, rollout, due: has_failed })
+            let foreign = goal.stamp.is_none();
+            Some(WayBack {
+                stamp: goal.stamp.or_else(|| Some(goal.config.stamp())),
+                foreign,
+                revision,
+                rollout,
+                due: has_failed,
+            })
         }
         Err(why) => {
             let is_stuck =

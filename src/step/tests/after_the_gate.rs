@@ -205,6 +205,26 @@ fn an_etcd_that_the_kubelet_leaves_running_is_ended_only_while_that_is_safe() {
 }
 
 #[test]
+fn a_kubelet_that_is_just_starting_the_pod_is_left_alone() {
+    let ((mut journal, mut seen, _), mut memory, inbox) = (in_mid_step(), Memory::default(), Inbox::default());
+    (seen.process, seen.survey.own) = (None, None);
+    assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 48), None);
+    seen.pod_lingers = true;
+    assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 19), None);
+    let action = play(&mut journal, &inbox, &mut seen, &mut memory, 2);
+    assert_eq!(action, Some(Action::RestartKubelet { ends_api_server: false }));
+}
+
+#[test]
+fn a_last_start_of_the_failed_pod_does_not_hide_a_hung_kubelet() {
+    let (mut journal, mut seen, _) = in_mid_step();
+    journal.step.as_mut().unwrap().undoing = Some("it has failed".into());
+    (seen.process, seen.survey, seen.starts) = (None, Default::default(), 1);
+    let action = play(&mut journal, &Inbox::default(), &mut seen, &mut Memory::default(), 5);
+    assert_eq!(action, Some(Action::RestartKubelet { ends_api_server: true }));
+}
+
+#[test]
 fn a_member_that_refuses_a_large_write_fails_its_gate() {
     for large_write in [Ok(()), Err("request is too large".to_owned())] {
         let (mut journal, mut seen, goal) = in_mid_step();
