@@ -12,7 +12,8 @@ pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Optio
     let voters = roll.roster.len();
     let healthy = roll.healthy().count();
     let updated = roll.voters().filter(|seat| seat.is_updated()).count();
-    let is_complete = voters > 0 && updated == voters && ledger.open.is_empty();
+    // The originals are no revision, and must not pass for the target having run.
+    let is_complete = voters > 0 && updated == voters && ledger.open.is_empty() && !view.steering.restore_legacy;
     let (current, previous) = match (before.current_revision, before.previous_revision) {
         // `rollout undo` must not lead to a revision that has failed.
         (current @ Some(_), previous) if current == ledger.failed_revision => (previous, None),

@@ -82,6 +82,10 @@ fn is_kept(turn: &Turn<'_>) -> bool {
 pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Action {
     let (seen, step) = (turn.seen, turn.step);
     if seen.manifests.len() <= 1 && !goal.is(seen.manifest()) {
+        // Turning around would install the revision that has failed.
+        if step.rolls_back && step.undoing.is_none() {
+            return turn.update(|next| next.phase = Phase::Waiting);
+        }
         return fail(turn, "someone else changed the manifest in mid-step".into(), false);
     }
     if step.undoing.is_none() && has_crashed(turn, goal, memory) {

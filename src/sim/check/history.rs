@@ -32,6 +32,7 @@ impl Checker {
             let (name, label) = (&site.machines[node].name, pod.label());
             self.violated(format!("P6: {name} was restarted again or moved backwards, to {label}, with no cause"));
         }
+        self.forget_void_try(node, pod);
         self.installs[node] += 1;
         self.nodes[node].is_unstarted = true;
         self.nodes[node].pods.push(pod.clone());
@@ -42,17 +43,19 @@ impl Checker {
         let past = &mut self.nodes[node];
         let mut earlier = past.pods.iter().rev().skip(usize::from(past.is_unstarted));
         let is_back = earlier.next().is_some_and(|old| old == pod || is_same_on_newer_minor(old, pod));
-        if !is_back || !past.is_ours || !std::mem::take(&mut past.may_call_off) {
-            return false;
-        }
-        if let Some(unstarted) = past.pods.last().filter(|_| past.is_unstarted) {
-            past.next_edition = past.edition_before.min(past.next_edition);
-            // It may have been one that fails by never starting.
-            self.failed.push(unstarted.clone());
-            let tried = self.tries.iter().rposition(|(flaw, at)| (Some(*flaw), *at) == (unstarted.flaw, node));
-            tried.map(|index| self.tries.remove(index));
-        }
-        true
+        is_back && past.is_ours && std::mem::take(&mut past.may_call_off)
+    }
+
+    /// A crash or a stopped kubelet can delay the write that calls a step off, until the pod has started after all.
+    fn forget_void_try(&mut self, node: usize, pod: &Rc<Pod>) {
+        let past = &mut self.nodes[node];
+        let is_back = past.pods.iter().any(|old| old == pod || is_same_on_newer_minor(old, pod));
+        let Some(void) = past.void_try.take().filter(|void| is_back && void != pod) else { return };
+        past.next_edition = past.edition_before.min(past.next_edition);
+        let tried = self.tries.iter().rposition(|(flaw, at)| (Some(*flaw), *at) == (void.flaw, node));
+        tried.map(|index| self.tries.remove(index));
+        // It may have been one that fails by never starting.
+        self.failed.push(void);
     }
 
     pub(super) fn note_starts(&mut self, site: &Site) {
@@ -67,6 +70,9 @@ impl Checker {
             let mut others = site.cluster_of(node).voters().filter(|other| *other != node);
             past.may_call_off = is_changing_over
                 && (past.may_call_off || others.any(|other| !is_sound(other) || !site.reaches(node, other)));
+            if past.may_call_off && past.is_unstarted && past.undoable.is_some() {
+                past.void_try = past.pods.last().cloned();
+            }
         }
     }
 
@@ -81,9 +87,13 @@ impl Checker {
         let tried: Vec<_> =
             self.tries.iter().filter(|(tried, at)| *tried == flaw && (!flaw.is_late() || *at == node)).collect();
         let asked = self.editions.iter().filter(|edition| edition.flaw == pod.flaw).count();
+        let recent = || past.pods.iter().rev();
         // Having passed its gate, it is what a command installs, and what a later step returns to.
         if flaw.is_late()
-            && past.pods.iter().rev().take(2).any(|recent| recent.flaw == pod.flaw)
+            && recent()
+                .take(2)
+                .chain(recent().filter(|it| !past.foreign.contains(it)).take(2))
+                .any(|it| it.flaw == pod.flaw)
             && (past.called_for + self.upsets > 0 || past.pods.last().is_some_and(|last| last.flaw.is_some()))
         {
             self.tries.pop();

@@ -81,6 +81,8 @@ struct Past {
     is_unstarted: bool,
     /// Another member has failed while that was so, or while we had left it without one.
     may_call_off: bool,
+    /// The manifest that was unstarted then. If the next install goes back, it has not had its try.
+    void_try: Option<Rc<Pod>>,
     /// The last install was a move forward, which may be undone. With the count of upsets before it.
     undoable: Option<u32>,
     /// Installs that a command or a hand edit has called for.
