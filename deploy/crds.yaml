@@ -2293,6 +2293,9 @@ spec:
                   due:
                     description: "The node knows that the present one has failed."
                     type: boolean
+                  foreign:
+                    description: "Someone else wrote that manifest, so no earlier spec gave it."
+                    type: boolean
                   revision:
                     default: 0
                     description: "The revision that brought the present one."
@@ -2315,7 +2318,7 @@ spec:
                     - sequence
                     type: object
                   stamp:
-                    description: "Of the manifest to go back to."
+                    description: "Of the settings to go back to."
                     nullable: true
                     type: string
                 type: object

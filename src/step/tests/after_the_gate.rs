@@ -113,7 +113,7 @@ fn a_member_that_is_down_goes_back_though_an_order_is_waiting() {
     let next = Release::of(config("3.5.30", "")).unwrap();
     journal.step = Some(Step { disturbed: false, undoing: None, ..Step::back_to(&next, &journal, "") });
     assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 1), None);
-    (seen.process, seen.survey.own) = (None, None);
+    (seen.process, seen.survey) = (None, Default::default());
     seen.exit = Some(Exit { id: "1".into(), code: Some(2), is_out_of_memory: false });
     let previous = Box::new(journal.member.clone().unwrap().probation.unwrap().previous);
     assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 2), Some(Action::Install(previous)));
