@@ -40,6 +40,16 @@ fn two_thousand_random_seeds_break_no_promise() {
     assert_eq!(failures, [], "replay one with `etcd-warden simulate test/scenarios/random.yaml --seed N`");
 }
 
+#[test]
+fn the_seeds_that_once_broke_a_promise_break_none() {
+    let random = load(&folder().join("random.yaml"));
+    for seed in [3825, 5674, 8305, 8306, 15875, 17173, 21227, 91003889, 91004773, 91020739, 91027656] {
+        assert_eq!(run(&random, seed).failure, None);
+        let plain = super::random::plain_scenario(seed);
+        assert_eq!(World::new(&plain.cluster, seed).play(&plain, false), Ok(()), "seed {seed}, with no bake");
+    }
+}
+
 /// The outcome, and for each node its manifest and how often that was replaced.
 fn end_state(world: &World) -> (String, Vec<String>, Vec<u32>) {
     let manifests = world.site.machines.iter().map(|machine| machine.manifest.as_ref().unwrap().text.clone());

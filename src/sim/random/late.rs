@@ -6,13 +6,21 @@ use super::Draw;
 use crate::sim::pod::Flaw;
 use crate::sim::scenario::{Change, Event, Fault, Scenario, node_name};
 
+pub fn set_bake(scenario: &mut Scenario, seconds: u32) {
+    scenario.cluster.spec.rollout.bake_seconds = seconds;
+    for event in &mut scenario.changes {
+        if let Change::Apply(spec) = &mut event.what {
+            spec.rollout.bake_seconds = seconds;
+        }
+    }
+}
+
 impl Draw {
     pub(super) fn add_late_trouble(&mut self, scenario: &mut Scenario) {
         let (bake, takes_consent_back) = (self.pick([0, 0, 0, 20, 60]), self.one_in(4));
-        scenario.cluster.spec.rollout.bake_seconds = bake;
+        set_bake(scenario, bake);
         for event in &mut scenario.changes {
             if let Change::Apply(spec) = &mut event.what {
-                spec.rollout.bake_seconds = bake;
                 spec.rollout.allow_downtime &= !takes_consent_back;
             }
         }

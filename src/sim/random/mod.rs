@@ -27,6 +27,23 @@ struct Draw {
 }
 
 pub fn scenario(seed: u64) -> Scenario {
+    let (mut scenario, mut draw) = up_to_the_gate(seed);
+    // From a stream of its own, so that a seed keeps the rest of its story.
+    draw.dice = ChaCha8Rng::seed_from_u64(seed);
+    draw.dice.set_stream(2);
+    draw.add_late_trouble(&mut scenario);
+    scenario
+}
+
+/// The same story with no bake and no late trouble.
+#[cfg(test)]
+pub fn plain_scenario(seed: u64) -> Scenario {
+    let mut scenario = up_to_the_gate(seed).0;
+    late::set_bake(&mut scenario, 0);
+    scenario
+}
+
+fn up_to_the_gate(seed: u64) -> (Scenario, Draw) {
     let mut dice = ChaCha8Rng::seed_from_u64(seed);
     // The world rolls the same seed's first stream.
     dice.set_stream(1);
@@ -43,11 +60,7 @@ pub fn scenario(seed: u64) -> Scenario {
     if draw.one_in(3) {
         draw.add_ordeal(&mut scenario);
     }
-    // From a stream of its own, so that a seed keeps the rest of its story.
-    draw.dice = ChaCha8Rng::seed_from_u64(seed);
-    draw.dice.set_stream(2);
-    draw.add_late_trouble(&mut scenario);
-    scenario
+    (scenario, draw)
 }
 
 impl Draw {
