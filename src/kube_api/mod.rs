@@ -47,7 +47,6 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(mut config: Config) -> Result<Self> {
-        config.default_retry = false;
         config.connect_timeout = Some(CALL_WITHIN);
         let server = Server { url: config.cluster_url.to_string(), client: Client::try_from(config.clone())? };
         Ok(Self {
@@ -62,6 +61,8 @@ impl Connection {
         let mut config = Config::incluster_env().context("this command runs in a pod")?;
         let service = std::mem::replace(&mut config.cluster_url, local.parse()?).to_string();
         config.tls_server_name = Some(SERVER_NAME.into());
+        // A loop decides afresh. Only a command sends the same request again to a server that asks for that.
+        config.default_retry = false;
         let connection = Self::new(config)?;
         connection.urls.send_modify(|urls| urls.push(service));
         connection.learn_servers().await;

@@ -8,15 +8,36 @@ use crate::api::member::{OrderId, Verb};
 use crate::api::report::{Report, WayBack};
 use crate::ids::NodeName;
 
+const HEARSAY: &str = "another member's keeper says that the revision has failed there";
+
 /// Enters what one node says of revisions that have failed on it.
 pub fn note(ledger: &mut Ledger, targets: &Targets, target_revision: Option<i64>, node: &NodeName, report: &Report) {
-    for (rollout, revision) in report.failed_rollouts() {
+    let heard = report.way_back.iter().filter(|it| it.due).filter_map(|it| Some((it.rollout?, it.revision, true)));
+    let seen = report.failed_rollouts().map(|(rollout, revision)| (rollout, revision, false));
+    for (rollout, revision, is_hearsay) in seen.chain(heard) {
         if Some(rollout) > ledger.failed_rollout {
             // An earlier EtcdCluster numbered its revisions differently.
             ledger.failed_rollout = Some(rollout);
             ledger.failed_revision = (rollout.epoch == ledger.last.epoch).then_some(revision);
+            // The node that it failed on may be unable to report.
+            if is_hearsay && has_target_failed(ledger, target_revision) {
+                ledger.failures.entry(node.clone()).or_insert_with(|| HEARSAY.into());
+            }
         }
     }
+    note_relapse(ledger, targets, target_revision, node, report);
+    if ledger.failures.values().any(|why| why != HEARSAY) {
+        ledger.failures.retain(|_, why| why != HEARSAY);
+    }
+}
+
+fn note_relapse(
+    ledger: &mut Ledger,
+    targets: &Targets,
+    target_revision: Option<i64>,
+    node: &NodeName,
+    report: &Report,
+) {
     let Some(relapse) = &report.relapse else { return };
     let is_news = ledger.relapses.insert(node.clone(), relapse.order) != Some(relapse.order);
     let is_target = targets.nodes.get(node).is_some_and(|target| relapse.stamp.as_ref() == Some(&target.stamp))

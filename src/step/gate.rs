@@ -88,6 +88,10 @@ pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Actio
         }
         return fail(turn, "someone else changed the manifest in mid-step".into(), false);
     }
+    // No manifest would have run.
+    if step.rolls_back && step.undoing.is_none() && !seen.has_data && turn.unhealthy_for.is_some() {
+        return turn.update(|next| next.phase = Phase::Waiting);
+    }
     if step.undoing.is_none() && has_crashed(turn, goal, memory) {
         let exit = seen.exit.clone().unwrap_or_default();
         return fail(turn, exit.describe(exit.cause(false), &goal.config, seen), true);

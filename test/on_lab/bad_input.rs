@@ -25,7 +25,7 @@ fn a_mistake_in_the_spec_touches_no_member() {
         ),
         (json!({"image": image("3.5.28")}), &["PreflightFailed", "3.5.28", "cannot be pulled"]),
         (json!({"image": image("3.5.21")}), &["PreflightFailed", "reports 3.5.16"]),
-        (json!({"args": {"max-wals": -1}}), &["PreflightFailed", "refuses these settings", "max-wals"]),
+        (json!({"args": {"max-wals": -1}}), &["InvalidSpec", "spec.args.max-wals", "etcd does not start"]),
         (json!({"args": {"quota-backend-bytes": "64Ki"}}), &["PreflightFailed", "below the database's size"]),
         (json!({"image": image("3.7.1")}), &["VersionRefused", "3.6.11"]),
     ];

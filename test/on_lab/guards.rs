@@ -29,8 +29,10 @@ fn a_drained_node_holds_the_budget_and_so_does_a_step() {
     await_open_budget(&lab);
     let (order, etcds, witness) = (lab.rollout_order(), lab.etcds(), Witness::of_members(&lab));
     let (leader, other) = (&order[2], &order[0]);
-    drain(&lab, leader, "2m").unwrap();
+    // Raft may drop a write while leadership moves, so the evictions come after that.
+    lab.kubectl(&["cordon", leader]);
     until("leadership has left the cordoned node", || lab.leader() != *leader);
+    drain(&lab, leader, "2m").unwrap();
     assert_says(&drain(&lab, other, "2s").unwrap_err(), &["would violate the pod's disruption budget"]);
     lab.kubectl(&["uncordon", other]);
 

@@ -27,7 +27,7 @@ fn with_one_member_stopped_a_new_revision_disturbs_neither_of_the_others() {
     until("the second stop waits", || {
         lab.log(&order[0], "keeper").last().is_some_and(|line| line.contains("is not healthy"))
     });
-    lab.shell(&order[0], "pkill -INT -f '^/var/lib/etcd-warden/bin/etcd-warden member'");
+    lab.shell(&order[0], "pkill -TERM -f '^/var/lib/etcd-warden/bin/etcd-warden member'");
     second.wait().unwrap();
     until("the interrupted command is dropped", || lab.journal(&order[0])["step"].is_null());
     assert_eq!(lab.etcds(), etcds);
