@@ -52,15 +52,247 @@ spec:
               args:
                 description: "etcd flags by their own names, each a string, number or boolean."
                 properties:
+                  auth-token-ttl:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  auto-tls:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  backend-batch-interval:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  backend-batch-limit:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  bcrypt-cost:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  bootstrap-defrag-threshold-megabytes:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  client-cert-auth:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  compact-hash-check-time:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  compaction-batch-limit:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  compaction-sleep-interval:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  config-file:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as etcd would then ignore every other flag"
+                      rule: "false"
+                  corrupt-check-time:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
                   data-dir:
                     type: string
                     x-kubernetes-validations:
                     - message: "this flag cannot be changed here, as it would part the member from its data"
                       rule: "false"
+                  debug:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  discovery:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-cacert:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-cert:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-dial-timeout:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-endpoints:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-fallback:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-insecure-skip-tls-verify:
+                    type: boolean
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-insecure-transport:
+                    type: boolean
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-keepalive-time:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-keepalive-timeout:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-key:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-password:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-proxy:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-request-timeout:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-srv:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-srv-name:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-token:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  discovery-user:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  distributed-tracing-sampling-rate:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  downgrade-check-time:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  election-timeout:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  enable-distributed-tracing:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  enable-grpc-gateway:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  enable-log-rotation:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  enable-pprof:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  enable-v2:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-bootstrap-defrag-threshold-megabytes:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-compact-hash-check-enabled:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-compact-hash-check-time:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-compaction-batch-limit:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-compaction-sleep-interval:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-corrupt-check-time:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-distributed-tracing-sampling-rate:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-downgrade-check-time:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-enable-distributed-tracing:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-enable-lease-checkpoint:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-enable-lease-checkpoint-persist:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-initial-corrupt-check:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-memory-mlock:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-peer-skip-client-san-verification:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-snapshot-catchup-entries:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-stop-grpc-service-on-defrag:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-txn-mode-write-with-shared-buffer:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-warning-apply-duration:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-warning-unary-request-duration:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  experimental-watch-progress-notify-interval:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
                   force-new-cluster:
                     type: boolean
                     x-kubernetes-validations:
                     - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  grpc-keepalive-interval:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  grpc-keepalive-min-time:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  grpc-keepalive-timeout:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  heartbeat-interval:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  initial-advertise-peer-urls:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it would change the member's identity"
                       rule: "false"
                   initial-cluster:
                     type: string
@@ -72,16 +304,126 @@ spec:
                     x-kubernetes-validations:
                     - message: "this flag cannot be changed here, as it could found a second cluster"
                       rule: "false"
+                  initial-cluster-token:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                      rule: "false"
+                  initial-election-tick-advance:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  max-concurrent-streams:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  max-learners:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  max-request-bytes:
+                    pattern: "^([-+0-9._][-+0-9a-fA-FoOxX._]*|[-+0-9.eE]+([kMGT]|[KMGT]iB?))$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  max-snapshots:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  max-txn-ops:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  max-wals:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  memory-mlock:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
                   name:
                     type: string
                     x-kubernetes-validations:
                     - message: "this flag cannot be changed here, as it would change the member's identity"
+                      rule: "false"
+                  next-cluster-version-compatible:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  peer-auto-tls:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  peer-client-cert-auth:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  peer-skip-client-san-verification:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  pre-vote:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  proxy:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as etcd would not run as a member"
+                      rule: "false"
+                  proxy-dial-timeout:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  proxy-failure-wait:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  proxy-read-timeout:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  proxy-refresh-interval:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  proxy-write-timeout:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  quota-backend-bytes:
+                    pattern: "^([-+0-9._][-+0-9a-fA-FoOxX._]*|[-+0-9.eE]+([kMGT]|[KMGT]iB?))$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  raft-read-timeout:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  raft-write-timeout:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  self-signed-cert-validity:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  snapshot-catchup-entries:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  snapshot-count:
+                    pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  socket-reuse-address:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  socket-reuse-port:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  strict-reconfig-check:
+                    pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  unsafe-no-fsync:
+                    type: boolean
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as acknowledged writes could be lost"
+                      rule: "false"
+                  version:
+                    type: boolean
+                    x-kubernetes-validations:
+                    - message: "this flag cannot be changed here, as etcd would not run as a member"
                       rule: "false"
                   wal-dir:
                     type: string
                     x-kubernetes-validations:
                     - message: "this flag cannot be changed here, as it would part the member from its data"
                       rule: "false"
+                  warning-apply-duration:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  warning-unary-request-duration:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
+                  watch-progress-notify-interval:
+                    pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               backup:
@@ -90,11 +432,16 @@ spec:
                   ageRecipients:
                     description: "Encrypt to these age public keys. Any one of their secret keys opens a backup."
                     items:
+                      maxLength: 4096
                       type: string
+                      x-kubernetes-validations:
+                      - message: "write a public key that starts with age1"
+                        rule: "self.matches(r'^(?i)age1')"
+                    maxItems: 256
                     type: array
                   beforeUpgrade:
                     default: Node
-                    description: "Where the snapshot before a version change goes: to the folder, to `s3`, or nowhere."
+                    description: "Where the snapshot before adoption or a version change goes: to the folder, to `s3`, or nowhere."
                     enum:
                     - Node
                     - S3
@@ -103,7 +450,11 @@ spec:
                   directory:
                     default: /var/lib/etcd-warden/backups
                     description: "The folder for backups that stay on a node."
+                    maxLength: 4096
                     type: string
+                    x-kubernetes-validations:
+                    - message: "write an absolute path without `..`"
+                      rule: "self.startsWith('/') && !self.matches('/[.][.](/|$)')"
                   keep:
                     default: 7
                     description: "How many scheduled backups to keep, counted across all nodes."
@@ -117,11 +468,19 @@ spec:
                     properties:
                       bucket:
                         description: "The name of a bucket that exists."
+                        maxLength: 255
                         type: string
+                        x-kubernetes-validations:
+                        - message: "write the bucket's name alone, without s3:// or a folder"
+                          rule: "self.matches(r'^[-._a-zA-Z0-9]+$')"
                       endpoint:
                         description: "The server's URL, unless it is AWS."
+                        maxLength: 2048
                         nullable: true
                         type: string
+                        x-kubernetes-validations:
+                        - message: "write a URL like https://s3.example.com:9000"
+                          rule: "self.matches(r'^(?i)\\s*https?:')"
                       pathStyle:
                         description: "Put the bucket in the URL's path, not its host name. The default is true with an endpoint."
                         nullable: true
@@ -131,20 +490,35 @@ spec:
                         type: string
                       region:
                         description: "The default is us-east-1."
+                        maxLength: 255
                         nullable: true
                         type: string
+                        x-kubernetes-validations:
+                        - message: "write a region like eu-west-1"
+                          rule: "self.matches(r'^[-._a-zA-Z0-9]+$')"
                       secretName:
                         description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt."
+                        maxLength: 253
                         type: string
+                        x-kubernetes-validations:
+                        - message: "name a Secret in the namespace etcd-warden"
+                          rule: "self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')"
                     required:
                     - bucket
                     - secretName
                     type: object
                   schedule:
                     description: "When to take a snapshot: cron's five fields in UTC, or `@hourly` or `@daily`."
+                    maxLength: 512
                     nullable: true
                     type: string
+                    x-kubernetes-validations:
+                    - message: "write one like \"0 */6 * * *\" or \"@daily\""
+                      rule: "self.matches(r'^\\s*(@[a-zA-Z]+|\\S+(\\s+\\S+){4,6})\\s*$')"
                 type: object
+                x-kubernetes-validations:
+                - message: "beforeUpgrade: S3 needs s3"
+                  rule: "self.beforeUpgrade != 'S3' || has(self.s3)"
               certificates:
                 description: "The renewal of etcd's certificates."
                 properties:
@@ -167,6 +541,9 @@ spec:
                     minimum: 2.0
                     type: integer
                 type: object
+                x-kubernetes-validations:
+                - message: "validityDays must be greater than renewBeforeDays"
+                  rule: "self.validityDays > self.renewBeforeDays"
               defrag:
                 description: "When a member's database is defragmented without being asked."
                 properties:
@@ -195,21 +572,788 @@ spec:
                 - Report
                 type: string
               env:
-                additionalProperties:
-                  x-kubernetes-preserve-unknown-fields: true
                 description: "Environment variables. Settings of etcd belong in `args`."
+                properties:
+                  ETCD_ADVERTISE_CLIENT_URLS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `advertise-client-urls` in args instead"
+                      rule: "false"
+                  ETCD_AUTH_TOKEN:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `auth-token` in args instead"
+                      rule: "false"
+                  ETCD_AUTH_TOKEN_TTL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `auth-token-ttl` in args instead"
+                      rule: "false"
+                  ETCD_AUTO_COMPACTION_MODE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `auto-compaction-mode` in args instead"
+                      rule: "false"
+                  ETCD_AUTO_COMPACTION_RETENTION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `auto-compaction-retention` in args instead"
+                      rule: "false"
+                  ETCD_AUTO_TLS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `auto-tls` in args instead"
+                      rule: "false"
+                  ETCD_BACKEND_BATCH_INTERVAL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `backend-batch-interval` in args instead"
+                      rule: "false"
+                  ETCD_BACKEND_BATCH_LIMIT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `backend-batch-limit` in args instead"
+                      rule: "false"
+                  ETCD_BACKEND_BBOLT_FREELIST_TYPE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `backend-bbolt-freelist-type` in args instead"
+                      rule: "false"
+                  ETCD_BCRYPT_COST:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `bcrypt-cost` in args instead"
+                      rule: "false"
+                  ETCD_BOOTSTRAP_DEFRAG_THRESHOLD_MEGABYTES:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `bootstrap-defrag-threshold-megabytes` in args instead"
+                      rule: "false"
+                  ETCD_CERT_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `cert-file` in args instead"
+                      rule: "false"
+                  ETCD_CIPHER_SUITES:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `cipher-suites` in args instead"
+                      rule: "false"
+                  ETCD_CLIENT_CERT_ALLOWED_HOSTNAME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `client-cert-allowed-hostname` in args instead"
+                      rule: "false"
+                  ETCD_CLIENT_CERT_AUTH:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `client-cert-auth` in args instead"
+                      rule: "false"
+                  ETCD_CLIENT_CERT_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `client-cert-file` in args instead"
+                      rule: "false"
+                  ETCD_CLIENT_CRL_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `client-crl-file` in args instead"
+                      rule: "false"
+                  ETCD_CLIENT_KEY_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `client-key-file` in args instead"
+                      rule: "false"
+                  ETCD_COMPACTION_BATCH_LIMIT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `compaction-batch-limit` in args instead"
+                      rule: "false"
+                  ETCD_COMPACTION_SLEEP_INTERVAL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `compaction-sleep-interval` in args instead"
+                      rule: "false"
+                  ETCD_COMPACT_HASH_CHECK_TIME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `compact-hash-check-time` in args instead"
+                      rule: "false"
+                  ETCD_CONFIG_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `config-file` in args instead"
+                      rule: "false"
+                  ETCD_CORRUPT_CHECK_TIME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `corrupt-check-time` in args instead"
+                      rule: "false"
+                  ETCD_CORS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `cors` in args instead"
+                      rule: "false"
+                  ETCD_DATA_DIR:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `data-dir` in args instead"
+                      rule: "false"
+                  ETCD_DEBUG:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `debug` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_CACERT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-cacert` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_CERT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-cert` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_DIAL_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-dial-timeout` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_ENDPOINTS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-endpoints` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_FALLBACK:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-fallback` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_INSECURE_SKIP_TLS_VERIFY:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-insecure-skip-tls-verify` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_INSECURE_TRANSPORT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-insecure-transport` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_KEEPALIVE_TIME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-keepalive-time` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_KEEPALIVE_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-keepalive-timeout` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_KEY:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-key` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_PASSWORD:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-password` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_PROXY:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-proxy` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_REQUEST_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-request-timeout` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_SRV:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-srv` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_SRV_NAME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-srv-name` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_TOKEN:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-token` in args instead"
+                      rule: "false"
+                  ETCD_DISCOVERY_USER:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `discovery-user` in args instead"
+                      rule: "false"
+                  ETCD_DISTRIBUTED_TRACING_ADDRESS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `distributed-tracing-address` in args instead"
+                      rule: "false"
+                  ETCD_DISTRIBUTED_TRACING_INSTANCE_ID:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `distributed-tracing-instance-id` in args instead"
+                      rule: "false"
+                  ETCD_DISTRIBUTED_TRACING_SAMPLING_RATE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `distributed-tracing-sampling-rate` in args instead"
+                      rule: "false"
+                  ETCD_DISTRIBUTED_TRACING_SERVICE_NAME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `distributed-tracing-service-name` in args instead"
+                      rule: "false"
+                  ETCD_DOWNGRADE_CHECK_TIME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `downgrade-check-time` in args instead"
+                      rule: "false"
+                  ETCD_ELECTION_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `election-timeout` in args instead"
+                      rule: "false"
+                  ETCD_ENABLE_DISTRIBUTED_TRACING:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `enable-distributed-tracing` in args instead"
+                      rule: "false"
+                  ETCD_ENABLE_GRPC_GATEWAY:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `enable-grpc-gateway` in args instead"
+                      rule: "false"
+                  ETCD_ENABLE_LOG_ROTATION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `enable-log-rotation` in args instead"
+                      rule: "false"
+                  ETCD_ENABLE_PPROF:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `enable-pprof` in args instead"
+                      rule: "false"
+                  ETCD_ENABLE_V2:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `enable-v2` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_BACKEND_BBOLT_FREELIST_TYPE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-backend-bbolt-freelist-type` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_BOOTSTRAP_DEFRAG_THRESHOLD_MEGABYTES:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-bootstrap-defrag-threshold-megabytes` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_COMPACTION_BATCH_LIMIT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-compaction-batch-limit` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_COMPACTION_SLEEP_INTERVAL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-compaction-sleep-interval` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_COMPACT_HASH_CHECK_ENABLED:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-compact-hash-check-enabled` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_COMPACT_HASH_CHECK_TIME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-compact-hash-check-time` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_CORRUPT_CHECK_TIME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-corrupt-check-time` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_DISTRIBUTED_TRACING_ADDRESS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-distributed-tracing-address` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_DISTRIBUTED_TRACING_INSTANCE_ID:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-distributed-tracing-instance-id` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_DISTRIBUTED_TRACING_SAMPLING_RATE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-distributed-tracing-sampling-rate` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_DISTRIBUTED_TRACING_SERVICE_NAME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-distributed-tracing-service-name` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_DOWNGRADE_CHECK_TIME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-downgrade-check-time` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_ENABLE_DISTRIBUTED_TRACING:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-enable-distributed-tracing` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_ENABLE_LEASE_CHECKPOINT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-enable-lease-checkpoint` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_ENABLE_LEASE_CHECKPOINT_PERSIST:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-enable-lease-checkpoint-persist` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_ENABLE_V2V3:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-enable-v2v3` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-initial-corrupt-check` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_MEMORY_MLOCK:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-memory-mlock` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-peer-skip-client-san-verification` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_SNAPSHOT_CATCHUP_ENTRIES:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-snapshot-catchup-entries` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_STOP_GRPC_SERVICE_ON_DEFRAG:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-stop-grpc-service-on-defrag` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_TXN_MODE_WRITE_WITH_SHARED_BUFFER:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-txn-mode-write-with-shared-buffer` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_WARNING_APPLY_DURATION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-warning-apply-duration` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_WARNING_UNARY_REQUEST_DURATION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-warning-unary-request-duration` in args instead"
+                      rule: "false"
+                  ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `experimental-watch-progress-notify-interval` in args instead"
+                      rule: "false"
+                  ETCD_FEATURE_GATES:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `feature-gates` in args instead"
+                      rule: "false"
+                  ETCD_FORCE_NEW_CLUSTER:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `force-new-cluster` in args instead"
+                      rule: "false"
+                  ETCD_GRPC_KEEPALIVE_INTERVAL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `grpc-keepalive-interval` in args instead"
+                      rule: "false"
+                  ETCD_GRPC_KEEPALIVE_MIN_TIME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `grpc-keepalive-min-time` in args instead"
+                      rule: "false"
+                  ETCD_GRPC_KEEPALIVE_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `grpc-keepalive-timeout` in args instead"
+                      rule: "false"
+                  ETCD_HEARTBEAT_INTERVAL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `heartbeat-interval` in args instead"
+                      rule: "false"
+                  ETCD_HOST_WHITELIST:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `host-whitelist` in args instead"
+                      rule: "false"
+                  ETCD_INITIAL_ADVERTISE_PEER_URLS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `initial-advertise-peer-urls` in args instead"
+                      rule: "false"
+                  ETCD_INITIAL_CLUSTER:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `initial-cluster` in args instead"
+                      rule: "false"
+                  ETCD_INITIAL_CLUSTER_STATE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `initial-cluster-state` in args instead"
+                      rule: "false"
+                  ETCD_INITIAL_CLUSTER_TOKEN:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `initial-cluster-token` in args instead"
+                      rule: "false"
+                  ETCD_INITIAL_ELECTION_TICK_ADVANCE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `initial-election-tick-advance` in args instead"
+                      rule: "false"
+                  ETCD_KEY_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `key-file` in args instead"
+                      rule: "false"
+                  ETCD_LISTEN_CLIENT_HTTP_URLS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `listen-client-http-urls` in args instead"
+                      rule: "false"
+                  ETCD_LISTEN_CLIENT_URLS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `listen-client-urls` in args instead"
+                      rule: "false"
+                  ETCD_LISTEN_METRICS_URLS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `listen-metrics-urls` in args instead"
+                      rule: "false"
+                  ETCD_LISTEN_PEER_URLS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `listen-peer-urls` in args instead"
+                      rule: "false"
+                  ETCD_LOGGER:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `logger` in args instead"
+                      rule: "false"
+                  ETCD_LOG_FORMAT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `log-format` in args instead"
+                      rule: "false"
+                  ETCD_LOG_LEVEL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `log-level` in args instead"
+                      rule: "false"
+                  ETCD_LOG_OUTPUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `log-output` in args instead"
+                      rule: "false"
+                  ETCD_LOG_OUTPUTS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `log-outputs` in args instead"
+                      rule: "false"
+                  ETCD_LOG_PACKAGE_LEVELS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `log-package-levels` in args instead"
+                      rule: "false"
+                  ETCD_LOG_ROTATION_CONFIG_JSON:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `log-rotation-config-json` in args instead"
+                      rule: "false"
+                  ETCD_MAX_CONCURRENT_STREAMS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `max-concurrent-streams` in args instead"
+                      rule: "false"
+                  ETCD_MAX_LEARNERS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `max-learners` in args instead"
+                      rule: "false"
+                  ETCD_MAX_REQUEST_BYTES:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `max-request-bytes` in args instead"
+                      rule: "false"
+                  ETCD_MAX_SNAPSHOTS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `max-snapshots` in args instead"
+                      rule: "false"
+                  ETCD_MAX_TXN_OPS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `max-txn-ops` in args instead"
+                      rule: "false"
+                  ETCD_MAX_WALS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `max-wals` in args instead"
+                      rule: "false"
+                  ETCD_MEMORY_MLOCK:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `memory-mlock` in args instead"
+                      rule: "false"
+                  ETCD_METRICS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `metrics` in args instead"
+                      rule: "false"
+                  ETCD_NAME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `name` in args instead"
+                      rule: "false"
+                  ETCD_NEXT_CLUSTER_VERSION_COMPATIBLE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `next-cluster-version-compatible` in args instead"
+                      rule: "false"
+                  ETCD_PEER_AUTO_TLS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-auto-tls` in args instead"
+                      rule: "false"
+                  ETCD_PEER_CERT_ALLOWED_CN:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-cert-allowed-cn` in args instead"
+                      rule: "false"
+                  ETCD_PEER_CERT_ALLOWED_HOSTNAME:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-cert-allowed-hostname` in args instead"
+                      rule: "false"
+                  ETCD_PEER_CERT_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-cert-file` in args instead"
+                      rule: "false"
+                  ETCD_PEER_CLIENT_CERT_AUTH:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-client-cert-auth` in args instead"
+                      rule: "false"
+                  ETCD_PEER_CLIENT_CERT_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-client-cert-file` in args instead"
+                      rule: "false"
+                  ETCD_PEER_CLIENT_KEY_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-client-key-file` in args instead"
+                      rule: "false"
+                  ETCD_PEER_CRL_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-crl-file` in args instead"
+                      rule: "false"
+                  ETCD_PEER_KEY_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-key-file` in args instead"
+                      rule: "false"
+                  ETCD_PEER_SKIP_CLIENT_SAN_VERIFICATION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-skip-client-san-verification` in args instead"
+                      rule: "false"
+                  ETCD_PEER_TRUSTED_CA_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `peer-trusted-ca-file` in args instead"
+                      rule: "false"
+                  ETCD_PRE_VOTE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `pre-vote` in args instead"
+                      rule: "false"
+                  ETCD_PROXY:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `proxy` in args instead"
+                      rule: "false"
+                  ETCD_PROXY_DIAL_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `proxy-dial-timeout` in args instead"
+                      rule: "false"
+                  ETCD_PROXY_FAILURE_WAIT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `proxy-failure-wait` in args instead"
+                      rule: "false"
+                  ETCD_PROXY_READ_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `proxy-read-timeout` in args instead"
+                      rule: "false"
+                  ETCD_PROXY_REFRESH_INTERVAL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `proxy-refresh-interval` in args instead"
+                      rule: "false"
+                  ETCD_PROXY_WRITE_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `proxy-write-timeout` in args instead"
+                      rule: "false"
+                  ETCD_QUOTA_BACKEND_BYTES:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `quota-backend-bytes` in args instead"
+                      rule: "false"
+                  ETCD_RAFT_READ_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `raft-read-timeout` in args instead"
+                      rule: "false"
+                  ETCD_RAFT_WRITE_TIMEOUT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `raft-write-timeout` in args instead"
+                      rule: "false"
+                  ETCD_SELF_SIGNED_CERT_VALIDITY:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `self-signed-cert-validity` in args instead"
+                      rule: "false"
+                  ETCD_SNAPSHOT_CATCHUP_ENTRIES:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `snapshot-catchup-entries` in args instead"
+                      rule: "false"
+                  ETCD_SNAPSHOT_COUNT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `snapshot-count` in args instead"
+                      rule: "false"
+                  ETCD_SOCKET_REUSE_ADDRESS:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `socket-reuse-address` in args instead"
+                      rule: "false"
+                  ETCD_SOCKET_REUSE_PORT:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `socket-reuse-port` in args instead"
+                      rule: "false"
+                  ETCD_STRICT_RECONFIG_CHECK:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `strict-reconfig-check` in args instead"
+                      rule: "false"
+                  ETCD_TLS_MAX_VERSION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `tls-max-version` in args instead"
+                      rule: "false"
+                  ETCD_TLS_MIN_VERSION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `tls-min-version` in args instead"
+                      rule: "false"
+                  ETCD_TRUSTED_CA_FILE:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `trusted-ca-file` in args instead"
+                      rule: "false"
+                  ETCD_UNSAFE_NO_FSYNC:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `unsafe-no-fsync` in args instead"
+                      rule: "false"
+                  ETCD_V2_DEPRECATION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `v2-deprecation` in args instead"
+                      rule: "false"
+                  ETCD_WAL_DIR:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `wal-dir` in args instead"
+                      rule: "false"
+                  ETCD_WARNING_APPLY_DURATION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `warning-apply-duration` in args instead"
+                      rule: "false"
+                  ETCD_WARNING_UNARY_REQUEST_DURATION:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `warning-unary-request-duration` in args instead"
+                      rule: "false"
+                  ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "set `watch-progress-notify-interval` in args instead"
+                      rule: "false"
+                  WARDEN_STAMP:
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "etcd-warden sets this variable"
+                      rule: "false"
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               extraVolumes:
                 description: "More of the node's files or folders to mount."
                 items:
                   description: "A file or folder of the node, mounted into etcd's container."
                   properties:
                     hostPath:
+                      maxLength: 4096
                       type: string
+                      x-kubernetes-validations:
+                      - message: "write an absolute path without `..`"
+                        rule: "self.startsWith('/') && !self.matches('/[.][.](/|$)')"
                     mountPath:
+                      maxLength: 4096
                       type: string
+                      x-kubernetes-validations:
+                      - message: "write an absolute path without `..`"
+                        rule: "self.startsWith('/') && !self.matches('/[.][.](/|$)')"
                     name:
+                      maxLength: 63
                       type: string
+                      x-kubernetes-validations:
+                      - message: "use lower-case letters, digits and `-`, and not `warden-` first"
+                        rule: "self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$') && !self.startsWith('warden-')"
                     pathType:
                       description: "What the kubelet checks or creates, as in a pod's `hostPath`."
                       enum:
@@ -230,6 +1374,7 @@ spec:
                   - mountPath
                   - name
                   type: object
+                maxItems: 256
                 type: array
               guard:
                 description: "The pods through which drains and rollouts share one disruption budget."
@@ -256,6 +1401,9 @@ spec:
                 nullable: true
                 pattern: "^[^\\s@]+:v?[0-9]+\\.[0-9]+\\.[0-9]+[^\\s@/]*(@sha(256|512):[0-9a-f]+)?$"
                 type: string
+                x-kubernetes-validations:
+                - message: "use a release from 3.4 to 3.7"
+                  rule: "self.matches(r':v?3\\.[4-7]\\.[0-9]')"
               imagePullPolicy:
                 enum:
                 - IfNotPresent
@@ -313,20 +1461,256 @@ spec:
                 items:
                   properties:
                     address:
-                      description: "An IP address or DNS name, for the URLs that `base` leaves out."
+                      description: "An IP address or DNS name, for the URLs that `base` leaves out. In a cluster it must be the member's own."
+                      maxLength: 255
                       nullable: true
                       type: string
+                      x-kubernetes-validations:
+                      - message: "write an IP address or DNS name, without scheme or port"
+                        rule: "self.matches(r'^([-.a-zA-Z0-9]+|[\\[\\]0-9a-fA-F.]*:[\\[\\]0-9a-fA-F.]*:[\\[\\]0-9a-fA-F.:]*)$')"
                     args:
                       properties:
+                        auth-token-ttl:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        auto-tls:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        backend-batch-interval:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        backend-batch-limit:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        bcrypt-cost:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        bootstrap-defrag-threshold-megabytes:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        client-cert-auth:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        compact-hash-check-time:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        compaction-batch-limit:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        compaction-sleep-interval:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        config-file:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as etcd would then ignore every other flag"
+                            rule: "false"
+                        corrupt-check-time:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
                         data-dir:
                           type: string
                           x-kubernetes-validations:
                           - message: "this flag cannot be changed here, as it would part the member from its data"
                             rule: "false"
+                        debug:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        discovery:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-cacert:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-cert:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-dial-timeout:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-endpoints:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-fallback:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-insecure-skip-tls-verify:
+                          type: boolean
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-insecure-transport:
+                          type: boolean
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-keepalive-time:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-keepalive-timeout:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-key:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-password:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-proxy:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-request-timeout:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-srv:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-srv-name:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-token:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        discovery-user:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        distributed-tracing-sampling-rate:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        downgrade-check-time:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        election-timeout:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        enable-distributed-tracing:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        enable-grpc-gateway:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        enable-log-rotation:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        enable-pprof:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        enable-v2:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-bootstrap-defrag-threshold-megabytes:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-compact-hash-check-enabled:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-compact-hash-check-time:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-compaction-batch-limit:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-compaction-sleep-interval:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-corrupt-check-time:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-distributed-tracing-sampling-rate:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-downgrade-check-time:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-enable-distributed-tracing:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-enable-lease-checkpoint:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-enable-lease-checkpoint-persist:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-initial-corrupt-check:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-memory-mlock:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-peer-skip-client-san-verification:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-snapshot-catchup-entries:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-stop-grpc-service-on-defrag:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-txn-mode-write-with-shared-buffer:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-warning-apply-duration:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-warning-unary-request-duration:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        experimental-watch-progress-notify-interval:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
                         force-new-cluster:
                           type: boolean
                           x-kubernetes-validations:
                           - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        grpc-keepalive-interval:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        grpc-keepalive-min-time:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        grpc-keepalive-timeout:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        heartbeat-interval:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        initial-advertise-peer-urls:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it would change the member's identity"
                             rule: "false"
                         initial-cluster:
                           type: string
@@ -338,16 +1722,126 @@ spec:
                           x-kubernetes-validations:
                           - message: "this flag cannot be changed here, as it could found a second cluster"
                             rule: "false"
+                        initial-cluster-token:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                            rule: "false"
+                        initial-election-tick-advance:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        max-concurrent-streams:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        max-learners:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        max-request-bytes:
+                          pattern: "^([-+0-9._][-+0-9a-fA-FoOxX._]*|[-+0-9.eE]+([kMGT]|[KMGT]iB?))$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        max-snapshots:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        max-txn-ops:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        max-wals:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        memory-mlock:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
                         name:
                           type: string
                           x-kubernetes-validations:
                           - message: "this flag cannot be changed here, as it would change the member's identity"
+                            rule: "false"
+                        next-cluster-version-compatible:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        peer-auto-tls:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        peer-client-cert-auth:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        peer-skip-client-san-verification:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        pre-vote:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        proxy:
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as etcd would not run as a member"
+                            rule: "false"
+                        proxy-dial-timeout:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        proxy-failure-wait:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        proxy-read-timeout:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        proxy-refresh-interval:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        proxy-write-timeout:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        quota-backend-bytes:
+                          pattern: "^([-+0-9._][-+0-9a-fA-FoOxX._]*|[-+0-9.eE]+([kMGT]|[KMGT]iB?))$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        raft-read-timeout:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        raft-write-timeout:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        self-signed-cert-validity:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        snapshot-catchup-entries:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        snapshot-count:
+                          pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        socket-reuse-address:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        socket-reuse-port:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        strict-reconfig-check:
+                          pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        unsafe-no-fsync:
+                          type: boolean
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as acknowledged writes could be lost"
+                            rule: "false"
+                        version:
+                          type: boolean
+                          x-kubernetes-validations:
+                          - message: "this flag cannot be changed here, as etcd would not run as a member"
                             rule: "false"
                         wal-dir:
                           type: string
                           x-kubernetes-validations:
                           - message: "this flag cannot be changed here, as it would part the member from its data"
                             rule: "false"
+                        warning-apply-duration:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        warning-unary-request-duration:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
+                        watch-progress-notify-interval:
+                          pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     base:
@@ -511,9 +2005,17 @@ spec:
                       maxLength: 253
                       minLength: 1
                       type: string
+                      x-kubernetes-validations:
+                      - message: "write the Node's name"
+                        rule: "self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')"
                     removeArgs:
                       items:
+                        maxLength: 128
                         type: string
+                        x-kubernetes-validations:
+                        - message: "this flag cannot be removed"
+                          rule: "!(self in [\"config-file\", \"data-dir\", \"discovery\", \"discovery-cacert\", \"discovery-cert\", \"discovery-dial-timeout\", \"discovery-endpoints\", \"discovery-fallback\", \"discovery-insecure-skip-tls-verify\", \"discovery-insecure-transport\", \"discovery-keepalive-time\", \"discovery-keepalive-timeout\", \"discovery-key\", \"discovery-password\", \"discovery-proxy\", \"discovery-request-timeout\", \"discovery-srv\", \"discovery-srv-name\", \"discovery-token\", \"discovery-user\", \"force-new-cluster\", \"initial-advertise-peer-urls\", \"initial-cluster\", \"initial-cluster-state\", \"initial-cluster-token\", \"name\", \"proxy\", \"unsafe-no-fsync\", \"version\", \"wal-dir\"])"
+                      maxItems: 512
                       type: array
                     removeEnv:
                       items:
@@ -523,10 +2025,12 @@ spec:
                       properties:
                         limits:
                           additionalProperties:
+                            pattern: "^\\+?[0-9.]+([eE][-+]?[0-9]+)?([KMGT]i|[mkMGTu])?$"
                             x-kubernetes-preserve-unknown-fields: true
                           type: object
                         requests:
                           additionalProperties:
+                            pattern: "^\\+?[0-9.]+([eE][-+]?[0-9]+)?([KMGT]i|[mkMGTu])?$"
                             x-kubernetes-preserve-unknown-fields: true
                           type: object
                       type: object
@@ -538,14 +2042,22 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: "give each node its own address"
+                  rule: "self.all(a, !has(a.address) || self.exists_one(b, has(b.address) && b.address == a.address))"
               podAnnotations:
                 additionalProperties:
                   type: string
                 type: object
               podLabels:
                 additionalProperties:
+                  maxLength: 63
+                  pattern: "^([a-zA-Z0-9]([-_.a-zA-Z0-9]*[a-zA-Z0-9])?)?$"
                   type: string
                 type: object
+                x-kubernetes-validations:
+                - message: "kubeadm relies on the labels component and tier"
+                  rule: "!('component' in self) && !('tier' in self)"
               probe:
                 description: "The readiness probe."
                 properties:
@@ -559,7 +2071,12 @@ spec:
               removeArgs:
                 description: "Adopted flags to drop."
                 items:
+                  maxLength: 128
                   type: string
+                  x-kubernetes-validations:
+                  - message: "this flag cannot be removed"
+                    rule: "!(self in [\"config-file\", \"data-dir\", \"discovery\", \"discovery-cacert\", \"discovery-cert\", \"discovery-dial-timeout\", \"discovery-endpoints\", \"discovery-fallback\", \"discovery-insecure-skip-tls-verify\", \"discovery-insecure-transport\", \"discovery-keepalive-time\", \"discovery-keepalive-timeout\", \"discovery-key\", \"discovery-password\", \"discovery-proxy\", \"discovery-request-timeout\", \"discovery-srv\", \"discovery-srv-name\", \"discovery-token\", \"discovery-user\", \"force-new-cluster\", \"initial-advertise-peer-urls\", \"initial-cluster\", \"initial-cluster-state\", \"initial-cluster-token\", \"name\", \"proxy\", \"unsafe-no-fsync\", \"version\", \"wal-dir\"])"
+                maxItems: 512
                 type: array
               removeEnv:
                 description: "Adopted variables to drop."
@@ -571,10 +2088,12 @@ spec:
                 properties:
                   limits:
                     additionalProperties:
+                      pattern: "^\\+?[0-9.]+([eE][-+]?[0-9]+)?([KMGT]i|[mkMGTu])?$"
                       x-kubernetes-preserve-unknown-fields: true
                     type: object
                   requests:
                     additionalProperties:
+                      pattern: "^\\+?[0-9.]+([eE][-+]?[0-9]+)?([KMGT]i|[mkMGTu])?$"
                       x-kubernetes-preserve-unknown-fields: true
                     type: object
                 type: object
@@ -666,15 +2185,119 @@ spec:
               backup:
                 description: "How backups stand."
                 properties:
+                  dueSince:
+                    description: "Since when the schedule has been owed a backup."
+                    nullable: true
+                    type: string
                   failure:
                     description: "Why the latest backup failed, if it did."
                     nullable: true
                     type: string
-                  lastSuccess:
-                    description: "When a backup last succeeded, not counting those before upgrades."
+                  inBucket:
+                    description: "What a task last saw in the bucket."
+                    nullable: true
+                    properties:
+                      place:
+                        default: ""
+                        type: string
+                      seenAt:
+                        nullable: true
+                        type: string
+                      takenAt:
+                        description: "When the newest good backup there was taken, if there is one."
+                        nullable: true
+                        type: string
+                    type: object
+                  lastPlace:
+                    description: "The node or the bucket that has it."
                     nullable: true
                     type: string
+                  lastSuccess:
+                    description: "When the newest backup that is known to exist was taken, not counting those before adoption or upgrades."
+                    nullable: true
+                    type: string
+                  onNode:
+                    description: "The newest backup on a node. If that node goes, another is taken."
+                    nullable: true
+                    properties:
+                      place:
+                        default: ""
+                        type: string
+                      seenAt:
+                        nullable: true
+                        type: string
+                      takenAt:
+                        description: "When the newest good backup there was taken, if there is one."
+                        nullable: true
+                        type: string
+                    type: object
+                  settings:
+                    description: "The last `spec.backup` that could be read. The schedule goes on with it."
+                    nullable: true
+                    properties:
+                      ageRecipients:
+                        description: "Encrypt to these age public keys. Any one of their secret keys opens a backup."
+                        items:
+                          type: string
+                        type: array
+                      beforeUpgrade:
+                        default: Node
+                        description: "Where the snapshot before adoption or a version change goes: to the folder, to `s3`, or nowhere."
+                        enum:
+                        - Node
+                        - S3
+                        - Skip
+                        type: string
+                      directory:
+                        default: /var/lib/etcd-warden/backups
+                        description: "The folder for backups that stay on a node."
+                        type: string
+                      keep:
+                        default: 7
+                        description: "How many scheduled backups to keep, counted across all nodes."
+                        format: uint32
+                        maximum: 300.0
+                        minimum: 1.0
+                        type: integer
+                      s3:
+                        description: "Send backups to S3-compatible storage instead of the folder."
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: "The name of a bucket that exists."
+                            type: string
+                          endpoint:
+                            description: "The server's URL, unless it is AWS."
+                            nullable: true
+                            type: string
+                          pathStyle:
+                            description: "Put the bucket in the URL's path, not its host name. The default is true with an endpoint."
+                            nullable: true
+                            type: boolean
+                          prefix:
+                            description: "The folder in the bucket."
+                            type: string
+                          region:
+                            description: "The default is us-east-1."
+                            nullable: true
+                            type: string
+                          secretName:
+                            description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt."
+                            type: string
+                        required:
+                        - bucket
+                        - secretName
+                        type: object
+                      schedule:
+                        description: "When to take a snapshot: cron's five fields in UTC, or `@hourly` or `@daily`."
+                        nullable: true
+                        type: string
+                    type: object
                 type: object
+              changeCause:
+                description: "The annotation `kubernetes.io/change-cause` as it was last seen."
+                nullable: true
+                type: string
               conditions:
                 items:
                   properties:
@@ -711,6 +2334,29 @@ spec:
               healthy:
                 description: "How many voters are healthy, as in `3/3`."
                 type: string
+              history:
+                description: "What became of the stored revisions."
+                items:
+                  properties:
+                    cause:
+                      description: "From the annotation `kubernetes.io/change-cause`."
+                      nullable: true
+                      type: string
+                    number:
+                      format: int64
+                      type: integer
+                    outcome:
+                      description: "`Complete` has run on every member, and `Unfinished` has not."
+                      enum:
+                      - Unfinished
+                      - Complete
+                      - Failed
+                      type: string
+                  required:
+                  - number
+                  - outcome
+                  type: object
+                type: array
               ledger:
                 description: "The operator's own record of orders. It is changed only by compare-and-swap."
                 properties:
@@ -794,6 +2440,9 @@ spec:
                     description: "The cluster that the last known restore founded."
                     nullable: true
                     type: string
+                  hasSnapshot:
+                    description: "Some step has waited for a snapshot, so adoption needs no other."
+                    type: boolean
                   last:
                     default:
                       epoch: 0
@@ -910,9 +2559,10 @@ spec:
                     description: "The one node that may disturb a healthy member."
                     nullable: true
                     type: string
-                  snapshotTaken:
-                    description: "The target revision's change of version began behind a snapshot."
-                    type: boolean
+                  snapshotFor:
+                    description: "The versions to which a change is under way that began behind a snapshot."
+                    nullable: true
+                    type: string
                 type: object
               members:
                 items:
@@ -921,6 +2571,27 @@ spec:
                       description: "When the first of its certificates ends."
                       nullable: true
                       type: string
+                    database:
+                      description: "Its database, in bytes."
+                      nullable: true
+                      properties:
+                        quota:
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        size:
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        used:
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - quota
+                      - size
+                      - used
+                      type: object
                     health:
                       default: ""
                       description: "Healthy, Broken or Unknown."
@@ -945,8 +2616,26 @@ spec:
                       type: integer
                     role:
                       default: ""
-                      description: "Leader, Follower, Learner or None."
+                      description: "Leader, Follower, Learner, None or Unknown."
                       type: string
+                    silent:
+                      description: "Set while nothing fresh is known of it."
+                      nullable: true
+                      properties:
+                        part:
+                          description: "The part of etcd-warden that no longer speaks for the member."
+                          enum:
+                          - Operator
+                          - Agent
+                          - Keeper
+                          type: string
+                        since:
+                          description: "What is shown of the member is from this time."
+                          type: string
+                      required:
+                      - part
+                      - since
+                      type: object
                     version:
                       nullable: true
                       type: string
@@ -986,6 +2675,24 @@ spec:
               updated:
                 description: "How many voters run the target revision."
                 type: string
+              waitingSince:
+                description: "Since when `Progressing` has told of the same wait. Advice is added once that is long."
+                nullable: true
+                type: string
+              warnings:
+                description: "All that needs someone, of which a condition can name only the first."
+                items:
+                  description: "A typed reason as it is shown: a word for programs, and a sentence that names the node, the cause and the remedy."
+                  properties:
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
             type: object
         required: []
         title: EtcdCluster
@@ -1125,7 +2832,7 @@ spec:
                         type: array
                       beforeUpgrade:
                         default: Node
-                        description: "Where the snapshot before a version change goes: to the folder, to `s3`, or nowhere."
+                        description: "Where the snapshot before adoption or a version change goes: to the folder, to `s3`, or nowhere."
                         enum:
                         - Node
                         - S3
@@ -1568,10 +3275,16 @@ spec:
                 items:
                   type: string
                 type: array
-              backupOwner:
-                description: "The `owner` of this cluster's backups."
-                nullable: true
-                type: string
+              backupFaults:
+                description: "Why the folder, or descriptions in it, cannot be read."
+                items:
+                  type: string
+                type: array
+              backupOwners:
+                description: "The values of `owner` that mark a backup as this cluster's."
+                items:
+                  type: string
+                type: array
               backups:
                 description: "The newest backups in the node's folder."
                 items:
@@ -1604,7 +3317,7 @@ spec:
                       - Upkeep
                       type: string
                     owner:
-                      description: "A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id."
+                      description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
                       type: string
                     revision:
                       description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
@@ -1793,7 +3506,7 @@ spec:
                     file:
                       type: string
                     notAfter:
-                      description: "Empty if the file cannot be read."
+                      description: "Empty if the file cannot be read. Of a CA, the earliest among the file and what its users have loaded."
                       type: string
                     warning:
                       description: "What someone must do about it."
@@ -1883,7 +3596,7 @@ spec:
                           - Upkeep
                           type: string
                         owner:
-                          description: "A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id."
+                          description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
                           type: string
                         revision:
                           description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
@@ -1923,6 +3636,22 @@ spec:
                     default: ""
                     description: "The task's uid."
                     type: string
+                type: object
+              errandProgress:
+                description: "How far it has got, while it runs."
+                nullable: true
+                properties:
+                  done:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  total:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - done
+                - total
                 type: object
               failure:
                 description: "The last order that failed, until one succeeds."
@@ -1993,7 +3722,7 @@ spec:
                 description: "The member was stopped with `member stop`."
                 type: boolean
               keeperDown:
-                description: "The agent cannot reach the keeper, so the rest is what it last heard."
+                description: "The keeper is not running, or has gone silent, so the rest is what it last heard."
                 type: boolean
               lineage:
                 description: "The restore or recovery that this member's cluster comes from."
@@ -2108,7 +3837,7 @@ spec:
                           - Upkeep
                           type: string
                         owner:
-                          description: "A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id."
+                          description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
                           type: string
                         revision:
                           description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
@@ -2412,6 +4141,10 @@ spec:
           status:
             nullable: true
             properties:
+              activeAt:
+                description: "When it last got further."
+                nullable: true
+                type: string
               backups:
                 description: "The backups that were saved, listed or verified."
                 items:
@@ -2444,7 +4177,7 @@ spec:
                       - Upkeep
                       type: string
                     owner:
-                      description: "A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id."
+                      description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
                       type: string
                     revision:
                       description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
@@ -2474,12 +4207,21 @@ spec:
                   - takenAt
                   type: object
                 type: array
+              bucket:
+                description: "The bucket that was used, if any."
+                nullable: true
+                type: string
               done:
                 description: "The nodes that have been defragmented."
                 items:
                   description: "The name of a Kubernetes Node."
                   type: string
                 type: array
+              failures:
+                additionalProperties:
+                  type: string
+                description: "Why it failed on each node that has been tried."
+                type: object
               finishedAt:
                 description: "When it ended."
                 nullable: true
@@ -2499,6 +4241,26 @@ spec:
                 - Running
                 - Succeeded
                 - Failed
+                type: string
+              progress:
+                description: "How far the node has got."
+                nullable: true
+                properties:
+                  done:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  total:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - done
+                - total
+                type: object
+              startedAt:
+                description: "When the node was given the work."
+                nullable: true
                 type: string
             type: object
         required:

@@ -34,7 +34,7 @@ kind: Role
 metadata: {name: operator, namespace: etcd-warden}
 rules:
 - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch, create, delete]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [etcd-warden-operator], verbs: [get, update]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -67,6 +67,7 @@ metadata: {name: agent, namespace: etcd-warden}
 rules:
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [secrets], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

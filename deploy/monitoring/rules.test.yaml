@@ -360,3 +360,33 @@ tests:
   - {series: 'etcd_warden_operator_write_failures_total{instance="a"}', values: 0 2 5 5x27}
   alert_rule_test:
   - {eval_time: 20m, alertname: EtcdWardenOperatorWritesFailing, exp_alerts: []}
+
+- name: one agent goes silent, another only restarts
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_member_silent_seconds{node="cp1", part="agent"}', values: 45 105 165}
+  - {series: 'etcd_warden_member_silent_seconds{node="cp2", part="agent"}', values: 45 stale}
+  alert_rule_test:
+  - {eval_time: 0m, alertname: EtcdWardenAgentSilent, exp_alerts: []}
+  - eval_time: 1m
+    alertname: EtcdWardenAgentSilent
+    exp_alerts:
+    - exp_labels: {severity: warning, node: cp1}
+      exp_annotations:
+        summary: The agent on cp1 has been silent for a minute.
+        runbook: docs/monitoring.md#etcdwardenagentsilent
+
+- name: the status goes stale for one replica, and then for both
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_status_age_seconds{pod="a"}', values: 5+60x5}
+  - {series: 'etcd_warden_status_age_seconds{pod="b"}', values: 5 5 5 5 65 125}
+  alert_rule_test:
+  - {eval_time: 4m, alertname: EtcdWardenStatusStale, exp_alerts: []}
+  - eval_time: 5m
+    alertname: EtcdWardenStatusStale
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The status of the etcd cluster is over 2 minutes old.
+        runbook: docs/monitoring.md#etcdwardenstatusstale

@@ -86,6 +86,18 @@ spec:
       annotations:
         summary: The keeper on {{ $labels.node }} cannot be scraped.
         runbook: docs/monitoring.md#etcdwardenkeeperdown
+    - alert: EtcdWardenAgentSilent
+      expr: max by (node) (etcd_warden_member_silent_seconds{part="agent"}) > 60
+      labels: {severity: warning}
+      annotations:
+        summary: The agent on {{ $labels.node }} has been silent for a minute.
+        runbook: docs/monitoring.md#etcdwardenagentsilent
+    - alert: EtcdWardenStatusStale
+      expr: min(etcd_warden_status_age_seconds) > 120
+      labels: {severity: warning}
+      annotations:
+        summary: The status of the etcd cluster is over 2 minutes old.
+        runbook: docs/monitoring.md#etcdwardenstatusstale
     - alert: EtcdWardenUnavailable
       expr: |-
         max(etcd_warden_cluster_condition{type="Available"}) == 0

@@ -1,5 +1,7 @@
 //! The agent: installs the keeper, and carries orders to it and its reports back.
 
+mod lease;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,22 +13,22 @@ use kube::api::PostParams;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use crate::api::member::Errand;
-use crate::api::member::EtcdMember;
+use self::lease::Renewer;
+use crate::api::member::{Errand, EtcdMember};
 use crate::api::report::Report;
 use crate::api::{NAMESPACE, Notice};
 use crate::ids::{NodeName, digest};
 use crate::kube_api::mirror::{Mirror, Selector};
-use crate::kube_api::{Connection, Failure};
+use crate::kube_api::{Backoff, Connection, Failure};
 use crate::node::keys::Keys;
-use crate::node::link::{Bulletin, Link, ToKeeper};
+use crate::node::link::{Bulletin, KEEPER_SILENT_AFTER, Link, ToKeeper};
 use crate::node::{RELEASED_FILE, disk};
 use crate::render::own_pods::{self, KEEPER_FILE, KeeperPod};
 
-/// How often a missing keeper is looked for, and a failed write tried again.
+/// How often a missing keeper is looked for.
 const RETRY: Duration = Duration::from_millis(500);
-/// How often the keeper's manifest is checked while nothing happens.
-const IDLE: Duration = Duration::from_secs(10);
+/// How often the keeper's manifest is checked, and the report vouched for, while nothing happens.
+const IDLE: Duration = Duration::from_secs(5);
 /// The kubelet restarts a keeper within this, and that is not worth a report.
 const KEEPER_GRACE: Duration = Duration::from_secs(3);
 const SWEEP_EVERY: Duration = Duration::from_secs(300);
@@ -55,6 +57,10 @@ struct Agent<'a> {
     /// The task whose keys were last sent on it.
     keys_sent_for: Option<String>,
     last_contact: Instant,
+    lease: Renewer,
+    /// Between writes of the report that fail.
+    backoff: Backoff,
+    retry_at: Instant,
 }
 
 pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
@@ -76,6 +82,9 @@ pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
         heard: None,
         keys_sent_for: None,
         last_contact: Instant::now(),
+        lease: Renewer::start(connection, node),
+        backoff: Backoff::default(),
+        retry_at: Instant::now(),
     };
     let mut swept = Instant::now();
     loop {
@@ -95,6 +104,7 @@ pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
 
 /// The keeper runs the agent's own image, which is therefore on the node already and needs no pull secret.
 async fn keeper_image(connection: &Connection, options: &Options) -> Result<String> {
+    let mut backoff = Backoff::default();
     let pod = loop {
         match connection
             .call(|client| async { Api::<Pod>::namespaced(client, NAMESPACE).get(&options.pod).await })
@@ -103,7 +113,7 @@ async fn keeper_image(connection: &Connection, options: &Options) -> Result<Stri
             Ok(pod) => break pod,
             Err(failure) => tracing::warn!("cannot read the agent's own pod: {failure}"),
         }
-        tokio::time::sleep(RETRY).await;
+        tokio::time::sleep(backoff.wait()).await;
     };
     let image =
         pod.spec.and_then(|spec| spec.containers.into_iter().find(|container| container.name == "agent")?.image);
@@ -128,7 +138,10 @@ impl Agent<'_> {
             Some(_) => {}
             None => self.tell(ToKeeper::Leave).await,
         }
-        let Some(member) = member else { return self.link.is_some() || !self.keeper_path.exists() };
+        let Some(member) = member else {
+            self.lease.stop();
+            return self.link.is_some() || !self.keeper_path.exists();
+        };
         let is_installed = installed.is_ok() && self.send_keys(member.spec.errand.as_ref()).await;
         self.report(member, installed.err()).await && is_installed && self.link.is_some()
     }
@@ -193,7 +206,7 @@ impl Agent<'_> {
             received = newer;
         }
         match received {
-            Ok(bulletin) => self.heard = Some(bulletin),
+            Ok(bulletin) => (self.heard, self.last_contact) = (Some(bulletin), Instant::now()),
             Err(_) => self.lose_keeper(),
         }
     }
@@ -204,9 +217,11 @@ impl Agent<'_> {
     }
 
     /// Writes the report if it has changed. Returns whether the API now holds it.
-    async fn report(&self, mut member: EtcdMember, install_error: Option<anyhow::Error>) -> bool {
+    async fn report(&mut self, mut member: EtcdMember, install_error: Option<anyhow::Error>) -> bool {
         let report = match &self.heard {
-            Some(heard) => heard.report.clone(),
+            Some(heard) => {
+                Report { keeper_down: self.last_contact.elapsed() >= KEEPER_SILENT_AFTER, ..heard.report.clone() }
+            }
             None if self.last_contact.elapsed() < KEEPER_GRACE => return false,
             None => {
                 let last = member.status.clone().unwrap_or_default();
@@ -217,7 +232,11 @@ impl Agent<'_> {
             }
         };
         if member.status.as_ref() == Some(&report) {
+            self.lease.vouch_for(&member);
             return true;
+        }
+        if Instant::now() < self.retry_at {
+            return false;
         }
         member.status = Some(report);
         let name = member.metadata.name.clone().unwrap_or_default();
@@ -226,14 +245,18 @@ impl Agent<'_> {
         };
         match self.connection.call(write).await {
             Ok(written) => {
+                self.backoff = Backoff::default();
+                self.lease.vouch_for(&written);
                 self.members.wrote(written);
                 return true;
             }
             Err(Failure::Stale(_)) => self.members.refresh(),
             Err(failure) => {
                 tracing::warn!("cannot write the report: {failure}");
-                self.members.distrust();
-                tokio::time::sleep(RETRY).await;
+                if matches!(failure, Failure::Unanswered(_)) {
+                    self.members.distrust();
+                }
+                self.retry_at = Instant::now() + self.backoff.wait();
             }
         }
         false

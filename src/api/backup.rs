@@ -9,7 +9,7 @@ use super::task::Origin;
 use crate::ids::{ClusterId, NodeName, is_default};
 
 pub const FORMAT_VERSION: u32 = 1;
-/// Enough to go back past an upgrade that was tried twice.
+/// How many versions of etcd keep the snapshot with which they were left.
 const KEEP_BEFORE_UPGRADE: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub struct Description {
     /// The name of the snapshot's file. This description's is the same with `.json` after it.
     pub name: String,
     pub cluster_id: ClusterId,
-    /// A digest of the cluster id and etcd's CA. Two clusters with the same addresses can have the same id.
+    /// A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id.
     pub owner: String,
     /// etcd's revision when the snapshot was asked for. The snapshot holds at least that.
     pub revision: i64,
@@ -38,10 +38,14 @@ pub struct Description {
     pub damaged: bool,
 }
 
-/// The backups of `owner` that are older than as many good ones of their kind as are kept. Those that someone asked
+/// The backups of `owners` that are older than as many good ones of their kind as are kept. Those that someone asked
 /// for are never among them.
-pub fn surplus<'a>(all: impl IntoIterator<Item = &'a Description>, owner: &str, keep: u32) -> Vec<&'a Description> {
-    let mut own: Vec<_> = all.into_iter().filter(|backup| backup.owner == owner).collect();
+pub fn surplus<'a>(
+    all: impl IntoIterator<Item = &'a Description>,
+    owners: &[String],
+    keep: u32,
+) -> Vec<&'a Description> {
+    let mut own: Vec<_> = all.into_iter().filter(|backup| owners.contains(&backup.owner)).collect();
     own.sort_by_key(|backup| Reverse((backup.revision, &backup.taken_at, &backup.name)));
     // Nodes may share one folder.
     own.dedup_by_key(|backup| &backup.name);
@@ -56,14 +60,35 @@ pub fn surplus<'a>(all: impl IntoIterator<Item = &'a Description>, owner: &str, 
 fn beyond<'a>(newest_first: &[&'a Description], keep: u32) -> Vec<&'a Description> {
     let mut rest = Vec::new();
     for (origin, mut places) in [(Origin::Schedule, keep.max(1) as usize), (Origin::Upgrade, KEEP_BEFORE_UPGRADE)] {
+        let mut versions = Vec::new();
         for backup in newest_first.iter().filter(|backup| backup.origin == origin) {
-            match places {
-                0 => rest.push(*backup),
-                _ => places -= usize::from(!backup.damaged),
+            // However often one change is tried, it pushes out no snapshot of another.
+            if places == 0 || origin == Origin::Upgrade && versions.contains(&&backup.etcd_version) {
+                rest.push(*backup);
+            } else if !backup.damaged {
+                places -= 1;
+                versions.push(&backup.etcd_version);
             }
         }
     }
     rest
+}
+
+/// For a node that leaves: nothing looks after its folder from then on.
+pub fn left_behind(node: &NodeName, backups: &[Description]) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let names: Vec<_> = backups.iter().rev().take(MOST_NAMED).map(|backup| backup.name.as_str()).collect();
+    let more = backups.len().checked_sub(MOST_NAMED + 1).map(|more| format!(" and {} more", more + 1));
+    let secrets =
+        if backups.iter().all(|backup| backup.encrypted) { "" } else { " They hold every Secret, unencrypted." };
+    (!backups.is_empty()).then(|| {
+        format!(
+            "{} backup(s) stay on {node}, in its backup folder: {}{}.{secrets} Copy away those that you need, and delete them before the machine is given up",
+            backups.len(),
+            names.join(", "),
+            more.unwrap_or_default()
+        )
+    })
 }
 
 #[cfg(test)]
@@ -75,7 +100,7 @@ mod tests {
     }
 
     fn gone(all: &[Description], keep: u32) -> Vec<i64> {
-        surplus(all, "us", keep).iter().map(|backup| backup.revision).collect()
+        surplus(all, &["us".into()], keep).iter().map(|backup| backup.revision).collect()
     }
 
     #[test]
@@ -87,6 +112,14 @@ mod tests {
             backup(3, "us", Origin::Upgrade),
         ]);
         assert_eq!(gone(&all, 2), [4, 2]);
+    }
+
+    #[test]
+    fn tries_of_one_version_change_push_out_no_snapshot_of_another() {
+        let mut all = [9, 8, 7, 6, 5, 4].map(|revision| backup(revision, "us", Origin::Upgrade));
+        let versions = ["3.6.5", "3.6.5", "3.6.5", "3.5.32", "3.5.16", "3.4.23"];
+        all.iter_mut().zip(versions).for_each(|(backup, version)| backup.etcd_version = version.into());
+        assert_eq!(gone(&all, 1), [8, 7, 4]);
     }
 
     #[test]

@@ -7,14 +7,21 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::Notice;
+use super::freshness::Silence;
 use super::member::{OrderId, Verb};
+use super::report::Database;
 use crate::ids::{ClusterId, MemberId, NodeName, Stamp, is_default};
 use crate::settings::spec::Spec;
+use crate::settings::upkeep::Backup;
 use crate::settings::{Invalid, yaml};
 
 pub const NAME: &str = "cluster";
 pub const API_VERSION: &str = "etcd-warden.io/v1alpha1";
 pub const KIND: &str = "EtcdCluster";
+/// Of a condition, a member's health or its role.
+pub const UNKNOWN: &str = "Unknown";
+pub const CHANGE_CAUSE_ANNOTATION: &str = "kubernetes.io/change-cause";
 /// `rollout pause` and `restart` use annotations, so that a spec kept in Git does not undo them.
 pub const PAUSED_ANNOTATION: &str = "etcd-warden.io/paused";
 pub const RESTART_ANNOTATION: &str = "etcd-warden.io/restarted-at";
@@ -85,6 +92,18 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "is_default")]
     pub members: Vec<MemberStatus>,
+    /// All that needs someone, of which a condition can name only the first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<Notice>,
+    /// Since when `Progressing` has told of the same wait. Advice is added once that is long.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waiting_since: Option<String>,
+    /// What became of the stored revisions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: Vec<RevisionStatus>,
+    /// The annotation `kubernetes.io/change-cause` as it was last seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub change_cause: Option<String>,
     /// How backups stand.
     #[serde(skip_serializing_if = "is_default")]
     pub backup: BackupStatus,
@@ -105,6 +124,10 @@ impl Default for Status {
             updated: String::new(),
             conditions: Vec::new(),
             members: Vec::new(),
+            warnings: Vec::new(),
+            waiting_since: None,
+            history: Vec::new(),
+            change_cause: None,
             backup: BackupStatus::default(),
             ledger: Ledger::default(),
         }
@@ -139,7 +162,7 @@ pub struct MemberStatus {
     pub node: NodeName,
     #[serde(skip_serializing_if = "is_default")]
     pub id: Option<MemberId>,
-    /// Leader, Follower, Learner or None.
+    /// Leader, Follower, Learner, None or Unknown.
     pub role: String,
     /// Healthy, Broken or Unknown.
     pub health: String,
@@ -154,17 +177,66 @@ pub struct MemberStatus {
     /// When the first of its certificates ends.
     #[serde(skip_serializing_if = "is_default")]
     pub certificates_expire: Option<String>,
+    /// Its database, in bytes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub database: Option<Database>,
+    /// Set while nothing fresh is known of it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub silent: Option<Silence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RevisionStatus {
+    pub number: i64,
+    pub outcome: RevisionOutcome,
+    /// From the annotation `kubernetes.io/change-cause`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Option<String>,
+}
+
+/// `Complete` has run on every member, and `Unfinished` has not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RevisionOutcome {
+    Unfinished,
+    Complete,
+    Failed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BackupStatus {
-    /// When a backup last succeeded, not counting those before upgrades.
+    /// When the newest backup that is known to exist was taken, not counting those before adoption or upgrades.
     #[serde(skip_serializing_if = "is_default")]
     pub last_success: Option<String>,
+    /// The node or the bucket that has it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_place: Option<String>,
+    /// Since when the schedule has been owed a backup.
+    #[serde(skip_serializing_if = "is_default")]
+    pub due_since: Option<String>,
     /// Why the latest backup failed, if it did.
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<String>,
+    /// The last `spec.backup` that could be read. The schedule goes on with it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub settings: Option<Backup>,
+    /// What a task last saw in the bucket.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_bucket: Option<Sighting>,
+    /// The newest backup on a node. If that node goes, another is taken.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_node: Option<Sighting>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Sighting {
+    pub place: String,
+    /// When the newest good backup there was taken, if there is one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub taken_at: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub seen_at: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -214,9 +286,12 @@ pub struct Ledger {
     /// The cluster that the members were first seen in. It tells of a restore that has left no record.
     #[serde(skip_serializing_if = "is_default")]
     pub cluster: Option<ClusterId>,
-    /// The target revision's change of version began behind a snapshot.
+    /// The versions to which a change is under way that began behind a snapshot.
     #[serde(skip_serializing_if = "is_default")]
-    pub snapshot_taken: bool,
+    pub snapshot_for: Option<String>,
+    /// Some step has waited for a snapshot, so adoption needs no other.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_snapshot: bool,
     /// For `autoRepair`: since when a majority has seen each member down.
     #[serde(skip_serializing_if = "is_default")]
     pub down_since: BTreeMap<MemberId, String>,
@@ -274,6 +349,8 @@ pub struct Metadata {
     pub name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub annotations: BTreeMap<String, String>,
+    #[serde(flatten, skip_serializing)]
+    _rest: BTreeMap<String, IgnoredAny>,
 }
 
 impl Document {

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::cluster::{EtcdCluster, NAME};
 use super::member::EtcdMember;
 use super::task::EtcdTask;
-use crate::settings::{flags, yaml};
+use super::validation;
+use crate::settings::yaml;
 
 const VERSION: &str = "/spec/versions/0";
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
@@ -54,26 +55,8 @@ fn cluster() -> Result<Value, serde_json::Error> {
     let (spec, status) = (format!("{SCHEMA}/properties/spec"), format!("{SCHEMA}/properties/status"));
     set(&mut crd, &spec, "default", json!({}));
     set(&mut crd, &status, "default", json!({"observedGeneration": -1}));
-    for owner in [spec.clone(), format!("{spec}/properties/nodes/items")] {
-        if let Some(Value::Object(args)) = crd.pointer_mut(&format!("{owner}/properties/args")) {
-            args.remove("additionalProperties");
-            args.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
-            args.insert("properties".into(), refused_flags());
-        }
-    }
+    crd.pointer_mut(&spec).into_iter().for_each(validation::add);
     Ok(crd)
-}
-
-/// Rules cannot see into a map of untyped values, so each flag that the API server refuses is a property.
-/// The operator refuses the rest, and other spellings.
-fn refused_flags() -> Value {
-    let refused = ["name", "data-dir", "wal-dir", "initial-cluster", "initial-cluster-state", "force-new-cluster"];
-    let property = |flag: &'static str| {
-        let message = format!("this flag cannot be changed here, as {}", flags::protection(flag)?);
-        let kind = if flags::kind(flag) == Some(flags::Kind::Bool) { "boolean" } else { "string" };
-        Some((flag, json!({"type": kind, "x-kubernetes-validations": [{"rule": "false", "message": message}]})))
-    };
-    refused.into_iter().filter_map(property).collect()
 }
 
 fn member() -> Result<Value, serde_json::Error> {

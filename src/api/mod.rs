@@ -1,13 +1,16 @@
 //! The objects that etcd-warden keeps in the Kubernetes API.
 
+pub mod advice;
 pub mod backup;
 pub mod cluster;
 pub mod crd;
+pub mod freshness;
 pub mod member;
 pub mod reference;
 pub mod report;
 pub mod revision;
 pub mod task;
+mod validation;
 
 use std::fmt::{Debug, Display};
 
@@ -25,6 +28,9 @@ pub struct Notice {
 }
 
 impl Notice {
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into() }
+    }
     /// Takes the word from the name of an enum's variant.
     pub fn of(reason: &(impl Debug + Display)) -> Self {
         let word = format!("{reason:?}").chars().take_while(char::is_ascii_alphanumeric).collect();

@@ -5,7 +5,15 @@ use serde_json::Value;
 use super::crd;
 
 /// The operator's own, or described where it is first met.
-const UNLISTED: [&str; 3] = ["status.ledger", "spec.args", "spec.nodes[].args"];
+const UNLISTED: [&str; 7] = [
+    "status.ledger",
+    "status.backup.settings",
+    "status.backup.inBucket",
+    "status.backup.onNode",
+    "spec.args",
+    "spec.env",
+    "spec.nodes[].args",
+];
 
 /// The text of `docs/reference.md`.
 pub fn text() -> Result<String, serde_json::Error> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Notice;
 use super::backup::Description;
 use super::member::OrderId;
-use super::task::Outcome;
+use super::task::{Outcome, Progress};
 use crate::ids::{ClusterId, MemberId, Stamp, is_default};
 use crate::settings::base::Base;
 use crate::settings::flags::Flags;
@@ -15,7 +15,7 @@ use crate::settings::flags::Flags;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Report {
-    /// The agent cannot reach the keeper, so the rest is what it last heard.
+    /// The keeper is not running, or has gone silent, so the rest is what it last heard.
     #[serde(skip_serializing_if = "is_default")]
     pub keeper_down: bool,
     /// What the member was adopted with.
@@ -93,12 +93,18 @@ pub struct Report {
     /// How the errand ended.
     #[serde(skip_serializing_if = "is_default")]
     pub errand: Option<Outcome>,
+    /// How far it has got, while it runs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errand_progress: Option<Progress>,
     /// The newest backups in the node's folder.
     #[serde(skip_serializing_if = "is_default")]
     pub backups: Vec<Description>,
-    /// The `owner` of this cluster's backups.
+    /// Why the folder, or descriptions in it, cannot be read.
     #[serde(skip_serializing_if = "is_default")]
-    pub backup_owner: Option<String>,
+    pub backup_faults: Vec<String>,
+    /// The values of `owner` that mark a backup as this cluster's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backup_owners: Vec<String>,
     /// Renewed only after a change that matters, so that a cluster at rest writes nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub database: Option<Database>,
@@ -145,7 +151,7 @@ impl Database {
 #[serde(rename_all = "camelCase")]
 pub struct Certificate {
     pub file: String,
-    /// Empty if the file cannot be read.
+    /// Empty if the file cannot be read. Of a CA, the earliest among the file and what its users have loaded.
     pub not_after: String,
     /// What someone must do about it.
     #[serde(default, skip_serializing_if = "is_default")]

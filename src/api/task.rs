@@ -1,5 +1,7 @@
 //! EtcdTask: one-off work, asked for by a command or by the operator itself.
 
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,9 +70,31 @@ pub struct TaskStatus {
     /// The backups that were saved, listed or verified.
     #[serde(skip_serializing_if = "is_default")]
     pub backups: Vec<Description>,
+    /// The bucket that was used, if any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bucket: Option<String>,
+    /// Why it failed on each node that has been tried.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: BTreeMap<NodeName, String>,
+    /// How far the node has got.
+    #[serde(skip_serializing_if = "is_default")]
+    pub progress: Option<Progress>,
+    /// When the node was given the work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started_at: Option<String>,
+    /// When it last got further.
+    #[serde(skip_serializing_if = "is_default")]
+    pub active_at: Option<String>,
     /// When it ended.
     #[serde(skip_serializing_if = "is_default")]
     pub finished_at: Option<String>,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -8,8 +8,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
+use super::database;
 use super::shelf::Shelf;
 use crate::api::backup::Description;
+use crate::api::task::Progress;
 
 const HASH_BYTES: usize = 32;
 const AGE_START: &[u8] = b"age-encryption.org/";
@@ -30,6 +32,10 @@ pub struct Facts {
     /// Of etcd 3.
     pub minor: Option<u32>,
     pub sha256: String,
+    /// Some values are encrypted by an API server, or were once.
+    pub has_encrypted_values: bool,
+    has_index: bool,
+    head: Vec<u8>,
     window: Vec<u8>,
 }
 
@@ -41,7 +47,7 @@ pub struct Verified {
 
 impl Verified {
     pub fn describe(&self, place: &str) -> String {
-        let mut text = format!("{place} is whole");
+        let mut text = format!("{place} {}", if self.facts.is_some() { "is whole" } else { "is as it was stored" });
         if let Some(it) = &self.description {
             text += &format!(
                 ": revision {} of cluster {}, taken at {} by etcd {}",
@@ -53,10 +59,17 @@ impl Verified {
 }
 
 /// Checks a backup or a plain snapshot, and writes the snapshot to `copy`.
-pub fn verify(shelf: &Shelf, name: &str, identities: &Identities, copy: &mut dyn Write) -> Result<Verified> {
+pub fn verify(
+    shelf: &Shelf,
+    name: &str,
+    identities: &Identities,
+    copy: &mut dyn Write,
+    tell: &dyn Fn(Progress),
+) -> Result<Verified> {
     let description = shelf.description(name)?;
     let missing = || anyhow!("there is no {}; `etcd-warden backup list` shows the backups", shelf.place(name));
     let (source, size) = shelf.open(name)?.ok_or_else(missing)?;
+    let source = Told { source, progress: Progress { done: 0, total: size }, tell };
     let check = || {
         let expected = description.as_ref();
         ensure!(
@@ -96,7 +109,12 @@ fn read(snapshot: &mut dyn Read, copy: &mut dyn Write) -> Result<Facts> {
     let (mut trailer, mut facts, mut buffer) = (Trailer::default(), Facts::default(), vec![0; 1 << 20]);
     loop {
         let chunk = match snapshot.read(&mut buffer) {
-            Ok(0) => return Ok(Facts { sha256: trailer.finish()?.1, ..facts }),
+            Ok(0) => {
+                let (size, sha256) = trailer.finish()?;
+                let is_etcds = facts.has_index && database::length_in(&facts.head).is_some_and(|length| length <= size);
+                ensure!(is_etcds, Damaged("it matches its hash, but holds no etcd database; use another"));
+                return Ok(Facts { sha256, ..facts });
+            }
             Ok(length) => &buffer[..length],
             Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) => {
                 return Err(Damaged("it is cut short or damaged; use another backup").into());
@@ -113,13 +131,18 @@ impl Facts {
     /// The database keeps its members as JSON, and its version right behind that key's name.
     fn note(&mut self, chunk: &[u8]) {
         static FACT: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
-            Regex::new(r#"(?-u)"peerURLs":\["(https?://[!#-~]{1,300})"|clusterVersion3\.([0-9]{1,2})\.0"#)
+            Regex::new(
+                r#"(?-u)"peerURLs":\["(https?://[!#-~]{1,300})"|clusterVersion3\.([0-9]{1,2})\.0|(consistent_index)|(k8s:enc:[a-z]{3,9}:v[0-9]:)"#,
+            )
         });
+        self.head.extend(chunk.iter().take(database::HEAD_BYTES - self.head.len()));
         self.window.drain(..self.window.len().saturating_sub(OVERLAP));
         self.window.extend_from_slice(chunk);
         for found in FACT.iter().flat_map(|pattern| pattern.captures_iter(&self.window)) {
             let text = |group| found.get(group).map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned());
             self.peer_urls.extend(text(1));
+            self.has_index |= found.get(3).is_some();
+            self.has_encrypted_values |= found.get(4).is_some();
             // Freed pages may still hold an older one.
             self.minor = self.minor.max(text(2).and_then(|minor| minor.parse().ok()));
         }
@@ -161,6 +184,21 @@ impl Write for Trailer {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+struct Told<'a> {
+    source: Box<dyn Read>,
+    progress: Progress,
+    tell: &'a dyn Fn(Progress),
+}
+
+impl Read for Told<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        self.progress.done += length as u64;
+        (self.tell)(self.progress);
+        Ok(length)
     }
 }
 

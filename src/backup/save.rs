@@ -11,12 +11,14 @@ use tokio::time::timeout;
 use super::check::{Measured, Trailer};
 use super::shelf::{NAME_START, Shelf};
 use super::sink::Sink;
-use super::{owner, wait};
+use super::{owners, wait};
 use crate::api::backup::{Description, FORMAT_VERSION, surplus};
 use crate::api::member::Errand;
+use crate::api::task::Progress;
 use crate::etcd::survey::own_door;
 use crate::ids::NodeName;
 use crate::node::data::ROOM_TO_START;
+use crate::node::disk;
 use crate::settings::config::MemberConfig;
 use crate::settings::upkeep;
 
@@ -29,12 +31,15 @@ pub struct Order<'a> {
     pub errand: &'a Errand,
     pub node: &'a NodeName,
     pub config: &'a MemberConfig,
+    /// The free bytes in the folder below which the kubelet evicts pods.
+    pub eviction_threshold: u64,
+    pub tell: &'a dyn Fn(Progress),
 }
 
 /// Returns the backup, and a warning if older ones could not be removed.
 pub fn save(order: &Order<'_>, shelf: &Shelf) -> Result<(Description, Option<String>)> {
-    let Order { errand, node, config } = *order;
-    let (owner, recipients) = (owner(&errand.cluster, config), &errand.storage.age_recipients);
+    let Order { errand, node, config, .. } = *order;
+    let (owners, recipients) = (owners(&errand.cluster, config), &errand.storage.age_recipients);
     let time = errand.asked_at.parse::<Timestamp>()?.strftime("%Y%m%dT%H%M%SZ");
     let (task, ending) = (crate::ids::digest(&errand.task), if recipients.is_empty() { "" } else { ".age" });
     let name = format!("{NAME_START}{time}-{node}-{}.db{ending}", &task[..6]);
@@ -46,28 +51,29 @@ pub fn save(order: &Order<'_>, shelf: &Shelf) -> Result<(Description, Option<Str
                 format_version: FORMAT_VERSION,
                 name,
                 cluster_id: errand.cluster.clone(),
-                owner: owner.clone(),
+                owner: owners[0].clone(),
                 taken_at: crate::api::time_of(Timestamp::now().as_second()),
                 node: node.clone(),
                 origin: errand.origin,
                 encrypted: !recipients.is_empty(),
                 ..Description::default()
             };
-            let backup = take(config, shelf, blank, recipients)?;
+            let backup = take(order, shelf, blank)?;
             shelf.describe(&backup).inspect_err(|_| drop(shelf.remove(&backup.name)))?;
             backup
         }
     };
     // Backups in folders are counted across nodes, by the operator.
-    let pruned = matches!(shelf, Shelf::Bucket { .. }).then(|| prune(shelf, &owner, errand.storage.keep));
+    let pruned = matches!(shelf, Shelf::Bucket { .. }).then(|| prune(shelf, &owners, errand.storage.keep));
     Ok((backup, pruned.and_then(Result::err).map(|error| format!("{error:#}"))))
 }
 
-fn prune(shelf: &Shelf, owner: &str, keep: u32) -> Result<()> {
-    surplus(&shelf.list()?, owner, keep).iter().try_for_each(|backup| shelf.remove(&backup.name))
+fn prune(shelf: &Shelf, owners: &[String], keep: u32) -> Result<()> {
+    surplus(&shelf.list()?.backups, owners, keep).iter().try_for_each(|backup| shelf.remove(&backup.name))
 }
 
-fn take(config: &MemberConfig, shelf: &Shelf, blank: Description, recipients: &[String]) -> Result<Description> {
+fn take(order: &Order<'_>, shelf: &Shelf, blank: Description) -> Result<Description> {
+    let (config, recipients) = (order.config, &order.errand.storage.age_recipients);
     let mut client = wait(own_door(config).context("the member has no client URL")?.client())?;
     let status =
         wait(async { timeout(CHUNK_WITHIN, client.status()).await }).context("the member does not answer")??;
@@ -80,7 +86,12 @@ fn take(config: &MemberConfig, shelf: &Shelf, blank: Description, recipients: &[
         Err(_) => Some(Err(anyhow::anyhow!("the member has stopped sending the snapshot"))),
     });
     let size = status.db_size().unsigned_abs();
-    let stored = Sink::create(shelf, &blank.name, size, reserve(config, shelf, size))
+    let mut done = 0;
+    let chunks = chunks.inspect(|chunk| {
+        done += chunk.as_ref().map_or(0, |chunk| chunk.as_ref().len() as u64);
+        (order.tell)(Progress { done, total: size.max(done) });
+    });
+    let stored = Sink::create(shelf, &blank.name, size, reserve(config, shelf, size, order.eviction_threshold))
         .and_then(|sink| store(chunks, sink, recipients));
     let (size, sha256) = stored.with_context(|| format!("cannot save {}", shelf.place(&blank.name)))?;
     Ok(Description { revision: header.revision(), etcd_version: status.version().into(), size, sha256, ..blank })
@@ -94,12 +105,15 @@ impl AsRef<[u8]> for Chunk {
     }
 }
 
-pub(super) fn reserve(config: &MemberConfig, shelf: &Shelf, db_size: u64) -> u64 {
+pub(super) fn reserve(config: &MemberConfig, shelf: &Shelf, db_size: u64, eviction_threshold: u64) -> u64 {
     let Shelf::Folder(folder) = shelf else { return 0 };
-    let device = folder.ancestors().find_map(|path| path.metadata().ok()).map(|folder| folder.dev());
+    let device = disk::device_of(folder);
     let mut own =
         ["data-dir", "wal-dir"].into_iter().filter_map(|flag| std::fs::metadata(config.host_path_of(flag)?).ok());
-    if own.any(|folder| Some(folder.dev()) == device) { db_size + ROOM_FOR_THE_LOG } else { ROOM_TO_START }
+    let for_etcd =
+        if own.any(|folder| Some(folder.dev()) == device) { db_size + ROOM_FOR_THE_LOG } else { ROOM_TO_START };
+    // Whatever fills the disk must not be left a mere byte to go.
+    if eviction_threshold == 0 { for_etcd } else { for_etcd.max(eviction_threshold + ROOM_FOR_THE_LOG) }
 }
 
 /// Returns the size and SHA-256 of what was stored. Nothing appears unless the snapshot matches its own hash.

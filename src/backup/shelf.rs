@@ -29,6 +29,14 @@ pub enum Shelf {
     Bucket { store: AmazonS3, url: String, prefix: String },
 }
 
+#[derive(Default)]
+pub struct Listing {
+    /// Oldest first.
+    pub backups: Vec<Description>,
+    /// Why some descriptions are not among them.
+    pub faults: Vec<String>,
+}
+
 pub struct Entry {
     pub name: String,
     pub size: u64,
@@ -62,8 +70,7 @@ impl Shelf {
             builder = builder.with_endpoint(if is_path_style { endpoint } else { &in_host });
         }
         let prefix = s3.prefix.trim_matches('/').to_owned();
-        let url = format!("s3://{}/{prefix}", s3.bucket).trim_end_matches('/').to_owned();
-        Ok(Self::Bucket { store: builder.build()?, url, prefix })
+        Ok(Self::Bucket { store: builder.build()?, url: s3.url(), prefix })
     }
 
     /// Where a file is, as `restore` takes it.
@@ -122,25 +129,39 @@ impl Shelf {
         let Some((source, _)) = self.open(&file)? else { return Ok(None) };
         let read = || {
             let json: serde_json::Value = serde_json::from_str(&disk::read_limited(source)?)?;
-            ensure!(json["formatVersion"] == FORMAT_VERSION, "it is not of format 1; use a later etcd-warden");
+            ensure!(
+                json["formatVersion"] == FORMAT_VERSION,
+                "it is not of format 1; if it is of a later one, use a later etcd-warden"
+            );
             Ok(serde_json::from_value(json)?)
         };
         read().map(Some).with_context(|| format!("{} is no description that can be read", self.place(&file)))
     }
 
-    /// Every backup, oldest first. One whose file is missing or has another size counts as damaged.
-    pub fn list(&self) -> Result<Vec<Description>> {
-        let (entries, mut backups) = (self.entries()?, Vec::new());
-        for name in entries.iter().filter_map(|entry| entry.name.strip_suffix(DESCRIPTION_END)) {
-            let found =
-                Some(name).filter(|name| name.starts_with(NAME_START)).and_then(|name| self.description(name).ok()?);
-            if let Some(mut backup) = found.filter(|backup| backup.name == name) {
-                backup.damaged |= !entries.iter().any(|entry| entry.name == name && entry.size == backup.size);
-                backups.push(backup);
+    /// A backup whose file is missing or has another size counts as damaged.
+    pub fn list(&self) -> Result<Listing> {
+        let (entries, mut listing) = (self.entries()?, Listing::default());
+        let described = entries.iter().filter_map(|entry| entry.name.strip_suffix(DESCRIPTION_END));
+        for name in described.filter(|name| name.starts_with(NAME_START)) {
+            match self.description(name) {
+                Ok(Some(mut backup)) if backup.name == name => {
+                    backup.damaged |= !entries.iter().any(|entry| entry.name == name && entry.size == backup.size);
+                    listing.backups.push(backup);
+                }
+                Ok(Some(other)) => {
+                    let file = self.place(name);
+                    listing
+                        .faults
+                        .push(format!("{file} is described as {}; give both files that name again", other.name));
+                }
+                Ok(None) => {}
+                Err(error) => listing.faults.push(format!(
+                    "{error:#}. Without that file, `backup verify` can still check the snapshot beside it"
+                )),
             }
         }
-        backups.sort_by(|a, b| (&a.taken_at, &a.name).cmp(&(&b.taken_at, &b.name)));
-        Ok(backups)
+        listing.backups.sort_by(|a, b| (&a.taken_at, &a.name).cmp(&(&b.taken_at, &b.name)));
+        Ok(listing)
     }
 
     pub fn describe(&self, backup: &Description) -> Result<()> {

@@ -57,7 +57,9 @@ fn check_room(place: &Path, needed: u64) -> io::Result<()> {
         return Ok(());
     }
     let (place, free, needed) = (place.display(), free >> 20, needed >> 20);
-    Err(io::Error::other(format!("{place} has {free} MiB free, and with room for etcd {needed} are needed; make room")))
+    Err(io::Error::other(format!(
+        "{place} has {free} MiB free, and {needed} are needed to leave room for etcd and the kubelet; make room"
+    )))
 }
 
 impl Write for Draft {

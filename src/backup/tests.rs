@@ -20,6 +20,8 @@ fn snapshot() -> Vec<u8> {
     let facts =
         br#"{"id":1,"peerURLs":["https://10.0.0.1:2380"],"name":"cp1"} clusterVersion3.4.0 clusterVersion3.5.0"#;
     bytes[(1 << 20) - 20..][..facts.len()].copy_from_slice(facts);
+    let head = [&super::database::head(3 << 20)[..], b"consistent_index"].concat();
+    bytes[..head.len()].copy_from_slice(&head);
     let hash = Sha256::digest(&bytes);
     [bytes, hash.to_vec()].concat()
 }
@@ -39,7 +41,7 @@ fn save(folder: &Path, bytes: &[u8], recipients: &[String]) -> anyhow::Result<Sh
 
 fn check(shelf: &Shelf, identities: &Identities) -> anyhow::Result<(Verified, Vec<u8>)> {
     let mut copy = Vec::new();
-    Ok((verify(shelf, "etcd-1.db", identities, &mut copy)?, copy))
+    Ok((verify(shelf, "etcd-1.db", identities, &mut copy, &|_| {})?, copy))
 }
 
 #[test]
@@ -71,7 +73,8 @@ fn on_etcds_own_disk_a_backup_leaves_room_for_a_second_database() {
     let text = serde_json::json!({"image": "etcd:3.5.30", "nodes": [node]}).to_string();
     let spec = crate::settings::yaml::parse::<Spec>(&text).unwrap().normalized().unwrap();
     let config = resolve(&spec, &"cp1".into(), None).unwrap();
-    let kept_free = |place: &Path| reserve(&config, &Shelf::Folder(place.into()), 1 << 30) >> 20;
+    let kept_free = |place: &Path| reserve(&config, &Shelf::Folder(place.into()), 1 << 30, 0) >> 20;
+    assert_eq!(reserve(&config, &Shelf::Folder(folder.path().into()), 1 << 30, 4 << 30) >> 20, 4096 + 512);
     assert_eq!(kept_free(&folder.path().join("not/yet/there")), 1024 + 512);
     assert_eq!(kept_free(Path::new("/proc/backups")), 128);
 }
@@ -92,7 +95,7 @@ fn damage_is_found_with_or_without_the_description_or_the_key() {
         fs::write(&path, &flipped).unwrap();
         assert!(check(&shelf, &Vec::new()).err().unwrap().is::<Damaged>());
         fs::write(&path, &whole[..whole.len() - 1]).unwrap();
-        assert!(shelf.list().unwrap()[0].damaged);
+        assert!(shelf.list().unwrap().backups[0].damaged);
         fs::remove_file(folder.path().join("etcd-1.db.json")).unwrap();
         for bytes in [&flipped[..], &whole[..whole.len() - 512], &[]] {
             fs::write(&path, bytes).unwrap();

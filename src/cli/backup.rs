@@ -6,11 +6,15 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::cluster::{self, Access};
+use super::evidence::Evidence;
 use super::output::{Output, table};
+use super::progress::Display;
 use super::storage::{Storage, identities};
 use super::task;
 use crate::api::backup::Description;
-use crate::api::task::Job;
+use crate::api::freshness::Silence;
+use crate::api::task::{Job, Phase};
+use crate::backup::shelf::Listing;
 use crate::backup::{blocking, check};
 
 #[derive(clap::Subcommand)]
@@ -56,6 +60,9 @@ struct Listed {
     place: String,
     #[serde(flatten)]
     backup: Description,
+    /// Set where it is not known to be there still.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    silent: Option<Silence>,
 }
 
 pub async fn run(command: Command, access: &Access) -> Result<()> {
@@ -71,14 +78,18 @@ pub async fn run(command: Command, access: &Access) -> Result<()> {
                 "{place} is no folder; write one, or s3://BUCKET/PREFIX"
             );
             let shelf = storage.shelf(&place)?;
-            let backups = blocking(move || shelf.list()).await?.into_iter();
-            output.print(&backups.map(|backup| Listed { place: place.clone(), backup }).collect::<Vec<_>>(), |all| {
-                describe(all)
-            })
+            let Listing { backups, faults } = blocking(move || shelf.list()).await?;
+            let all: Vec<_> =
+                backups.into_iter().map(|backup| Listed { place: place.clone(), backup, silent: None }).collect();
+            show(&output, &all, &faults)
         }
         Command::Verify { backup, identity, storage } if backup.contains('/') || Path::new(&backup).exists() => {
             let ((shelf, name), keys) = (storage.find(&backup)?, identities(identity.as_ref())?);
-            let verified = blocking(move || check::verify(&shelf, &name, &keys, &mut std::io::sink())).await?;
+            let verified = blocking(move || {
+                let display = Display::new();
+                check::verify(&shelf, &name, &keys, &mut std::io::sink(), &|progress| display.bytes(progress))
+            })
+            .await?;
             super::print(&(verified.describe(&backup) + "\n"))
         }
         Command::Verify { backup, identity, .. } => {
@@ -94,29 +105,55 @@ pub async fn run(command: Command, access: &Access) -> Result<()> {
 /// What is on the nodes is shown even when the bucket cannot be read.
 async fn list(access: &Access, output: &Output) -> Result<()> {
     let connection = &access.connect().await?;
-    let spec = cluster::get(connection).await?.data["spec"]["backup"]["s3"].take();
-    let mut all = Vec::new();
+    let evidence = Evidence::gather(connection).await?;
+    let cluster = cluster::get(connection).await?;
+    let status = evidence.status_of(&cluster)?;
+    let (mut all, mut faults) = (Vec::new(), Vec::new());
     for (node, report) in cluster::reports(connection).await? {
-        all.extend(report.backups.into_iter().map(|backup| Listed { place: node.0.clone(), backup }));
+        let silent = status.members.iter().find(|member| member.node == node).and_then(|member| member.silent.clone());
+        all.extend(report.backups.into_iter().map(|backup| Listed {
+            place: node.0.clone(),
+            backup,
+            silent: silent.clone(),
+        }));
+        faults.extend(report.backup_faults.iter().map(|fault| format!("{node}: {fault}")));
     }
-    let mut in_bucket = Ok(());
-    if let Some(bucket) = spec["bucket"].as_str() {
-        let place = format!("s3://{bucket}/{}", spec["prefix"].as_str().unwrap_or_default().trim_matches('/'));
-        in_bucket = task::run(connection, Job::ListBackups, None).await.map(|status| {
-            all.extend(status.backups.into_iter().map(|backup| Listed { place: place.clone(), backup }));
-        });
+    match status.backup.settings.and_then(|settings| settings.s3).map(|s3| s3.url()) {
+        Some(place) if !evidence.is_fresh() => {
+            faults.push(format!("the operator is silent; list the bucket with `--from {place}`"))
+        }
+        Some(place) => match task::follow(connection, Job::ListBackups, None).await {
+            Ok(listed) => {
+                all.extend(listed.backups.into_iter().map(|backup| Listed {
+                    place: place.clone(),
+                    backup,
+                    silent: None,
+                }));
+                faults.extend((listed.phase == Phase::Failed).then_some(listed.message));
+            }
+            Err(error) => faults.push(format!("{error:#}")),
+        },
+        None => {}
     }
     all.sort_by(|a, b| a.backup.taken_at.cmp(&b.backup.taken_at));
-    output.print(&all, |all| describe(all)).and(in_bucket)
+    show(output, &all, &faults)
+}
+
+fn show(output: &Output, all: &[Listed], faults: &[String]) -> Result<()> {
+    output.print(&all, |all| describe(all))?;
+    ensure!(faults.is_empty(), "the list is not complete:\n{}", faults.join("\n"));
+    Ok(())
 }
 
 fn describe(all: &[Listed]) -> String {
-    let rows = all.iter().map(|Listed { place, backup: it }| {
+    let rows = all.iter().map(|Listed { place, backup: it, silent }| {
+        let doubt =
+            silent.as_ref().map(|it| format!(" (Unknown: {} silent since {})", it.part, it.since)).unwrap_or_default();
         let origin = format!("{:?}{}", it.origin, if it.damaged { ", DAMAGED" } else { "" });
         let size = format!("{} MiB", it.size.div_ceil(1 << 20));
         [
             it.name.clone(),
-            place.clone(),
+            format!("{place}{doubt}"),
             it.cluster_id.0.clone(),
             it.revision.to_string(),
             it.etcd_version.clone(),

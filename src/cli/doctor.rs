@@ -7,12 +7,13 @@ use anyhow::{Result, ensure};
 use super::output::{Output, table};
 use crate::ids::NodeName;
 use crate::keeper::doctor::{Grade, examine};
+use crate::keeper::kubelet_config::KubeletConfig;
 use crate::node::MANIFEST_DIR;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  etcd-warden doctor -o json")]
 pub struct Args {
-    /// The name of this Node, if it is not the host's
+    /// The name of this Node, if it is not the kubelet's
     #[arg(long)]
     node: Option<String>,
     /// The kubelet's staticPodPath
@@ -23,8 +24,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let host = || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_lowercase();
-    let findings = examine(&NodeName(args.node.unwrap_or_else(host)), &args.manifest_dir).await;
+    let findings = examine(&args.node.map_or_else(|| KubeletConfig::read().node(), NodeName), &args.manifest_dir).await;
     args.output.print(&findings, |all| {
         table(
             ["CHECK", "RESULT", "DETAIL"],

@@ -1,15 +1,16 @@
 //! `history`
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use kube::ResourceExt;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::cluster::{self, Access};
+use super::diff::{changes, values};
 use super::output::{Output, or_dash, table};
-use crate::api::cluster::Document;
+use crate::api::cluster::{Document, RevisionOutcome};
 use crate::api::revision::Revision;
 use crate::kube_api;
 use crate::settings::spec::Spec;
@@ -31,7 +32,11 @@ struct Entry {
     created: Option<String>,
     current: bool,
     target: bool,
-    /// Against the entry before it.
+    failed: bool,
+    /// It has never run on every member.
+    unfinished: bool,
+    cause: Option<String>,
+    /// Against the last entry before it that has run on every member.
     changes: Vec<String>,
     spec: Spec,
 }
@@ -42,15 +47,22 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
     let (mut entries, mut before) = (Vec::new(), BTreeMap::new());
     for (object, revision) in cluster::revisions(connection).await? {
         let now = settings(&revision);
+        let known = status.history.iter().find(|it| it.number == object.revision);
+        let outcome = known.map_or(RevisionOutcome::Complete, |known| known.outcome);
         entries.push(Entry {
             revision: object.revision,
             created: object.creation_timestamp().map(|time| time.0.to_string()),
             current: status.current_revision == Some(object.revision),
             target: status.target_revision == Some(object.revision),
+            failed: outcome == RevisionOutcome::Failed,
+            unfinished: outcome == RevisionOutcome::Unfinished,
+            cause: known.and_then(|known| known.cause.clone()),
             changes: changes(&before, &now),
             spec: revision.spec,
         });
-        before = now;
+        if outcome == RevisionOutcome::Complete {
+            before = now;
+        }
     }
     if let Some(number) = args.revision {
         let entry = entries.into_iter().find(|entry| entry.revision == number);
@@ -59,42 +71,27 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
     }
     args.output.print(&entries, |entries| {
         let rows = entries.iter().map(|it| {
-            let state = [(it.current, "current"), (it.target, "target")].into_iter().find(|(holds, _)| *holds);
+            let states = [
+                (it.current, "current"),
+                (it.target && !it.current, "target"),
+                (it.failed, "failed"),
+                (it.unfinished && !it.target, "unfinished"),
+            ];
+            let states: Vec<_> = states.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word).collect();
             [
                 it.revision.to_string(),
                 or_dash(it.created.as_ref()),
-                or_dash(state.map(|(_, word)| word)),
-                it.changes.join(", "),
+                or_dash((!states.is_empty()).then(|| states.join(", "))),
+                or_dash(Some(it.changes.join(", ")).filter(|text| !text.is_empty())),
+                or_dash(it.cause.as_ref().map(|cause| cause.replace(char::is_control, " "))),
             ]
         });
-        table(["REVISION", "CREATED", "STATE", "CHANGES"], rows)
+        table(["REVISION", "CREATED", "STATE", "CHANGES", "CHANGE-CAUSE"], rows)
     })
 }
 
-/// Each value, by its path.
 fn settings(revision: &Revision) -> BTreeMap<String, String> {
-    let (mut found, mut rest) = (BTreeMap::new(), vec![(String::new(), json!(revision.spec))]);
+    let mut found = values(json!(revision.spec));
     found.extend(revision.restarted_at.clone().map(|time| ("restartedAt".into(), time)));
-    while let Some((path, value)) = rest.pop() {
-        match value {
-            Value::Object(fields) => {
-                rest.extend(fields.into_iter().map(|(key, value)| (format!("{path}.{key}"), value)))
-            }
-            Value::Array(items) => {
-                rest.extend(items.into_iter().enumerate().map(|(index, item)| (format!("{path}[{index}]"), item)))
-            }
-            Value::String(text) => drop(found.insert(path[1..].to_owned(), text.escape_debug().to_string())),
-            other => drop(found.insert(path[1..].to_owned(), other.to_string())),
-        }
-    }
     found
-}
-
-fn changes(before: &BTreeMap<String, String>, now: &BTreeMap<String, String>) -> Vec<String> {
-    let paths: BTreeSet<_> =
-        before.keys().chain(now.keys()).filter(|path| before.get(*path) != now.get(*path)).collect();
-    paths
-        .into_iter()
-        .map(|path| now.get(path).map_or_else(|| format!("-{path}"), |value| format!("{path}={value}")))
-        .collect()
 }

@@ -4,14 +4,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 
 use super::cluster::{self, Access};
+use super::evidence::Evidence;
 use super::on_node::{Downtime, ask};
 use super::output::{Output, or_dash, table};
 use super::task;
-use crate::api::report::{Health, MemberView};
+use crate::api::cluster::UNKNOWN;
+use crate::api::freshness::Silence;
+use crate::api::report::Health;
 use crate::api::task::Job;
-use crate::ids::NodeName;
+use crate::ids::{MemberId, NodeName, is_default};
 use crate::keeper;
-use crate::kube_api;
+
 use crate::node::link::{Bulletin, Link};
 use crate::step::Task;
 use crate::step::journal::Peer;
@@ -59,8 +62,16 @@ pub enum Command {
 #[derive(Serialize)]
 struct Listed {
     node: Option<NodeName>,
-    #[serde(flatten)]
-    member: MemberView,
+    id: MemberId,
+    name: String,
+    health: String,
+    #[serde(skip_serializing_if = "is_default")]
+    learner: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    leader: bool,
+    /// Set when no node has anything fresh to say.
+    #[serde(skip_serializing_if = "is_default")]
+    silent: Option<Silence>,
 }
 
 pub async fn run(command: Command, access: &Access) -> Result<()> {
@@ -95,26 +106,37 @@ async fn replace_here(node: Option<String>) -> Result<()> {
 
 async fn list(access: &Access, output: &Output) -> Result<()> {
     let connection = &access.connect().await?;
-    let status = kube_api::status_of(&cluster::get(connection).await?)?;
+    let evidence = Evidence::gather(connection).await?;
+    let status = evidence.status_of(&cluster::get(connection).await?)?;
     let reports = cluster::reports(connection).await?;
-    let is_trusted = |node: &NodeName| status.members.iter().any(|it| it.node == *node && it.health == "Healthy");
-    let witness =
-        reports.iter().max_by_key(|(node, report)| (is_trusted(node), report.health == Some(Health::Healthy)));
-    let listed = witness.iter().flat_map(|(_, report)| &report.members).map(|member| {
+    let state = |node: &NodeName| status.members.iter().find(|it| it.node == *node);
+    let witness = reports.iter().filter(|(_, report)| !report.members.is_empty()).max_by_key(|(node, report)| {
+        let is_fresh = state(node).is_some_and(|it| it.silent.is_none());
+        (is_fresh, state(node).is_some_and(|it| it.health == "Healthy"), report.health == Some(Health::Healthy))
+    });
+    let listed =
+        witness.iter().flat_map(|(witness, report)| report.members.iter().map(move |member| (witness, member)));
+    let listed = listed.map(|(witness, member)| {
         let node = reports.iter().find(|(_, report)| report.member_id.as_ref() == Some(&member.id));
-        Listed { node: node.map(|(node, _)| node.clone()), member: member.clone() }
+        let is_fresh = state(witness).is_some_and(|it| it.silent.is_none());
+        Listed {
+            node: node.map(|(node, _)| node.clone()),
+            id: member.id.clone(),
+            name: member.name.clone(),
+            health: if is_fresh { format!("{:?}", member.health) } else { UNKNOWN.into() },
+            learner: member.learner,
+            leader: member.leader && is_fresh,
+            silent: state(witness).and_then(|it| it.silent.clone()),
+        }
     });
     output.print(&listed.collect::<Vec<_>>(), |all| {
-        let rows = all.iter().map(|Listed { node, member: it }| {
-            let role = if it.learner {
-                "Learner"
-            } else if it.leader {
-                "Leader"
-            } else {
-                "Follower"
-            };
+        let rows = all.iter().map(|it| {
+            let roles = [(it.health == UNKNOWN, UNKNOWN), (it.learner, "Learner"), (it.leader, "Leader")];
+            let role = roles.into_iter().find(|(holds, _)| *holds).map_or("Follower", |(_, role)| role);
             let name = or_dash(Some(&it.name).filter(|name| !name.is_empty()));
-            [it.id.0.clone(), name, or_dash(node.as_ref()), role.into(), format!("{:?}", it.health)]
+            let age =
+                it.silent.as_ref().map(|silence| format!(" ({})", evidence.describe(silence))).unwrap_or_default();
+            [it.id.0.clone(), name, or_dash(it.node.as_ref()), role.into(), format!("{}{age}", it.health)]
         });
         table(["ID", "NAME", "NODE", "ROLE", "HEALTH"], rows)
     })

@@ -1,16 +1,22 @@
 //! The command line.
 
+mod api_check;
 mod backup;
 mod cluster;
+mod diff;
 mod doctor;
+mod evidence;
+mod follow;
 mod history;
 mod import;
 mod manifests;
 mod member;
+mod mirror_pods;
 mod on_node;
 mod output;
 mod plan;
 mod pods;
+mod progress;
 mod release;
 mod render;
 mod restore;
@@ -168,6 +174,13 @@ fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
 #[derive(Debug, thiserror::Error)]
 #[error("standard output was closed")]
 struct ClosedPipe;
+
+fn confirm() -> Result<bool> {
+    eprint!("Go ahead? Type yes: ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim().eq_ignore_ascii_case("yes"))
+}
 
 /// Writes a result to standard output.
 fn print(text: &str) -> Result<()> {

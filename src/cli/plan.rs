@@ -1,30 +1,29 @@
 //! `plan`
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use kube::api::ListParams;
 use serde::Serialize;
 use serde_json::json;
-use similar::TextDiff;
 
 use super::cluster::{self, Access};
+use super::diff::{self, Present, Step};
+use super::evidence::Evidence;
+use super::mirror_pods;
 use super::output::Output;
 use super::render::read_input;
-use crate::api::Notice;
 use crate::api::cluster::Document;
-use crate::api::report::Report;
-use crate::api::revision::Revision;
+use crate::api::{Notice, time_of};
 use crate::ids::NodeName;
-use crate::kube_api::Connection;
+use crate::kube_api::{Connection, Failure};
+use crate::operator;
+use crate::plan::kubeadm::{self, KubeadmConfig};
 use crate::plan::{View, forecast};
-use crate::settings::base::Base;
 use crate::settings::config::MemberConfig;
-use crate::settings::resolve::lay_over;
 use crate::settings::spec::Spec;
-use crate::{legacy, operator, render};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  etcd-warden plan -f cluster.yaml")]
@@ -44,14 +43,10 @@ struct Plan {
     adopted: bool,
     /// In their order.
     steps: Vec<Step>,
+    /// All else that is installed or changed.
+    also: Vec<String>,
+    warnings: Vec<Notice>,
     blocked: Option<Notice>,
-}
-
-#[derive(Serialize)]
-struct Step {
-    node: NodeName,
-    /// Unified, from the manifest that the node has or is adopted with.
-    diff: String,
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<()> {
@@ -60,98 +55,130 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
     let spec = document.spec.unwrap_or_default().normalized().context(name.clone())?;
     let connection = &access.connect().await?;
     let reports = match cluster::reports(connection).await {
-        Err(error) if matches!(error.downcast_ref(), Some(crate::kube_api::Failure::Stale(_))) => Vec::new(),
+        Err(error) if matches!(error.downcast_ref(), Some(Failure::Stale(_))) => Vec::new(),
         reports => reports?,
     };
     let adopted = reports.iter().any(|(_, report)| report.base.is_some());
-    let (view, revisions) = if adopted {
-        let view = operator::look(connection, &args.node_selector).await;
-        let view =
-            view.context("the cluster cannot be read; this needs list and watch on all that the operator watches")?;
-        (View { spec: Ok(spec), ..view }, cluster::revisions(connection).await?)
+    let has_legacy = !adopted || reports.iter().any(|(_, report)| report.stamp.is_none());
+    let pods = if has_legacy { mirror_pods::list(connection).await? } else { BTreeMap::new() };
+    let (mut view, revisions, silence) = if adopted {
+        let (view, silence) = as_the_operator_sees_it(connection, &args.node_selector).await?;
+        (view, cluster::revisions(connection).await?, silence)
     } else {
-        (forecast::before_adoption(spec, mirror_pods(connection).await?), Vec::new())
+        let mut view = forecast::before_adoption(spec.clone(), mirror_pods::members(&pods)?);
+        view.kubeadm = kubeadm_config(connection).await?;
+        (view, Vec::new(), None)
     };
+    let present = adopted.then(|| std::mem::replace(&mut view.spec, Ok(spec.clone())).unwrap_or_default());
+    let present = present
+        .map(|present| Spec { backup: view.status.backup.settings.clone().unwrap_or(present.backup), ..present });
+    view.typo = None;
     let forecast = forecast::of(view.clone()).context(name)?;
+    let also = also(present.as_ref(), &spec, &view, &forecast);
     let step = |(node, target): (NodeName, MemberConfig)| {
         let report = view.members.get(&node).and_then(|member| member.report.as_ref());
-        let current = report.and_then(|report| running(&node, report, revisions.iter().map(|(_, revision)| revision)));
-        let (old, new) =
-            (current.as_ref().map(render::manifest).transpose()?.unwrap_or_default(), render::manifest(&target)?);
-        let diff = TextDiff::from_lines(&old, &new).unified_diff().context_radius(1).to_string();
-        Ok(Step { node, diff })
+        let pod = pods.get(&node).filter(|_| report.is_none_or(|report| report.stamp.is_none()));
+        let ours = || diff::running(&node, report?, revisions.iter().map(|(_, revision)| revision));
+        let present = pod.map(|pod| Present::Pod(json!(pod))).or_else(|| Some(Present::Ours(ours()?.into())));
+        Step::new(node, present.unwrap_or(Present::Unknown), &target)
     };
     let steps = forecast.steps.into_iter().map(step).collect::<Result<_>>()?;
-    let plan = Plan { adopted, steps, blocked: forecast.blocked };
+    let plan = Plan { adopted, steps, also, warnings: forecast.warnings, blocked: silence.or(forecast.blocked) };
     args.output.print(&plan, describe)?;
     ensure!(plan.blocked.is_none(), "the rollout would not go through");
     Ok(())
 }
 
-/// The revision whose stamp the node reports, or else what it was adopted with.
-fn running<'a>(
-    node: &NodeName,
-    report: &Report,
-    revisions: impl Iterator<Item = &'a Revision>,
-) -> Option<MemberConfig> {
-    let config = |revision: &Revision| {
-        let config = lay_over(&revision.spec, node, report.base.as_ref()).ok()?;
-        let config = MemberConfig { restarted_at: revision.restarted_at.clone(), ..config };
-        config.changed(&config.image, &report.overrides).ok()
-    };
-    let mut known = revisions.filter_map(config);
-    known.find(|config| Some(config.stamp()) == report.stamp).or_else(|| config(&Revision::new(&Spec::default(), None)))
+/// Also says so if there is no operator.
+async fn as_the_operator_sees_it(connection: &Connection, node_selector: &str) -> Result<(View, Option<Notice>)> {
+    let evidence = Evidence::gather(connection).await?;
+    let status = evidence.status_of(&cluster::get(connection).await?)?;
+    let view = operator::look(connection, node_selector).await;
+    let mut view =
+        view.context("the cluster cannot be read; this needs list and watch on all that the operator watches")?;
+    // One look at the Leases would depend on this machine's clock.
+    view.now = time_of(evidence.now);
+    for (node, member) in &mut view.members {
+        let silence = view.status.members.iter().find(|it| it.node == *node).and_then(|it| it.silent.as_ref());
+        member.silent_since =
+            silence.filter(|it| it.part == crate::api::freshness::Part::Agent).map(|it| it.since.clone());
+    }
+    let state = status.condition("Progressing").filter(|_| !evidence.is_fresh());
+    Ok((view, state.map(|state| Notice::new(&state.reason, &state.message))))
 }
 
-struct OneFile(String);
-
-impl legacy::Files for OneFile {
-    fn read(&self, path: &str) -> Result<String, String> {
-        (path == "/etcd.yaml")
-            .then(|| self.0.clone())
-            .ok_or_else(|| "it is on the node; run `etcd-warden doctor` there".into())
-    }
-
-    fn list(&self, _: &str) -> Vec<String> {
-        Vec::new()
-    }
+async fn kubeadm_config(connection: &Connection) -> Result<Option<KubeadmConfig>> {
+    let read = |client| async { Api::<ConfigMap>::namespaced(client, "kube-system").get_opt(kubeadm::NAME).await };
+    let object = connection.call(read).await.context("cannot read the ConfigMap kube-system/kubeadm-config")?;
+    Ok(object.as_ref().and_then(operator::kubeadm_config))
 }
 
-/// Each node's base, and whether its pod is Ready. Before adoption nothing better can be had through the API.
-async fn mirror_pods(connection: &Connection) -> Result<Vec<(NodeName, Base, bool)>> {
-    let params = ListParams::default().labels("component=etcd");
-    let pods =
-        connection.call(|client| async { Api::<Pod>::namespaced(client, "kube-system").list(&params).await }).await?;
-    ensure!(
-        !pods.items.is_empty(),
-        "kube-system has no pod labelled component=etcd; on a node, use `doctor` and `import`"
-    );
-    let read = |pod: Pod| {
-        let node = NodeName(pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default());
-        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        let is_ready = conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
-        let metadata = json!({"name": "etcd", "namespace": "kube-system", "labels": pod.metadata.labels});
-        let text = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod.spec}).to_string();
-        let member =
-            legacy::read(&OneFile(text), "/etcd.yaml", &legacy::Context { node: Some(node.clone()), running: None });
-        Ok((
-            node.clone(),
-            member.map_err(|refusal| anyhow!("{node} cannot be adopted: {}", refusal.cause))?.base,
-            is_ready,
-        ))
+/// `present` is the spec in force, unless the cluster has yet to be adopted.
+fn also(present: Option<&Spec>, spec: &Spec, view: &View, forecast: &forecast::Forecast) -> Vec<String> {
+    let policy = |spec: &Spec| {
+        let Spec { rollout, handoff, guard, kubeadm, backup, membership, defrag, certificates, drift_policy, .. } =
+            spec;
+        diff::values(json!({
+            "rollout": rollout, "handoff": handoff, "guard": guard, "kubeadm": kubeadm, "backup": backup,
+            "membership": membership, "defrag": defrag, "certificates": certificates, "driftPolicy": drift_policy,
+            "managed": spec.is_managed(), "revisionHistoryLimit": spec.history_limit(),
+        }))
     };
-    pods.into_iter().map(read).collect()
+    let settings = diff::changes(&policy(present.unwrap_or(&Spec::default())), &policy(spec));
+    let voters = view.members.len();
+    let adopts = spec.is_managed() && present.is_none();
+    let has_guards = |spec: &Spec| spec.is_managed() && spec.guard.enabled && voters >= 3;
+    let (guards, had_guards) = (has_guards(spec), present.is_some_and(has_guards));
+    let restarts = !forecast.steps.is_empty();
+    let lines = [
+        (
+            adopts,
+            "Each control-plane node gets a static pod, etcd-warden-keeper, and the folder /var/lib/etcd-warden."
+                .into(),
+        ),
+        (!spec.is_managed() && present.is_some_and(Spec::is_managed), "The keepers leave, and etcd runs on.".into()),
+        (
+            guards && !had_guards,
+            format!(
+                "Each node gets a guard pod. A PodDisruptionBudget lets a drain evict one of the {voters} at a time."
+            ),
+        ),
+        (had_guards && !guards, "The guard pods and their PodDisruptionBudget are removed.".into()),
+        (forecast.takes_snapshot, "A snapshot is taken before the first restart.".into()),
+        (restarts && spec.rollout.drain, "Each node is cordoned and drained before its member restarts.".into()),
+        (
+            restarts && spec.rollout.hitless && voters >= 3,
+            "While a member restarts, an nftables rule sends its node's API server to a peer.".into(),
+        ),
+        (
+            adopts && spec.certificates.renew,
+            format!("etcd's certificates are renewed {} days before they end.", spec.certificates.renew_before_days),
+        ),
+        (
+            adopts && spec.defrag.enabled && voters >= 3,
+            "A member is defragmented when much of its database is unused.".into(),
+        ),
+        (adopts && spec.backup.schedule.is_none(), "No backups are scheduled; set spec.backup.schedule.".into()),
+        (!settings.is_empty(), format!("These settings change: {}", settings.join(", "))),
+    ];
+    let kubeadm = view.kubeadm.as_ref().zip(forecast.kubeadm.as_ref()).and_then(|(old, new)| {
+        let [old, new] =
+            [old, new].map(|config| crate::settings::yaml::parse(&config.text).map(diff::values).unwrap_or_default());
+        let changes = Some(diff::changes(&old, &new).join(", ")).filter(|changes| !changes.is_empty())?;
+        Some(format!("The ConfigMap kubeadm-config changes: {changes}"))
+    });
+    lines.into_iter().filter(|(holds, _)| *holds).map(|(_, line)| line).chain(kubeadm).collect()
 }
 
 fn describe(plan: &Plan) -> String {
     let mut text = String::new();
     if !plan.adopted {
-        text += "Not adopted yet: this is read from the mirror pods, and whichever member leads will go last.\n";
+        text += "Not adopted yet: this is read from the mirror pods, and whichever member leads will go last.\n\n";
     }
-    for (index, Step { node, diff }) in plan.steps.iter().enumerate() {
-        let diff = if diff.is_empty() { "It is adopted with the settings that it has.\n" } else { diff };
-        text += &format!("{}. {node} restarts\n{diff}\n", index + 1);
-    }
+    text += &diff::describe(&plan.steps);
+    text += if text.is_empty() { "" } else { "\n" };
+    text.extend(plan.also.iter().map(|line| format!("- {line}\n")));
+    text.extend(plan.warnings.iter().map(|warning| format!("Warning: {}\n", warning.message)));
     text + &match &plan.blocked {
         Some(blocked) => format!("Blocked by {}: {}\n", blocked.reason, blocked.message),
         None if plan.steps.is_empty() => "No member would restart.\n".into(),

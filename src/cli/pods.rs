@@ -99,6 +99,9 @@ pub struct KeeperArgs {
     /// Told to the agent, which knows from it whether this keeper is current
     #[arg(long, default_value = "")]
     build: String,
+    /// Run for one command, on a node that has no keeper
+    #[arg(long, hide = true)]
+    stand_in: bool,
 }
 
 #[derive(clap::Args)]
@@ -152,6 +155,7 @@ pub async fn agent(args: AgentArgs) -> Result<()> {
 
 pub async fn keeper(args: KeeperArgs) -> Result<()> {
     args.logging.start();
+    keep_resolver_builtin();
     if let Some(root) = &args.root {
         enter(root)?;
     }
@@ -160,13 +164,13 @@ pub async fn keeper(args: KeeperArgs) -> Result<()> {
         manifest_dir: args.manifest_dir,
         port: args.port,
         build: args.build,
+        stands_in: args.stand_in,
     };
     until_stopped(keeper::run(options)).await
 }
 
 /// From here on paths, absolute symlinks included, mean what they mean on the node.
 fn enter(root: &Path) -> Result<()> {
-    keep_resolver_builtin();
     std::os::unix::fs::chroot(root).with_context(|| format!("cannot enter {}", root.display()))?;
     Ok(std::env::set_current_dir("/")?)
 }

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::on_node::{fresh_id, send};
+use super::progress::Display;
 use super::storage::{Storage, identities};
+use super::{api_check, confirm};
 use crate::api::report::Health;
 use crate::backup::check::{self, Facts, Verified};
 use crate::backup::{self, Draft, blocking};
@@ -90,13 +92,19 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
         // The tools make a second copy.
         let size = shelf.open(&name)?.map_or(0, |(_, size)| size);
         let mut draft = Draft::create(&staged, size.saturating_mul(2), ROOM_TO_START)?;
-        let verified = check::verify(&shelf, &name, &keys, &mut draft)?;
+        let display = Display::new();
+        let verified = check::verify(&shelf, &name, &keys, &mut draft, &|progress| display.bytes(progress))?;
         draft.finish().map(|()| verified)
     });
     let outcome = async {
         let verified = verified.await?;
         founding.snapshot = Some(judge(&journal, member, &verified, args.allow_foreign)?);
         eprintln!("{}", verified.describe(&args.snapshot));
+        if verified.facts.as_ref().is_some_and(|facts| facts.has_encrypted_values) && api_check::lacks_encryption() {
+            eprintln!(
+                "WARNING: the snapshot holds values that an API server has encrypted, and this node's has no --encryption-provider-config. Give it that file first."
+            );
+        }
         found(&stored_journal().map_err(|why| anyhow!(why))?, founding.clone(), args.common.yes).await
     };
     let outcome = outcome.await;
@@ -122,7 +130,9 @@ fn judge(journal: &Journal, member: &Member, verified: &Verified, allow_foreign:
         Some(it) if !lineage.contains(&&it.cluster_id) => {
             Some(format!("it is of the cluster {}, which this node was never in", it.cluster_id))
         }
-        Some(it) if it.owner != backup::owner(&it.cluster_id, config) => Some("its cluster had another CA".into()),
+        Some(it) if !backup::owners(&it.cluster_id, config).contains(&it.owner) => {
+            Some("its cluster had another CA".into())
+        }
         Some(_) => None,
         None => peer_urls
             .iter()
@@ -156,24 +166,19 @@ async fn found(journal: &Journal, founding: Founding, is_confirmed: bool) -> Res
             let was_done = journal.restoration.as_ref().is_some_and(|record| record.source == source(&founding));
             if was_done && is_serving().await {
                 let again = "to do it again, first run `etcd-warden member stop --for-restore` on each node";
-                return super::print(&format!("this has been done already, and the member serves; {again}\n"));
+                let seen = api_check::check().await?;
+                return super::print(&format!("this has been done already, and the member serves; {again}\n{seen}\n"));
             }
             eprintln!("{}", send(&request(fresh_id()?, Task::Rehearse(Box::new(founding.clone())))).await?);
             ensure!(is_confirmed || confirm()?, "nothing was changed; answer yes, or pass --yes");
             request(fresh_id()?, Task::Found(Box::new(founding)))
         }
     };
-    super::print(&(send(&request).await? + "\n"))
+    let done = send(&request).await?;
+    super::print(&format!("{done}\n{}\n", api_check::check().await?))
 }
 
 async fn is_serving() -> bool {
     let report = async { anyhow::Ok(Link::to_keeper().await?.receive::<Bulletin>().await?.report) };
     report.await.is_ok_and(|report| report.health == Some(Health::Healthy))
-}
-
-fn confirm() -> Result<bool> {
-    eprint!("Go ahead? Type yes: ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(answer.trim().eq_ignore_ascii_case("yes"))
 }

@@ -1,7 +1,6 @@
 //! `rollout`
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -9,16 +8,13 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::json;
-use tokio::sync::Notify;
 
 use super::cluster::{self, Access};
 
+use super::follow::follow;
 use crate::api::UNDO_ON_A_NODE;
-use crate::api::cluster::{
-    Document, NAME, PAUSED_ANNOTATION, RESTART_ANNOTATION, RESUMED_ANNOTATION, Status, Steering,
-};
+use crate::api::cluster::{Document, NAME, PAUSED_ANNOTATION, RESTART_ANNOTATION, RESUMED_ANNOTATION};
 
-use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{self, Connection, Failure};
 use crate::settings::spec::Spec;
 use crate::settings::yaml;
@@ -34,7 +30,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Show progress until the rollout ends; exit 1 if it has failed or is paused
+    /// Show progress until the rollout ends; exit 1 if it has failed, is paused, or nothing fresh is known
     Status {
         /// Give up after this long, as in 90s, 10m or 1h
         #[arg(long, value_parser = duration)]
@@ -99,52 +95,6 @@ async fn steer(args: Args, access: &Access) -> Result<()> {
     };
     cluster::patch(connection, json!({"metadata": {"annotations": annotations}})).await?;
     super::print(&format!("{done}\n"))
-}
-
-/// The API may be away for a while in mid-rollout; the watch waits that out.
-pub async fn follow(connection: &Connection, timeout: Option<Duration>) -> Result<()> {
-    let changed = Arc::new(Notify::new());
-    let clusters = Mirror::start(connection, kube_api::clusters, Selector::default(), &changed);
-    let (began, mut last) = (Instant::now(), String::new());
-    let progress = async {
-        loop {
-            changed.notified().await;
-            let Some(mut objects) = clusters.objects() else { continue };
-            let cluster = objects.remove(NAME).context(cluster::NO_CLUSTER)?;
-            let status = kube_api::status_of(&cluster)?;
-            let state = status.condition("Progressing").filter(|_| is_current(&status, &cluster));
-            let line = state.map_or("waiting for the operator".into(), |state| {
-                format!("{} updated  {}", status.updated, state.message)
-            });
-            match state {
-                Some(state)
-                    if state.status == "False"
-                        && ["Complete", "Released", "LegacyRestored"].contains(&state.reason.as_str()) =>
-                {
-                    if let Some(trouble) = status.condition("Degraded").filter(|_| status.is("Degraded")) {
-                        eprintln!("warning: {}", trouble.message);
-                    }
-                    return super::print(&format!("{}\n", state.message));
-                }
-                Some(state) if state.status == "False" => bail!("{}: {}", state.reason, state.message),
-                Some(_) | None if line != last => eprintln!("{:>5.1}s  {line}", began.elapsed().as_secs_f64()),
-                Some(_) | None => {}
-            }
-            last = line;
-        }
-    };
-    match timeout {
-        Some(timeout) => {
-            tokio::time::timeout(timeout, progress).await.ok().context("the rollout has not ended in time")?
-        }
-        None => progress.await,
-    }
-}
-
-/// Annotations do not raise the generation, so the status echoes them.
-fn is_current(status: &Status, cluster: &DynamicObject) -> bool {
-    Some(status.observed_generation) == cluster.metadata.generation
-        && status.observed_annotations == Steering::of(cluster.annotations())
 }
 
 async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Option<i64>) -> Result<()> {

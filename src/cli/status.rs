@@ -1,11 +1,13 @@
 //! `status`
 
 use anyhow::Result;
+use indicatif::HumanBytes;
 
 use super::cluster::{self, Access};
+use super::evidence::Evidence;
 use super::output::{Output, or_dash, table};
-use crate::api::cluster::{Ledger, Status};
-use crate::kube_api;
+use crate::api::Notice;
+use crate::api::cluster::{Ledger, MemberStatus, Status};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  etcd-warden status -o json")]
@@ -15,41 +17,76 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<()> {
-    let cluster = cluster::get(&access.connect().await?).await?;
+    let connection = &access.connect().await?;
+    // In this order, so that the status is no older than what vouches for it.
+    let (evidence, cluster) = (Evidence::gather(connection).await?, cluster::get(connection).await?);
     // The ledger is the operator's own, and no promise to scripts.
-    let status = Status { ledger: Ledger::default(), ..kube_api::status_of(&cluster)? };
+    let status = Status { ledger: Ledger::default(), ..evidence.status_of(&cluster)? };
     if Some(status.observed_generation) != cluster.metadata.generation {
-        eprintln!("note: the operator has not seen the latest spec yet; if that lasts, check its pods");
+        let remedy = if evidence.is_fresh() { "" } else { "; check its pods" };
+        eprintln!("note: the operator has not seen the latest spec yet{remedy}");
     }
-    args.output.print(&status, describe)
+    args.output.print(&status, |status| describe(status, &evidence))
 }
 
-fn describe(status: &Status) -> String {
-    let rows = status.members.iter().map(|it| {
+pub fn members(status: &Status, evidence: &Evidence) -> String {
+    let row = |it: &MemberStatus| {
+        let database = it.database.map(|it| match it.quota {
+            u64::MAX => HumanBytes(it.size).to_string(),
+            quota => format!("{} of {} ({}%)", HumanBytes(it.size), HumanBytes(quota), it.size * 100 / quota.max(1)),
+        });
         [
             it.node.0.clone(),
             or_dash(it.id.as_ref()),
             it.role.clone(),
-            it.health.clone(),
+            it.silent
+                .as_ref()
+                .map_or(it.health.clone(), |silence| format!("{} ({})", it.health, evidence.describe(silence))),
             or_dash(it.version.as_ref()),
             or_dash(it.revision),
+            or_dash(database),
         ]
+    };
+    table(["NODE", "MEMBER", "ROLE", "HEALTH", "VERSION", "REVISION", "DATABASE"], status.members.iter().map(row))
+}
+
+fn backups(status: &Status, evidence: &Evidence) -> String {
+    let backup = &status.backup;
+    let last = backup.last_success.as_ref().map(|time| {
+        let place = backup.last_place.as_ref().map(|place| format!(", on {place}")).unwrap_or_default();
+        let seen = backup.in_bucket.as_ref().filter(|it| Some(&it.place) == backup.last_place.as_ref());
+        let seen =
+            seen.and_then(|it| it.seen_at.as_ref()).map(|time| format!(", last seen there {} ago", evidence.age(time)));
+        format!("{time} ({} ago){place}{}", evidence.age(time), seen.unwrap_or_default())
     });
-    let table = table(["NODE", "MEMBER", "ROLE", "HEALTH", "VERSION", "REVISION"], rows);
+    let last = match (last, evidence.is_fresh()) {
+        (Some(last), true) => last,
+        (Some(last), false) => format!("Unknown; it was {last}"),
+        (None, true) if status.members.iter().all(|member| member.silent.is_none()) => "none".into(),
+        (None, _) => "Unknown".into(),
+    };
+    let schedule = backup.settings.as_ref().and_then(|settings| settings.schedule.as_deref());
+    let schedule = schedule.unwrap_or("none, so nothing is backed up by itself; set spec.backup.schedule");
+    format!("Last backup: {last}\nBackup schedule: {schedule}\n")
+}
+
+fn describe(status: &Status, evidence: &Evidence) -> String {
     let (current, target) = (or_dash(status.current_revision), or_dash(status.target_revision));
-    let mut text = format!("{table}\nRevision: {current}, target {target}\n");
-    text.extend(status.backup.last_success.iter().map(|time| format!("Last backup: {time}\n")));
+    let mut text = format!("{}\nRevision: {current}, target {target}\n", members(status, evidence));
+    text += &backups(status, evidence);
     let first_end = status.members.iter().filter_map(|member| member.certificates_expire.as_ref()).min();
-    text.extend(first_end.map(|time| format!("Certificates: good until {time}\n")));
-    let warning = status.condition("NeedsAttention").filter(|_| status.is("NeedsAttention"));
-    let state = status.condition("Progressing");
-    let trouble = status
-        .condition("Degraded")
-        .filter(|it| status.is("Degraded") && Some(&it.message) != state.map(|state| &state.message));
-    for condition in state.into_iter().chain(trouble).chain(warning) {
-        text += &format!("{}: {}\n", condition.reason, condition.message);
+    text.extend(first_end.filter(|_| evidence.is_fresh()).map(|time| format!("Certificates: good until {time}\n")));
+    let shown = status.conditions.iter().filter(|it| {
+        it.kind == "Progressing" || ["Degraded", "NeedsAttention"].contains(&it.kind.as_str()) && status.is(&it.kind)
+    });
+    let mut said = Vec::new();
+    for notice in shown.map(|it| Notice::new(&it.reason, &it.message)).chain(status.warnings.iter().cloned()) {
+        if !said.contains(&notice.message) {
+            text += &format!("{}: {}\n", notice.reason, notice.message);
+            said.push(notice.message);
+        }
     }
-    for member in &status.members {
+    for member in status.members.iter().filter(|_| evidence.is_fresh()) {
         text.extend(member.notes.iter().map(|note| format!("Note on {}: {note}\n", member.node)));
     }
     text

@@ -1,6 +1,7 @@
 //! Work that is asked for as an EtcdTask, and `defrag`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use kube::api::{DeleteParams, ObjectMeta, PostParams};
@@ -8,9 +9,14 @@ use kube::{Api, Resource, ResourceExt};
 use tokio::sync::Notify;
 
 use super::cluster::{self, Access};
+use super::evidence::Evidence;
+use super::progress::Display;
 use crate::api::task::{EtcdTask, EtcdTaskSpec, Job, Origin, Phase, TaskStatus};
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{self, Connection};
+
+/// A task that has been still for this long may have no operator.
+const STILL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  etcd-warden defrag\n  etcd-warden defrag cp2")]
@@ -27,6 +33,14 @@ pub async fn defrag(args: DefragArgs, access: &Access) -> Result<()> {
 
 /// Makes a task and follows it to its end. A task that fails is an error.
 pub async fn run(connection: &Connection, action: Job, target: Option<String>) -> Result<TaskStatus> {
+    let status = follow(connection, action, target).await?;
+    if status.phase == Phase::Failed {
+        bail!(status.message);
+    }
+    Ok(status)
+}
+
+pub async fn follow(connection: &Connection, action: Job, target: Option<String>) -> Result<TaskStatus> {
     let owner = cluster::get(connection).await?.owner_ref(&kube_api::cluster_resource());
     let metadata = ObjectMeta {
         generate_name: Some(format!("{action:?}-").to_lowercase()),
@@ -44,27 +58,29 @@ pub async fn run(connection: &Connection, action: Job, target: Option<String>) -
             "the work goes on if you interrupt this; `kubectl delete etcdtask {name}` cancels what has not begun"
         );
     }
-    let (changed, mut last) = (Arc::new(Notify::new()), String::new());
+    let (changed, display) = (Arc::new(Notify::new()), Display::new());
     let tasks = Mirror::<EtcdTask>::start(connection, Api::all, Selector::named(&name), &changed);
     let status = loop {
-        changed.notified().await;
+        if tokio::time::timeout(STILL, changed.notified()).await.is_err() {
+            if Evidence::gather(connection).await.is_ok_and(|evidence| !evidence.is_fresh()) {
+                display.say("the operator is silent, and the task waits for it; `etcd-warden status` says more");
+            }
+            continue;
+        }
         let Some(mut objects) = tasks.objects() else { continue };
         let status = objects.remove(&name).context("the task has been deleted")?.status.unwrap_or_default();
         if status.phase.is_final() {
             break status;
         }
-        if !is_query && status.message != last {
-            eprintln!("{}", status.message);
-            last = status.message;
+        if !is_query {
+            display.say(&status.message);
         }
+        status.progress.into_iter().for_each(|progress| display.bytes(progress));
     };
     if is_query {
         let _ = connection
             .call(|client| async { Api::<EtcdTask>::all(client).delete(&name, &DeleteParams::default()).await })
             .await;
-    }
-    if status.phase == Phase::Failed {
-        bail!(status.message);
     }
     Ok(status)
 }

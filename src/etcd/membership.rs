@@ -58,7 +58,7 @@ pub async fn remove_silent(config: &MemberConfig, member: &str) -> Result<Option
     let name = gone.label();
     if let Some(endpoint) = peer_endpoint(gone) {
         let answer = Surveyor::default().ask_one(Door { endpoint, ..door.clone() }).await;
-        let remedy = "run `etcd-warden member stop` there first, or use `member replace`";
+        let remedy = "to retire its machine, run `etcd-warden member stop` there first";
         ensure!(
             answer.is_none_or(|answer| answer.id != gone.id),
             "{name} still answers, so it is not removed; {remedy}"

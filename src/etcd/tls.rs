@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use etcd_client::{Certificate, Identity, TlsOptions};
+use rustls::client::WantsClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
@@ -58,17 +59,28 @@ impl Credentials {
     pub fn for_rustls(&self) -> Result<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.ca()?).flatten());
-        let builder = builder()?.with_root_certificates(roots);
-        let Some((cert, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
-        let chain = CertificateDer::pem_slice_iter(&read(cert)?).flatten().collect();
-        let key = PrivateKeyDer::from_pem_slice(&read(key)?).ok().with_context(|| format!("{key} holds no key"))?;
-        Ok(builder.with_client_auth_cert(chain, key)?)
+        as_client(builder()?.with_root_certificates(roots), self.identity.clone())
     }
+}
+
+fn as_client(
+    builder: ConfigBuilder<ClientConfig, WantsClientCert>,
+    identity: Option<(String, String)>,
+) -> Result<ClientConfig> {
+    let Some((cert, key)) = identity else { return Ok(builder.with_no_client_auth()) };
+    let chain = CertificateDer::pem_slice_iter(&read(&cert)?).flatten().collect();
+    let key = PrivateKeyDer::from_pem_slice(&read(&key)?).ok().with_context(|| format!("{key} holds no key"))?;
+    Ok(builder.with_client_auth_cert(chain, key)?)
 }
 
 /// For asking a process on this node whether it is ready, as the kubelet's probes do. Nothing secret is sent.
 pub fn unverified() -> Result<ClientConfig> {
-    Ok(builder()?.dangerous().with_custom_certificate_verifier(Arc::new(Unverified)).with_no_client_auth())
+    unverified_as(None)
+}
+
+/// The same, with the files of a certificate and its key.
+pub fn unverified_as(identity: Option<(String, String)>) -> Result<ClientConfig> {
+    as_client(builder()?.dangerous().with_custom_certificate_verifier(Arc::new(Unverified)), identity)
 }
 
 #[derive(Debug)]

@@ -1,7 +1,6 @@
-//! The node's own API server, seen from outside: the keeper has no credentials for it.
+//! The node's own API server, seen from outside: the keeper asks it nothing but whether it is ready.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::detour::sockets;
 use super::process::{self, Pid};
@@ -10,9 +9,6 @@ use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::settings::yaml;
-
-/// Well beyond the start of an API server that has etcd, and short of the time after which a rebuild restarts one.
-const STARTS_WITHIN: Duration = Duration::from_secs(15);
 
 pub struct ApiServer(Pid);
 
@@ -56,13 +52,27 @@ impl ApiServer {
         self.0.signal(rustix::process::Signal::KILL);
     }
 
-    pub async fn is_ready(&self) -> bool {
+    pub fn pid(&self) -> Pid {
+        self.0
+    }
+
+    pub fn endpoint(&self) -> Endpoint {
         let host = self.0.flag("bind-address").unwrap_or_else(|| "0.0.0.0".into());
         let port = self.0.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
-        let answer =
-            http::get(&Endpoint::new(true, &host, port).dialable(), "/readyz", tls::unverified, ANSWER_WITHIN).await;
-        let age = self.0.started_at().and_then(|started| started.elapsed().ok());
-        answer.is_ok_and(|(status, _)| means_ready(status, age.unwrap_or_default()))
+        Endpoint::new(true, &host, port).dialable()
+    }
+
+    /// A refusal says nothing of readiness. Where anonymous requests are off, any user may still ask, so the question
+    /// is put again with the API server's own client certificate.
+    pub async fn is_ready(&self) -> bool {
+        let ask = async |identity: Option<(String, String)>| {
+            let answer = http::get(&self.endpoint(), "/readyz", || tls::unverified_as(identity), ANSWER_WITHIN).await;
+            answer.ok().map(|(status, _)| status)
+        };
+        match (ask(None).await, self.0.flag("kubelet-client-certificate").zip(self.0.flag("kubelet-client-key"))) {
+            (Some(401 | 403), identity @ Some(_)) => ask(identity).await == Some(200),
+            (status, _) => status == Some(200),
+        }
     }
 
     /// `/readyz` may answer from a result that is a second or two old, so a connection to etcd must also outlast
@@ -84,25 +94,5 @@ impl ApiServer {
             socket.is_established() && (socket.is_local() || !dials_member) && ports.contains(&socket.remote_port())
         });
         Some(connections.map(|socket| socket.inode()).filter(|inode| own.contains(inode)).collect())
-    }
-}
-
-/// With anonymous requests turned off, it says no more than that it answers. But every API server refuses them
-/// while it starts, until it has read its RBAC rules.
-fn means_ready(status: u16, age: Duration) -> bool {
-    status == 200 || matches!(status, 401 | 403) && age >= STARTS_WITHIN
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_refusal_from_an_api_server_that_is_starting_is_no_sign_of_readiness() {
-        for (status, seconds, is_ready) in
-            [(200, 3, true), (403, 3, false), (403, 60, true), (401, 60, true), (500, 60, false)]
-        {
-            assert_eq!(means_ready(status, Duration::from_secs(seconds)), is_ready, "{status} after {seconds} s");
-        }
     }
 }

@@ -76,7 +76,7 @@ impl Beacon {
     async fn answer(self, path: String, is_local: bool) -> (u16, String) {
         let (status, body) = match path.as_str() {
             "/kubelet" if is_local => {
-                self.state.send_modify(|state| state.probes.note(Instant::now()));
+                self.note_probe();
                 (200, "ok")
             }
             "/member" if is_local && self.is_guard_ready().await => (200, "ok"),
@@ -87,6 +87,10 @@ impl Beacon {
             _ => return serve::health(&path),
         };
         (status, body.into())
+    }
+
+    pub fn note_probe(&self) {
+        self.state.send_modify(|state| state.probes.note(Instant::now()));
     }
 
     fn holds_back_peers(&self) -> bool {

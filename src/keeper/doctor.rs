@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::api_server::ApiServer;
 use super::manifests::Manifests;
-use super::{findings, process, reading};
+use super::{findings, process, reading, trust};
 use crate::api::UNDO_ON_A_NODE;
-use crate::api::report::Database;
+use crate::api::report::{Database, Report};
 use crate::etcd::Door;
 use crate::etcd::survey::{self, Surveyor, own_door, peer_endpoint};
 use crate::ids::{MemberId, NodeName};
@@ -21,6 +21,7 @@ use crate::pki;
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig, is_unit};
 use crate::settings::upkeep::Certificates;
 use crate::step::journal::{Journal, Peer};
+use crate::step::observation::Reading;
 use crate::step::reason::Reason;
 
 const KEEPER_ANSWERS_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
@@ -67,11 +68,13 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
         Journal::default()
     });
     let has_way_back = journal.member.as_ref().is_some_and(|member| member.probation.is_some());
-    let mut corrupt = Vec::new();
+    let mut report = Report::default();
     let config = match journal.member.as_ref().filter(|_| !journal.released) {
         Some(member) => {
-            corrupt = ask_keeper(&mut found).await;
-            Some(member.good.config.clone())
+            report = ask_keeper(&mut found).await;
+            let is_moved = report.problem.as_ref().is_some_and(|problem| problem.reason == "Moved");
+            let edit = if is_moved { read_manifest(node, manifest_dir).await.ok() } else { None };
+            Some(edit.map_or_else(|| member.good.config.clone(), |edit| edit.config))
         }
         None => try_adoption(&mut found, node, manifest_dir).await,
     };
@@ -86,7 +89,13 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
                 format!("max-request-bytes ({size}) is too small for Kubernetes; run {remedy}"),
             );
         }
-        ask_members(&mut found, config, journal.member.map(|member| member.roster).unwrap_or_default(), &corrupt).await;
+        ask_members(
+            &mut found,
+            config,
+            journal.member.map(|member| member.roster).unwrap_or_default(),
+            &report.corrupt,
+        )
+        .await;
     }
     match ApiServer::find() {
         Some(api) if api.is_ready().await => found.add("API server", Grade::Ok, "it is ready"),
@@ -99,13 +108,13 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
     found.0
 }
 
-/// Returns the members that the keeper takes for corrupt.
-async fn ask_keeper(found: &mut Findings) -> Vec<MemberId> {
+async fn ask_keeper(found: &mut Findings) -> Report {
     let asked = async { Link::to_keeper().await?.receive::<Bulletin>().await };
     let Ok(Ok(Bulletin { report, .. })) = tokio::time::timeout(KEEPER_ANSWERS_WITHIN, asked).await else {
         found.add("keeper", Grade::Failed, "it does not answer; check the kubelet, and `crictl ps -a`");
-        return Vec::new();
+        return Report::default();
     };
+    let (told, has_problem) = (report.clone(), report.problem.is_some());
     found.judge("keeper", report.problem.map_or(Ok("the node is adopted".into()), |problem| Err(problem.message)));
     let warnings = [
         report.step.map(|step| format!("a step is under way: {}", step.message)),
@@ -118,25 +127,29 @@ async fn ask_keeper(found: &mut Findings) -> Vec<MemberId> {
             )
         }),
         report.held.then(|| "the member is stopped; run `etcd-warden member start`".into()),
-        report.drift.map(|_| "the manifest is not the last good one; `etcd-warden repair` puts that back".into()),
+        report
+            .drift
+            .filter(|_| !has_problem)
+            .map(|_| "the manifest is not the last good one; `etcd-warden repair` puts that back".into()),
     ];
     warnings.into_iter().flatten().for_each(|warning| found.add("keeper", Grade::Warning, warning));
-    report.corrupt
+    told
+}
+
+async fn read_manifest(node: &NodeName, manifest_dir: &Path) -> Result<Reading, String> {
+    let mut folder = Manifests::new(manifest_dir, Path::new(STATE_DIR));
+    let mut manifests =
+        folder.read(None).map_err(|error| format!("{error:#}; run this as root, or pass --manifest-dir"))?;
+    if manifests.is_empty() {
+        manifests.push(reading::find_unit().ok_or_else(|| Reason::NoManifest.to_string())??);
+    }
+    let files: Vec<_> = manifests.iter().map(|manifest| manifest.file.as_str()).collect();
+    let [file] = files[..] else { return Err(Reason::TwoManifests(files.join(" and ")).to_string()) };
+    reading::read(node, &folder.path(file), folder.written_at(file)).await
 }
 
 async fn try_adoption(found: &mut Findings, node: &NodeName, manifest_dir: &Path) -> Option<MemberConfig> {
-    let mut folder = Manifests::new(manifest_dir, Path::new(STATE_DIR));
-    let read = async {
-        let mut manifests =
-            folder.read(None).map_err(|error| format!("{error:#}; run this as root, or pass --manifest-dir"))?;
-        if manifests.is_empty() {
-            manifests.push(reading::find_unit().ok_or_else(|| Reason::NoManifest.to_string())??);
-        }
-        let files: Vec<_> = manifests.iter().map(|manifest| manifest.file.as_str()).collect();
-        let [file] = files[..] else { return Err(Reason::TwoManifests(files.join(" and ")).to_string()) };
-        reading::read(node, &folder.path(file), folder.written_at(file)).await
-    };
-    let reading = read
+    let reading = read_manifest(node, manifest_dir)
         .await
         .inspect_err(|why| found.add("adoption", Grade::Failed, format!("the node cannot be adopted: {why}")))
         .ok()?;
@@ -168,7 +181,8 @@ fn look_at_files(found: &mut Findings, config: &MemberConfig, policy: Option<Cer
         );
     }
     let now = Timestamp::now().as_second();
-    let all = pki::sweep(config, None, Certificates { renew: false, ..policy.unwrap_or_default() }, now);
+    let mut all = pki::sweep(config, None, Certificates { renew: false, ..policy.unwrap_or_default() }, now);
+    trust::correct(&mut all, &trust::old_cas(config, false), now);
     for certificate in all.iter().filter(|certificate| certificate.warning.is_some()) {
         let has_ended = crate::api::seconds(&certificate.not_after).is_none_or(|end| end < now);
         found.add(
@@ -186,6 +200,7 @@ fn look_at_files(found: &mut Findings, config: &MemberConfig, policy: Option<Cer
 async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Peer>, corrupt: &[MemberId]) {
     let Some(door) = own_door(config) else { return };
     let own = Surveyor::default().ask_one(door.clone()).await;
+    let refusal = if own.is_none() { door.certificate_fault().await } else { None };
     let listed = async { survey::roster(door.client().await.ok()?).await };
     let roster = if own.is_some() { listed.await } else { None }.unwrap_or(known);
     found.judge(
@@ -194,11 +209,8 @@ async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Pee
             Some(own) if own.serves => {
                 Ok(format!("{} of cluster {} serves, on etcd {}", own.id, own.cluster, own.version))
             }
-            Some(_) => Err("it answers, but serves no linearizable read".into()),
-            None => Err(door
-                .certificate_fault()
-                .await
-                .unwrap_or_else(|| format!("it does not answer at {}; read its log", door.endpoint))),
+            Some(_) => Err("it answers, but serves no linearizable read; look at the other members first".into()),
+None => Err(refusal.clone().unwrap_or_else(|| format!("it does not answer at {}; read its log. If no other check has failed, `etcd-warden repair` starts it again", door.endpoint))),
         },
     );
     if let Some(own) = &own {
@@ -236,6 +248,10 @@ async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Pee
         0 => found.add("cluster", Grade::Ok, format!("all {} voter(s) serve", voters.len())),
         count if count < voters.len() => {
             found.add("cluster", Grade::Warning, format!("{} not serving; run this there", down.join(" and ")))
+        }
+        // They may all be serving the connections that they have.
+        _ if refusal.is_some() => {
+            found.add("cluster", Grade::Failed, "no member can be asked from here; mend the certificates first")
         }
         _ => found.add("cluster", Grade::Failed, Reason::NoQuorum),
     }

@@ -1,21 +1,34 @@
 //! What the process of an errand does.
 
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::kubelet_config::KubeletConfig;
 use crate::api::backup::Description;
 use crate::api::member::Errand;
-use crate::api::task::{Job, Outcome};
+use crate::api::task::{Job, Outcome, Progress};
 use crate::backup::check::{self, Damaged};
-use crate::backup::shelf::{NAME_START, Shelf};
+use crate::backup::shelf::{Listing, NAME_START, Shelf};
 use crate::backup::{self, Order};
 use crate::etcd::membership::remove_silent;
 use crate::ids::NodeName;
+use crate::node::RUN_DIR;
 use crate::node::keys::Keys;
 use crate::settings::config::MemberConfig;
 
 /// A task's status must fit in the API.
 pub const MAX_LISTED: usize = 400;
+pub const MAX_FAULTS: usize = 10;
+/// Each piece of news is two writes to the API.
+const TELL_EVERY: Duration = Duration::from_secs(2);
+
+pub fn progress_file() -> PathBuf {
+    Path::new(RUN_DIR).join("errand-progress.json")
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
@@ -33,18 +46,28 @@ pub async fn work() -> Result<Outcome> {
     let done = match assignment.errand.job {
         Job::RemoveMember => remove_silent(&assignment.config, &assignment.errand.target)
             .await
-            .map(|done| (done.unwrap_or_else(|| "the member is gone already".into()), Vec::new())),
+            .map(|done| (Ok(done.unwrap_or_else(|| "the member is gone already".into())), Vec::new())),
         Job::Backup | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
             backup::blocking(move || on_shelf(&assignment)).await
         }
     };
     Ok(match done {
-        Ok((message, backups)) => Outcome { backups, ..Outcome::of(&task, Ok(message)) },
+        Ok((verdict, backups)) => Outcome { backups, ..Outcome::of(&task, verdict) },
         Err(error) => Outcome::of(&task, Err(format!("{error:#}"))),
     })
 }
 
-fn on_shelf(assignment: &Assignment) -> Result<(String, Vec<Description>)> {
+/// A verdict, and the backups that it is about.
+type Findings = (Result<String, String>, Vec<Description>);
+
+fn on_shelf(assignment: &Assignment) -> Result<Findings> {
+    let told = Cell::new(Instant::now());
+    let tell = &|progress: Progress| {
+        if told.get().elapsed() >= TELL_EVERY {
+            told.set(Instant::now());
+            let _ = std::fs::write(progress_file(), serde_json::to_vec(&progress).unwrap_or_default());
+        }
+    };
     let Assignment { errand, node, config, keys } = assignment;
     let shelf = match errand.storage.s3.as_ref().zip(keys.as_ref()) {
         Some((s3, keys)) => Shelf::bucket(s3, keys)?,
@@ -52,30 +75,37 @@ fn on_shelf(assignment: &Assignment) -> Result<(String, Vec<Description>)> {
     };
     match errand.job {
         Job::Backup => {
-            let (backup, warning) = backup::save(&Order { errand, node, config }, &shelf)?;
+            let eviction_threshold = match &shelf {
+                Shelf::Folder(folder) => KubeletConfig::read().eviction_threshold(folder),
+                Shelf::Bucket { .. } => 0,
+            };
+            let (backup, warning) = backup::save(&Order { errand, node, config, eviction_threshold, tell }, &shelf)?;
             let warning = warning.map(|why| format!("; older backups stay, as {why}")).unwrap_or_default();
-            Ok((format!("saved {}{warning}", shelf.place(&backup.name)), vec![backup]))
+            Ok((Ok(format!("saved {}{warning}", shelf.place(&backup.name))), vec![backup]))
         }
         Job::ListBackups => {
-            let mut all = shelf.list()?;
+            let Listing { backups: mut all, mut faults } = shelf.list()?;
+            faults.truncate(MAX_FAULTS);
             let message = format!("{} holds {} backup(s)", shelf.place(""), all.len());
-            Ok((message, all.split_off(all.len().saturating_sub(MAX_LISTED))))
+            let verdict = if faults.is_empty() { Ok(message) } else { Err(faults.join("\n")) };
+            Ok((verdict, all.split_off(all.len().saturating_sub(MAX_LISTED))))
         }
-        Job::VerifyBackup => verify(&shelf, &errand.target),
+        Job::VerifyBackup => verify(&shelf, &errand.target, tell),
         Job::Defragment | Job::ReplaceMember | Job::RemoveMember => bail!("{:?} is no work on backups", errand.job),
     }
 }
 
 /// A damaged backup is marked, so that retention keeps a good one in its place.
-fn verify(shelf: &Shelf, name: &str) -> Result<(String, Vec<Description>)> {
+fn verify(shelf: &Shelf, name: &str, tell: &dyn Fn(Progress)) -> Result<Findings> {
     let is_name = name.starts_with(NAME_START) && !name.contains('/');
     let backup = is_name.then(|| shelf.description(name)).transpose()?.flatten().filter(|backup| backup.name == name);
     let backup = backup.with_context(|| format!("there is no backup {name}; `etcd-warden backup list` shows them"))?;
-    let verified = check::verify(shelf, name, &Vec::new(), &mut std::io::sink());
+    let verified = check::verify(shelf, name, &Vec::new(), &mut std::io::sink(), tell);
     let damaged = verified.as_ref().map_or_else(|error| backup.damaged || error.is::<Damaged>(), |_| false);
     let marked = Description { damaged, ..backup.clone() };
     if marked != backup {
         shelf.describe(&marked)?;
     }
-    Ok((verified?.describe(&shelf.place(name)), vec![marked]))
+    let verdict = verified.map(|it| it.describe(&shelf.place(name))).map_err(|error| format!("{error:#}"));
+    Ok((verdict, vec![marked]))
 }

@@ -6,12 +6,12 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::errand_work::Assignment;
+use super::errand_work::{Assignment, progress_file};
 use crate::api::member::Errand;
-use crate::api::task::Outcome;
+use crate::api::task::{Outcome, Progress};
 use crate::ids::NodeName;
-use crate::node::RUN_DIR;
 use crate::node::keys::Keys;
+use crate::node::{RUN_DIR, disk};
 use crate::step::journal::Member;
 
 /// The keys that the agent last sent, with the uid of their task.
@@ -21,6 +21,7 @@ pub type Delivery = Option<(String, Result<Keys, String>)>;
 pub struct Errands {
     running: Option<(String, Child)>,
     pub outcome: Option<Outcome>,
+    pub progress: Option<Progress>,
 }
 
 fn outcome_file() -> PathBuf {
@@ -37,6 +38,8 @@ impl Errands {
         let is_wanted = |task: &String| wanted.is_some_and(|errand| errand.task == *task);
         self.outcome.take_if(|outcome| !is_wanted(&outcome.task));
         if let Some((task, child)) = &mut self.running {
+            let told = fs::read(progress_file()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            self.progress = told.or(self.progress).filter(|_| is_wanted(task));
             if !is_wanted(task) {
                 let _ = child.kill();
             }
@@ -45,7 +48,7 @@ impl Errands {
             let outcome: Outcome =
                 told.unwrap_or_else(|| Outcome::of(task, Err(format!("the work ended with {exit}; ask again"))));
             tracing::info!(task, succeeded = outcome.succeeded, "{}", outcome.message);
-            (self.outcome, self.running) = (is_wanted(task).then_some(outcome), None);
+            (self.outcome, self.running, self.progress) = (is_wanted(task).then_some(outcome), None, None);
             return true;
         }
         let Some(errand) = wanted.filter(|_| self.outcome.is_none()) else { return false };
@@ -65,6 +68,7 @@ impl Errands {
 fn start(errand: &Errand, keys: Option<Keys>, node: &NodeName, member: &Member) -> Result<Child> {
     let is_ours = member.identity.as_ref().is_some_and(|identity| identity.cluster == errand.cluster);
     ensure!(is_ours, "it was asked of the cluster from before a restore; ask again");
+    disk::remove(&progress_file())?;
     let mut command = Command::new("/proc/self/exe");
     let mut child = command.arg("errand").stdin(Stdio::piped()).stdout(File::create(outcome_file())?).spawn()?;
     let assignment =

@@ -45,6 +45,19 @@ pub fn missing_file(config: &MemberConfig) -> Option<String> {
     must_exist.map(|volume| volume.host_path.clone()).chain(files).find(|path| !Path::new(path).exists())
 }
 
+fn is_foreign(address: IpAddr) -> bool {
+    TcpListener::bind((address, 0)).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable)
+}
+
+/// An address that these settings listen on, and that the node does not have.
+pub fn lost_address(config: &MemberConfig) -> Option<String> {
+    config
+        .listeners()
+        .filter_map(|url| url.ip())
+        .find(|address| is_foreign(*address))
+        .map(|address| address.to_string())
+}
+
 impl Inspector {
     /// While the member `is_disturbed`, its process and its ports say nothing of the last good manifest.
     pub async fn inspect(&mut self, config: &MemberConfig, member: &Member, is_disturbed: bool) -> Findings {
@@ -67,7 +80,7 @@ impl Inspector {
     /// The port itself is never bound, since the member may be about to need it.
     fn obstacle(&mut self, url: &Endpoint, good: &MemberConfig) -> Option<&'static str> {
         let address: IpAddr = url.ip().or(url.is_loopback().then_some(Ipv4Addr::LOCALHOST.into()))?;
-        if TcpListener::bind((address, 0)).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable) {
+        if is_foreign(address) {
             return Some("the node has no such address");
         }
         let rivals = || sockets::list().unwrap_or_default().into_iter().filter(|it| it.holds(address, url.port));

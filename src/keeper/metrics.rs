@@ -1,8 +1,11 @@
 //! The keeper's metrics, which need no API.
 
+use std::time::Instant;
+
 use crate::api::report::{Database, Health, Report};
 use crate::api::seconds;
 use crate::ids::NodeName;
+use crate::node::link::KEEPER_SILENT_AFTER;
 use crate::serve::Sheet;
 
 #[derive(Clone, Default)]
@@ -12,13 +15,15 @@ pub struct Figures {
     pub report: Report,
     /// The report's own is only near the truth.
     pub database: Option<Database>,
+    pub looked: Option<Instant>,
 }
 
 impl Figures {
     pub fn sheet(&self) -> Sheet {
         let (report, mut sheet) = (&self.report, Sheet::new(&[("node", &self.node.0)]));
-        let serves = report.health.map(|health| f64::from(health == Health::Healthy));
-        sheet.gauge("keeper_member_serving", "Whether the member serves a linearizable read", serves);
+        let is_fresh = self.looked.is_some_and(|looked| looked.elapsed() < KEEPER_SILENT_AFTER);
+        let serves = report.health.map(|health| f64::from(is_fresh && health == Health::Healthy));
+        sheet.gauge("keeper_member_serving", "Whether the member has just served a linearizable read", serves);
         sheet.gauge("keeper_step_in_progress", "Whether a step is under way", Some(report.step.is_some().into()));
         sheet.counter("keeper_steps", "Steps that have begun on this node", self.steps.into());
         let problem = report.problem.as_ref().map(|problem| ([problem.reason.as_str()], 1.0));

@@ -1,6 +1,6 @@
 //! The keeper: the only code that touches etcd or its files. It observes, asks the step machine, and acts.
 
-mod api_server;
+pub mod api_server;
 mod beacon;
 mod builder;
 mod clients;
@@ -12,26 +12,29 @@ mod etcd_log;
 mod exits;
 mod findings;
 mod kubelet;
+pub mod kubelet_config;
 mod manifests;
 mod metrics;
 mod moves;
 mod observe;
 mod perform;
-mod process;
+pub mod process;
 mod reading;
 mod rounds;
 mod runtime;
 mod scratch;
 mod socket;
+pub mod stand_in;
 mod store;
 pub mod tools;
 mod trial;
+pub mod trust;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 
 use tokio::sync::watch;
 
@@ -50,8 +53,9 @@ use crate::api::Notice;
 use crate::api::report::{Health, Report, Verdict};
 
 use crate::ids::NodeName;
-use crate::node::link::Bulletin;
-use crate::node::{RELEASED_FILE, RUN_DIR, STATE_DIR, disk};
+use crate::node::link::{Bulletin, REPEAT_EVERY};
+use crate::node::{RELEASED_FILE, RUN_DIR, SOCKET, STATE_DIR, disk};
+use crate::render::own_pods::KEEPER_FILE;
 
 use crate::step::journal::Journal;
 
@@ -73,6 +77,8 @@ pub struct Options {
     pub port: u16,
     /// What the agent knows this keeper's manifest by.
     pub build: String,
+    /// It is no pod, and ends with the command that started it.
+    pub stands_in: bool,
 }
 
 struct Keeper {
@@ -91,13 +97,18 @@ struct Keeper {
     closer: StreamCloser,
     defrag: Option<Defrag>,
     bulletin: watch::Sender<Option<Bulletin>>,
-    last_news: tokio::time::Instant,
+    last_news: Instant,
+    last_sent: Instant,
 }
 
 pub async fn run(options: Options) -> Result<()> {
     disk::make_private_dir(Path::new(RUN_DIR))?;
     let lock = File::create(Path::new(RUN_DIR).join("keeper.lock"))?;
-    lock.try_lock().context("another keeper is running on this node")?;
+    // An exit would earn the pod a back-off, which outlasts any stand-in.
+    while lock.try_lock().is_err() {
+        ensure!(!options.stands_in, "another keeper is running on this node");
+        tokio::time::sleep(PACE_ALERT).await;
+    }
     let (inbox_sender, mut inbox) = watch::channel(Inbox::default());
     let bulletin = watch::Sender::new(None);
     let (key_sender, keys) = watch::channel(None);
@@ -108,6 +119,9 @@ pub async fn run(options: Options) -> Result<()> {
         tracing::warn!("{error:#}");
     }
 
+    if options.stands_in {
+        tokio::spawn(stand_in::watch_kubelet(beacon.clone()));
+    }
     let manifests = Manifests::new(&options.manifest_dir, Path::new(STATE_DIR));
     let mut keeper = Keeper {
         build: options.build,
@@ -124,14 +138,24 @@ pub async fn run(options: Options) -> Result<()> {
         closer: StreamCloser::default(),
         defrag: None,
         bulletin,
-        last_news: tokio::time::Instant::now(),
+        last_news: Instant::now(),
+        last_sent: Instant::now(),
     };
-    keeper.load().await;
-    let mut was_calm = false;
+    keeper.load(options.stands_in).await?;
+    let (mut was_calm, mut last_needed) = (false, Instant::now());
     loop {
         let mut asked = inbox.borrow_and_update().clone();
         asked.leave |= options.manifest_dir.join(RELEASED_FILE).exists();
+        asked.leave |= options.stands_in && !options.manifest_dir.join(KEEPER_FILE).exists();
         let pause = keeper.turn(&asked).await;
+        if asked.request.is_some() || keeper.journal.step.is_some() || keeper.journal.is_busy() || keeper.is_unsaved {
+            last_needed = Instant::now();
+        } else if options.stands_in
+            && last_needed.elapsed() >= stand_in::STAYS_IDLE_FOR
+            && inbox.borrow().request.is_none()
+        {
+            return disk::remove(Path::new(SOCKET));
+        }
         if pause == PACE_CALM && !was_calm {
             return_free_memory();
         }
@@ -170,16 +194,18 @@ pub fn is_needed() -> bool {
 
 impl Keeper {
     /// Without its journal the keeper cannot know what is safe, so it does nothing until that can be read.
-    async fn load(&mut self) {
+    async fn load(&mut self, stands_in: bool) -> Result<()> {
         self.journal = loop {
             match self.store.load() {
                 Ok(journal) => break journal,
+                Err(why) if stands_in => return Err(Reason::JournalDamaged(why).into()),
                 Err(why) => self
                     .publish(Report { problem: Some(Notice::of(&Reason::JournalDamaged(why))), ..Report::default() }),
             }
             tokio::time::sleep(PACE_CALM).await;
         };
         self.observer.beacon.follow(&self.journal);
+        Ok(())
     }
 
     /// Returns how long to pause before the next turn.
@@ -188,7 +214,12 @@ impl Keeper {
         let has_news = self.journal.member.as_ref().is_some_and(|member| {
             self.errands.tend(inbox.orders.errand.as_ref(), &self.keys.borrow(), &self.observer.node, member)
         });
-        self.rounds.make(&self.journal, &inbox.orders, has_news).await;
+        if self.rounds.make(&self.journal, inbox, has_news).await
+            && self.rounds.doubts_connections()
+            && !self.journal.is_busy()
+        {
+            self.observer.hang_up();
+        }
         let mut seen = match self.observer.observe(&self.journal, inbox, self.detour.observe()).await {
             Ok(seen) => seen,
             Err(error) => {
@@ -198,6 +229,13 @@ impl Keeper {
             }
         };
         seen.defrag = self.defrag_state();
+        let old_ca = self
+            .rounds
+            .old_cas
+            .iter()
+            .find(|old| seen.process.as_ref().is_some_and(|it| it.id.pid == old.pid.0))
+            .cloned();
+        seen.has_old_ca = old_ca.is_some();
         seen.second_cluster = self.rounds.second_cluster.clone();
         let decision = step::decide(&self.journal, inbox, &seen, &mut self.memory);
         let report = step::report::report(&self.journal, &seen, &decision.action);
@@ -216,7 +254,7 @@ impl Keeper {
                 PACE_CALM
             }
             (Ok(()), Some(mut report)) if !has_steered => {
-                report.problem = report.problem.or_else(|| self.observer.certificate_problem());
+                report.problem = report.problem.or_else(|| self.observer.certificate_problem(old_ca.as_ref()));
                 let pace = self.pace(&report);
                 self.publish(report);
                 pace
@@ -242,11 +280,17 @@ impl Keeper {
 
     fn publish(&mut self, mut report: Report) {
         self.rounds.add_to(&mut report);
-        report.errand = self.errands.outcome.clone();
+        (report.errand, report.errand_progress) = (self.errands.outcome.clone(), self.errands.progress);
         let (node, steps, database) = (self.observer.node.clone(), self.journal.steps, report.database);
         let told = self.bulletin.borrow().as_ref().and_then(|bulletin| bulletin.report.database);
         report.database = told.filter(|told| database.is_none_or(|now| told.is_close_to(now))).or(database);
-        self.observer.beacon.show(Figures { node, steps, report: report.clone(), database });
+        self.observer.beacon.show(Figures {
+            node,
+            steps,
+            report: report.clone(),
+            database,
+            looked: Some(Instant::now()),
+        });
         let next = Some(Bulletin {
             build: self.build.clone(),
             node: self.observer.node.clone(),
@@ -268,7 +312,10 @@ impl Keeper {
             {
                 tracing::info!("{message}");
             }
-            self.last_news = tokio::time::Instant::now();
+            self.last_news = Instant::now();
+        }
+        if *self.bulletin.borrow() != next || self.last_sent.elapsed() >= REPEAT_EVERY {
+            self.last_sent = Instant::now();
             self.bulletin.send_replace(next);
         }
     }

@@ -15,6 +15,7 @@ use super::manifests::Manifests;
 use super::process::{self, Pid, Tracker};
 use super::reading;
 use super::trial::Trial;
+use super::trust::OldCa;
 use crate::api::Notice;
 use crate::etcd::survey::{self, Questions, Surveyor};
 use crate::etcd::{ANSWER_WITHIN, http, tls};
@@ -91,6 +92,19 @@ impl Observer {
             seen.reading = Some(reading::read(&self.node, &path, written).await);
         }
         if let Some(member) = &journal.member {
+            if let Some(found) = seen.manifest().filter(|_| step::moved::is_edited(journal, &seen)) {
+                let (path, written) = (self.manifests.path(&found.file), self.manifests.written_at(&found.file));
+                seen.edit = match &seen.reading {
+                    Some(reading) => reading.clone().ok(),
+                    None => reading::read(&self.node, &path, written).await.ok(),
+                };
+                let keeps_it = |address: &String| {
+                    seen.edit
+                        .as_ref()
+                        .is_some_and(|edit| findings::lost_address(&edit.config).as_ref() == Some(address))
+                };
+                seen.lost_address = findings::lost_address(&member.good.config).filter(|address| !keeps_it(address));
+            }
             match &journal.rebuild {
                 Some(rebuild) => self.look_at_rebuild(rebuild, &mut seen).await,
                 None => self.try_settings(journal, inbox, member, &mut seen).await,
@@ -108,6 +122,10 @@ impl Observer {
             self.list_manifests(journal, &mut seen)?;
             if seen.manifests != before {
                 (seen.reading, seen.exit) = (None, None);
+                // An edit that has come meanwhile must be read before anything may replace it.
+                if step::moved::is_edited(journal, &seen) {
+                    return Box::pin(self.observe(journal, inbox, seen.detour)).await;
+                }
             }
         }
         seen.kubelet_syncing = self.beacon.is_kubelet_syncing() && !self.exits.is_runtime_stuck;
@@ -115,10 +133,16 @@ impl Observer {
         Ok(seen)
     }
 
+    pub fn hang_up(&mut self) {
+        self.surveyor.hang_up();
+    }
+
     /// The member may well be serving its open connections, so this must keep it from being taken for broken.
-    pub fn certificate_problem(&self) -> Option<Notice> {
+    pub fn certificate_problem(&self, old_ca: Option<&OldCa>) -> Option<Notice> {
         let fault = self.surveyor.certificate_fault.as_ref()?;
-        let message = format!("no new connection to the member can be made ({fault}); renew etcd's certificates");
+        let now = k8s_openapi::jiff::Timestamp::now().as_second();
+        let remedy = old_ca.map_or_else(|| "renew etcd's certificates".into(), |old| old.warning(now));
+        let message = format!("no new connection to the member can be made ({fault}); {remedy}");
         Some(Notice { reason: "CertificateRefused".into(), message })
     }
 
@@ -205,7 +229,9 @@ impl Observer {
         let has_gone = self.exits.follow(seen.process.as_ref(), self.booted_at);
         let probation = member.on_probation(seen.date);
         self.watched = seen.process.as_ref().filter(|_| probation.is_some()).map(|process| Pid(process.id.pid));
-        if journal.rebuild.is_some() || journal.step.is_none() && probation.is_none() && seen.reading.is_none() {
+        if journal.rebuild.is_some()
+            || journal.step.is_none() && probation.is_none() && seen.reading.is_none() && seen.edit.is_none()
+        {
             self.exits.is_runtime_stuck = false;
             return;
         }
@@ -265,8 +291,15 @@ impl Observer {
     }
 
     async fn ask_around(&mut self, journal: &Journal, inbox: &Inbox, member: &Member, seen: &mut Observation) {
-        // An edit before the first step may have moved the member's address or its certificates.
-        let edit = seen.reading.iter().flatten().find(|reading| reading.runs).map(|reading| reading.config.clone());
+        // An edit may have moved the member's address or its certificates.
+        let moved = seen.edit.iter().filter(|_| step::moved::change(member, seen).is_some());
+        let edit = seen
+            .reading
+            .iter()
+            .flatten()
+            .chain(moved)
+            .find(|reading| reading.runs)
+            .map(|reading| reading.config.clone());
         let config = edit.as_ref().or(journal.live_config(seen.manifest())).unwrap_or(&member.good.config);
         let data_dir = config.host_path_of("data-dir").unwrap_or_default();
         let before = self.tracker.find(&data_dir, &self.boot);

@@ -62,7 +62,7 @@ impl Pid {
     }
 
     /// `None` once it has exited, reaped or not.
-    fn started(self) -> Option<u64> {
+    pub fn started(self) -> Option<u64> {
         let stat = self.read("stat")?;
         let mut fields = stat.rsplit_once(") ")?.1.split(' ');
         fields.next().filter(|state| !["Z", "X"].contains(state))?;

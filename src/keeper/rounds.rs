@@ -9,16 +9,16 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::task::JoinHandle;
 
 use super::api_server::ApiServer;
-use super::errand_work::MAX_LISTED;
-use crate::api::backup::Description;
-use crate::api::member::EtcdMemberSpec;
+use super::errand_work::{MAX_FAULTS, MAX_LISTED};
+use super::trust::{self, OldCa};
 use crate::api::report::{Certificate, Report};
 use crate::api::task::Origin;
-use crate::backup::shelf::Shelf;
+use crate::backup::shelf::{Listing, Shelf};
 use crate::etcd::Door;
 use crate::etcd::survey::{Surveyor, peer_endpoint};
 use crate::etcd::tls::Credentials;
 use crate::settings::upkeep::{BACKUP_DIR, Certificates};
+use crate::step::Inbox;
 use crate::step::journal::{Journal, Member, Peer};
 use crate::{backup, pki};
 
@@ -26,46 +26,66 @@ use crate::{backup, pki};
 const EVERY: Duration = Duration::from_secs(15);
 /// A folder that does not hang is read well within this.
 const LISTED_WITHIN: Duration = Duration::from_millis(250);
+/// After this, what was last seen in it is no longer known to be there.
+const HUNG_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Rounds {
     last: Option<Instant>,
     /// What the last round was made for.
     terms: (Option<Certificates>, Option<String>, Vec<String>),
+    /// The command that was running then, and whether a step was.
+    occasion: (Option<String>, bool),
     certificates: Vec<Certificate>,
-    backups: Vec<Description>,
-    owner: Option<String>,
+    pub old_cas: Vec<OldCa>,
+    listed: Listing,
+    owners: Vec<String>,
     /// The folder may be a network mount that hangs, so it is read beside the keeper's turns.
-    listing: Option<JoinHandle<Vec<Description>>>,
+    listing: Option<(Instant, JoinHandle<Listing>)>,
     is_listing_due: bool,
     lookout: Option<JoinHandle<Option<String>>>,
     pub second_cluster: Option<String>,
 }
 
 impl Rounds {
-    /// Makes a round if one is due, or if `has_news`.
-    pub async fn make(&mut self, journal: &Journal, orders: &EtcdMemberSpec, has_news: bool) {
-        let Some(member) = &journal.member else { return };
+    /// Makes a round if one is due, or if `has_news`. Says whether it has.
+    pub async fn make(&mut self, journal: &Journal, inbox: &Inbox, has_news: bool) -> bool {
+        let Some(member) = &journal.member else { return false };
+        let orders = &inbox.orders;
         if let Some(seen) = self.lookout.as_mut().and_then(FutureExt::now_or_never) {
             (self.second_cluster, self.lookout) = (seen.unwrap_or_default(), None);
         }
         let terms = (journal.certificates, orders.backup_directory.clone(), orders.discard.clone());
-        if has_news || terms != self.terms || self.last.is_none_or(|last| last.elapsed() >= EVERY) {
-            (self.last, self.terms, self.is_listing_due) = (Some(Instant::now()), terms, true);
+        let occasion = (inbox.request.as_ref().map(|request| request.id.clone()), journal.step.is_some());
+        let has_news = has_news || self.last.is_none() || terms != self.terms;
+        let is_due = has_news || occasion != self.occasion || self.last.is_some_and(|last| last.elapsed() >= EVERY);
+        if is_due {
+            (self.last, self.terms, self.occasion, self.is_listing_due) = (Some(Instant::now()), terms, occasion, true);
             self.look_around(journal, member);
         }
         if self.listing.is_none() && std::mem::take(&mut self.is_listing_due) {
-            let (folder, discard, owner) =
-                (orders.backup_directory.clone(), orders.discard.clone(), self.owner.clone());
-            self.listing = Some(tokio::task::spawn_blocking(move || tend_backups(folder, &discard, owner)));
+            let (folder, discard, owners) =
+                (orders.backup_directory.clone(), orders.discard.clone(), self.owners.clone());
+            self.listing =
+                Some((Instant::now(), tokio::task::spawn_blocking(move || tend_backups(folder, &discard, &owners))));
         }
         // A backup that has just been saved should be in the same report as the news of it.
-
-        if let Some(listing) = self.listing.as_mut().filter(|listing| has_news || listing.is_finished())
+        if let Some((_, listing)) = self.listing.as_mut().filter(|(_, listing)| has_news || listing.is_finished())
             && let Ok(listed) = tokio::time::timeout(LISTED_WITHIN, listing).await
         {
-            (self.backups, self.listing) = (listed.unwrap_or_default(), None);
+            (self.listed, self.listing) = (listed.unwrap_or_default(), None);
+        } else if self.listing.as_ref().is_some_and(|(began, _)| began.elapsed() >= HUNG_AFTER) {
+            self.listed =
+                Listing { backups: Vec::new(), faults: vec!["the backup folder hangs; check its mount".into()] };
         }
+        is_due
+    }
+
+    /// Whether a certificate may have ended, which open connections would hide.
+    pub fn doubts_connections(&self) -> bool {
+        let now = Timestamp::now().as_second();
+        let has_ended = |it: &Certificate| crate::api::seconds(&it.not_after).is_some_and(|end| end < now);
+        !self.old_cas.is_empty() || self.certificates.iter().any(has_ended)
     }
 
     pub fn is_listing(&self) -> bool {
@@ -76,30 +96,40 @@ impl Rounds {
         let config = &member.good.config;
         let policy = journal.certificates.unwrap_or(Certificates { renew: false, ..Certificates::default() });
         let api_client = ApiServer::find().and_then(|api| api.etcd_certificate()).map(PathBuf::from);
-        self.certificates = pki::sweep(config, api_client, policy, Timestamp::now().as_second());
-        self.owner = member.identity.as_ref().map(|identity| backup::owner(&identity.cluster, config));
-
+        let now = Timestamp::now().as_second();
+        self.certificates = pki::sweep(config, api_client, policy, now);
+        self.old_cas = trust::old_cas(config, true);
+        trust::correct(&mut self.certificates, &self.old_cas, now);
+        self.owners =
+            member.identity.as_ref().map(|identity| backup::owners(&identity.cluster, config)).unwrap_or_default();
         if self.lookout.is_none() {
             self.lookout = Some(tokio::spawn(second_cluster(journal.clone(), member.clone())));
         }
     }
 
     pub fn add_to(&self, report: &mut Report) {
-        (report.certificates, report.backups, report.backup_owner) =
-            (self.certificates.clone(), self.backups.clone(), self.owner.clone());
+        let Listing { backups, faults } = &self.listed;
+        (report.certificates, report.backups, report.backup_faults) =
+            (self.certificates.clone(), backups.clone(), faults.clone());
+        // The first two are those of the CA's file as it is now.
+        let is_of_use = |(index, owner): &(usize, &String)| *index < 2 || backups.iter().any(|it| it.owner == **owner);
+        report.backup_owners =
+            self.owners.iter().enumerate().filter(is_of_use).map(|(_, owner)| owner.clone()).collect();
     }
 }
 
 /// Removes what retention lets go, and returns the newest of the rest.
-fn tend_backups(folder: Option<String>, discard: &[String], owner: Option<String>) -> Vec<Description> {
+fn tend_backups(folder: Option<String>, discard: &[String], owners: &[String]) -> Listing {
     let shelf = Shelf::Folder(folder.as_deref().unwrap_or(BACKUP_DIR).into());
-    let mut backups = shelf.list().unwrap_or_default();
+    let unlisted = |error: anyhow::Error| Listing { backups: Vec::new(), faults: vec![format!("{error:#}")] };
+    let Listing { mut backups, mut faults } = shelf.list().unwrap_or_else(unlisted);
     backups.retain(|backup| {
-        let is_ours = Some(&backup.owner) == owner.as_ref() && backup.origin != Origin::User;
+        let is_ours = owners.contains(&backup.owner) && backup.origin != Origin::User;
         let removal = (is_ours && discard.contains(&backup.name)).then(|| shelf.remove(&backup.name));
         removal.is_none_or(|result| result.inspect_err(|error| tracing::warn!("{error:#}")).is_err())
     });
-    backups.split_off(backups.len().saturating_sub(MAX_LISTED))
+    faults.truncate(MAX_FAULTS);
+    Listing { backups: backups.split_off(backups.len().saturating_sub(MAX_LISTED)), faults }
 }
 
 /// A member from before the restore that serves, and not in this cluster. One that is gone is slow to say nothing,

@@ -11,11 +11,12 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 
-use super::{CALL_WITHIN, Connection, Failure};
+use super::{Backoff, CALL_WITHIN, Connection, Failure};
 
 /// The server ends each watch after this long, so a dead one is noticed soon after.
 const WATCH_SECONDS: u32 = 30;
-const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// A watch that has lasted this long has worked, and was not merely waited for.
+const SOUND_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Selector {
@@ -127,9 +128,10 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Mir
             Feed { connection: connection.clone(), api, selector, cache: cache.clone(), changed: changed.clone() };
         let asked = relist.clone();
         let task = tokio::spawn(async move {
+            let mut backoff = Backoff::default();
             loop {
                 tokio::select! {
-                    () = feed.run() => {}
+                    () = feed.run(&mut backoff) => {}
                     () = asked.notified() => {}
                 }
             }
@@ -173,28 +175,33 @@ struct Feed<K> {
 
 impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Feed<K> {
     /// Lists, then watches for as long as the version to resume from is good.
-    async fn run(&self) {
+    async fn run(&self, backoff: &mut Backoff) {
         let outcome = async {
             let mut resume = self.list().await?;
             loop {
-                match self.watch(&mut resume).await {
+                let began = tokio::time::Instant::now();
+                let watched = self.watch(&mut resume).await;
+                if began.elapsed() >= SOUND_AFTER {
+                    *backoff = Backoff::default();
+                }
+                match watched {
                     Err(Failure::Unanswered(why)) => {
                         tracing::info!("resuming the watch at {resume}: {why}");
-                        tokio::time::sleep(RETRY_AFTER).await;
+                        tokio::time::sleep(backoff.wait()).await;
                     }
-                    other => other?,
+                    // A server that ends each watch at once must not be asked in a tight loop.
+                    Ok(()) => tokio::time::sleep_until(began + backoff.wait()).await,
+                    Err(failure) => return Err(failure),
                 }
             }
         };
         let outcome: Result<(), Failure> = outcome.await;
         match outcome {
             Err(Failure::Refused { code: 410, message }) => tracing::info!("listing again after 410 Gone: {message}"),
-            Err(failure) => {
-                tracing::warn!("listing again: {failure}");
-                tokio::time::sleep(RETRY_AFTER).await;
-            }
+            Err(failure) => tracing::warn!("listing again: {failure}"),
             Ok(()) => {}
         }
+        tokio::time::sleep(backoff.wait()).await;
     }
 
     /// With no version given, the list is as fresh as a read from etcd.
@@ -215,7 +222,6 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Fee
         let params = WatchParams { label_selector: labels, field_selector: fields, ..WatchParams::default() }
             .timeout(WATCH_SECONDS);
         let (moved, from) = (self.connection.moved(), resume.clone());
-        let began = tokio::time::Instant::now();
         let events = self
             .connection
             .call(|client| async move { (self.api)(client).watch(&params, &from).await.map(StreamExt::boxed) });
@@ -245,8 +251,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Fee
             }
             () = moved => return Err(Failure::Unanswered("another API server is in use now".into())),
         }
-        // A server that ends each watch at once must not be asked in a tight loop.
-        tokio::time::sleep_until(began + RETRY_AFTER).await;
+
         // A server that has lost its etcd still serves watches from its cache, with nothing new in them.
         let ready =
             http::Request::get("/readyz").body(Vec::new()).map_err(|error| Failure::Unanswered(error.to_string()))?;

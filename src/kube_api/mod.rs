@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, Config};
@@ -17,7 +18,7 @@ use crate::settings::urls::Endpoint;
 /// A healthy server answers in milliseconds, and one whose etcd is gone hangs for a minute.
 const CALL_WITHIN: Duration = Duration::from_secs(5);
 /// Every API server's certificate has this name, whichever address it is dialled at.
-const SERVER_NAME: &str = "kubernetes.default.svc";
+pub const SERVER_NAME: &str = "kubernetes.default.svc";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -29,6 +30,26 @@ pub enum Failure {
     /// A write may have happened all the same.
     #[error("{0}")]
     Unanswered(String),
+}
+
+/// The waits between tries of one thing. They stay short, since the way back from an outage waits for them too.
+pub struct Backoff(ExponentialBackoff);
+
+impl Backoff {
+    pub const FIRST: Duration = Duration::from_millis(500);
+    const LONGEST: Duration = Duration::from_secs(4);
+
+    /// Up to twice `LONGEST`, with the jitter.
+    pub fn wait(&mut self) -> Duration {
+        self.0.next().unwrap_or(Self::LONGEST)
+    }
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        let delays = ExponentialBuilder::new().with_min_delay(Self::FIRST).with_max_delay(Self::LONGEST);
+        Self(delays.with_jitter().without_max_times().build())
+    }
 }
 
 #[derive(Clone)]

@@ -28,6 +28,11 @@ pub fn free_bytes(place: &Path) -> io::Result<u64> {
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
+/// The device that holds a path, or would once it is made.
+pub fn device_of(path: &Path) -> Option<u64> {
+    path.ancestors().find_map(|path| path.metadata().ok()).map(|found| found.dev())
+}
+
 /// Replaces a file in one move.
 pub fn write(path: &Path, content: impl Read, mode: u32) -> Result<()> {
     replace(path, content, mode, |_| Ok(()))

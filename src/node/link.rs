@@ -1,5 +1,7 @@
 //! The keeper's socket: one JSON value a line. An agent may be a release ahead of its keeper, so only add to these.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,6 +16,10 @@ use crate::node::keys::Keys;
 use crate::step::Request;
 use crate::step::journal::Reply;
 
+pub const REPEAT_EVERY: Duration = Duration::from_secs(5);
+/// Longer than a turn in which every question to etcd runs out of time.
+pub const KEEPER_SILENT_AFTER: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ToKeeper {
@@ -25,7 +31,7 @@ pub enum ToKeeper {
     Keys(String, Result<Keys, String>),
 }
 
-/// Sent on connecting, and whenever it changes.
+/// Sent on connecting, whenever it changes, and after `REPEAT_EVERY` to show that the keeper still looks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Bulletin {

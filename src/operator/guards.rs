@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::perform::Writer;
 use super::world::World;
-use crate::api::NAMESPACE;
+use crate::api::{NAMESPACE, cluster};
 use crate::ids::NodeName;
-use crate::kube_api::{Connection, Failure};
+use crate::kube_api::{self, Connection, Failure};
 
 pub const BUDGET: &str = "guards";
 /// Set in the same write as our cordon, so that whoever holds the Lease later knows to lift it.
@@ -71,17 +71,28 @@ impl Writer<'_> {
         Ok(is_cordoned)
     }
 
-    /// A drain that found no guard has spent no budget, and a guard that arrived after it would give the budget
-    /// back. The drain's cordon comes first, so the Node is read afresh on both sides of the write.
+    /// Whether another operator has given the node an order that this one has not seen.
+    async fn has_new_order(&self, node: &NodeName) -> Result<bool, Failure> {
+        let params = ListParams::default().fields(&format!("metadata.name={}", cluster::NAME));
+        let listed = self.connection.call(|client| async { kube_api::clusters(client).list(&params).await }).await?;
+        let Some(now) = listed.into_iter().next() else { return Ok(false) };
+        let order = kube_api::status_of(&now).ok().and_then(|mut status| status.ledger.open.remove(node));
+        self.world.clusters.wrote(now);
+        Ok(order.is_some_and(|order| Some(&order) != self.seen.view.status.ledger.open.get(node)))
+    }
+
+    /// A drain or a step that found no guard has spent no budget, and a guard that arrived after it would give the
+    /// budget back. The cordon or the order comes first, so both are read afresh on both sides of the write.
     pub async fn create_guard(&self, node: &NodeName) -> Result<(), Failure> {
-        if self.is_cordoned_now(node).await? {
+        let is_spent = async || Ok::<_, Failure>(self.is_cordoned_now(node).await? || self.has_new_order(node).await?);
+        if is_spent().await? {
             return Ok(());
         }
         let pod = self.guard_pod(node).await?;
         let created: Pod =
             self.connection.call(|client| async { own(client).create(&PostParams::default(), &pod).await }).await?;
         self.world.pods.wrote(created.clone());
-        if self.is_cordoned_now(node).await? { self.delete_guard(Some(&created)).await } else { Ok(()) }
+        if is_spent().await? { self.delete_guard(Some(&created)).await } else { Ok(()) }
     }
 
     /// The pod only sleeps, so it is never replaced for a new release. The keeper answers its probe.

@@ -1,19 +1,20 @@
-//! The Lease that picks one of the operator's replicas. It saves work; safety does not rest on it.
+//! The Lease that picks one of the operator's replicas, and tells readers how old the status is. Safety does not rest
+//! on it.
 
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
-use kube::Api;
 use kube::api::PostParams;
+use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::api::NAMESPACE;
+use crate::api::freshness::{CHECKED_ANNOTATION, OPERATOR_LEASE as NAME, REFUSAL_ANNOTATION, vouched_for};
+use crate::api::{NAMESPACE, time_of};
 use crate::kube_api::{Connection, Failure};
 
-const NAME: &str = "etcd-warden-operator";
 /// How long a rival watches an unchanged Lease before it takes it. Clocks of different nodes are never compared.
 const DURATION: Duration = Duration::from_secs(15);
 /// The holder stops acting this long after it last asked for a renewal that worked.
@@ -25,17 +26,32 @@ pub struct Candidate {
     connection: Connection,
     identity: String,
     leads_until: watch::Sender<Option<Instant>>,
+    /// When this replica last found the status to be true, and why it cannot write it if it cannot.
+    status: watch::Sender<(Option<i64>, Option<String>)>,
 }
 
 impl Candidate {
     pub fn stand(connection: &Connection, identity: String) -> Self {
-        let candidate = Self { connection: connection.clone(), identity, leads_until: watch::Sender::new(None) };
+        let candidate = Self {
+            connection: connection.clone(),
+            identity,
+            leads_until: watch::Sender::new(None),
+            status: watch::Sender::default(),
+        };
         tokio::spawn(candidate.clone().campaign());
         candidate
     }
 
     pub fn leads(&self) -> bool {
         self.leads_until.borrow().is_some_and(|until| Instant::now() < until)
+    }
+
+    pub fn vouch_for_status(&self) {
+        self.status.send_replace((Some(Timestamp::now().as_second()), None));
+    }
+
+    pub fn tell_of_refusal(&self, why: &str) {
+        self.status.send_modify(|(_, refusal)| *refusal = Some(why.to_owned()));
     }
 
     /// Lets the other replica take over at its next round.
@@ -55,7 +71,10 @@ impl Candidate {
             let began = Instant::now();
             match self.round(&mut watched).await {
                 Ok(true) => drop(self.leads_until.send_replace(Some(began + TENURE))),
-                Ok(false) | Err(Failure::Stale(_)) => drop(self.leads_until.send_replace(None)),
+                Ok(false) | Err(Failure::Stale(_)) => {
+                    self.leads_until.send_replace(None);
+                    self.status.send_replace((None, None));
+                }
                 Err(failure) => tracing::warn!("cannot renew the Lease: {failure}"),
             }
             tokio::time::sleep_until(began + ROUND).await;
@@ -72,6 +91,12 @@ impl Candidate {
         if holder(&lease).is_some_and(|holder| *holder != self.identity) && watched.1.elapsed() < DURATION {
             return Ok(false);
         }
+        let (own, refusal) = self.status.borrow().clone();
+        let checked = own.or(vouched_for(&lease));
+        let annotations = lease.annotations_mut();
+        annotations.remove(REFUSAL_ANNOTATION);
+        annotations.extend(refusal.map(|why| (REFUSAL_ANNOTATION.into(), why)));
+        annotations.insert(CHECKED_ANNOTATION.into(), time_of(checked.unwrap_or_else(|| Timestamp::now().as_second())));
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(DURATION.as_secs() as i32),

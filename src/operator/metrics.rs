@@ -1,8 +1,9 @@
-//! The operator's metrics. Every replica gives the cluster's figures, from the status.
+//! The operator's metrics. Every replica gives the cluster's figures, from the status, for as long as that is fresh.
 
 use k8s_openapi::jiff::Timestamp;
 
 use crate::api::cluster::Status;
+use crate::api::freshness::OPERATOR_SILENT_AFTER;
 use crate::api::seconds;
 use crate::serve::Sheet;
 use crate::settings::upkeep::Backup;
@@ -13,6 +14,8 @@ pub struct Figures {
     pub write_failures: u64,
     /// `None` while there is no EtcdCluster.
     pub cluster: Option<(Status, Backup)>,
+    /// When that status was last known to be true, in Unix seconds.
+    pub checked: i64,
 }
 
 impl Figures {
@@ -21,6 +24,24 @@ impl Figures {
         sheet.gauge("operator_leader", "Whether this replica holds the Lease", Some(self.leads.into()));
         sheet.counter("operator_write_failures", "Writes that the API refused or did not answer", self.write_failures);
         let Some((status, backup)) = &self.cluster else { return sheet };
+        let now = Timestamp::now().as_second();
+        let age = (now - self.checked).max(0);
+        let status =
+            if age < OPERATOR_SILENT_AFTER { status.clone() } else { status.clone().unconfirmed(self.checked, None) };
+        sheet.gauge("status_age_seconds", "The time since the status was last known to be true", Some(age as f64));
+        let silences: Vec<_> = (status.members.iter())
+            .filter_map(|it| {
+                it.silent.as_ref().map(|silence| (&it.node.0, silence.part.to_string(), seconds(&silence.since)))
+            })
+            .collect();
+        sheet.gauges(
+            "member_silent_seconds",
+            "For how long nothing has been heard of the member",
+            ["node", "part"],
+            silences.iter().filter_map(|(node, part, since)| {
+                Some(([node.as_str(), part.as_str()], (now - (*since)?).max(0) as f64))
+            }),
+        );
         let conditions =
             status.conditions.iter().map(|it| ([it.kind.as_str(), it.reason.as_str()], (it.status == "True").into()));
         sheet.gauges(
@@ -52,14 +73,16 @@ impl Figures {
             status.members.iter().map(|member| ([member.node.0.as_str()], (member.health == "Healthy").into()));
         sheet.gauges("member_healthy", "Whether the member is known to be healthy", ["node"], members);
 
-        let (now, last) = (Timestamp::now().as_second(), status.backup.last_success.as_deref().and_then(seconds));
+        let last = status.backup.last_success.as_deref().and_then(seconds);
         sheet.gauge(
             "backup_last_success_timestamp_seconds",
-            "When a backup last succeeded",
+            "When the newest backup that exists was taken",
             last.map(|time| time as f64),
         );
         sheet.gauge("backup_failing", "Whether the latest backup failed", Some(status.backup.failure.is_some().into()));
-        let due = last.map_or_else(|| backup.last_due(now), |last| backup.first_due_after(last));
+        let owed =
+            || backup.schedule.as_ref().map(|_| status.backup.due_since.as_deref().and_then(seconds).unwrap_or(now));
+        let due = last.and_then(|last| backup.first_due_after(last)).or_else(owed);
         sheet.gauge(
             "backup_overdue_seconds",
             "For how long a scheduled backup has been due",

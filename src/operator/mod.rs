@@ -1,9 +1,11 @@
 //! The operator: observes the API, asks the planner, and makes the one write that it returns.
 
 mod guards;
+mod hearing;
 mod lease;
 mod metrics;
 mod perform;
+mod setbacks;
 mod world;
 
 use std::sync::Arc;
@@ -18,11 +20,12 @@ use tokio::time::{Instant, timeout};
 pub use self::lease::Candidate;
 use self::metrics::Figures;
 use self::perform::Writer;
+pub use self::world::kubeadm_config;
 use self::world::{Snapshot, World};
 use crate::api::revision::Revision;
 use crate::kube_api::{Connection, Failure};
 use crate::plan::targets::Targets;
-use crate::plan::{self, Action, View};
+use crate::plan::{self, Action, View, refusals};
 use crate::serve;
 
 pub const NODE_SELECTOR: &str = "node-role.kubernetes.io/control-plane";
@@ -62,37 +65,54 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
             connection.learn_servers().await;
             continue;
         }
-        let (seen, looked) = (world.snapshot(), Instant::now());
+        let (looked, seen) = (Instant::now(), world.snapshot());
+        let has_no_cluster = world.clusters.objects().is_some_and(|all| all.is_empty());
         figures.send_modify(|figures| {
-            let cluster = |view: &View| (view.status.clone(), view.spec.clone().unwrap_or_default().backup);
-            let last_known =
-                figures.cluster.take().filter(|_| world.clusters.objects().is_none_or(|all| !all.is_empty()));
+            let cluster = |view: &View| (view.status.clone(), view.backup().cloned().unwrap_or_default());
+            let last_known = figures.cluster.take().filter(|_| !has_no_cluster);
             (figures.leads, figures.cluster) = (leads, seen.as_ref().map(|seen| cluster(&seen.view)).or(last_known));
+            figures.checked = world.status_checked().filter(|_| seen.is_some()).unwrap_or(figures.checked);
         });
-        let next = seen.and_then(|seen| Some((decide(&seen, leads)?, seen)));
-        let outcome = match (next, world.forsaken_node().filter(|_| leads)) {
+        let action = seen.as_ref().and_then(|seen| decide(seen, leads));
+        let failure = match (action.zip(seen.as_ref()), world.forsaken_node().filter(|_| leads)) {
             (Some((action, seen)), _) => {
-                write(&Writer { connection, world: &world, options, seen: &seen }, action).await
+                write(&Writer { connection, world: &world, options, seen }, action, candidate, &changed).await
             }
-            (None, Some(node)) => guards::set_cordon(connection, &world, &node, false).await,
-            // What was refused is no longer wanted.
-            (None, None) if world.snapshot().is_some() && world.refusal.take().is_some() => continue,
+            (None, Some(node)) => {
+                let failure = guards::set_cordon(connection, &world, &node, false).await.err();
+                if failure.is_some() {
+                    world.nodes.distrust();
+                    tokio::time::sleep(TICK).await;
+                }
+                failure
+            }
+            (None, None) if seen.is_some() && world.setbacks.borrow_mut().forget_unwanted(looked) => None,
             (None, None) => {
-                let is_due = || leads != candidate.leads() || looked.elapsed() >= TICK || world.is_drain_due();
-                while !is_due() && timeout(IDLE, changed.notified()).await.is_err() {}
-                continue;
+                let is_true = |seen: &Snapshot| !seen.view.refusals.contains_key(refusals::STATUS);
+                if leads && (has_no_cluster || seen.as_ref().is_some_and(is_true)) {
+                    candidate.vouch_for_status();
+                }
+                // Leases call for a turn only when one lapses or comes back.
+                let has_other_silence = || match &seen {
+                    Some(seen) => world.silent_agents(&seen.members).is_some_and(|silent| {
+                        let known = seen.view.members.iter().filter(|(_, member)| member.silent_since.is_some());
+                        !known.map(|(node, _)| &node.0).eq(silent.keys())
+                    }),
+                    None => !has_no_cluster && world.snapshot().is_some(),
+                };
+                let is_due = || {
+                    leads != candidate.leads()
+                        || looked.elapsed() >= TICK
+                        || world.is_drain_due()
+                        || world.setbacks.borrow().has_fallen_due(looked)
+                };
+                while !is_due() && timeout(IDLE, changed.notified()).await.is_err() && !has_other_silence() {}
+                None
             }
         };
-        match outcome {
-            Ok(()) => {}
-            Err(Failure::Stale(_)) if timeout(CATCH_UP, changed.notified()).await.is_ok() => {}
-            Err(failure) => {
-                figures
-                    .send_modify(|figures| figures.write_failures += u64::from(!matches!(failure, Failure::Stale(_))));
-                tracing::warn!("{failure}");
-                world.distrust();
-                tokio::time::sleep(CATCH_UP).await;
-            }
+        if let Some(failure) = failure {
+            figures.send_modify(|figures| figures.write_failures += u64::from(!matches!(failure, Failure::Stale(_))));
+            tracing::warn!("{failure}");
         }
     }
 }
@@ -101,26 +121,43 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
 pub async fn look(connection: &Connection, node_selector: &str) -> Option<View> {
     let changed = Arc::new(Notify::new());
     let world = World::watch(connection, node_selector, &changed);
-    loop {
-        timeout(2 * TICK, changed.notified()).await.ok()?;
-        if let Some(seen) = world.snapshot() {
-            return Some(seen.view);
+    let listed = async {
+        loop {
+            let _ = timeout(IDLE, changed.notified()).await;
+            if let Some(seen) = world.snapshot() {
+                return seen.view;
+            }
         }
-    }
+    };
+    timeout(6 * TICK, listed).await.ok()
 }
 
-/// Remembers a refusal for the status, which would otherwise not show why nothing moves.
-async fn write(writer: &Writer<'_>, action: Action) -> Result<(), Failure> {
-    let is_status = matches!(action, Action::WriteStatus(_));
-    let events = plan::events::of(&writer.seen.view, &action);
-    let outcome = writer.perform(action).await;
-    events.into_iter().filter(|_| outcome.is_ok()).for_each(|event| writer.announce(event));
-    match &outcome {
-        Ok(()) if !is_status => drop(writer.world.refusal.take()),
-        Err(Failure::Refused { message, .. }) => drop(writer.world.refusal.replace(Some(message.clone()))),
-        Ok(()) | Err(Failure::Stale(_) | Failure::Unanswered(_)) => {}
+/// Makes one write, and returns its failure unless news explains that.
+async fn write(writer: &Writer<'_>, action: Action, candidate: &Candidate, changed: &Notify) -> Option<Failure> {
+    let (world, object) = (writer.world, action.object());
+    let (is_status, events) = (object == refusals::STATUS, plan::events::of(&writer.seen.view, &action));
+    let Err(failure) = writer.perform(action.clone()).await else {
+        events.into_iter().for_each(|event| writer.announce(event));
+        world.setbacks.borrow_mut().succeeded(&object);
+        if is_status {
+            candidate.vouch_for_status();
+        }
+        return None;
+    };
+    if matches!(failure, Failure::Stale(_)) && timeout(CATCH_UP, changed.notified()).await.is_ok() {
+        return None;
     }
-    outcome
+    // A write that was refused has changed nothing.
+    if !matches!(failure, Failure::Refused { .. }) {
+        world.distrust_after(&action);
+    }
+    let is_passed_over = world.setbacks.borrow_mut().failed(object, &failure);
+    match is_passed_over {
+        true if is_status => candidate.tell_of_refusal(&failure.to_string()),
+        true => {}
+        false => tokio::time::sleep(CATCH_UP).await,
+    }
+    Some(failure)
 }
 
 fn decide(seen: &Snapshot, leads: bool) -> Option<Action> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::apps::v1::ControllerRevision;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -15,6 +16,8 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::Notify;
 
 use super::guards::{BUDGET, CORDON_ANNOTATION, guard_name, own};
+use super::hearing::Hearing;
+use super::setbacks::Setbacks;
 use crate::api::cluster::{self, Steering};
 use crate::api::member::{EtcdMember, OrderId};
 use crate::api::task::EtcdTask;
@@ -22,10 +25,10 @@ use crate::api::{revision, time_of};
 use crate::ids::NodeName;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{self, Connection};
-use crate::plan::TaskView;
+
 use crate::plan::kubeadm::{self, KubeadmConfig};
-use crate::plan::{BudgetView, Guard, MemberView, NodeView, View};
-use crate::settings::spec::Spec;
+use crate::plan::{Action, BudgetView, Guard, MemberView, NodeView, TaskView, View};
+use crate::settings::salvage;
 
 const PULL_ERRORS: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
 
@@ -43,8 +46,10 @@ pub struct World {
     pub pods: Mirror<Pod>,
     pub budgets: Mirror<PodDisruptionBudget>,
     pub kubeadm: Mirror<ConfigMap>,
+    leases: Mirror<Lease>,
+    hearing: RefCell<Hearing>,
     drain: RefCell<Option<DrainRound>>,
-    pub refusal: RefCell<Option<String>>,
+    pub setbacks: RefCell<Setbacks>,
 }
 
 /// Other pods are not watched, so a drain looks at its one node in rounds.
@@ -84,8 +89,11 @@ impl World {
             pods: Mirror::start(connection, own, labelled("app.kubernetes.io/component in (guard,tools)"), changed),
             budgets: Mirror::start(connection, own, Selector::named(BUDGET), changed),
             kubeadm: Mirror::start(connection, kubeadm_configs, Selector::named(kubeadm::NAME), changed),
+            // A renewal is no news to plan for.
+            leases: Mirror::start(connection, own, Selector::default(), &Arc::default()),
+            hearing: RefCell::default(),
             drain: RefCell::default(),
-            refusal: RefCell::default(),
+            setbacks: RefCell::default(),
         }
     }
 
@@ -99,6 +107,37 @@ impl World {
         self.pods.distrust();
         self.budgets.distrust();
         self.kubeadm.distrust();
+        self.leases.refresh();
+    }
+
+    /// The same for what one write may have changed, or been refused for.
+    pub fn distrust_after(&self, action: &Action) {
+        match action {
+            Action::SaveRevision { .. } | Action::PruneRevision(_) => self.revisions.distrust(),
+            Action::WriteStatus(_) => self.clusters.distrust(),
+            Action::CreateMember(_) | Action::WriteMember(..) | Action::DeleteMember(_) => self.members.distrust(),
+            Action::SetBudget(_) | Action::CreateGuard(_) | Action::DeleteGuard(_) | Action::EvictGuard(_) => {
+                self.budgets.distrust();
+                self.pods.distrust();
+            }
+            Action::Cordon(_) | Action::Uncordon(_) | Action::Drain(_) => self.nodes.distrust(),
+            Action::WriteKubeadmConfig(_) => self.kubeadm.distrust(),
+            Action::CreateTask(..) | Action::WriteTask(..) | Action::DeleteTask(_) => self.tasks.distrust(),
+        }
+    }
+
+    /// When some operator last found the status to be true, in Unix seconds.
+    pub fn status_checked(&self) -> Option<i64> {
+        self.hearing.borrow_mut().operator(&self.leases.objects()?, Timestamp::now().as_second())
+    }
+
+    /// The members whose agents are silent, and since when.
+    pub fn silent_agents(&self, members: &BTreeMap<String, EtcdMember>) -> Option<BTreeMap<String, i64>> {
+        let (leases, now, mut hearing) =
+            (self.leases.objects()?, Timestamp::now().as_second(), self.hearing.borrow_mut());
+        let silent =
+            members.iter().filter_map(|(name, it)| Some((name.clone(), hearing.silent_since(&leases, it, now)?)));
+        Some(silent.collect())
     }
 
     pub fn drained(&self, node: NodeName, order: OrderId, staying: Vec<String>) {
@@ -132,10 +171,18 @@ impl World {
         // Starting from an empty ledger would free the slot.
         let status =
             status.inspect_err(|error| tracing::error!("the EtcdCluster's status cannot be read: {error}")).ok()?;
-        let member = |member: &EtcdMember| MemberView { spec: member.spec.clone(), report: member.status.clone() };
+        let silent = self.silent_agents(&members)?;
+        let member = |member: &EtcdMember| MemberView {
+            spec: member.spec.clone(),
+            report: member.status.clone(),
+            silent_since: silent.get(&member.name_any()).copied().map(time_of),
+        };
+        let (spec, typo) = salvage::read(&cluster.data["spec"]);
         let mut view = View {
             generation: cluster.metadata.generation.unwrap_or(0),
-            spec: Spec::from_json(cluster.data["spec"].clone()),
+            spec,
+            typo,
+            change_cause: cluster.annotations().get(cluster::CHANGE_CAUSE_ANNOTATION).cloned(),
             steering: Steering::of(cluster.annotations()),
             status,
             nodes: nodes.iter().map(|(name, node)| (name.as_str().into(), node_view(node, &pods))).collect(),
@@ -145,7 +192,7 @@ impl World {
             guards: pods.values().filter_map(guard).collect(),
             budget: budget.as_ref().map(budget_view),
             kubeadm: kubeadm.as_ref().and_then(kubeadm_config),
-            refusal: self.refusal.borrow().clone(),
+            refusals: self.setbacks.borrow().refusals(),
             now: time_of(Timestamp::now().as_second()),
         };
         if let Some(round) = self.drain.borrow().as_ref().filter(|round| round.order == view.status.ledger.last) {
@@ -189,7 +236,7 @@ fn budget_view(budget: &PodDisruptionBudget) -> BudgetView {
     BudgetView { min_available, allows_one: status.is_some_and(|status| status.disruptions_allowed > 0) }
 }
 
-fn kubeadm_config(object: &ConfigMap) -> Option<KubeadmConfig> {
+pub fn kubeadm_config(object: &ConfigMap) -> Option<KubeadmConfig> {
     let own_args = object.annotations().get(kubeadm::OWN_ARGS_ANNOTATION).cloned().unwrap_or_default();
     Some(KubeadmConfig { text: object.data.as_ref()?.get(kubeadm::KEY)?.clone(), own_args })
 }

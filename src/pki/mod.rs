@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::ParsedCertificate;
+use serde::{Deserialize, Serialize};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
 use crate::api::report::Certificate;
@@ -88,6 +89,22 @@ fn parse<'a>(der: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>> {
 
 fn end_of(der: &CertificateDer<'_>) -> Result<i64> {
     Ok(parse(der)?.validity().not_after.timestamp())
+}
+
+/// What a file of CAs holds, however it is laid out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bundle {
+    digest: String,
+    /// When the last of them ends.
+    pub end: i64,
+}
+
+impl Bundle {
+    pub fn read(file: &Path) -> Option<Self> {
+        let all = read(file).ok()?;
+        let digest = crate::ids::digest(&all.iter().map(|der| der.as_ref()).collect::<std::collections::BTreeSet<_>>());
+        Some(Self { digest, end: all.iter().filter_map(|der| end_of(der).ok()).max()? })
+    }
 }
 
 /// Checks every certificate that the member and its node's clients use, and renews those that are due if the policy

@@ -3,54 +3,112 @@
 use super::choose::Outlook;
 use super::reason::Reason;
 use super::roll_call::Seat;
-use super::tasks::{Tasks, is_restored};
-use super::{Action, TaskView, View};
+use super::tasks::Tasks;
+use super::{Action, TaskView, View, errands};
 use crate::api::backup::surplus;
-use crate::api::cluster::{BackupStatus, Ledger};
+use crate::api::seconds;
 use crate::api::task::{EtcdTaskSpec, Job, Origin, Phase};
 
+pub const SCHEDULED: &str = "scheduled-";
 /// An upgrade that was held up for longer than this gets a new snapshot.
 const FRESH_SECONDS: i64 = 3_600;
 const RETRY_SECONDS: i64 = 60;
+const LONGEST_RETRY_SECONDS: i64 = 3_600;
+/// A node that is only rebooted is back within this, and its backups with it.
+const MISSED_SECONDS: i64 = 300;
 
-fn create(name: String, origin: Origin) -> Action {
-    Action::CreateTask(name, EtcdTaskSpec { action: Job::Backup, target: None, origin })
+/// The tasks for one purpose: the first has its name, and later ones a number after that.
+struct Tries<'a> {
+    name: String,
+    latest: Option<(u32, &'a TaskView)>,
+}
+
+impl<'a> Tries<'a> {
+    fn of(view: &'a View, name: String) -> Self {
+        let number = |task: &str| match task.strip_prefix(&name)? {
+            "" => Some(1),
+            rest => rest.strip_prefix('-')?.parse().ok(),
+        };
+        let latest = view.tasks.iter().filter_map(|(name, task)| Some((number(name)?, task))).max_by_key(|it| it.0);
+        Self { name, latest }
+    }
+
+    fn next(&self, origin: Origin) -> Action {
+        let name = self.latest.map_or_else(|| self.name.clone(), |(last, _)| format!("{}-{}", self.name, last + 1));
+        Action::CreateTask(name, EtcdTaskSpec { action: Job::Backup, target: None, origin })
+    }
+
+    fn has_rested(&self, view: &View, seconds: i64) -> bool {
+        self.latest.and_then(|(_, task)| task.status.finished_at.as_ref()).is_some_and(|time| view.age(time) >= seconds)
+    }
+
+    fn is(&self, phase: Phase) -> bool {
+        self.latest.is_some_and(|(_, task)| task.status.phase == phase)
+    }
+
+    /// The first try, or another after a failure, with a wait that doubles.
+    fn until_it_works(&self, view: &View) -> Option<Action> {
+        let wait = |tries: u32| (RETRY_SECONDS << tries.saturating_sub(1).min(6)).min(LONGEST_RETRY_SECONDS);
+        let is_due = self.latest.is_none_or(|(tries, _)| self.is(Phase::Failed) && self.has_rested(view, wait(tries)));
+        is_due.then(|| self.next(Origin::Schedule))
+    }
 }
 
 /// Names say what a task is for, so two operators cannot both ask for it.
 pub fn due(tasks: &Tasks<'_, '_>, outlook: &Outlook) -> Option<Action> {
     let view = tasks.view;
-    let spec = view.spec.as_ref().ok().filter(|spec| spec.is_managed() && !tasks.roll.roster.is_empty())?;
-    let (prefix, latest) = latest_for_upgrade(tasks);
-    let attempt = match latest {
+    if !view.is_managed() || tasks.roll.roster.is_empty() {
+        return None;
+    }
+    let upgrade = for_upgrade(tasks);
+    let is_due = match upgrade.latest {
         // It is taken beside preflight, which takes about as long.
-        None => (outlook.is_upgrade_near && tasks.ledger.open.is_empty()).then_some(1),
-        Some((attempt, task)) => {
-            let wait = if task.status.phase == Phase::Succeeded { FRESH_SECONDS } else { RETRY_SECONDS };
-            let is_spent = task.status.finished_at.as_ref().is_some_and(|time| view.age(time) >= wait);
-            (is_spent && matches!(outlook.reason, Reason::Snapshot(_))).then_some(attempt + 1)
+        None => outlook.is_upgrade_near && tasks.ledger.open.is_empty(),
+        Some(_) => {
+            let wait = if upgrade.is(Phase::Succeeded) { FRESH_SECONDS } else { RETRY_SECONDS };
+            upgrade.has_rested(view, wait) && matches!(outlook.reason, Reason::Snapshot(_))
         }
     };
-    if let Some(attempt) = attempt {
-        return Some(create(format!("{prefix}{attempt}"), Origin::Upgrade));
+    if is_due {
+        return Some(upgrade.next(Origin::Upgrade));
     }
-    let name = format!("scheduled-{}", spec.backup.last_due(view.seconds())?);
-    let is_under_way = tasks.open().iter().any(|task| task.spec.origin == Origin::Schedule);
-    (!is_under_way && !view.tasks.contains_key(&name)).then(|| create(name, Origin::Schedule))
+    let is_under_way = tasks.open().iter().any(|task| {
+        task.spec.origin == Origin::Schedule && (task.status.node.is_none() || errands::is_getting_on(view, task))
+    });
+    let wanted = scheduled(view).map(|(_, tries)| tries).into_iter().chain(for_the_missed(tasks));
+    wanted.filter(|_| !is_under_way).find_map(|tries| tries.until_it_works(view))
+}
+
+/// When a backup last fell due, and the tasks for that.
+fn scheduled(view: &View) -> Option<(i64, Tries<'_>)> {
+    let due = view.backup()?.last_due(view.seconds())?;
+    Some((due, Tries::of(view, format!("{SCHEDULED}{due}"))))
+}
+
+pub fn is_owed(view: &View, last_success: Option<&str>) -> bool {
+    scheduled(view)
+        .is_some_and(|(due, tries)| !tries.is(Phase::Succeeded) && last_success.and_then(seconds) < Some(due))
+}
+
+/// For the newest backup, once it has gone with its node.
+fn for_the_missed<'a>(tasks: &Tasks<'a, '_>) -> Option<Tries<'a>> {
+    let (view, backup) = (tasks.view, &tasks.view.status.backup);
+    let missed = backup.on_node.as_ref().filter(|it| it.taken_at > backup.last_success)?;
+    let stays = tasks.roll.guarded().any(|seat| seat.node.0 == missed.place && view.nodes.contains_key(seat.node));
+    let member = view.status.members.iter().find(|member| member.node.0 == missed.place);
+    let is_long = member.and_then(|it| it.silent.as_ref()).is_some_and(|it| view.age(&it.since) >= MISSED_SECONDS);
+    let taken_at = seconds(missed.taken_at.as_ref()?)?;
+    (!stays || is_long).then(|| Tries::of(view, format!("in-place-of-{taken_at}")))
 }
 
 /// A snapshot counts only while no order has been given since it was asked for.
-fn latest_for_upgrade<'a>(tasks: &Tasks<'a, '_>) -> (String, Option<(u32, &'a TaskView)>) {
-    let prefix = format!("upgrade-{}-{}-", tasks.ledger.last.epoch, tasks.ledger.last.sequence);
-    let attempts =
-        tasks.view.tasks.iter().filter_map(|(name, task)| Some((name.strip_prefix(&prefix)?.parse().ok()?, task)));
-    let latest = attempts.max_by_key(|(attempt, _)| *attempt);
-    (prefix, latest)
+fn for_upgrade<'a>(tasks: &Tasks<'a, '_>) -> Tries<'a> {
+    Tries::of(tasks.view, format!("upgrade-{}-{}", tasks.ledger.last.epoch, tasks.ledger.last.sequence))
 }
 
 /// Says what the upgrade is waiting for, unless it has its snapshot.
 pub fn before_upgrade(tasks: &Tasks<'_, '_>) -> Result<(), String> {
-    let status = latest_for_upgrade(tasks).1.map(|(_, task)| &task.status);
+    let status = for_upgrade(tasks).latest.map(|(_, task)| &task.status);
     let is_fresh = |time: &String| tasks.view.age(time) < FRESH_SECONDS;
     match status {
         Some(status) if status.phase == Phase::Succeeded && status.finished_at.as_ref().is_some_and(is_fresh) => Ok(()),
@@ -65,30 +123,9 @@ pub fn before_upgrade(tasks: &Tasks<'_, '_>) -> Result<(), String> {
 
 /// Backups on a node that may be gone do not count as kept.
 pub fn discard(tasks: &Tasks<'_, '_>, seat: &Seat<'_>) -> Vec<String> {
-    let (Ok(spec), Some(owner)) = (&tasks.view.spec, &seat.report.backup_owner) else { return Vec::new() };
-    if tasks.ledger.restored {
-        return Vec::new();
-    }
-    let within_reach = tasks.roll.healthy().flat_map(|seat| &seat.report.backups);
+    let Some(settings) = tasks.view.backup().filter(|_| !tasks.ledger.restored) else { return Vec::new() };
+    let within_reach = tasks.roll.voters().filter(|seat| seat.serves).flat_map(|seat| &seat.report.backups);
     let is_here = |name: &&String| seat.report.backups.iter().any(|backup| backup.name == **name);
-    surplus(within_reach, owner, spec.backup.keep)
-        .into_iter()
-        .map(|backup| &backup.name)
-        .filter(is_here)
-        .cloned()
-        .collect()
-}
-
-pub fn status(view: &View, ledger: &Ledger) -> BackupStatus {
-    let finished = || {
-        let backups =
-            view.tasks.values().filter(|task| task.spec.action == Job::Backup && task.spec.origin != Origin::Upgrade);
-        backups.filter(|task| task.status.phase.is_final() && !is_restored(task, ledger)).map(|task| &task.status)
-    };
-    let successes = finished().filter(|status| status.phase == Phase::Succeeded).map(|status| &status.finished_at);
-    let latest = finished().max_by_key(|status| &status.finished_at);
-    BackupStatus {
-        last_success: successes.chain([&view.status.backup.last_success]).max().cloned().flatten(),
-        failure: latest.filter(|status| status.phase == Phase::Failed).map(|status| status.message.clone()),
-    }
+    let surplus = surplus(within_reach, &tasks.roll.backup_owners(), settings.keep);
+    surplus.into_iter().map(|backup| &backup.name).filter(is_here).cloned().collect()
 }

@@ -66,7 +66,9 @@ impl Budget<'_> {
         let mut others = self.roll.guarded().filter(|seat| self.is_on() && seat.node != node);
         let Some(holder) = others.find(|seat| self.guard(seat.node) != Guard::Ready) else { return Ok(()) };
         let why = match self.guard(holder.node) {
-            _ if holder.is_returning => "it has yet to join again; bring it back, or delete its Node if it is gone",
+            _ if holder.is_returning => {
+                "it has yet to join again; if that lasts, check its machine. Only if that is gone for good, delete its Node"
+            }
             _ if self.node(holder.node).is_some_and(|node| node.cordoned) => {
                 "it is cordoned; uncordon it when its work is done"
             }
@@ -125,9 +127,8 @@ impl Budget<'_> {
     /// A dead node's guard stays Ready for most of a minute. Peers know better within seconds.
     fn is_falsely_ready(&self, seat: &Seat<'_>) -> bool {
         let accuses = |peer: &Seat<'_>| {
-            let is_credible = peer.node != seat.node
-                && !peer.report.keeper_down
-                && self.node(peer.node).is_some_and(|node| node.ready);
+            let is_credible =
+                peer.node != seat.node && peer.silent.is_none() && self.node(peer.node).is_some_and(|node| node.ready);
             let seen = seat.report.member_id.as_ref().and_then(|id| peer.report.view_of(id));
             is_credible && seen.is_some_and(|seen| seen.health == Health::Unreachable)
         };
@@ -154,21 +155,23 @@ impl Budget<'_> {
     /// The next write that brings the budget, the guards and our own cordons in line.
     pub fn upkeep(&self, ledger: &Ledger) -> Option<Action> {
         let is_done_with = |node: &NodeName| ledger.slot.as_ref() != Some(node);
-        if let Some((node, _)) = self.view.nodes.iter().find(|(name, node)| node.cordoned_by_us && is_done_with(name)) {
-            return Some(Action::Uncordon(node.clone()));
+        let may = |action: &Action| self.view.may(action);
+        let cordoned = self.view.nodes.iter().filter(|(name, node)| node.cordoned_by_us && is_done_with(name));
+        if let Some(action) = cordoned.map(|(node, _)| Action::Uncordon(node.clone())).find(may) {
+            return Some(action);
         }
         let wanted = self.min_available();
         if wanted != self.view.budget.map(|budget| budget.min_available) {
-            return Some(Action::SetBudget(wanted));
+            return Some(Action::SetBudget(wanted)).filter(may);
         }
         // While some voter's node is unknown, any guard may be its own, and a drain that finds none spends no budget.
         let is_unsure = self.roll.roster.is_empty() || self.roll.unseated().is_some();
         let is_voter = |node: &NodeName| is_unsure || self.roll.guarded().any(|seat| seat.node == node);
-        let mut guards = self.view.guards.iter();
-        if let Some((node, _)) = guards
-            .find(|(node, guard)| self.has_guard(node) && (!self.is_on() || !is_voter(node) || **guard == Guard::Ended))
-        {
-            return Some(Action::DeleteGuard(node.clone()));
+        let needless = self.view.guards.iter().filter(|(node, guard)| {
+            self.has_guard(node) && (!self.is_on() || !is_voter(node) || **guard == Guard::Ended)
+        });
+        if let Some(action) = needless.map(|(node, _)| Action::DeleteGuard(node.clone())).find(may) {
+            return Some(action);
         }
         // The keeper keeps a guard unready for as long as its step has the member disturbed. With a peer down,
         // that guard is what keeps a drain of this node out.
@@ -184,6 +187,11 @@ impl Budget<'_> {
                 && self.node(seat.node).is_some_and(|node| !node.cordoned)
                 && (is_done_with(seat.node) || is_wanted_early)
         };
-        self.roll.guarded().filter(|_| self.is_on()).find(is_due).map(|seat| Action::CreateGuard(seat.node.clone()))
+        self.roll
+            .guarded()
+            .filter(|_| self.is_on())
+            .filter(is_due)
+            .map(|seat| Action::CreateGuard(seat.node.clone()))
+            .find(may)
     }
 }

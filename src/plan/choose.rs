@@ -7,7 +7,8 @@ use super::needs::{Need, Situation, blockage, passed_preflight};
 use super::reason::Reason;
 use super::roll_call::{Seat, Standing};
 use super::tasks::Tasks;
-use super::{backups, bake, ledger};
+use super::{backups, bake, handoff, ledger};
+use crate::api::advice;
 use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
 use crate::api::report::Health;
@@ -23,7 +24,7 @@ pub struct Outlook {
     pub rolls_back: BTreeSet<NodeName>,
     /// Why what is needed next is not ordered.
     pub wait: Option<Reason>,
-    /// A version change is about to begin.
+    /// Adoption or a version change is about to begin.
     pub is_upgrade_near: bool,
 }
 
@@ -39,8 +40,16 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),
     };
     let is_upgrade_near =
-        situation.as_ref().is_ok_and(|situation| needs.iter().any(|need| situation.begins_upgrade(need, ledger)));
-    let for_tasks = Tasks { view, roll, ledger }.needs(needs.is_empty() && !matches!(hold, Some(Reason::Corrupt(_))));
+        situation.as_ref().is_ok_and(|situation| needs.iter().any(|need| situation.needs_snapshot(need, ledger)));
+    // A revision that has failed preflight on one node goes to no healthy member, so tasks need not wait for it.
+    let is_held_up = |need: &Need<'_>| {
+        matches!(hold, Some(Reason::PreflightFailed(..)))
+            && need.verb == Verb::Apply
+            && need.seat.standing == Standing::Healthy
+    };
+    let is_idle = needs.iter().all(is_held_up) && !matches!(hold, Some(Reason::Corrupt(_)));
+    let for_tasks = Tasks { view, roll, ledger }.needs(is_idle);
+    needs.retain(|need| for_tasks.is_empty() || !is_held_up(need));
     needs.retain(|need| for_tasks.iter().all(|other| other.seat.node != need.seat.node));
     needs.extend(for_tasks);
     withdraw(budget, &needs, ledger);
@@ -55,13 +64,15 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         let step = view.members.get(node).and_then(|member| member.report.as_ref()?.step.as_ref());
         let seat = roll.seats.iter().find(|seat| seat.node == node);
         let is_silent =
-            !view.nodes.get(node).is_some_and(|node| node.ready) || seat.is_some_and(|seat| seat.report.keeper_down);
-        const SILENT: &str =
-            "its step is open, but the node or its keeper is down; bring it back, or remove its member";
+            !view.nodes.get(node).is_some_and(|node| node.ready) || seat.is_some_and(|seat| seat.silent.is_some());
+        const SILENT: &str = "its step is open, but its node, agent or keeper is down";
+        let remedy = seat.map_or_else(|| "check the machine".into(), Seat::remedy);
         let doing = match step {
             // A node is NotReady too while its API server cannot use its member, and its agent still reports then.
-            Some(step) if is_silent => format!("{SILENT}. It last said: {}", step.message),
-            None if is_silent => SILENT.into(),
+            Some(step) if is_silent => {
+                format!("{SILENT}, and last said: {}; if that lasts, {remedy}", advice::after(&step.message, 0))
+            }
+            None if is_silent => format!("{SILENT}; if that lasts, {remedy}"),
             Some(step) => step.message.clone(),
             None => "handing the order to the keeper; if that lasts, check the node's agent".into(),
         };
@@ -82,14 +93,20 @@ fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
     let has_standby = |seat: &Seat<'_>| seat.report.original.as_ref().is_some_and(|original| original.has_standby);
     let is_unsettled =
         |seat: &Seat<'_>| seat.standing != Standing::Healthy || seat.report.step.is_some() || has_standby(seat);
+    let silent = budget.roll.voters().find_map(|seat| match &seat.standing {
+        Standing::Unknown(why) if seat.silent.is_some() => {
+            Some(Reason::Unconfirmed(seat.node.clone(), why.clone(), seat.remedy()))
+        }
+        Standing::Unknown(_) | Standing::Healthy | Standing::Broken => None,
+    });
     match budget.roll.voters().find(|seat| !seat.is_updated() || restores && is_unsettled(seat)) {
         Some(seat) if restores && has_standby(seat) => Reason::AwaitingLegacy(
             seat.node.clone(),
             "our pod stands by for as long as the legacy member is removed or disabled; put that back".into(),
         ),
         Some(seat) => Reason::NotUpdated(seat.node.clone()),
-        None if restores => Reason::LegacyRestored,
-        None => Reason::Complete(revision.unwrap_or_default()),
+        None if restores => silent.unwrap_or(Reason::LegacyRestored),
+        None => silent.unwrap_or(Reason::Complete(revision.unwrap_or_default())),
     }
 }
 
@@ -117,6 +134,14 @@ fn withdraw(budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) {
             ledger::withdraw(ledger, &node);
         }
     }
+}
+
+fn changes_version(seat: &Seat<'_>) -> bool {
+    // An original that kubeadm has just rewritten names another version than the process that still answers.
+    let is_original = seat.report.original.as_ref().is_some_and(|original| original.in_use);
+    let image = seat.report.base.as_ref().filter(|_| is_original).and_then(|base| base.image.as_deref());
+    let coming = image.and_then(Version::in_tag).or(seat.version());
+    seat.target.is_some_and(|target| [seat.version(), coming] != [target.config.version(); 2])
 }
 
 impl Situation<'_> {
@@ -153,9 +178,12 @@ impl Situation<'_> {
         if tasks.is_backing_up(next.seat.node) {
             return Err(Reason::Rolling(next.seat.node.clone(), "waiting for its backup to finish".into()));
         }
-        if self.begins_upgrade(next, ledger) {
+        if self.needs_snapshot(next, ledger) {
             backups::before_upgrade(&tasks).map_err(Reason::Snapshot)?;
-            ledger.snapshot_taken = true;
+            ledger.has_snapshot = true;
+            if changes_version(next.seat) {
+                ledger.snapshot_for = Some(self.roll.versions.clone());
+            }
         }
         ledger::enter(ledger, next, false);
         ledger.open.entry(next.seat.node.clone()).and_modify(|grant| grant.since = Some(self.view.now.clone()));
@@ -163,19 +191,12 @@ impl Situation<'_> {
         Ok(())
     }
 
-    /// Whether this would be the first member to change its version, in a cluster that takes a snapshot first.
-    fn begins_upgrade(&self, need: &Need<'_>, ledger: &Ledger) -> bool {
-        let seat = need.seat;
-        // An original that kubeadm has just rewritten names another version than the process that still answers.
-        let is_original = seat.report.original.as_ref().is_some_and(|original| original.in_use);
-        let image = seat.report.base.as_ref().filter(|_| is_original).and_then(|base| base.image.as_deref());
-        let coming = image.and_then(Version::in_tag).or(seat.version());
-        let changes_version =
-            seat.target.is_some_and(|target| [seat.version(), coming] != [target.config.version(); 2]);
-        need.verb == Verb::Apply
-            && changes_version
-            && !ledger.snapshot_taken
-            && self.spec.backup.before_upgrade != BeforeUpgrade::Skip
+    /// Whether this would be the first member to be adopted or to change its version, which waits for a snapshot.
+    fn needs_snapshot(&self, need: &Need<'_>, ledger: &Ledger) -> bool {
+        let is_first = !ledger.has_snapshot && self.view.status.current_revision.is_none();
+        let adopts = is_first && handoff::legacy(need.seat).is_some();
+        let upgrades = changes_version(need.seat) && ledger.snapshot_for.is_none();
+        need.verb == Verb::Apply && (adopts || upgrades) && self.spec.backup.before_upgrade != BeforeUpgrade::Skip
     }
 
     /// A broken member needs no slot, but a revision that no member has proved goes to one at a time.
@@ -224,7 +245,9 @@ impl Situation<'_> {
             return Err(Reason::Rolling(seat.node.clone(), "it is joining as a new member".into()));
         }
         for seat in self.roll.voters() {
-            let wait = |cause: &str, remedy| Err(Reason::MemberUnhealthy(seat.node.clone(), cause.to_owned(), remedy));
+            let wait = |cause: &str, remedy: &str| {
+                Err(Reason::MemberUnhealthy(seat.node.clone(), cause.into(), remedy.into()))
+            };
             match (&seat.report.step, &seat.standing) {
                 _ if seat.report.held => return wait("the member is stopped", "run `etcd-warden member start` there"),
                 (None, _) if seat.is_doubted && Some(seat.node) == going_back => {}
@@ -235,12 +258,15 @@ impl Situation<'_> {
                     ));
                 }
                 (_, Standing::Unknown(why)) if seat.is_doubted && seat.report.way_back.is_some() => {
-                    return wait(why, "check the node; if its revision is the cause, run `etcd-warden rollout undo`");
+                    return wait(
+                        why,
+                        "if that lasts, check the node. If its revision is the cause, run `etcd-warden rollout undo`",
+                    );
                 }
-                (_, Standing::Unknown(why)) => return wait(why, "bring the node back, or remove its member"),
+                (_, Standing::Unknown(why)) => return wait(why, &format!("if that lasts, {}", seat.remedy())),
                 (Some(step), _) => return Err(Reason::Rolling(seat.node.clone(), step.message.clone())),
                 (None, Standing::Broken) => {
-                    return wait("the member is not healthy", "bring it back, or run `etcd-warden repair` there");
+                    return wait("the member is not healthy", "if that lasts, run `etcd-warden doctor` there");
                 }
                 (None, Standing::Healthy) => {}
             }

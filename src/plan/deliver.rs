@@ -20,9 +20,9 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
         let grant = budget.view.status.ledger.open.get(seat.node);
         let grant = grant.filter(|grant| current.order.as_ref().is_none_or(|order| order.id < grant.id));
         let order = match grant.map(|grant| (grant, budget.toll(seat.node, grant))) {
-            Some((_, Some(Ok(action)))) => return Some(action),
+            Some((_, Some(Ok(action)))) if budget.view.may(&action) => return Some(action),
             Some((grant, None)) => Some(order(budget, seat, grant, revision)),
-            Some((_, Some(Err(_)))) | None => None,
+            Some((_, Some(_))) | None => None,
         };
         let is_cordoned = |seat: &Seat<'_>| {
             budget.view.nodes.get(seat.node).is_some_and(|node| node.cordoned && !node.cordoned_by_us)
@@ -40,18 +40,14 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
             matched_overrides: seat.target.map(|target| target.matched_overrides.clone()).unwrap_or_default(),
             hand_over_to: if is_cordoned(seat) { successors(budget, |_| true) } else { Vec::new() },
             join_image: join_image(budget, seat).filter(|image| may_have_to_join(seat, image)),
-            errand: tasks.errand_for(seat),
-            backup_directory: spec
-                .map(|spec| spec.backup.directory.clone())
-                .or_else(|| current.backup_directory.clone()),
-            discard: backups::discard(&tasks, seat),
+
             certificates: spec.map(|spec| spec.certificates).or(current.certificates),
             allow_downtime: spec.map(|spec| spec.rollout.allow_downtime).or(current.allow_downtime),
             rolls_back,
             awaits_drain: rolls_back && budget.roll.voters().any(|other| other.node != seat.node && is_cordoned(other)),
+            ..with_errand(&tasks, seat, current)
         };
-        if wanted != *current {
-            let write = Action::WriteMember(seat.node.clone(), Box::new(wanted));
+        if let Some(write) = write(&tasks, seat, current, wanted) {
             if has_order {
                 return Some(write);
             }
@@ -59,6 +55,29 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
         }
     }
     lesser
+}
+
+/// The next write that needs no ledger, for while that cannot be written.
+pub fn errands(tasks: &Tasks<'_, '_>) -> Option<Action> {
+    tasks.roll.seats.iter().find_map(|seat| {
+        let current = &tasks.view.members.get(seat.node)?.spec;
+        write(tasks, seat, current, with_errand(tasks, seat, current))
+    })
+}
+
+fn with_errand(tasks: &Tasks<'_, '_>, seat: &Seat<'_>, current: &EtcdMemberSpec) -> EtcdMemberSpec {
+    let directory = tasks.view.backup().map(|backup| &backup.directory);
+    EtcdMemberSpec {
+        errand: tasks.errand_for(seat),
+        backup_directory: directory.or(current.backup_directory.as_ref()).cloned(),
+        discard: backups::discard(tasks, seat),
+        ..current.clone()
+    }
+}
+
+fn write(tasks: &Tasks<'_, '_>, seat: &Seat<'_>, current: &EtcdMemberSpec, wanted: EtcdMemberSpec) -> Option<Action> {
+    let write = (wanted != *current).then(|| Action::WriteMember(seat.node.clone(), Box::new(wanted)));
+    write.filter(|write| tasks.view.may(write))
 }
 
 fn order(budget: &Budget<'_>, seat: &Seat<'_>, grant: &Grant, revision: Option<i64>) -> Order {

@@ -1,6 +1,7 @@
 //! The Events that a write to the API stands for.
 
 use super::{Action, View};
+use crate::api::backup::left_behind;
 use crate::api::cluster::Status;
 use crate::api::member::Verb;
 use crate::api::task::{Job, Phase};
@@ -23,6 +24,11 @@ pub fn of(view: &View, action: &Action) -> Vec<Event> {
             let job = view.tasks.get(name).map(|task| task.spec.action).filter(|job| *job != Job::ListBackups);
             let (has_failed, message) = (status.phase == Phase::Failed, format!("{name}: {}", status.message));
             Vec::from_iter(job.map(|job| event(has_failed, &format!("{job:?}{:?}", status.phase), message)))
+        }
+        Action::DeleteMember(node) => {
+            let report = view.members.get(node).and_then(|member| member.report.as_ref());
+            let stays = report.and_then(|report| left_behind(node, &report.backups));
+            Vec::from_iter(stays.map(|message| event(true, "BackupsLeftBehind", message)))
         }
         _ => Vec::new(),
     }

@@ -1,12 +1,13 @@
 //! What applying a spec would do, by the planner's own rules.
 
 use super::budget::Budget;
+use super::kubeadm::KubeadmConfig;
 use super::reason::{Reason, Stage};
 use super::roll_call::RollCall;
 use super::targets::Targets;
-use super::{MemberView, NodeView, View, choose, ledger};
+use super::{MemberView, NodeView, View, attention, choose, ledger};
 use crate::api::Notice;
-use crate::api::report::{self, Health, Preflight, Report, Verdict};
+use crate::api::report::{self, Health, Original, Preflight, Report, Verdict};
 use crate::ids::NodeName;
 use crate::settings::Invalid;
 use crate::settings::base::Base;
@@ -21,6 +22,10 @@ pub struct Forecast {
     pub steps: Vec<(NodeName, MemberConfig)>,
     /// What would hold the rollout up as things stand. Preflight is taken to pass, as far as reports cannot tell.
     pub blocked: Option<Notice>,
+    pub warnings: Vec<Notice>,
+    pub takes_snapshot: bool,
+    /// What it becomes once the rollout is complete, if it changes.
+    pub kubeadm: Option<KubeadmConfig>,
 }
 
 /// `view` has the spec to be applied in place of the present one.
@@ -42,17 +47,33 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
     let budget = Budget { view: &view, roll: &roll };
     let mut seats: Vec<_> = roll.voters().filter(|seat| !seat.is_updated()).collect();
     seats.sort_by_key(|seat| budget.rank(seat));
-    let steps = seats.iter().filter_map(|seat| Some((seat.node.clone(), seat.target?.config.clone()))).collect();
-    let reason = choose::choose(&budget, &mut ledger, number).reason;
+    let is_managed = view.is_managed();
+    let steps = seats
+        .iter()
+        .filter(|_| is_managed)
+        .filter_map(|seat| Some((seat.node.clone(), seat.target?.config.clone())))
+        .collect();
+    let choose::Outlook { reason, is_upgrade_near, .. } = choose::choose(&budget, &mut ledger, number);
     let goes_on = reason.stage() == Stage::Done
         || matches!(reason, Reason::Rolling(..) | Reason::Baking(..) | Reason::Snapshot(_) | Reason::BudgetClosed(_));
-    Ok(Forecast { steps, blocked: (!goes_on).then(|| Notice::of(&reason)) })
+    let mut blocked = (!goes_on).then(|| Notice::of(&reason));
+    let silence = view.status.members.iter().find_map(|member| Some((&member.node, member.silent.as_ref()?)));
+    if let Some((blocked, (node, silence))) = blocked.as_mut().zip(silence) {
+        blocked.message += &format!(". The {} of {node} has been silent since {}", silence.part, silence.since);
+    }
+    Ok(Forecast {
+        steps,
+        blocked,
+        warnings: attention::unknown_nodes(&view).collect(),
+        takes_snapshot: is_upgrade_near,
+        kubeadm: super::kubeadm_after(&view, &roll),
+    })
 }
 
 /// The view that adopting these members would give, each with whether it is healthy.
 pub fn before_adoption(mut spec: Spec, members: Vec<(NodeName, Base, bool)>) -> View {
-    // Guards are made as adoption begins.
-    spec.guard.enabled = false;
+    // Guards are made as adoption begins, and a mirror pod cannot show whether a handoff would wait.
+    (spec.guard.enabled, spec.handoff) = Default::default();
     let health = |is_healthy| if is_healthy { Health::Healthy } else { Health::NotServing };
     let listing = |(node, _, is_healthy): &(NodeName, Base, bool)| report::MemberView {
         id: node.0.as_str().into(),
@@ -68,6 +89,7 @@ pub fn before_adoption(mut spec: Spec, members: Vec<(NodeName, Base, bool)>) -> 
             health: Some(health(is_healthy)),
             version: base.image.as_deref().and_then(Version::in_tag).map(|version| version.to_string()),
             members: roster.clone(),
+            original: Some(Original { path: String::new(), in_use: true, can_wait: true, has_standby: false }),
             base: Some(base),
             ..Report::default()
         };

@@ -41,7 +41,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_new_goal = view.steering.restore_legacy != view.status.observed_annotations.restore_legacy;
     if is_new_goal || target_revision != view.status.target_revision {
         ledger.failures.clear();
-        (ledger.snapshot_taken, ledger.rollout, ledger.bake) = (false, ledger.last, None);
+        (ledger.rollout, ledger.bake) = (ledger.last, None);
         ledger.failed_revision.take_if(|failed| Some(*failed) == target_revision);
     }
 
@@ -101,9 +101,16 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     ledger.failures.retain(|node, why| !has_left(node) || is_unfinished && !why.starts_with(DRAIN_FAILED));
     ledger.answered.retain(|node, _| !has_left(node));
     ledger.relapses.retain(|node, _| view.members.contains_key(node));
-    // A change that was undone, or never reached its member, begins anew.
-    let has_held = |(node, report): (&NodeName, &Report)| !is_outdated((node, report)) && !has_left(node);
-    ledger.snapshot_taken &= !ledger.open.is_empty() || reports().any(has_held);
+    // One snapshot serves a change of version, whatever else changes meanwhile. One that was undone begins anew.
+    let has_arrived = |(node, report): (&NodeName, &Report)| {
+        let target = targets.nodes.get(node).filter(|_| !has_left(node))?.config.version()?;
+        Some(report.version == Some(target.to_string()))
+    };
+    if ledger.snapshot_for.is_some() && targets.revision.is_ok() {
+        let is_halfway = [true, false].iter().all(|either| reports().any(|it| has_arrived(it) == Some(*either)));
+        let goes_on = is_halfway || !ledger.open.is_empty();
+        ledger.snapshot_for.take_if(|versions| *versions != targets.versions() || !goes_on);
+    }
     ledger.slot = ledger.slot.filter(|holder| ledger.open.contains_key(holder));
     ledger
 }

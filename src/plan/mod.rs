@@ -9,13 +9,17 @@ mod bake;
 mod budget;
 mod choose;
 mod deliver;
+mod errands;
 pub mod events;
 pub mod forecast;
 mod handoff;
+mod history;
 pub mod kubeadm;
+mod last_backup;
 mod ledger;
 mod needs;
 pub mod reason;
+pub mod refusals;
 mod roll_call;
 mod rollback;
 mod status;
@@ -30,6 +34,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::budget::Budget;
 use self::kubeadm::KubeadmConfig;
+use self::reason::Reason;
+use self::refusals::Refusal;
 use self::roll_call::RollCall;
 use self::targets::Targets;
 use self::tasks::Tasks;
@@ -40,7 +46,9 @@ use crate::api::revision::Revision;
 use crate::api::task::{EtcdTaskSpec, TaskStatus};
 use crate::ids::NodeName;
 use crate::settings::Invalid;
+use crate::settings::salvage::Typo;
 use crate::settings::spec::Spec;
+use crate::settings::upkeep::Backup;
 
 /// What the operator has read from the API.
 #[derive(Clone, Debug)]
@@ -48,7 +56,10 @@ pub struct View {
     pub generation: i64,
     /// Normalized.
     pub spec: Result<Spec, Invalid>,
+    /// With one, `spec` has at most the sections that shape no manifest.
+    pub typo: Option<Typo>,
     pub steering: Steering,
+    pub change_cause: Option<String>,
     pub status: Status,
     /// The control-plane nodes.
     pub nodes: BTreeMap<NodeName, NodeView>,
@@ -59,8 +70,8 @@ pub struct View {
     pub guards: BTreeMap<NodeName, Guard>,
     pub budget: Option<BudgetView>,
     pub kubeadm: Option<KubeadmConfig>,
-    /// Why the API server refused the operator's last write, which it will try again.
-    pub refusal: Option<String>,
+    /// The writes that the API server keeps refusing, by `Action::object`.
+    pub refusals: BTreeMap<String, Refusal>,
     /// In RFC 3339. It dates conditions, and times drains and tasks.
     pub now: String,
 }
@@ -76,7 +87,9 @@ impl View {
         Self {
             generation: 0,
             spec: Ok(spec),
+            typo: None,
             steering: Steering::default(),
+            change_cause: None,
             status: Status::default(),
             nodes: BTreeMap::new(),
             members: BTreeMap::new(),
@@ -85,9 +98,18 @@ impl View {
             guards: BTreeMap::new(),
             budget: None,
             kubeadm: None,
-            refusal: None,
+            refusals: BTreeMap::new(),
             now: String::new(),
         }
+    }
+
+    /// `spec.backup`, or while that cannot be read the last one that could.
+    pub fn backup(&self) -> Option<&Backup> {
+        let own = match &self.typo {
+            Some(typo) => typo.backup.as_ref(),
+            None => self.spec.as_ref().ok().map(|spec| &spec.backup),
+        };
+        own.or(self.status.backup.settings.as_ref())
     }
 
     fn seconds(&self) -> i64 {
@@ -147,6 +169,8 @@ pub struct BudgetView {
 pub struct MemberView {
     pub spec: EtcdMemberSpec,
     pub report: Option<Report>,
+    /// Set once the agent's Lease has lapsed, to when it was last renewed.
+    pub silent_since: Option<String>,
 }
 
 /// One write to the API.
@@ -186,70 +210,96 @@ pub enum Action {
 /// passed in because it is the costly part and changes rarely.
 pub fn plan(view: &View, targets: &Targets) -> Option<Action> {
     let wanted = targets.revision.as_ref().ok();
-    let stored = wanted.map(|revision| (revision, view.revisions.get(&revision.name())));
-    let target_revision = match stored {
-        Some((revision, None)) => {
-            let known = view.revisions.values().chain(&view.status.target_revision);
-            let number = known.max().map_or(1, |newest| newest + 1);
-            return Some(Action::SaveRevision { revision: Box::new(revision.clone()), number });
-        }
-        Some((_, Some(number))) => Some(*number),
-        None => view.status.target_revision,
+    let Some((revision, None)) = wanted.map(|revision| (revision, view.revisions.get(&revision.name()))) else {
+        let number = wanted.and_then(|revision| view.revisions.get(&revision.name())).copied();
+        return plan_towards(view, targets, number.or(view.status.target_revision), None);
     };
+    let number = view.revisions.values().chain(&view.status.target_revision).max().map_or(1, |newest| newest + 1);
+    let save = Action::SaveRevision { revision: Box::new(revision.clone()), number };
+    if view.may(&save) {
+        return Some(save);
+    }
+    // Like a spec with a mistake, a revision that is not stored goes to no member, and holds up nothing else.
+    let unsaved = Targets { revision: Err(Invalid::new("spec", "it is not stored")), nodes: BTreeMap::new() };
+    plan_towards(view, &unsaved, view.status.target_revision, view.refusal_of(&save.object()))
+}
 
-    let mut ledger = ledger::settle(view, targets, target_revision);
+fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: Option<String>) -> Option<Action> {
+    let may = |action: &Action| view.may(action);
+    let mut ledger = ledger::settle(view, targets, revision);
     let roll = RollCall::take(view, targets, &ledger);
     let budget = Budget { view, roll: &roll };
-    if let Some(action) = budget.tighten().filter(|_| view.refusal.is_none()) {
+    if let Some(action) = budget.tighten().filter(may) {
         return Some(action);
     }
     upkeep::note_the_fallen(view, &roll, &mut ledger);
-    bake::tend(view, &roll, &mut ledger, target_revision);
-    let outlook = choose::choose(&budget, &mut ledger, target_revision);
+    bake::tend(view, &roll, &mut ledger, revision);
+    let mut outlook = choose::choose(&budget, &mut ledger, revision);
+    if let Some(why) = unsaved.filter(|_| matches!(outlook.reason, Reason::InvalidSpec(_))) {
+        outlook.reason = Reason::WriteRefused(why);
+    }
     let tasks = Tasks { view, roll: &roll, ledger: &view.status.ledger };
-    let status = status::summarize(view, &roll, ledger, target_revision, &outlook);
+    let status = status::summarize(view, &roll, ledger, revision, &outlook);
     // Orders that the ledger already holds go out first: a changing report must not keep them waiting.
-    let is_entered = status.ledger == view.status.ledger && (view.refusal.is_none() || status == view.status);
-    let delivery = is_entered.then(|| deliver::next(&budget, target_revision, &outlook)).flatten();
-    delivery
-        .or_else(|| (status != view.status).then(|| Action::WriteStatus(Box::new(status))))
-        .or_else(|| tasks.advance(outlook.wait.as_ref()))
-        .or_else(|| backups::due(&tasks, &outlook))
+    let is_entered = status.ledger == view.status.ledger;
+    if let Some(delivery) = is_entered.then(|| deliver::next(&budget, revision, &outlook)).flatten() {
+        return Some(delivery);
+    }
+    let on_tasks = || tasks.advance(outlook.wait.as_ref()).or_else(|| backups::due(&tasks, &outlook).filter(may));
+    if status != view.status {
+        // After a restore, the stored ledger cannot tell which tasks came out of the backup.
+        let is_same_epoch = status.ledger.last.epoch == view.status.ledger.last.epoch;
+        let without_status = || {
+            deliver::errands(&tasks)
+                .or_else(on_tasks)
+                .or_else(|| budget.upkeep(&view.status.ledger))
+                .or_else(|| tasks.prune().filter(may))
+        };
+        let write = Some(Action::WriteStatus(Box::new(status))).filter(may);
+        return write.or_else(|| is_same_epoch.then(without_status).flatten());
+    }
+    on_tasks()
         .or_else(|| enrol(view, &roll))
         .or_else(|| budget.upkeep(&view.status.ledger))
-        .or_else(|| prune(view))
-        .or_else(|| sync_kubeadm(view, &roll))
-        .or_else(|| upkeep::due(&tasks, &outlook.reason))
-        .or_else(|| tasks.prune())
+        .or_else(|| prune(view).filter(may))
+        .or_else(|| sync_kubeadm(view, &roll).filter(may))
+        .or_else(|| upkeep::due(&tasks, &outlook.reason).filter(may))
+        .or_else(|| tasks.prune().filter(may))
 }
 
 /// The one write that a replica without the Lease makes: the holder may be on the node that has just died.
 pub fn plan_standing_by(view: &View, targets: &Targets) -> Option<Action> {
-    Budget { view, roll: &RollCall::take(view, targets, &view.status.ledger) }.tighten()
+    Budget { view, roll: &RollCall::take(view, targets, &view.status.ledger) }
+        .tighten()
+        .filter(|action| view.may(action))
 }
 
 /// Only what every member runs is handed on to nodes that join.
 fn sync_kubeadm(view: &View, roll: &RollCall<'_>) -> Option<Action> {
+    let is_complete = roll.invalid.is_none() && roll.voters().all(|seat| seat.is_updated());
+    is_complete.then(|| kubeadm_after(view, roll))?.map(Action::WriteKubeadmConfig)
+}
+
+/// kubeadm's configuration for the target, if it differs.
+fn kubeadm_after(view: &View, roll: &RollCall<'_>) -> Option<KubeadmConfig> {
     let spec = view.spec.as_ref().ok().filter(|spec| spec.is_managed() && spec.kubeadm.sync_config)?;
-    let is_complete =
-        roll.invalid.is_none() && !view.steering.restore_legacy && roll.voters().all(|seat| seat.is_updated());
-    let minor = roll.voters().find_map(|seat| seat.version()).filter(|_| is_complete)?.minor;
-    let images: BTreeSet<_> = roll.voters().filter_map(|seat| Some(&seat.target?.config.image)).collect();
+    let targets = || roll.voters().filter_map(|seat| Some(&seat.target?.config));
+    let minor = targets().find_map(|config| config.version()).filter(|_| !view.steering.restore_legacy)?.minor;
+    let images: BTreeSet<_> = targets().map(|config| &config.image).collect();
     let image = images.first().filter(|_| images.len() == 1).map(|image| image.to_string());
-    kubeadm::synced(view.kubeadm.as_ref()?, &Spec { image, ..spec.clone() }, minor).map(Action::WriteKubeadmConfig)
+    kubeadm::synced(view.kubeadm.as_ref()?, &Spec { image, ..spec.clone() }, minor)
 }
 
 /// Each control-plane node has an EtcdMember while the cluster is managed. Its agent installs the keeper for it.
 fn enrol(view: &View, roll: &RollCall<'_>) -> Option<Action> {
-    let is_managed = view.spec.as_ref().ok().is_none_or(Spec::is_managed);
-    if !is_managed {
+    let may = |action: &Action| view.may(action);
+    if !view.is_managed() {
         let is_idle = |node: &&NodeName| !view.status.ledger.open.contains_key(*node);
-        return view.members.keys().find(is_idle).cloned().map(Action::DeleteMember);
+        return view.members.keys().filter(is_idle).cloned().map(Action::DeleteMember).find(may);
     }
-    let missing = view.nodes.keys().find(|node| !view.members.contains_key(*node));
-    let has_left = |seat: &&roll_call::Seat<'_>| !view.nodes.contains_key(seat.node) && !seat.is_voter;
-    let left = || roll.seats.iter().find(has_left).map(|seat| Action::DeleteMember(seat.node.clone()));
-    missing.cloned().map(Action::CreateMember).or_else(left)
+    let missing = view.nodes.keys().filter(|node| !view.members.contains_key(*node));
+    let left = roll.seats.iter().filter(|seat| !view.nodes.contains_key(seat.node) && !seat.is_voter);
+    missing.cloned().map(Action::CreateMember).chain(left.map(|seat| Action::DeleteMember(seat.node.clone()))).find(may)
 }
 
 fn prune(view: &View) -> Option<Action> {

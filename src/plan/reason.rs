@@ -43,10 +43,17 @@ pub enum Reason {
     ForeignCluster(NodeName, NodeName),
     #[error("etcd has raised the alarm CORRUPT for {0}; run `etcd-warden member replace --local` on that node")]
     Corrupt(String),
+    #[error("{0}")]
+    WriteRefused(String),
+
+    #[error("{0}: {1}, so it is not known what the member runs now; {2}")]
+    Unconfirmed(NodeName, String, String),
 
     #[error("no node has reported an etcd member yet; `kubectl -n etcd-warden get pods` shows the agents and keepers")]
     Discovering,
-    #[error("no node reports the member {0}; check the agent and keeper on its node, or remove it if it is gone")]
+    #[error(
+        "no node reports the member {0} yet; if that lasts, check the agent and keeper on its node. Only if that machine is gone for good, run `etcd-warden member remove {0}`"
+    )]
     MemberWithoutNode(String),
     #[error("{0}: {1}")]
     Preflight(NodeName, String),
@@ -54,12 +61,12 @@ pub enum Reason {
         "{0}: the revision is new here, so it serves on this member for {1} s (rollout.bakeSeconds) before the next"
     )]
     Baking(NodeName, u32),
-    #[error("the upgrade waits for a snapshot: {0}")]
+    #[error("the first restart waits for a snapshot: {0}")]
     Snapshot(String),
     #[error("with {0} member(s) a restart stops the cluster; set rollout.allowDowntime to accept that")]
     DowntimeNotAllowed(usize),
     #[error("{0}: {1}, so no other member is disturbed; {2}")]
-    MemberUnhealthy(NodeName, String, &'static str),
+    MemberUnhealthy(NodeName, String, String),
     #[error("{0}: {1}")]
     Rolling(NodeName, String),
     #[error("{0}: {1}")]
@@ -84,6 +91,8 @@ pub enum Stage {
     /// Nothing more happens until someone acts.
     Stopped,
     Progressing,
+    /// All was done when it was last heard of.
+    Unknown,
 }
 
 impl Reason {
@@ -104,7 +113,9 @@ impl Reason {
             | Self::NodeBlocked(..)
             | Self::HandoffRefused(..)
             | Self::ForeignCluster(..)
-            | Self::Corrupt(_) => Stage::Stopped,
+            | Self::Corrupt(_)
+            | Self::WriteRefused(_) => Stage::Stopped,
+            Self::Unconfirmed(..) => Stage::Unknown,
             Self::Discovering
             | Self::MemberWithoutNode(_)
             | Self::Preflight(..)

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::View;
 use super::targets::{Target, Targets};
 use crate::api::cluster::Ledger;
+use crate::api::freshness::Part;
 use crate::api::member::Verb;
 use crate::api::report::{Health, Lineage, MemberView, Report};
 use crate::ids::{MemberId, NodeName};
@@ -36,6 +37,12 @@ pub struct Seat<'a> {
     pub is_returning: bool,
     /// Its standing is unknown though its node lives: the Node is Ready, or its peers see the member serve.
     pub is_doubted: bool,
+    /// The part whose silence makes the report stale.
+    pub silent: Option<Part>,
+    /// Its own fresh report says so and no peer says otherwise, whether or not the Node is Ready.
+    pub serves: bool,
+    /// Some peer's fresh report says that the member serves.
+    pub is_seen_serving: bool,
 }
 
 #[derive(Debug)]
@@ -44,6 +51,8 @@ pub struct RollCall<'a> {
     /// Every voter that a trusted report lists, whether or not a node speaks for it.
     pub roster: Vec<&'a MemberView>,
     pub invalid: Option<&'a Invalid>,
+    /// `Targets::versions`.
+    pub versions: String,
 }
 
 impl<'a> RollCall<'a> {
@@ -55,7 +64,7 @@ impl<'a> RollCall<'a> {
             lineage.zip(report.cluster_id.as_ref()).is_some_and(|(lineage, id)| lineage.replaces.contains(id))
         };
         let staleness = |node: &NodeName, report: &Report| {
-            is_left_behind(report).then_some(LEFT_BEHIND).or_else(|| staleness(node, report, ledger))
+            is_left_behind(report).then_some(LEFT_BEHIND).or_else(|| staleness(view, node, report, ledger))
         };
         let witnesses: Vec<_> = reports
             .iter()
@@ -84,7 +93,9 @@ impl<'a> RollCall<'a> {
                 let seen = report.member_id.as_ref().and_then(|id| witness.view_of(id));
                 seen.is_some_and(|seen| seen.health == Health::Healthy)
             };
-            let lives = stale.is_none() && (view.is_ready(node) || witnesses.iter().any(is_seen_serving));
+            let is_seen_serving = witnesses.iter().any(is_seen_serving);
+            let lives = stale.is_none() && (view.is_ready(node) || is_seen_serving);
+            let serves = stale.is_none() && standing(report, true, &witnesses) == Standing::Healthy;
             let standing = stale.unwrap_or_else(|| standing(report, view.is_ready(node), &witnesses));
             Seat {
                 node,
@@ -92,13 +103,16 @@ impl<'a> RollCall<'a> {
                 target: targets.nodes.get(node),
                 is_doubted: lives && matches!(standing, Standing::Unknown(_)),
                 standing,
+                silent: silence(view, node),
+                serves,
+                is_seen_serving,
                 is_voter,
                 is_left_behind: is_left_behind(report),
                 is_returning: !is_voter && (report.rebuilding || is_being_replaced || is_left_behind(report)),
             }
         };
         let seats = reports.iter().map(seat).collect();
-        Self { seats, roster, invalid: targets.revision.as_ref().err() }
+        Self { seats, roster, invalid: targets.revision.as_ref().err(), versions: targets.versions() }
     }
 
     pub fn voters(&self) -> impl Iterator<Item = &Seat<'a>> {
@@ -125,6 +139,11 @@ impl<'a> RollCall<'a> {
 
     pub fn healthy(&self) -> impl Iterator<Item = &Seat<'a>> {
         self.voters().filter(|seat| seat.standing == Standing::Healthy)
+    }
+
+    pub fn backup_owners(&self) -> Vec<String> {
+        let current = self.seats.iter().filter(|seat| !seat.is_left_behind);
+        current.flat_map(|seat| &seat.report.backup_owners).cloned().collect()
     }
 
     /// What to call a member: its node, or else its own name or id.
@@ -156,17 +175,26 @@ pub fn is_removed(view: &View, node: &NodeName) -> bool {
         return false;
     };
     let cluster = lineage(view).map(|lineage| &lineage.cluster);
-    let others = view.members.iter().filter(|(other, _)| *other != node && view.is_ready(other));
+    let others = view
+        .members
+        .iter()
+        .filter(|(other, _)| *other != node && view.is_ready(other) && silence(view, other).is_none());
     let witnesses = others.filter_map(|(_, member)| member.report.as_ref()).filter(|report| {
         let is_current = cluster.is_none() || report.cluster_id.as_ref() == cluster;
-        is_current && report.health == Some(Health::Healthy) && !report.keeper_down && !report.members.is_empty()
+        is_current && report.health == Some(Health::Healthy) && !report.members.is_empty()
     });
     witnesses.map(|witness| if witness.view_of(id).is_none() { 1 } else { -1 }).sum::<i32>() > 0
 }
 
-fn staleness(node: &NodeName, report: &Report, ledger: &Ledger) -> Option<&'static str> {
-    if report.keeper_down {
-        Some("its keeper is not running")
+fn silence(view: &View, node: &NodeName) -> Option<Part> {
+    let member = view.members.get(node)?;
+    let keeper = member.report.as_ref().is_some_and(|report| report.keeper_down).then_some(Part::Keeper);
+    member.silent_since.is_some().then_some(Part::Agent).or(keeper)
+}
+
+fn staleness(view: &View, node: &NodeName, report: &Report, ledger: &Ledger) -> Option<&'static str> {
+    if let Some(part) = silence(view, node) {
+        Some(if part == Part::Keeper { "its keeper is not running" } else { "its agent is silent" })
     } else if report.health.is_none() {
         Some("it has not reported a member")
     } else {
@@ -217,6 +245,20 @@ impl Seat<'_> {
     /// Its base may be about to change, and with that its target.
     pub fn awaits_edit(&self) -> bool {
         self.has_problem("EditUnproven")
+    }
+
+    /// For a node of which too little is known. A member that may serve is never one to remove.
+    pub fn remedy(&self) -> String {
+        let node = self.node;
+        match self.silent {
+            Some(Part::Agent) if self.is_seen_serving => "check the agent's pod there; the member serves".into(),
+            _ if self.is_seen_serving || self.is_doubted || self.silent == Some(Part::Keeper) => {
+                "run `etcd-warden doctor` there".into()
+            }
+            Some(_) | None => format!(
+                "check the machine and its agent's pod. Only if the machine is gone for good, run `etcd-warden member remove {node}`"
+            ),
+        }
     }
 
     pub fn is_leader(&self) -> bool {

@@ -3,9 +3,10 @@
 use super::choose::Outlook;
 use super::reason::{Reason, Stage};
 use super::roll_call::{RollCall, Seat, Standing};
-use super::{View, attention, backups, rollback};
-use crate::api::cluster::{Condition, Ledger, MemberStatus, Status};
-use crate::api::{Notice, UNDO_ON_A_NODE};
+use super::{View, attention, history, last_backup, rollback};
+use crate::api::cluster::{Condition, Ledger, MemberStatus, Status, UNKNOWN};
+use crate::api::freshness::{Part, Silence};
+use crate::api::{Notice, advice};
 
 pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Option<i64>, outlook: &Outlook) -> Status {
     let before = &view.status;
@@ -22,8 +23,32 @@ pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Optio
         }
         (current, previous) => (current, previous.filter(|_| previous != ledger.failed_revision)),
     };
-    let backup = backups::status(view, &ledger);
-    let warning = attention::first(view, roll, &backup);
+    let (waiting_since, waited) = wait(view, &outlook.reason);
+    let members = roll.seats.iter().map(|seat| member(view, seat, &ledger, [target, current], waited));
+    let members: Vec<_> = members.collect();
+    let backup = last_backup::status(view, roll, &ledger);
+    let mut state = Notice::of(&outlook.reason);
+    state.message = advice::after(&state.message, waited).into();
+
+    let stage = outlook.reason.stage();
+    let refusals = view.refusals.keys().filter_map(|object| view.refusal_of(object));
+    let silence = |seat: &Seat<'_>| members.iter().find(|it| it.node == *seat.node)?.silent.as_ref();
+    let troubles: Vec<_> = ((stage == Stage::Stopped).then(|| state.clone()).into_iter())
+        .chain(Reason::of_failures(&ledger).as_ref().map(Notice::of))
+        .chain(refusals.map(|message| Notice::new("WriteRefused", message)))
+        .chain(roll.guarded().filter_map(|seat| trouble(seat, &ledger, silence(seat))))
+        .chain(last_backup::trouble(view, &backup))
+        .collect();
+    let attention = attention::all(view, roll, &backup);
+    let conditions = conditions(view, roll, (stage, state), troubles.first(), attention.first());
+    let mut warnings = Vec::new();
+    for warning in troubles.into_iter().chain(attention) {
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+    let is_meant = roll.invalid.is_none();
+    let known_updated = roll.voters().filter(|seat| seat.is_updated() && seat.silent.is_none()).count();
     Status {
         observed_generation: view.generation,
         observed_annotations: view.steering.clone(),
@@ -31,57 +56,56 @@ pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Optio
         target_revision: target,
         previous_revision: previous,
         healthy: format!("{healthy}/{voters}"),
-        updated: format!("{updated}/{voters}"),
-        conditions: conditions(view, roll, &ledger, &outlook.reason, warning),
+        updated: format!("{known_updated}/{voters}"),
+        conditions,
+        members,
+        warnings,
+        waiting_since,
+        history: history::of(view, &ledger, [target, current], is_meant),
+        change_cause: if is_meant { history::cause(view) } else { before.change_cause.clone() },
         backup,
-        members: roll.seats.iter().map(|seat| member(seat, before, &ledger, [target, current])).collect(),
         ledger,
     }
 }
 
-fn notice(reason: &str, message: impl Into<String>) -> Notice {
-    Notice { reason: reason.into(), message: message.into() }
+/// Since when, and for how many seconds, a wait that has advice to give has been the same.
+fn wait(view: &View, reason: &Reason) -> (Option<String>, i64) {
+    let message = reason.to_string();
+    let wait = advice::after(&message, 0);
+    if reason.stage() != Stage::Progressing {
+        return (None, advice::LONG_SECONDS);
+    }
+    let is_same = view.status.condition("Progressing").is_some_and(|before| advice::after(&before.message, 0) == wait);
+    let since = view.status.waiting_since.as_ref().filter(|_| is_same).unwrap_or(&view.now);
+    ((wait != message).then(|| since.clone()), view.age(since))
 }
 
 fn conditions(
     view: &View,
     roll: &RollCall<'_>,
-    ledger: &Ledger,
-    reason: &Reason,
-    warning: Option<Notice>,
+    (stage, state): (Stage, Notice),
+    trouble: Option<&Notice>,
+    warning: Option<&Notice>,
 ) -> Vec<Condition> {
-    let healthy = roll.healthy().count();
-    let (stage, outlook) = (reason.stage(), Notice::of(reason));
-    let count = format!("{healthy} of {} voters are known to be healthy", roll.roster.len());
-    let is_available = healthy > roll.roster.len() / 2;
-    let failure = Reason::of_failures(ledger);
-    let trouble = match stage {
-        Stage::Stopped => Some(outlook.clone()),
-        Stage::Done | Stage::Paused | Stage::Progressing => {
-            let refusal = view.refusal.as_ref().map(|why| {
-                notice(
-                    "WriteRefused",
-                    format!("the API server refuses a write of the operator: {why}. {UNDO_ON_A_NODE}"),
-                )
-            });
-            failure
-                .as_ref()
-                .map(Notice::of)
-                .or(refusal)
-                .or_else(|| roll.guarded().find_map(|seat| trouble(seat, ledger)))
-        }
-    };
-    let is_ready = stage == Stage::Done && trouble.is_none();
+    let (voters, healthy) = (roll.roster.len(), roll.healthy().count());
+    let broken = roll.voters().filter(|seat| seat.standing == Standing::Broken).count();
+    let is_available = healthy > voters / 2;
+    let is_open = !is_available && (voters == 0 || voters - broken > voters / 2);
+    let count = format!("{healthy} of {voters} voters are known to be healthy");
+    let available = Notice::new(if is_available { "Quorum" } else { "NoQuorumKnown" }, count);
+    let (is_known, is_stopped) = (stage != Stage::Unknown, stage == Stage::Stopped);
+    let or_well = |notice: Option<&Notice>| notice.cloned().unwrap_or_else(|| Notice::new("AsExpected", ""));
+    let ready = trouble.filter(|_| matches!(stage, Stage::Done | Stage::Unknown)).unwrap_or(&state).clone();
     let all = [
-        ("Available", is_available, notice(if is_available { "Quorum" } else { "NoQuorumKnown" }, count)),
-        ("Progressing", stage == Stage::Progressing, outlook.clone()),
-        ("Degraded", trouble.is_some(), trouble.clone().unwrap_or_else(|| notice("AsExpected", ""))),
-        ("Ready", is_ready, trouble.filter(|_| stage == Stage::Done).unwrap_or_else(|| outlook.clone())),
-        ("Stalled", stage == Stage::Stopped, if stage == Stage::Stopped { outlook } else { notice("AsExpected", "") }),
-        ("NeedsAttention", warning.is_some(), warning.unwrap_or_else(|| notice("AsExpected", ""))),
+        ("Available", (!is_open).then_some(is_available), available),
+        ("Progressing", is_known.then_some(stage == Stage::Progressing), state.clone()),
+        ("Degraded", Some(trouble.is_some()), or_well(trouble)),
+        ("Ready", is_known.then_some(stage == Stage::Done && trouble.is_none()), ready),
+        ("Stalled", Some(is_stopped), or_well(Some(&state).filter(|_| is_stopped))),
+        ("NeedsAttention", Some(warning.is_some()), or_well(warning)),
     ];
-    let condition = |(kind, holds, notice): (&str, bool, Notice)| {
-        let status = if holds { "True" } else { "False" };
+    let condition = |(kind, holds, notice): (&str, Option<bool>, Notice)| {
+        let status = holds.map_or(UNKNOWN, |holds| if holds { "True" } else { "False" });
         let unchanged = view.status.condition(kind).filter(|before| before.status == status);
         Condition {
             kind: kind.into(),
@@ -95,40 +119,59 @@ fn conditions(
     all.into_iter().map(condition).collect()
 }
 
-/// What is wrong with a member that is not in a step.
-fn trouble(seat: &Seat<'_>, ledger: &Ledger) -> Option<Notice> {
+/// What is wrong with a member that is not in a step, or of which nothing is heard.
+fn trouble(seat: &Seat<'_>, ledger: &Ledger, silence: Option<&Silence>) -> Option<Notice> {
     let (node, report) = (seat.node, seat.report);
+    let notice = |reason: &str, message: &str| Some(Notice::new(reason, format!("{node}: {message}")));
     if seat.is_left_behind {
-        let remedy = "it rejoins once its keeper runs and reaches a member; if the node is gone, delete its Node";
-        return Some(notice("NotRejoined", format!("{node}: it has data from before the restore; {remedy}")));
+        let remedy = "it rejoins once its keeper runs and reaches a member. Only if the machine is gone for good, delete its Node";
+        return notice("NotRejoined", &format!("it has data from before the restore; {remedy}"));
+    }
+    if let Some(Silence { part: Part::Agent, since }) = silence {
+        return notice("AgentSilent", &format!("its agent has been silent since {since}; {}", seat.remedy()));
     }
     if ledger.open.contains_key(node) || report.step.is_some() {
         return None;
     }
     if let Some(problem) = &report.problem {
-        return Some(notice(&problem.reason, format!("{node}: {}", problem.message)));
+        return notice(&problem.reason, &problem.message);
     }
     if let Some(alarm) = report.alarms.first() {
-        return Some(notice("Alarm", format!("{node}: etcd has raised {alarm}; see `etcd-warden repair --help`")));
+        return notice("Alarm", &format!("etcd has raised {alarm}; run `etcd-warden doctor` there"));
     }
-    let cause = match &seat.standing {
-        Standing::Healthy => return None,
-        Standing::Broken if report.held => "the member is stopped; run `etcd-warden member start` there".into(),
-        Standing::Broken => "the member is not healthy; read its log, or run `etcd-warden repair` there".into(),
-        Standing::Unknown(why) => format!("{why}; check the node"),
+    let cause = match (&seat.standing, silence) {
+        (Standing::Healthy, _) => return None,
+        (Standing::Broken, _) if report.held => "the member is stopped; run `etcd-warden member start` there".into(),
+        (Standing::Broken, _) => "the member is not healthy; run `etcd-warden doctor` there".into(),
+        (Standing::Unknown(why), Some(it)) => {
+            format!("{why}, and has been silent since {}; {}", it.since, seat.remedy())
+        }
+        (Standing::Unknown(why), None) => format!("{why}; check the node"),
     };
-    Some(notice("MemberUnhealthy", format!("{node}: {cause}")))
+    notice("MemberUnhealthy", &cause)
 }
 
-fn member(seat: &Seat<'_>, before: &Status, ledger: &Ledger, [target, current]: [Option<i64>; 2]) -> MemberStatus {
+fn member(
+    view: &View,
+    seat: &Seat<'_>,
+    ledger: &Ledger,
+    [target, current]: [Option<i64>; 2],
+    waited: i64,
+) -> MemberStatus {
     let report = seat.report;
-    let earlier = before.members.iter().find(|member| member.node == *seat.node).and_then(|member| member.revision);
-    let earlier = match earlier {
+    let before = view.status.members.iter().find(|member| member.node == *seat.node);
+    let silent = seat.silent.map(|part| {
+        let known = before.and_then(|before| before.silent.as_ref()).filter(|known| known.part == part);
+        let last_heard = view.members.get(seat.node).and_then(|member| member.silent_since.as_ref());
+        Silence { part, since: known.map(|known| &known.since).or(last_heard).unwrap_or(&view.now).clone() }
+    });
+    let earlier = match before.and_then(|before| before.revision) {
         Some(failed) if rollback::has_left(report, ledger, failed) => current.filter(|current| *current != failed),
         earlier => earlier,
     };
     let role = match report.own_view() {
         _ if seat.is_left_behind => "None",
+        _ if seat.silent.is_some() => UNKNOWN,
         Some(own) if own.learner => "Learner",
         Some(own) if own.leader => "Leader",
         Some(_) => "Follower",
@@ -137,14 +180,14 @@ fn member(seat: &Seat<'_>, before: &Status, ledger: &Ledger, [target, current]: 
     let (health, doubt) = match &seat.standing {
         Standing::Healthy => ("Healthy", None),
         Standing::Broken => ("Broken", None),
-        Standing::Unknown(why) => ("Unknown", Some(why.clone())),
+        Standing::Unknown(why) => (UNKNOWN, Some(why.clone())),
     };
     let overrides =
         report.overrides.iter().map(|(flag, value)| format!("`repair` set {flag}={value}, until the spec matches"));
     let notes = [
         doubt,
         report.problem.as_ref().map(|problem| problem.message.clone()),
-        report.step.as_ref().filter(|_| report.rebuilding).map(|step| step.message.clone()),
+        report.step.as_ref().filter(|_| report.rebuilding).map(|step| advice::after(&step.message, waited).into()),
         report.relapse.as_ref().map(|relapse| format!("revision {} failed: {}", relapse.revision, relapse.message)),
         report.held.then(|| "stopped by `member stop`".into()),
         report
@@ -172,5 +215,7 @@ fn member(seat: &Seat<'_>, before: &Status, ledger: &Ledger, [target, current]: 
             .filter(|end| !end.is_empty())
             .min()
             .cloned(),
+        database: report.database,
+        silent,
     }
 }

@@ -1,6 +1,6 @@
 //! What each node should run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::View;
 use crate::api::report::Report;
@@ -11,9 +11,9 @@ use crate::settings::flags::Flags;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::{HandoffMode, Spec};
 use crate::settings::version::Version;
-use crate::settings::{Invalid, addresses, nearest};
+use crate::settings::{Invalid, addresses};
 
-/// A function of the spec, the annotations, the nodes' names, and each report's base, original and overrides.
+/// A function of the spec, the annotations, and each report's base, original and overrides.
 #[derive(Clone, Debug)]
 pub struct Targets {
     /// The revision of the spec, unless it cannot be rendered for some node.
@@ -40,19 +40,19 @@ impl Targets {
             Err(invalid) => Self { revision: Err(invalid), nodes: BTreeMap::new() },
         }
     }
+
+    /// The versions of etcd that the nodes are to run, as one text.
+    pub fn versions(&self) -> String {
+        let all: BTreeSet<_> = self.nodes.values().filter_map(|target| target.config.version()).collect();
+        all.iter().map(Version::to_string).collect::<Vec<_>>().join(",")
+    }
 }
 
 fn resolve_all(view: &View) -> Result<(Revision, BTreeMap<NodeName, Target>), Invalid> {
-    let spec = view.spec.as_ref().map_err(Clone::clone)?;
-    // An entry for a node that is away or has left is harmless; one that is a letter off is a mistake.
-    let is_known = |node: &NodeName| view.nodes.contains_key(node) || view.members.contains_key(node);
-    for entry in spec.nodes.iter().filter(|entry| !is_known(&entry.name)) {
-        let unlisted = view.nodes.keys().filter(|node| spec.node(node).is_none()).map(|node| node.0.as_str());
-        if let Some(meant) = nearest(&entry.name.0, unlisted) {
-            let message = format!("no control-plane node has this name; did you mean {meant}? If not, take it out");
-            return Err(Invalid::new(format!("spec.nodes[{}].name", entry.name), message));
-        }
+    if let Some(typo) = &view.typo {
+        return Err(typo.invalid.clone());
     }
+    let spec = view.spec.as_ref().map_err(Clone::clone)?;
     let revision = Revision::new(spec, view.steering.restarted_at.clone());
     let mut nodes = BTreeMap::new();
     for (node, member) in &view.members {

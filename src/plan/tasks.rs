@@ -1,15 +1,14 @@
-//! Takes each EtcdTask from Pending to its end: as an errand on any healthy node, or as orders to the nodes it names.
+//! Takes each EtcdTask from Pending to its end: as an errand on any node that serves, or as orders to the nodes it names.
 
 use super::needs::Need;
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat};
-use super::{Action, TaskView, View};
+use super::{Action, TaskView, View, backups};
+use crate::api::advice;
 use crate::api::cluster::Ledger;
-use crate::api::member::{Errand, Verb};
+use crate::api::member::Verb;
 use crate::api::report::{Health, MemberView};
 use crate::api::task::{Job, Origin, Outcome, Phase, TaskStatus};
-use crate::ids::NodeName;
-use crate::settings::upkeep::{Backup, BeforeUpgrade};
 
 /// Finished tasks are kept for people to read.
 const KEEP_FINISHED: usize = 20;
@@ -68,50 +67,6 @@ impl<'a> Tasks<'a, '_> {
         self.open().into_iter().any(|task| outcome(task, seat).is_some() && awaits(task))
     }
 
-    fn errand_of(&self, node: &NodeName) -> Option<&'a TaskView> {
-        self.open().into_iter().find(|task| task.spec.action.is_errand() && task.status.node.as_ref() == Some(node))
-    }
-
-    pub fn is_backing_up(&self, node: &NodeName) -> bool {
-        self.errand_of(node).is_some_and(|task| task.spec.action == Job::Backup)
-    }
-
-    pub fn errand_for(&self, seat: &Seat<'_>) -> Option<Errand> {
-        let task = self.errand_of(seat.node)?;
-        let target = match task.spec.action {
-            Job::RemoveMember => self.member_named(task)?.id.0.clone(),
-            Job::Backup | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
-                task.spec.target.clone().unwrap_or_default()
-            }
-        };
-        let spec = self.view.spec.as_ref().map(|spec| spec.backup.clone());
-        let mut storage = if task.spec.action == Job::RemoveMember { Backup::default() } else { spec.ok()? };
-        let stays = task.spec.origin == Origin::Upgrade && storage.before_upgrade != BeforeUpgrade::S3;
-        storage.s3.take_if(|_| stays || self.holder(task).is_some());
-        Some(Errand {
-            task: task.uid.clone(),
-            job: task.spec.action,
-            origin: task.spec.origin,
-            asked_at: task.created.clone(),
-            cluster: seat.report.cluster_id.clone()?,
-            target,
-            storage,
-        })
-    }
-
-    /// The node whose folder has the backup that is to be verified.
-    fn holder(&self, task: &TaskView) -> Option<&'a Seat<'a>> {
-        let name = task.spec.target.as_ref().filter(|_| task.spec.action == Job::VerifyBackup)?;
-        self.roll.seats.iter().find(|seat| seat.report.backups.iter().any(|backup| backup.name == *name))
-    }
-
-    fn member_named(&self, task: &TaskView) -> Option<&'a MemberView> {
-        let name = task.spec.target.as_ref()?;
-        let id = self.roll.seat(name).and_then(|seat| seat.report.member_id.as_ref());
-        let mut members = self.roll.healthy().flat_map(|seat| &seat.report.members);
-        members.find(|member| Some(&member.id) == id || member.id.0 == *name || member.name == *name)
-    }
-
     /// The next change to a task's status. `wait` is why no order goes out now.
     pub fn advance(&self, wait: Option<&Reason>) -> Option<Action> {
         self.view.tasks.iter().filter(|(_, task)| !task.status.phase.is_final()).find_map(|(name, task)| {
@@ -124,59 +79,22 @@ impl<'a> Tasks<'a, '_> {
             } else {
                 self.follow_orders(task, wait)
             };
-            (status != task.status).then(|| Action::WriteTask(name.clone(), Box::new(status)))
+            (status != task.status)
+                .then(|| Action::WriteTask(name.clone(), Box::new(status)))
+                .filter(|write| self.view.may(write))
         })
     }
 
-    fn ended(&self, task: &TaskView, result: Result<String, String>) -> TaskStatus {
+    pub(super) fn ended(&self, task: &TaskView, result: Result<String, String>) -> TaskStatus {
         let phase = if result.is_ok() { Phase::Succeeded } else { Phase::Failed };
         let (Ok(message) | Err(message)) = result;
         TaskStatus { phase, message, finished_at: Some(self.view.now.clone()), ..task.status.clone() }
     }
 
-    fn answered(&self, task: &TaskView, seat: &Seat<'_>, outcome: &Outcome) -> TaskStatus {
+    pub(super) fn answered(&self, task: &TaskView, seat: &Seat<'_>, outcome: &Outcome) -> TaskStatus {
         let message = format!("{}: {}", seat.node, outcome.message);
         let status = self.ended(task, if outcome.succeeded { Ok(message) } else { Err(message) });
         TaskStatus { backups: outcome.backups.clone(), node: Some(seat.node.clone()), ..status }
-    }
-
-    fn follow_errand(&self, task: &TaskView) -> TaskStatus {
-        let pending = |message: String| TaskStatus { message, ..TaskStatus::default() };
-        let runner = task.status.node.as_ref().and_then(|node| self.roll.seat(&node.0));
-        if let Some((seat, outcome)) = runner.and_then(|seat| Some((seat, outcome(task, seat)?))) {
-            return self.answered(task, seat, outcome);
-        }
-        let name = task.spec.target.as_deref().unwrap_or_default();
-        match (task.spec.action, &self.view.spec) {
-            (Job::RemoveMember, _) if self.roll.healthy().next().is_some() && self.member_named(task).is_none() => {
-                let is_known = runner.is_some() || self.roll.seat(name).is_some();
-                let unknown = format!("there is no node or member {name}; `etcd-warden member list` shows them");
-                return self
-                    .ended(task, if is_known { Ok(format!("{name} is no longer a member")) } else { Err(unknown) });
-            }
-            (Job::RemoveMember, _) | (_, Ok(_)) => {}
-            (_, Err(invalid)) => return self.ended(task, Err(invalid.to_string())),
-        }
-        let holder = self.holder(task);
-        let can_run = |seat: &&Seat<'_>| match holder {
-            Some(holder) => holder.node == seat.node && !seat.report.keeper_down,
-            None => self.roll.healthy().any(|healthy| healthy.node == seat.node),
-        };
-        if runner.filter(can_run).is_some() {
-            return task.status.clone();
-        }
-        let is_free =
-            |seat: &&Seat<'_>| self.errand_of(seat.node).is_none() && !self.ledger.open.contains_key(seat.node);
-        // The leader has enough to do. Backups that stay on nodes are spread over them.
-        let free = self.roll.seats.iter().filter(can_run).filter(is_free);
-        match free.min_by_key(|seat| (seat.is_leader(), seat.report.backups.iter().map(|it| &it.taken_at).max())) {
-            Some(seat) => TaskStatus {
-                phase: Phase::Running,
-                node: Some(seat.node.clone()),
-                ..pending(format!("{} is at work on it", seat.node))
-            },
-            None => pending("waiting for a healthy node that is free; `etcd-warden status` shows them".into()),
-        }
     }
 
     fn follow_orders(&self, task: &TaskView, wait: Option<&Reason>) -> TaskStatus {
@@ -204,6 +122,7 @@ impl<'a> Tasks<'a, '_> {
             (_, Some(wait)) => wait.to_string(),
             (_, None) => "waiting until no member is joining or being rolled".into(),
         };
+        let message = advice::after(&message, self.view.age(&task.created)).to_owned();
         let phase = if granted.is_some() { Phase::Running } else { task.status.phase };
         TaskStatus { phase, message, node: granted.map(|(node, _)| node.clone()), ..task.status.clone() }
     }
@@ -212,7 +131,7 @@ impl<'a> Tasks<'a, '_> {
     pub fn prune(&self) -> Option<Action> {
         let mut finished: Vec<_> = self.view.tasks.iter().filter(|(_, task)| task.status.phase.is_final()).collect();
         finished.sort_by_key(|(_, task)| (&task.status.finished_at, &task.created));
-        if let Some(newest) = finished.iter().rposition(|(_, task)| task.spec.origin == Origin::Schedule) {
+        if let Some(newest) = finished.iter().rposition(|(name, _)| name.starts_with(backups::SCHEDULED)) {
             finished.remove(newest);
         }
         finished.first().filter(|_| finished.len() > KEEP_FINISHED).map(|(name, _)| Action::DeleteTask((*name).clone()))
@@ -226,7 +145,7 @@ impl<'a> Tasks<'a, '_> {
     }
 }
 
-fn outcome<'a>(task: &TaskView, seat: &Seat<'a>) -> Option<&'a Outcome> {
+pub(super) fn outcome<'a>(task: &TaskView, seat: &Seat<'a>) -> Option<&'a Outcome> {
     seat.report.errand.iter().chain(&seat.report.outcome).find(|outcome| outcome.task == task.uid)
 }
 

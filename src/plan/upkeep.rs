@@ -30,8 +30,19 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
     if is_paused || matches!(reason, Reason::Corrupt(_) | Reason::ForeignCluster(..)) {
         return None;
     }
+    // A revision that has stopped for good is in nobody's way.
+    let is_idle = matches!(
+        reason,
+        Reason::Complete(_)
+            | Reason::InvalidSpec(_)
+            | Reason::WriteRefused(_)
+            | Reason::VersionRefused(..)
+            | Reason::PreflightFailed(..)
+            | Reason::RevisionFailed(_)
+    );
     let is_settled = tasks.open().iter().all(|task| task.spec.action.is_errand())
-        && matches!(reason, Reason::Complete(_))
+        && is_idle
+        && tasks.ledger.open.is_empty()
         && tasks.roll.healthy().count() == tasks.roll.strength();
     let wishes = repairs(tasks, spec).into_iter().chain(fragmented(tasks, spec).into_iter().filter(|_| is_settled));
     let mut wishes =
@@ -63,7 +74,7 @@ fn repairs(tasks: &Tasks<'_, '_>, spec: &Spec) -> Vec<(Job, String)> {
         if !view.nodes.contains_key(seat.node) {
             return Some((Job::RemoveMember, id.0.clone()));
         }
-        (seat.is_wiped() && !seat.report.held && !seat.report.keeper_down)
+        (seat.is_wiped() && !seat.report.held && seat.silent.is_none())
             .then(|| (Job::ReplaceMember, seat.node.0.clone()))
     });
     remedies.collect()

@@ -16,6 +16,20 @@ fn routable_hosts(urls: &str) -> impl Iterator<Item = String> {
     Endpoint::list(urls).into_iter().filter(Endpoint::is_routable).map(|url| url.host)
 }
 
+/// The spec moves no member, so another address than the adopted one would only be passed over.
+pub fn check_own(entry: &NodeSpec, adopted: &Base) -> Result<(), Invalid> {
+    let lists = [&adopted.peer_urls, &adopted.listen_peer_urls, &adopted.client_urls, &adopted.listen_client_urls];
+    let urls = lists.into_iter().flatten().flat_map(|url| Endpoint::list(url));
+    let hosts: Vec<_> = urls.map(|url| url.host.to_lowercase()).collect();
+    let Some((_, own)) = entry.address.as_ref().filter(|it| !hosts.contains(it)).zip(hosts.first()) else {
+        return Ok(());
+    };
+    let message = format!(
+        "the member is at {own}, and this does not move it; write that, or leave it out. If it was moved by hand, run `etcd-warden repair --adopt` on its node"
+    );
+    Err(Invalid::new(format!("spec.nodes[{}].address", entry.name), message))
+}
+
 /// `spec.args` is for every member, so it may name only addresses that this one is known to have.
 pub fn check_shared(spec: &Spec, entry: &NodeSpec, base: &Base) -> Result<(), Invalid> {
     let lists = [&base.peer_urls, &base.listen_peer_urls, &base.client_urls, &base.listen_client_urls];

@@ -11,7 +11,7 @@ use crate::ids::is_default;
 /// What a member was adopted with. Paths are as etcd sees them, in its container.
 /// What is left out takes kubeadm's value, derived from the node's name and address.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Base {
     /// The member's name in etcd.
     #[serde(skip_serializing_if = "is_default")]
@@ -58,7 +58,7 @@ pub struct Base {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub struct Tls {
     pub cert: String,
     pub key: String,
@@ -68,7 +68,7 @@ pub struct Tls {
 
 /// A file or folder of the node, mounted into etcd's container.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub struct Volume {
     pub name: String,
     pub host_path: String,
@@ -100,7 +100,7 @@ pub enum PullPolicy {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
+#[serde(default)]
 pub struct Resources {
     #[serde(skip_serializing_if = "is_default")]
     pub requests: TextMap,
@@ -110,7 +110,7 @@ pub struct Resources {
 
 /// Whom etcd runs as. Left out, the image decides.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
+#[serde(default)]
 pub struct User {
     #[serde(skip_serializing_if = "is_default")]
     pub uid: Option<u32>,

@@ -9,6 +9,7 @@ pub mod flags;
 pub mod go;
 pub mod listeners;
 pub mod resolve;
+pub mod salvage;
 pub mod spec;
 pub mod text;
 pub mod upgrade;

@@ -26,6 +26,7 @@ pub fn resolve(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<M
     let complete = |base| completed(base, node, entry.address.as_deref());
     let found = complete(adopted.unwrap_or(&entry.base)).or_else(|_| complete(&entry.base));
     let found = found.map_err(|why| Invalid::new(format!("spec.nodes[{node}]"), why))?;
+    adopted.map_or(Ok(()), |adopted| addresses::check_own(entry, adopted))?;
     addresses::check_shared(spec, entry, &found).map_err(|fault| on_node(fault.field, fault.message))?;
 
     let version = found.image.as_deref().and_then(Version::in_tag).or(config.version());

@@ -99,7 +99,7 @@ pub struct NodeSpec {
     /// The name of the Node.
     #[schemars(length(min = 1, max = 253))]
     pub name: NodeName,
-    /// An IP address or DNS name, for the URLs that `base` leaves out.
+    /// An IP address or DNS name, for the URLs that `base` leaves out. In a cluster it must be the member's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub address: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -255,10 +255,21 @@ impl Spec {
     /// Reads and checks a spec as the API server holds it.
     pub fn from_json(mut json: serde_json::Value) -> Result<Self, Invalid> {
         quote_scalars(&mut json);
-        let spec: Option<Self> = serde_path_to_error::deserialize(json).map_err(|error| {
+        Self::with_known_fields(json)?.normalized()
+    }
+
+    /// A field from a later release's CRD must not be passed over, or dropped.
+    fn with_known_fields(json: serde_json::Value) -> Result<Self, Invalid> {
+        let mut unknown = None;
+        let mut note = |path: serde_ignored::Path<'_>| unknown = Some(path.to_string().replace("?.", ""));
+        let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(json, &mut note));
+        let spec: Option<Self> = read.map_err(|error| {
             Invalid::new(format!("spec.{}", error.path()), yaml::explain(&error.inner().to_string()))
         })?;
-        spec.unwrap_or_default().normalized()
+        match unknown {
+            Some(path) => Err(Invalid::new(format!("spec.{path}"), "this release has no such field; take it out")),
+            None => Ok(spec.unwrap_or_default()),
+        }
     }
 
     pub fn node(&self, name: &NodeName) -> Option<&NodeSpec> {
@@ -297,9 +308,9 @@ impl Spec {
     }
 
     /// Reads a spec whose flags and variables may be wrong, for the sake of its other fields.
-    pub fn policy_from_json(json: &serde_json::Value) -> Result<Self, serde_json::Error> {
+    pub fn policy_from_json(json: &serde_json::Value) -> Result<Self, Invalid> {
         let mut fields = json.as_object().cloned().unwrap_or_default();
         fields.retain(|field, _| !["args", "env", "resources", "nodes"].contains(&field.as_str()));
-        serde_json::from_value(fields.into())
+        Self::with_known_fields(fields.into())
     }
 }

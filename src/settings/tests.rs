@@ -201,3 +201,23 @@ fn a_volume_that_the_base_has_already_is_not_added_twice() {
     spec.nodes[0].base.volumes = first.volumes.clone();
     assert_eq!(resolve(&spec, &"cp1".into(), None), Ok(first));
 }
+
+#[test]
+fn a_keeper_takes_fields_from_a_later_release_and_a_users_spec_does_not() {
+    use serde_json::{from_value, json};
+
+    use super::upkeep::{Backup, Certificates};
+
+    let volume = json!({"name": "a", "hostPath": "/a", "mountPath": "/a", "later": 1});
+    let tls = json!({"cert": "c", "key": "k", "later": 1});
+    let base = json!({"later": 1, "volumes": [volume], "tls": tls, "resources": {"later": 1}, "user": {"later": 1}});
+    assert_eq!(from_value::<super::base::Base>(base).unwrap().volumes.len(), 1);
+    let backup = json!({"keep": 3, "later": 1, "s3": {"bucket": "b", "secretName": "s", "later": 1}});
+    assert_eq!(from_value::<Backup>(backup).unwrap().keep, 3);
+    assert!(!from_value::<Certificates>(json!({"renew": false, "later": 1})).unwrap().renew);
+
+    let typed = super::yaml::parse::<Spec>("backup: {schedul: '@daily'}").unwrap_err();
+    assert!(typed.contains("backup.schedul") && typed.contains("did you mean `schedule`"), "{typed}");
+    let stored = Spec::from_json(json!({"backup": {"s3": {"bucket": "b", "secretName": "s", "later": 1}}}));
+    assert_eq!(stored.unwrap_err().field, "spec.backup.s3.later");
+}

@@ -12,7 +12,7 @@ use crate::ids::is_default;
 pub const BACKUP_DIR: &str = "/var/lib/etcd-warden/backups";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Backup {
     /// When to take a snapshot: cron's five fields in UTC, or `@hourly` or `@daily`.
     #[serde(skip_serializing_if = "is_default")]
@@ -28,7 +28,7 @@ pub struct Backup {
     /// Encrypt to these age public keys. Any one of their secret keys opens a backup.
     #[serde(skip_serializing_if = "is_default")]
     pub age_recipients: Vec<String>,
-    /// Where the snapshot before a version change goes: to the folder, to `s3`, or nowhere.
+    /// Where the snapshot before adoption or a version change goes: to the folder, to `s3`, or nowhere.
     pub before_upgrade: BeforeUpgrade,
 }
 
@@ -53,7 +53,7 @@ pub enum BeforeUpgrade {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub struct S3 {
     /// The name of a bucket that exists.
     pub bucket: String,
@@ -75,7 +75,7 @@ pub struct S3 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Membership {
     /// Replace a member that has lost its data, and remove one whose Node is deleted. Never under Cluster API.
     pub auto_repair: bool,
@@ -91,7 +91,7 @@ impl Default for Membership {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Defrag {
     /// Defragment a member that is past both thresholds. Never with fewer than three members.
     pub enabled: bool,
@@ -111,7 +111,7 @@ impl Default for Defrag {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Certificates {
     /// Renew certificates where the etcd CA's key is on the node. Otherwise the status only warns.
     pub renew: bool,
@@ -183,6 +183,10 @@ fn moment(seconds: i64) -> Option<DateTime<Utc>> {
 }
 
 impl S3 {
+    /// As `restore` and `backup list --from` take it.
+    pub fn url(&self) -> String {
+        format!("s3://{}/{}", self.bucket, self.prefix.trim_matches('/')).trim_end_matches('/').to_owned()
+    }
     pub fn check(&self) -> Result<(), Invalid> {
         let is_word =
             |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));

@@ -44,6 +44,15 @@ impl World {
         self.write_report(node);
     }
 
+    /// Whether the API holds all that the agent has to say.
+    pub fn has_reported(&self, node: usize) -> bool {
+        let stored = self.api.members[node].as_ref().and_then(|member| member.report.as_ref());
+        match &self.keepers[node].process {
+            Some(process) => process.report.as_ref().map(Rc::as_ptr) == stored.map(Rc::as_ptr),
+            None => stored.is_none_or(|report| report.keeper_down),
+        }
+    }
+
     fn write_report(&mut self, node: usize) {
         let Some(member) = self.api.members[node].as_mut().filter(|_| self.site.takes_writes()) else { return };
         let report = match (&self.keepers[node].process, &member.report) {

@@ -38,6 +38,8 @@ pub enum Key {
 pub struct Wish {
     pub generation: i64,
     pub spec: Result<Spec, Invalid>,
+    /// As it was written, which counts while `spec` has a mistake.
+    pub written: Spec,
     pub paused: bool,
     pub restarted_at: Option<String>,
     pub resumed_epoch: Option<u32>,

@@ -51,6 +51,7 @@ impl World {
             }
             Task::Undo(_) => "repair --undo".into(),
             Task::ForgetOverrides => "repair --forget".into(),
+            Task::Adopt => "repair --adopt".into(),
             Task::Defragment => "repair --defrag".into(),
             Task::Disarm => "repair".into(),
             Task::Stop => "member stop".into(),
@@ -74,9 +75,13 @@ impl World {
             }
             Task::Repair(flags) => self.checker.command_typed(node, flags),
             Task::Undo(_) => self.checker.command_typed(node, &Flags::new()),
-            Task::ForgetOverrides | Task::Defragment | Task::Disarm | Task::Stop | Task::Start | Task::Rehearse(_) => {
-                self.checker.command_typed(node, &Flags::new())
-            }
+            Task::Adopt
+            | Task::ForgetOverrides
+            | Task::Defragment
+            | Task::Disarm
+            | Task::Stop
+            | Task::Start
+            | Task::Rehearse(_) => self.checker.command_typed(node, &Flags::new()),
         }
 
         let disarms = matches!(task, Task::Repair(_) | Task::Defragment) && self.site.raft.is_out_of_space;

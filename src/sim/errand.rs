@@ -81,6 +81,7 @@ impl World {
             taken_at: errand.asked_at.clone(),
             node: machine.name.clone(),
             origin: errand.origin,
+            etcd_version: machine.answering().map(|pod| pod.version.to_string()).unwrap_or_default(),
             ..Description::default()
         };
         let image = machine.answering().map(|pod| pod.config.image.clone()).unwrap_or_default();
@@ -109,7 +110,7 @@ impl World {
     pub fn add_errand_news(&self, node: usize, process: &Process, report: &mut Report) {
         let here = self.backups.iter().filter(|backup| backup.node == node);
         report.backups = here.map(|backup| backup.description.clone()).collect();
-        report.backup_owner = report.cluster_id.as_ref().map(|id| id.0.clone());
+        report.backup_owners = report.cluster_id.iter().map(|id| id.0.clone()).collect();
         report.errand = process.errand.as_ref().and_then(|run| run.outcome.clone());
     }
 }

@@ -18,6 +18,7 @@ mod guards;
 mod keeper;
 mod kubelet;
 mod layout;
+mod leases;
 mod membership;
 mod moves;
 mod neighbours;

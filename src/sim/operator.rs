@@ -8,12 +8,15 @@ use super::clock::{Actor, Clock, Millis, SECOND};
 use super::drain::Cordon;
 use super::scenario::{node_index, node_name};
 use super::world::World;
-use crate::api::cluster::Status;
+use crate::api::advice;
+use crate::api::cluster::{Grant, Status};
 use crate::api::member::OrderId;
 use crate::api::report::Report;
 
+use crate::ids::NodeName;
 use crate::plan::targets::Targets;
 use crate::plan::{Action, MemberView, NodeView, TaskView, View, plan, plan_standing_by};
+use crate::settings::salvage;
 use crate::settings::spec::Spec;
 
 /// After this long a drain makes another round, and a refused eviction is tried again.
@@ -30,6 +33,8 @@ pub struct Operator {
     /// The version of its own last write to each object. Its cache takes nothing older.
     written: BTreeMap<Key, u64>,
     has_news: bool,
+    /// It has had a turn with nothing to write.
+    has_rested: bool,
     ticks_at: Option<Millis>,
     /// The node, order and time of the last round of a drain, and the pods that it left.
     round: Option<(usize, OrderId, Millis, Vec<String>)>,
@@ -45,6 +50,7 @@ impl Operator {
             viewed: BTreeMap::new(),
             written: BTreeMap::new(),
             has_news: false,
+            has_rested: false,
             ticks_at: None,
             round: None,
         }
@@ -54,15 +60,26 @@ impl Operator {
         self.viewed.get(&key).copied().unwrap_or(0) == version
     }
 
+    /// One that `has_been` vouching for the status goes on doing so in its turns.
+    pub fn has_checked_status(&self, has_been: bool) -> bool {
+        self.has_rested && (has_been || !self.has_news)
+    }
+
+    pub fn order_for(&self, node: &NodeName) -> Option<&Grant> {
+        self.view.status.ledger.open.get(node)
+    }
+
     pub fn task(&self, name: &str) -> Option<&TaskView> {
         self.view.tasks.get(name)
     }
 
-    /// A snapshot that is to be tried again, a bake, or the grace period of `autoRepair`.
+    /// A snapshot that is to be tried again, a bake, advice that is held back, or the grace period of `autoRepair`.
     fn is_timing(&self) -> bool {
         let status = &self.view.status;
         !status.ledger.down_since.is_empty()
             || status.ledger.bake.is_some()
+            || status.waiting_since.is_some()
+                && status.condition("Progressing").is_some_and(|it| advice::after(&it.message, 0) == it.message)
             || status.condition("Progressing").is_some_and(|it| it.reason == "Snapshot")
     }
 
@@ -86,7 +103,11 @@ impl Operator {
         match object {
             Object::Cluster(wish, status) => {
                 if view.generation != wish.generation || view.steering.restarted_at != wish.restarted_at {
-                    (view.generation, view.spec) = (wish.generation, wish.spec.clone());
+                    view.generation = wish.generation;
+                    (view.spec, view.typo) = match &wish.spec {
+                        Ok(spec) => (Ok(spec.clone()), None),
+                        Err(_) => salvage::read(&serde_json::json!(wish.written)),
+                    };
 
                     (view.steering.restarted_at, self.targets) = (wish.restarted_at.clone(), None);
                 }
@@ -114,7 +135,10 @@ impl Operator {
                     self.targets = None;
                 }
                 if let Some(member) = &member {
-                    view.members.insert(name, MemberView { spec: (*member.spec).clone(), report: after.cloned() });
+                    view.members.insert(
+                        name,
+                        MemberView { spec: (*member.spec).clone(), report: after.cloned(), silent_since: None },
+                    );
                 }
             }
         }
@@ -149,14 +173,23 @@ impl World {
         operator.round.iter().for_each(|round| self.clock.wake_at(me, round.2 + ROUND));
         operator.has_news |= operator.ticks_at.take_if(|time| *time <= self.clock.now).is_some();
         operator.ticks_at.iter().for_each(|time| self.clock.wake_at(me, *time));
+        for (name, member) in &mut operator.view.members {
+            let since = self
+                .leases
+                .silent_since(replica, node_index(name), self.clock.now)
+                .map(|time| crate::api::time_of((time / SECOND).cast_signed()));
+            operator.has_news |= std::mem::replace(&mut member.silent_since, since.clone()) != since;
+        }
         if !operator.has_news || !self.site.takes_writes() {
+            operator.has_rested &= self.site.takes_writes();
+            operator.has_news |= !operator.has_rested;
             return;
         }
         operator.complete_view(&self.clock);
         let targets = operator.targets.get_or_insert_with(|| Targets::of(&operator.view));
         let decide = if operator.runs_from.is_some() { plan } else { plan_standing_by };
         let Some(action) = decide(&operator.view, targets) else {
-            operator.has_news = false;
+            (operator.has_news, operator.has_rested) = (false, true);
             if operator.is_timing() {
                 self.clock.wake_at(me, *operator.ticks_at.get_or_insert(self.clock.now + TICK));
             }

@@ -18,6 +18,14 @@ impl World {
     pub fn perform(&mut self, replica: usize, action: Action) -> (Key, bool) {
         let index = node_index;
         let is_current = |key: Key| self.operators[replica].has_viewed(key, self.api.version(key));
+        let has_new_order = |name| {
+            self.api
+                .status
+                .ledger
+                .open
+                .get(name)
+                .is_some_and(|order| Some(order) != self.operators[replica].order_for(name))
+        };
         let (key, is_taken) = match &action {
             Action::SaveRevision { revision, .. } => {
                 (Key::Revisions, !self.api.revisions.contains_key(&revision.name()))
@@ -29,6 +37,7 @@ impl World {
             Action::WriteMember(name, _) => (Key::Member(index(name)), is_current(Key::Member(index(name)))),
             Action::SetBudget(_) => (Key::Budget, is_current(Key::Budget)),
             Action::CreateGuard(name) if self.api.cordons[index(name)].is_some() => (Key::Node(index(name)), false),
+            Action::CreateGuard(name) if has_new_order(name) => (Key::Cluster, false),
             Action::CreateGuard(name) => (Key::Guard(index(name)), self.api.guards[index(name)].is_none()),
             Action::DeleteGuard(name) | Action::EvictGuard(name) => {
                 (Key::Guard(index(name)), self.api.guards[index(name)].is_some())

@@ -176,7 +176,9 @@ impl World {
 
     pub fn apply(&mut self, spec: Spec) {
         let words = format!("applies {}", describe(&spec));
-        self.edit_wish(&words, |wish| (wish.spec, wish.generation) = (spec.normalized(), wish.generation + 1));
+        self.edit_wish(&words, |wish| {
+            (wish.spec, wish.written, wish.generation) = (spec.clone().normalized(), spec, wish.generation + 1)
+        });
     }
 
     /// Goes back to what every member last ran, or if that is the target, to the revision before.

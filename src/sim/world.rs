@@ -11,6 +11,7 @@ use super::drain::Drainer;
 use super::errand::Backup;
 use super::etcd::Raft;
 use super::keeper::Keeper;
+use super::leases::Leases;
 use super::membership::Seat;
 use super::neighbours::Neighbours;
 use super::operator::Operator;
@@ -33,6 +34,7 @@ pub struct World {
     pub api: Api,
     pub operators: [Operator; 2],
     pub agents: Vec<Agent>,
+    pub leases: Leases,
     pub keepers: Vec<Keeper>,
     pub drainers: BTreeMap<usize, Drainer>,
     pub neighbours: Neighbours,
@@ -66,6 +68,7 @@ impl World {
         let wish = Wish {
             generation: 1,
             spec: cluster.spec.clone().normalized(),
+            written: cluster.spec.clone(),
             paused: false,
             restarted_at: None,
             resumed_epoch: None,
@@ -79,6 +82,7 @@ impl World {
             agents: site.nodes().map(|_| Agent::default()).collect(),
             keepers: site.nodes().map(|_| Keeper::default()).collect(),
             site,
+            leases: Leases::default(),
             drainers: BTreeMap::new(),
             neighbours: Neighbours::default(),
             cues: Vec::new(),
@@ -139,6 +143,7 @@ impl World {
         let (mut cues, mut writes) = (self.cues.len(), self.writes);
         let mut busy_until = self.busy_until().max(self.clock.now);
         while let Some(actor) = self.clock.advance(busy_until + SILENCE) {
+            self.check_status(self.clock.now);
             match actor {
                 Actor::Script | Actor::Neighbours => {}
                 Actor::Guards => self.run_guards(),
@@ -153,6 +158,7 @@ impl World {
             self.settle();
             self.run_script();
             self.run_neighbours();
+            self.tend_leases();
             self.checker.verdict()?;
             busy_until = busy_until.max(self.busy_until());
             let is_fault_at_work = self.cues.iter().any(|cue| matches!(cue.deed, Deed::Heal(_)));
@@ -162,7 +168,8 @@ impl World {
                 return Err(format!("P8: {WRITES_TO_CONVERGE} writes after the last change or fault, and no end"));
             }
         }
-        Ok(())
+        self.check_status(busy_until + SILENCE);
+        self.checker.verdict()
     }
 
     /// Until when something is known to be coming: a cue, a process that is back, a slow start that ends, or load.

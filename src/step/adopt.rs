@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::journal::{Identity, Journal, Member, Phase, Release};
-use super::observation::{Manifest, Millis, Observation, Survey};
+use super::observation::{Manifest, Millis, Observation, Reading, Survey};
 use super::{Inbox, clearance, handoff};
 use crate::ids::{Stamp, digest};
 use crate::render::MANIFEST_FILE;
@@ -12,7 +12,7 @@ use crate::settings::version::Version;
 use crate::settings::yaml;
 
 /// While its API server hangs, the kubelet takes up to two minutes to replace a pod.
-const EDIT_RUNS_WITHIN: Millis = 150_000;
+pub const EDIT_RUNS_WITHIN: Millis = 150_000;
 
 /// Whether the manifest must be read as a legacy one: the base follows the file until the first step has changed it.
 pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
@@ -56,7 +56,7 @@ pub fn is_edit_pending(journal: &Journal, seen: &Observation) -> bool {
 
 /// The journal with the next piece of news in it, if there is any.
 pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
-    let member = match (first_reading(journal, seen), &journal.member) {
+    let member = match (first_reading(journal, inbox, seen), &journal.member) {
         (Some(read), _) => Some(read),
         (None, Some(_)) if journal.released && !inbox.leave && seen.reading.is_none() => journal.member.clone(),
         (None, Some(member)) if handoff::is_orphaned(member, seen) => {
@@ -72,14 +72,23 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
     Some(Journal { member, released: journal.released && inbox.leave, ..journal.clone() })
 }
 
-fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
+fn first_reading(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Member> {
     let reading = seen.reading.as_ref()?.as_ref().ok().filter(|_| !is_unproven(journal, seen))?;
+    // A keeper runs on a released node only for a command, and `repair` needs the last manifest that was good.
+    let serves = reading.runs && seen.survey.own.as_ref().is_some_and(|own| own.serves);
+    if journal.released && inbox.leave && journal.member.is_some() && !serves {
+        return None;
+    }
     let has_changed =
         |member: &Member| follows_process(journal) && member.good.is(seen.manifest()) && member.base != reading.base;
     if !needs_reading(journal, &seen.manifests) && !journal.member.as_ref().is_some_and(has_changed) {
         return None;
     }
-    let manifest = seen.manifest()?;
+    Some(as_read(journal.member.as_ref(), reading, seen.manifest()?, seen))
+}
+
+/// The member with this manifest as its original.
+pub fn as_read(known: Option<&Member>, reading: &Reading, manifest: &Manifest, seen: &Observation) -> Member {
     let pod = yaml::parse(&manifest.text).unwrap_or_default();
     let original = Release {
         file: manifest.file.clone(),
@@ -87,8 +96,7 @@ fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
         stamp: stamp_in(&pod),
         config: reading.config.clone(),
     };
-    let known = journal.member.as_ref();
-    Some(Member {
+    Member {
         adoption: known.map_or_else(|| digest(&(&seen.boot, seen.now)), |member| member.adoption.clone()),
         base: reading.base.clone(),
         notes: reading.notes.clone(),
@@ -105,7 +113,7 @@ fn first_reading(journal: &Journal, seen: &Observation) -> Option<Member> {
         overrides: Default::default(),
         held: false,
         yields: false,
-    })
+    }
 }
 
 fn has_our_name(pod: &Value) -> bool {

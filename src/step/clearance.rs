@@ -3,7 +3,7 @@
 use super::journal::{Journal, Member, Phase, Release, Source, Step, Work};
 use super::observation::{Millis, Observation};
 use super::reason::Reason;
-use super::{Inbox, Turn, gate, handoff, rebuild, rollback};
+use super::{Inbox, Turn, gate, handoff, moved, rebuild, rollback};
 use crate::api::report::Verdict;
 use crate::settings::config::is_unit;
 use crate::settings::upgrade;
@@ -71,6 +71,10 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     let mut files = files.chain(step.goal().map(|goal| &goal.file)).filter(|_| step.moves_manifest());
     if let Some(unit) = files.find(|file| is_unit(file)) {
         return Err(Reason::OwnedBySystemd(unit.clone()));
+    }
+    let is_command = matches!(step.source, Source::Request { .. });
+    if let Some(moved) = moved::obstacle(turn.member, seen, is_command).filter(|_| !step.disturbed) {
+        return Err(moved);
     }
     // The standby is about to start, or to be retired. No other manifest may be written beside it.
     if turn.member.standby.is_some() && step.moves_manifest() {

@@ -239,7 +239,7 @@ fn end_rolled_back(turn: &Turn<'_>, goal: &Release) -> Action {
 /// `is_revision_at_fault` says that the other members which the rollout has reached are to go back too.
 fn fail(turn: &Turn<'_>, cause: String, is_revision_at_fault: bool) -> Action {
     if turn.step.undoing.is_some() {
-        return end_undone(turn, &format!("going back did not help, so run `etcd-warden repair` on the node: {cause}"));
+        return end_undone(turn, &format!("going back did not help, so run `etcd-warden doctor` on the node: {cause}"));
     }
     let is_new = turn.step.goal().is_some_and(|goal| *goal != turn.member.good);
     let rollout = turn.step.rollout().filter(|_| is_revision_at_fault && is_new);

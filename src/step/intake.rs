@@ -2,7 +2,7 @@
 
 use super::journal::{Before, Claim, Journal, Member, Phase, Release, Reply, Source, Step, Work};
 use super::observation::{Chore, Millis, Observation};
-use super::{Inbox, Request, Task, adopt, gate, rollback, switch};
+use super::{Inbox, Request, Task, adopt, gate, moved, rollback, switch};
 use crate::api::member::{Order, Terms, Verb};
 use crate::api::report::Failure;
 use crate::settings::flags::Flags;
@@ -110,6 +110,15 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
             next.member = Some(Member { overrides: Flags::new(), ..member.clone() });
             next.reply = reply(Ok("the overrides are forgotten; the operator will roll the spec's values".into()));
             return next;
+        }
+        Task::Adopt => {
+            let adopted = moved::adopt(member, seen);
+            let done = "the member is adopted as it now is; the operator restarts it once, on the spec's settings";
+            next.reply = reply(adopted.as_ref().map(|_| done.into()).map_err(Clone::clone));
+            return match adopted {
+                Ok(adopted) => Journal { member: Some(adopted), step: None, ..next },
+                Err(_) => next,
+            };
         }
         Task::Repair(_) | Task::Undo(_) | Task::Defragment if member.held => {
             (Err("the member was stopped by `member stop`; run `etcd-warden member start` first".into()), Flags::new())

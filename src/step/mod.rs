@@ -14,6 +14,7 @@ pub mod handoff;
 mod idle;
 mod intake;
 pub mod journal;
+pub mod moved;
 pub mod observation;
 pub mod preflight;
 pub mod probation;
@@ -67,6 +68,8 @@ pub enum Task {
     Repair(Flags),
     /// Go back to the manifest from before the last revision, or from before this one if the node runs it.
     Undo(Option<i64>),
+    /// Take a member that was moved by hand as it now is.
+    Adopt,
     ForgetOverrides,
     Defragment,
     Disarm,

@@ -34,7 +34,13 @@ pub struct Observation {
     pub standby_waits: bool,
     /// What the one manifest says, when `needs_reading` asks for it or the legacy member has restarted.
     pub reading: Option<Result<Reading, String>>,
+    /// What the manifest says, while it is someone else's edit.
+    pub edit: Option<Reading>,
+    /// An address that the last good manifest listens on, and that neither the node nor the edit has.
+    pub lost_address: Option<String>,
     pub process: Option<Process>,
+    /// A CA's file has changed since that process read it.
+    pub has_old_ca: bool,
     /// How often the kubelet has started the manifest's container since it was written, in this boot.
     pub starts: u32,
     /// The last error in that container's log.

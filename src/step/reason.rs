@@ -46,6 +46,10 @@ pub enum Reason {
 
     #[error("the manifest was edited, and is adopted as it is once etcd serves on it")]
     EditUnproven,
+    #[error(
+        "the manifest was edited and {0}, so the last good one is not put back. Once etcd serves on the edit, run `etcd-warden repair --adopt` on the node"
+    )]
+    Moved(String),
 
     // Why the member cannot go back.
     #[error("this node knows of no earlier manifest; `etcd-warden repair --set` can change a flag")]
@@ -78,7 +82,9 @@ pub enum Reason {
         "etcd has raised the alarm CORRUPT; run `etcd-warden member replace --local` on the node that `doctor` names"
     )]
     Corrupt,
-    #[error("member {0} is not healthy, so this one is left alone; bring it back, or remove it")]
+    #[error(
+        "member {0} is not healthy, so this one is left alone; if that lasts, run `etcd-warden doctor` on its node"
+    )]
     PeerUnhealthy(String),
     #[error("member {0} is in a step of its own; waiting for it")]
     PeerBusy(String),
@@ -89,11 +95,11 @@ pub enum Reason {
     )]
     DowntimeNotAllowed(usize),
     #[error(
-        "the keeper of member {0} does not say whether it is in a step; check it and its port (2391 by default), or pass --allow-downtime"
+        "the keeper of member {0} does not say whether it is in a step; check it and its port (2391 by default). If that node has no keeper, make sure that nobody is stopping its member, and pass --allow-downtime"
     )]
     KeeperSilent(String),
     #[error(
-        "the member does not serve, but the cluster may depend on its vote; bring the other members back, or allow downtime"
+        "the member does not serve, but the cluster may depend on its vote; bring the other members back first. Only if they cannot come back without this one, allow downtime"
     )]
     VoteNeeded,
     #[error("the member is not serving; waiting to see whether it recovers")]
@@ -112,7 +118,9 @@ pub enum Reason {
     Loading,
     #[error("waiting for etcd to serve a linearizable read")]
     Joining,
-    #[error("the deadline is paused while member {0} is not healthy; bring it back")]
+    #[error(
+        "the deadline is paused while member {0} is not healthy; if that lasts, run `etcd-warden doctor` on its node"
+    )]
     PeerAtFault(String),
     #[error("etcd has raised the alarm {0}; `etcdctl alarm list` names the member")]
     NewAlarm(String),
@@ -120,7 +128,9 @@ pub enum Reason {
     CatchingUp,
     #[error("bringing the API server back from the peer")]
     ClosingDetour,
-    #[error("waiting for this node's API server to be ready on the new etcd; its log says what it lacks")]
+    #[error(
+        "waiting for this node's API server to be ready on the new etcd; if that lasts, its log says what it lacks"
+    )]
     ApiNotReady,
     #[error("trying the member as its clients would")]
     TryingClients,
@@ -142,17 +152,25 @@ pub enum Reason {
     Building,
     #[error("etcd has exited ({0}); the kubelet starts it again, and `etcd-warden repair --set` can change a flag")]
     Crashed(String),
-    #[error("no member serves; bring a majority back, or run `etcd-warden recover` or `restore`")]
+    #[error(
+        "no member serves; start the other machines, check the network, and follow `etcd-warden doctor` on each. Only if most members have lost their data for good, run `etcd-warden recover` on one that has not"
+    )]
     NoQuorum,
-    #[error("this is the only member, so there is nothing to copy from; run `etcd-warden restore`")]
+    #[error(
+        "this is the only member, so there is nothing to copy from; run `etcd-warden doctor`. Only if its data is lost, use `etcd-warden restore`"
+    )]
     OnlyMember,
     #[error("the others run 3.{0}, which {1} cannot join; put a release of 3.{0} in spec.image")]
     MissedUpgrade(u32, String),
     #[error("the corrupt member is {0}, and not this one; replace that")]
     OtherCorrupt(String),
-    #[error("etcd takes one learner at a time, and {0} is one; if that lasts, `etcd-warden member remove {0}`")]
+    #[error(
+        "etcd takes one learner at a time, and {0} is one; if that lasts, check its node. Only if nothing is joining there, run `etcd-warden member remove {0}`"
+    )]
     OtherLearner(String),
-    #[error("etcd adds no member while {0} is down; bring it back, or run `etcd-warden member remove {0}`")]
+    #[error(
+        "etcd adds no member while {0} is down; if that lasts, bring it back. Only if its machine is gone for good, run `etcd-warden member remove {0}`"
+    )]
     JoinBlocked(String),
     #[error("{0}")]
     Refused(String),

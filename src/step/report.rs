@@ -3,7 +3,7 @@
 use super::journal::{Journal, Member, Peer, Phase, Work};
 use super::observation::{Answer, NOBODY, Observation};
 use super::reason::Reason;
-use super::{Action, adopt, clearance, handoff, rollback};
+use super::{Action, adopt, clearance, handoff, moved, rollback};
 use crate::api::Notice;
 use crate::api::report::{Database, Drift, Health, MemberView, Original, Report, StepReport};
 
@@ -105,7 +105,9 @@ fn problem(journal: &Journal, seen: &Observation) -> Option<Reason> {
     };
     let unidentified = || member.listing().is_none().then_some(Reason::NotIdentified);
     let missing_file = || seen.missing_file.clone().map(Reason::MissingFile);
-    clearance::node_problem(member, seen)
+    let is_followed = seen.reading.is_some() && seen.lost_address.is_none();
+    (moved::obstacle(member, seen, false).filter(|_| !is_followed))
+        .or_else(|| clearance::node_problem(member, seen))
         .or_else(|| adopt::is_edit_pending(journal, seen).then_some(Reason::EditUnproven))
         .or_else(unidentified)
         .or_else(missing_file)

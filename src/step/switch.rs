@@ -49,7 +49,9 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
     let (seen, step) = (turn.seen, turn.step);
     let serves = turn.unhealthy_for.is_none();
     let goal = step.goal()?;
-    let runs_goal = seen.process.as_ref().is_some_and(|process| process.stamp == goal.stamp);
+    // Only a restart makes etcd read its CA again.
+    let needs_restart = seen.has_old_ca && !step.disturbed && matches!(step.source, Source::Request { .. });
+    let runs_goal = seen.process.as_ref().is_some_and(|process| process.stamp == goal.stamp) && !needs_restart;
     if goal.is(seen.manifest()) && (serves && runs_goal || step.undoing.is_some()) {
         if !step.disturbed && *goal == turn.member.good {
             return Some(gate::succeed(turn, goal));
@@ -101,6 +103,7 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
                 | Reason::VersionRefused(_)
                 | Reason::NewerImage(_)
                 | Reason::NoData(_)
+                | Reason::Moved(_)
                 | Reason::Removed
                 | Reason::OwnedBySystemd(_)
                 | Reason::LegacyReturned(_)

@@ -1,7 +1,9 @@
 //! The offline commands, run as a user runs them.
 #![allow(clippy::unwrap_used, reason = "helpers of tests are tests too")]
 
+mod fake_api;
 mod inputs;
+mod truth;
 
 use std::fs;
 use std::io::Write;

@@ -44,7 +44,10 @@ fn an_empty_spec_adopts_and_then_an_image_and_a_flag_roll() {
     );
     until("the mirror pods show that all three could be upgraded", || {
         let (goes_through, text) = crate::insight::plan(&lab, json!({"image": image("3.5.30")}));
-        goes_through && text.contains("Not adopted yet") && text.matches("+    image: ").count() == 3
+        goes_through
+            && text.contains("Not adopted yet")
+            && text.matches("+    image: ").count() == 1
+            && text.contains("\n3. cp")
     });
     lab.install();
     for node in lab.nodes() {

@@ -12,7 +12,7 @@ use crate::support::{assert_says, poll, printed, until};
 const FOLDER: &str = "var/lib/etcd-warden/backups";
 const EVERY_FIVE_SECONDS: &str = "*/5 * * * * *";
 
-fn tasks(lab: &Lab) -> Vec<Value> {
+pub fn tasks(lab: &Lab) -> Vec<Value> {
     serde_json::from_value(
         serde_json::from_str::<Value>(&lab.kubectl(&["get", "etcdtasks", "-o", "json"])).unwrap()["items"].take(),
     )
@@ -121,7 +121,7 @@ fn backups_on_nodes_are_counted_together_and_an_upgrade_waits_for_its_snapshot()
         drop(lab.shell(node, "mkdir -p /var/lib/small; mount -t tmpfs -o size=8m tmpfs /var/lib/small"))
     });
     lab.patch(json!({"image": lab.other_image(), "backup": {"directory": "/var/lib/small"}}));
-    lab.await_status(&["Snapshot: the upgrade waits for a snapshot", "MiB free", "make room"]);
+    lab.await_status(&["Snapshot: the first restart waits for a snapshot", "MiB free", "make room"]);
     assert_eq!(lab.etcds(), etcds);
     lab.nodes().iter().for_each(|node| assert_eq!(lab.shell(node, "ls -A /var/lib/small; umount /var/lib/small"), ""));
     lab.ask(&["rollout", "undo"]);

@@ -1,10 +1,12 @@
 //! What a user can see: metrics, Events, history and plans.
 
 use std::fs;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use crate::support::lab::{self, Lab};
+use crate::support::prometheus::Prometheus;
 use crate::support::{ROOT, WARDEN, assert_says, printed, until};
 
 pub fn plan(lab: &Lab, spec: Value) -> (bool, String) {
@@ -66,25 +68,8 @@ fn prometheus_finds_and_scrapes_every_documented_metric() {
     lab.await_pods();
     lab.patch(json!({"metrics": {"listen": "Node", "port": 2381}, "backup": {"schedule": "@yearly"}}));
     lab.rolls_out();
-    let dir = lab::scratch("prometheus");
-    fs::create_dir(&dir).unwrap();
-    let discovery = json!({"role": "endpointslice", "kubeconfig_file": lab::dir().join("admin.conf"), "namespaces": {"names": ["etcd-warden"]}});
-    let relabel = json!([
-        {"source_labels": ["__meta_kubernetes_endpointslice_port_name"], "regex": "metrics", "action": "keep"},
-        {"source_labels": ["__meta_kubernetes_service_name"], "target_label": "service"},
-    ]);
-    let job = json!({"job_name": "all", "scrape_interval": "2s", "kubernetes_sd_configs": [discovery], "relabel_configs": relabel});
-    fs::write(dir.join("prometheus.yaml"), json!({"scrape_configs": [job]}).to_string()).unwrap();
-    let args = format!(
-        "--config.file={0}/prometheus.yaml --storage.tsdb.path={0}/tsdb --web.listen-address=127.0.0.1:9090",
-        dir.display()
-    );
-    let _prometheus = lab.serve("prometheus", &args.split(' ').map(str::to_owned).collect::<Vec<_>>());
-    let value = |query: &str| {
-        let answer =
-            lab.curl(&["--data-urlencode", &format!("query={query}"), "http://127.0.0.1:9090/api/v1/query"])?;
-        serde_json::from_str::<Value>(&answer).ok()?["data"]["result"][0]["value"][1].as_str()?.parse::<f64>().ok()
-    };
+    let prometheus = Prometheus::start(&lab, "prometheus");
+    let value = |query: &str| prometheus.value(query);
     for (query, wanted) in [
         (r#"sum(up{service="etcd"})"#, 3.0),
         (r#"sum(up{service="operator"})"#, 2.0),
@@ -99,9 +84,52 @@ fn prometheus_finds_and_scrapes_every_documented_metric() {
     let docs = fs::read_to_string(format!("{ROOT}/docs/monitoring.md")).unwrap();
     let words = docs.split(|c: char| !c.is_ascii_lowercase() && c != '_');
     for metric in words.filter(|word| {
-        word.starts_with("etcd_warden_") && !["etcd_warden_", "etcd_warden_keeper_problem"].contains(word)
+        word.starts_with("etcd_warden_")
+            && !["etcd_warden_", "etcd_warden_keeper_problem", "etcd_warden_member_silent_seconds"].contains(word)
     }) {
         until(&format!("{metric} is scraped"), || value(metric).is_some());
     }
     lab.patch(json!({"backup": null}));
+}
+
+#[test]
+fn with_no_operator_nothing_is_shown_as_the_present() {
+    let lab = Lab::adopted();
+    let scale = |count: &str| lab.kubectl(&["-n", "etcd-warden", "scale", "deployment/operator", "--replicas", count]);
+    let (spec, began) = (serde_json::from_str::<Value>(&lab.spec()).unwrap(), Instant::now());
+    scale("0");
+    lab.await_status(&["OperatorSilent", "Unknown (operator silent for "]);
+    eprintln!("`status` said so after {:.1?}", began.elapsed());
+
+    assert!(lab.status()["conditions"].as_array().unwrap().iter().all(|condition| condition["status"] == "Unknown"));
+    for said in [lab.ask(&["status"]), lab.ask(&["member", "list"])] {
+        assert!(!said.contains("Healthy") && said.matches("operator silent for").count() == 3, "{said}");
+    }
+    let followed = lab.warden(&["rollout", "status", "--timeout", "2s"]);
+    assert_eq!(followed.status.code(), Some(1));
+    assert_says(&printed(&followed), &["the operator has been silent since"]);
+    let (goes_through, text) = plan(&lab, spec);
+    assert!(!goes_through && text.contains("Blocked by OperatorSilent"), "{text}");
+
+    scale("2");
+    lab.await_pods();
+    lab.settle();
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn history_marks_a_failed_revision_and_compares_with_what_has_run() {
+    let lab = Lab::adopted();
+    let spec = lab.spec();
+    lab.patch(json!({"args": {"log-outputs": crate::support::spec::FATAL_LOG}}));
+    lab.kubectl(&["annotate", "--overwrite", "etcdcluster/cluster", "kubernetes.io/change-cause=log to a file"]);
+    assert_says(&lab.stops(), &["RevisionFailed"]);
+    lab.replace_spec(&spec);
+    lab.kubectl(&["annotate", "etcdcluster/cluster", "kubernetes.io/change-cause-"]);
+    lab.change();
+    lab.settle();
+    let history = lab.ask(&["history"]);
+    let [last, failed] = history.lines().rev().take(2).collect::<Vec<_>>()[..] else { panic!("{history}") };
+    assert_says(failed, &["failed", "args.log-outputs=", "log to a file"]);
+    assert!(last.contains("current") && !last.contains("log"), "{history}");
 }

@@ -8,18 +8,22 @@ mod support;
 
 mod adoption;
 mod backups;
+mod backups_go_on;
 mod bad_input;
 mod bad_revisions;
 mod detour;
 mod faults;
 mod guards;
 mod insight;
+mod judgement;
 mod lifetime;
+
 mod membership;
 mod on_a_node;
 mod on_a_restore;
 mod other_clusters;
 mod other_layouts;
 mod probation;
+mod single_node;
 mod soak;
 mod without_api;

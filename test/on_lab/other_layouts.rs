@@ -132,7 +132,7 @@ fn an_openshift_shaped_cluster_is_taken_over_given_back_and_waited_for() {
     witness.finish();
 
     let witness = Witness::of_members(&lab);
-    let released = lab.warden(&["release", "--restore-legacy"]);
+    let released = lab.warden(&["release", "--restore-legacy", "--yes"]);
     assert!(released.status.success(), "{}", printed(&released));
     assert_all_legacy();
     until("the keepers have left", || {

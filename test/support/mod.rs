@@ -4,6 +4,7 @@
 pub mod budget;
 pub mod lab;
 mod members;
+pub mod prometheus;
 pub mod s3;
 pub mod spec;
 pub mod witness;

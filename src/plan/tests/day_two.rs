@@ -6,10 +6,10 @@ use crate::api::task::{EtcdTaskSpec, Job, Origin, Outcome};
 use crate::api::{Notice, time_of};
 use crate::settings::base::{Base, Volume};
 
-const NOW: i64 = 1_800_000_000;
+pub const NOW: i64 = 1_800_000_000;
 
 /// Three healthy members that run their target.
-fn cluster(spec: &str) -> View {
+pub fn cluster(spec: &str) -> View {
     let base = |node: &str| Base {
         image: Some("etcd:3.5.30".into()),
         name: Some(node.into()),
@@ -34,7 +34,7 @@ fn cluster(spec: &str) -> View {
     view
 }
 
-fn report_of<'a>(view: &'a mut View, node: &str) -> &'a mut Report {
+pub fn report_of<'a>(view: &'a mut View, node: &str) -> &'a mut Report {
     view.members.get_mut(&node.into()).unwrap().report.as_mut().unwrap()
 }
 
@@ -47,13 +47,13 @@ fn wipe(view: &mut View, node: &str) {
         (Some(Health::Unreachable), Some(Notice { reason: "NoData".into(), message: "empty".into() }));
 }
 
-fn add_task(view: &mut View, name: &str, spec: EtcdTaskSpec) {
+pub fn add_task(view: &mut View, name: &str, spec: EtcdTaskSpec) {
     let task = TaskView { uid: name.into(), created: view.now.clone(), spec, status: TaskStatus::default() };
     view.tasks.insert(name.into(), task);
 }
 
 /// The first task that the planner asks for, this many seconds on.
-fn asked_for(view: &mut View, seconds: i64) -> Option<(Job, String)> {
+pub fn asked_for(view: &mut View, seconds: i64) -> Option<(Job, String)> {
     view.now = time_of(NOW + seconds);
     converge(view).into_iter().find_map(|action| match action {
         Action::CreateTask(name, spec) => Some((spec.action, spec.target.unwrap_or(name))),
@@ -171,6 +171,32 @@ fn nothing_is_ordered_under_corrupt_and_no_defragmentation_in_a_rollout() {
     assert_eq!(ordered(outdate), (vec![], "Preflight".into()));
     assert_eq!(ordered(corrupt), (vec![], "Corrupt".into()));
     assert_eq!(ordered(|view| [outdate, corrupt].iter().for_each(|change| change(view))), (vec![], "Corrupt".into()));
+}
+
+#[test]
+fn advice_comes_only_once_a_wait_is_long_and_is_no_removal_of_a_member_that_serves() {
+    let mut view = cluster("{}");
+    report_of(&mut view, "cp3").stamp = Some("old".into());
+    view.members.get_mut(&"cp2".into()).unwrap().silent_since = Some(time_of(NOW - 40));
+    let mut said = |seconds| {
+        asked_for(&mut view, seconds);
+        view.status.condition("Progressing").unwrap().message.clone()
+    };
+    let wait = "cp2: its agent is silent, so no other member is disturbed";
+    assert_eq!([said(0), said(59)], [wait; 2]);
+    assert_eq!(said(60), format!("{wait}; if that lasts, check the agent's pod there; the member serves"));
+}
+
+#[test]
+fn a_revision_that_has_failed_preflight_holds_up_no_defragmentation() {
+    let mut view = cluster("guard: {enabled: false}");
+    view.spec = spec("{guard: {enabled: false}, args: {log-level: warn}}");
+    let stamp = Targets::of(&view).nodes[&"cp1".into()].stamp.clone();
+    report_of(&mut view, "cp1").preflight =
+        Some(report::Preflight { stamp, verdict: report::Verdict::Failed, message: "no".into() });
+    report_of(&mut view, "cp3").database = Some(Database { size: 900 << 20, used: 1 << 20, quota: 2 << 30 });
+    assert_eq!(asked_for(&mut view, 0), Some((Job::Defragment, "cp3".into())));
+    assert_eq!(view.status.ledger.open[&"cp3".into()].verb, Verb::Defragment);
 }
 
 #[test]

@@ -1,3 +1,4 @@
+mod backups;
 mod day_two;
 
 use super::*;
@@ -30,6 +31,10 @@ fn converge(view: &mut View) -> Vec<Action> {
                 view.tasks.insert(name, task);
             }
             Action::WriteTask(name, status) => view.tasks.get_mut(&name).unwrap().status = *status,
+            Action::SetBudget(count) => {
+                view.budget = count.map(|min_available| BudgetView { min_available, allows_one: true })
+            }
+            Action::CreateGuard(node) => drop(view.guards.insert(node, Guard::Ready)),
             other => panic!("{other:?}"),
         }
         actions.push(action);
@@ -81,12 +86,12 @@ fn pruning_never_removes_a_revision_in_use() {
 }
 
 #[test]
-fn a_misspelt_node_is_refused_with_the_name_that_was_meant() {
+fn an_entry_that_may_be_misspelt_is_warned_of_and_stops_nothing() {
     let mut view = view("nodes: [{name: control-plain-1}]");
     view.nodes.insert("control-plane-1".into(), NodeView::default());
     converge(&mut view);
-    let condition = view.status.condition("Stalled").unwrap();
-    assert!(condition.message.contains("did you mean control-plane-1"), "{condition:?}");
+    let condition = view.status.condition("NeedsAttention").unwrap();
+    assert!(condition.message.contains("did you mean control-plane-1") && !view.status.is("Stalled"), "{condition:?}");
 }
 
 #[test]

@@ -1,4 +1,6 @@
 //! Reads a document into one of our types. Text stays as it was typed, and a field that is null is left out.
+//!
+//! An unknown field is refused here and not by the types, which must take one from a later release's agent or journal.
 
 use serde::de::value::{Error, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
@@ -46,6 +48,33 @@ impl IntoDeserializer<'_, Error> for &Node {
     }
 }
 
+/// Stands for the value of an unknown field, so that the error has that field's path.
+struct Unknown<'a> {
+    name: &'a str,
+    fields: &'static [&'static str],
+}
+
+impl IntoDeserializer<'_, Error> for Unknown<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for Unknown<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        Err(Error::unknown_field(self.name, self.fields))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}
+
 impl<'de> Deserializer<'de> for &Node {
     type Error = Error;
 
@@ -83,8 +112,17 @@ impl<'de> Deserializer<'de> for &Node {
         self.deserialize_struct("", &[], visitor)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: &[&str], visitor: V) -> Result<V::Value, Error> {
-        // The API server drops such a field. An unknown one is still a mistake.
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let is_unknown = |(key, _): &(&str, &Node)| !fields.is_empty() && !fields.contains(key);
+        if let Some((name, _)) = self.pairs().find(is_unknown) {
+            return visitor.visit_map(MapDeserializer::new(std::iter::once((name, Unknown { name, fields }))));
+        }
+        // The API server drops such a field.
         let is_given = |(key, node): &(&str, &Node)| !(matches!(node, Node::Null) && fields.contains(key));
         match self {
             Node::Null | Node::Map(_) => visitor.visit_map(MapDeserializer::new(self.pairs().filter(is_given))),

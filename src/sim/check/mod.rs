@@ -1,4 +1,4 @@
-//! The promises P1 to P8 and P10. This shares no code with the planner or the step machine, and reads no
+//! The promises P1 to P8, P10 and P11. This shares no code with the planner or the step machine, and reads no
 //! journal or report: only the ground truth, what the user did, and the status that the user is shown.
 
 mod budget;
@@ -9,6 +9,7 @@ mod membership;
 mod restore;
 mod rollback;
 mod safety;
+mod status;
 mod tasks;
 
 use std::collections::BTreeSet;
@@ -19,6 +20,7 @@ use self::membership::Renewal;
 use self::restore::Restores;
 use self::rollback::Probation;
 use self::safety::Consent;
+use self::status::Evidence;
 use super::api::Wish;
 use super::pod::{FLAW_FLAG, Flaw, Pod};
 use super::scenario::Fault;
@@ -93,6 +95,7 @@ struct Past {
     foreign: Vec<Rc<Pod>>,
     probation: Probation,
     consent: Consent,
+    evidence: Evidence,
     was_touched_by_hand: bool,
     /// The manifest on disk is our doing.
     is_ours: bool,

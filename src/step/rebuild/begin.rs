@@ -10,7 +10,7 @@ use crate::settings::version::Version;
 use crate::step::journal::{Identity, Journal, Member, Peer, Release};
 use crate::step::observation::Observation;
 use crate::step::reason::Reason;
-use crate::step::{Inbox, Request, Task, gate, intake, switch};
+use crate::step::{Inbox, Request, Task, gate, intake, moved, switch};
 
 const BUSY: &str = "the node is being given new data; wait for that to end";
 
@@ -78,6 +78,7 @@ fn take_request(
         Version::in_tag(image).is_some_and(|it| Some(it.minor) == join::missed_minor(&member.good, seen))
     });
     let checked = |founding: &Founding| {
+        check_not_moved(member, seen)?;
         // A minor that someone else has moved to may have written the data.
         let upgraded = member.upgraded.as_ref().map(|found| &found.config.image);
         let image = founding.image.as_ref().or(upgraded.filter(|image| is_other_minor(member, image)));
@@ -153,6 +154,7 @@ fn replace(
     image: Option<&String>,
     directions: Option<&Directions>,
 ) -> Result<Journal, String> {
+    check_not_moved(member, seen)?;
     let goal = goal(journal, member, image.filter(|image| is_other_minor(member, image)))?;
     check_can_join(&goal, seen)?;
     if member.votes() && member.other_voters().next().is_none() {
@@ -168,6 +170,11 @@ fn replace(
     let peer = |(id, client_urls)| Peer { id, client_urls, ..Peer::default() };
     member.roster = directions.client_urls.clone().into_iter().map(peer).collect();
     Ok(next)
+}
+
+/// New data would be started from the last good manifest.
+fn check_not_moved(member: &Member, seen: &Observation) -> Result<(), String> {
+    moved::obstacle(member, seen, true).map_or(Ok(()), |moved| Err(moved.to_string()))
 }
 
 fn is_other_minor(member: &Member, image: &str) -> bool {

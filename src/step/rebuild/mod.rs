@@ -255,6 +255,10 @@ impl Turn<'_> {
         let is_overdue = match seen.api_server {
             _ if matches!(seen.detour, Detour::Open | Detour::Draining) => return Action::Wait(Reason::ClosingDetour),
             ApiServer::Absent | ApiServer::Ready => return self.end(Ok(done.into()), |_| {}),
+            _ if seen.now - memory.entered >= API_PATIENCE && self.rebuild.founding().is_some() => {
+                let why = "etcd serves the new cluster, but this node's API server is not ready. Do not restore again: read that server's log. If the cluster encrypts Secrets, the server needs the encryption file with the keys of that time";
+                return self.end(Err(why.into()), |_| {});
+            }
             _ if seen.now - memory.entered >= API_PATIENCE => {
                 return self
                     .end(Ok(format!("{done}; this node's API server is not ready, and its log says why")), |_| {});

@@ -71,11 +71,13 @@ impl Founding {
 fn check_survivor(member: &Member, goal: &Release, seen: &Observation) -> Result<(), &'static str> {
     let minor = |release: &Release| release.config.version().map(|version| version.minor);
     if !seen.has_data {
-        Err("this member has no data; run this on a node that has, or use `restore`")
+        Err("this member has no data; mount its disk, or run this on a node that has. Only if none has, use `restore`")
     } else if member.serves(seen) {
         Err("the member serves, so the cluster has its quorum and needs no recovery")
     } else if !member.votes() && !member.roster.is_empty() {
-        Err("this node is no voter, so its data may be old or partial; run this on one that is, or use `restore`")
+        Err(
+            "this node is no voter, so its data may be old or partial; run this on one that is. Only if none has data, use `restore`",
+        )
     } else if minor(goal) < minor(&member.good) {
         Err("an older minor cannot open this member's data")
     } else {

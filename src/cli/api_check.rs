@@ -1,0 +1,69 @@
+//! Whether this node's API server can use restored data. It may be ready, and yet unable to read a Secret.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ListParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Config};
+
+use crate::keeper::api_server::ApiServer;
+use crate::kube_api::{Backoff, Connection, Failure, SERVER_NAME};
+
+const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
+/// It fills its caches anew after a restore, and refuses lists meanwhile.
+const READS_WITHIN: Duration = Duration::from_secs(30);
+const PAGE: u32 = 200;
+
+/// Whether the API server that runs here is without an encryption file.
+pub fn lacks_encryption() -> bool {
+    ApiServer::find().is_some_and(|api| api.pid().flag("encryption-provider-config").is_none())
+}
+
+/// Says what was seen. It is an error if the server fails to read what it has stored.
+pub async fn check() -> Result<String> {
+    let Some(api) = ApiServer::find() else {
+        return Ok("No API server runs on this node, so none was checked.".into());
+    };
+    let unchecked = |why: String| {
+        Ok(format!("Whether the API server can read Secrets was not checked ({why}); try `kubectl get secrets -A`."))
+    };
+    let connection = match connect(&api).await {
+        Ok(connection) => connection,
+        Err(error) => return unchecked(format!("{ADMIN_CONF}: {error:#}")),
+    };
+    let (began, mut backoff) = (Instant::now(), Backoff::default());
+    loop {
+        match count_secrets(&connection).await {
+            Ok(count) => return Ok(format!("This node's API server has read all {count} Secret(s).")),
+            Err(Failure::Refused { code: 401, message }) => return unchecked(message),
+            Err(failure) if began.elapsed() >= READS_WITHIN => bail!(
+                "etcd serves the new cluster, but this node's API server cannot read its Secrets ({failure}). Do not \
+                 restore again. If they are encrypted, give every API server the encryption file with the keys of that time"
+            ),
+            Err(_) => tokio::time::sleep(backoff.wait()).await,
+        }
+    }
+}
+
+async fn connect(api: &ApiServer) -> Result<Connection> {
+    let mut config =
+        Config::from_custom_kubeconfig(Kubeconfig::read_from(ADMIN_CONF)?, &KubeConfigOptions::default()).await?;
+    (config.cluster_url, config.tls_server_name) = (api.endpoint().to_string().parse()?, Some(SERVER_NAME.into()));
+    config.proxy_url = None;
+    Connection::new(config)
+}
+
+/// Only their names leave the server, which must decrypt each all the same.
+async fn count_secrets(connection: &Connection) -> Result<usize, Failure> {
+    let (mut count, mut params) = (0, ListParams::default().limit(PAGE));
+    loop {
+        let page = connection.call(|client| async { Api::<Secret>::all(client).list_metadata(&params).await }).await?;
+        count += page.items.len();
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(count);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The CAs that etcd and the API server have loaded. Each reads its CA files once, as it starts.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::api_server::ApiServer;
+use super::process::{Pid, Tracker};
+use crate::api::report::Certificate;
+use crate::api::{seconds, time_of};
+use crate::node::{RUN_DIR, disk};
+use crate::pki::Bundle;
+use crate::settings::config::MemberConfig;
+
+/// By process and file. `None` where the file had changed before it was first looked at.
+type Loaded = BTreeMap<String, Option<Bundle>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OldCa {
+    pub pid: Pid,
+    pub is_etcd: bool,
+    file: String,
+    /// When what was loaded ends, if that is known.
+    end: Option<i64>,
+}
+
+/// It outlasts the keeper, and like the processes no reboot.
+fn record() -> PathBuf {
+    Path::new(RUN_DIR).join("loaded-cas.json")
+}
+
+/// The processes whose CA file has changed since they started. Only a keeper `remembers` what it finds.
+pub fn old_cas(config: &MemberConfig, remembers: bool) -> Vec<OldCa> {
+    let etcd = config.host_path_of("data-dir").and_then(|dir| Tracker::default().find(&dir, ""));
+    let etcds = ["trusted-ca-file", "peer-trusted-ca-file"].into_iter();
+    let etcds = etcds.filter_map(|flag| Some((Pid(etcd.as_ref()?.id.pid), true, config.host_path_of(flag)?)));
+    let api = ApiServer::find().and_then(|api| Some((api.pid(), false, api.pid().flag("etcd-cafile")?)));
+
+    let before: Loaded =
+        fs::read(record()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    let (mut now, mut old) = (Loaded::new(), Vec::new());
+    for (pid, is_etcd, file) in etcds.chain(api) {
+        let (key, on_disk) =
+            (format!("{}-{} {file}", pid.0, pid.started().unwrap_or(0)), Bundle::read(Path::new(&file)));
+        let is_unchanged = |_: &Bundle| changed_at(&file) <= pid.started_at();
+        let Some(loaded) = before.get(&key).cloned().or_else(|| Some(Some(on_disk.clone()?).filter(is_unchanged)))
+        else {
+            continue;
+        };
+        if on_disk.is_some() && loaded != on_disk && !now.contains_key(&key) {
+            old.push(OldCa { pid, is_etcd, file, end: loaded.as_ref().map(|it| it.end) });
+        }
+        now.insert(key, loaded);
+    }
+    if let Some(Err(error)) =
+        (remembers && now != before).then(|| disk::write_private(&record(), &serde_json::to_string(&now)?))
+    {
+        tracing::warn!("{error:#}");
+    }
+    old
+}
+
+/// Not the inode's time, which a mere change of mode moves.
+fn changed_at(file: &str) -> Option<SystemTime> {
+    fs::metadata(file).and_then(|file| file.modified()).ok()
+}
+
+impl OldCa {
+    pub fn has_ended(&self, now: i64) -> bool {
+        self.end.is_some_and(|end| end < now)
+    }
+
+    pub fn warning(&self, now: i64) -> String {
+        let (file, user) = (&self.file, if self.is_etcd { "etcd" } else { "the API server" });
+        let (end, remedy) = match self.end.map(time_of) {
+            Some(end) if self.has_ended(now) => (
+                format!(", which ended at {end}"),
+                "run `etcd-warden repair` on each such node. The first waits until most members have restarted, so go on to the next meanwhile",
+            ),
+            end => (
+                end.map(|end| format!(", which ends at {end}")).unwrap_or_default(),
+                "run `etcd-warden repair` on each such node, one after another",
+            ),
+        };
+        format!("{file} has changed, but {user} still has the old one{end}. It needs a restart: {remedy}")
+    }
+}
+
+/// Makes what is said of the files true of the processes.
+pub fn correct(certificates: &mut Vec<Certificate>, old: &[OldCa], now: i64) {
+    // etcd's own is listed first, and its warning is the one that stays.
+    for old in old.iter().rev() {
+        let found = certificates.iter().position(|it| it.file == old.file).map(|index| certificates.remove(index));
+        let end = found.and_then(|it| seconds(&it.not_after)).into_iter().chain(old.end).min();
+        let not_after = end.map(time_of).unwrap_or_default();
+        certificates.insert(0, Certificate { file: old.file.clone(), not_after, warning: Some(old.warning(now)) });
+    }
+}

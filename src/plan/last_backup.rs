@@ -1,0 +1,93 @@
+//! The newest backup that is known to exist, and whether the schedule is being kept.
+
+use super::roll_call::{self, RollCall, Seat};
+use super::tasks::is_restored;
+use super::{TaskView, View, backups, errands};
+use crate::api::Notice;
+use crate::api::backup::Description;
+use crate::api::cluster::{BackupStatus, Ledger, Sighting};
+use crate::api::task::{Job, Origin, Phase};
+
+/// A backup that has not begun by then is not merely waiting for its turn.
+const OVERDUE_SECONDS: i64 = 120;
+
+pub fn status(view: &View, roll: &RollCall<'_>, ledger: &Ledger) -> BackupStatus {
+    let (before, settings) = (&view.status.backup, view.backup());
+    let owners = roll.backup_owners();
+    let replaced = roll_call::lineage(view).map_or(&[][..], |lineage| &lineage.replaces);
+    let counts = |it: &Description| {
+        !it.damaged && it.origin != Origin::Upgrade && (owners.contains(&it.owner) || replaced.contains(&it.cluster_id))
+    };
+    let bucket = settings.and_then(|settings| settings.s3.as_ref());
+    let in_bucket = bucket.and_then(|s3| in_bucket(view, ledger, s3.url(), &counts));
+    let newest_on = |seat: &Seat<'_>| {
+        let taken_at = seat.report.backups.iter().filter(|it| counts(it)).map(|it| it.taken_at.clone()).max()?;
+        Some(Sighting { place: seat.node.0.clone(), taken_at: Some(taken_at), seen_at: None })
+    };
+    let holders = || roll.guarded().filter(|seat| seat.silent.is_none() && view.nodes.contains_key(seat.node));
+    let on_node = holders().filter_map(newest_on).max_by(|a, b| a.taken_at.cmp(&b.taken_at));
+    let last = in_bucket.iter().chain(&on_node).filter(|it| it.taken_at.is_some()).max_by_key(|it| &it.taken_at);
+    let last_success = last.and_then(|last| last.taken_at.clone());
+    // One that someone has deleted from a node that stays is not missed.
+    let missed = before
+        .on_node
+        .clone()
+        .filter(|it| view.is_managed() && it.taken_at > last_success && holders().all(|seat| seat.node.0 != it.place));
+
+    let finished = view.tasks.values().filter(|task| {
+        let is_backup = task.spec.action == Job::Backup && task.spec.origin != Origin::Upgrade;
+        is_backup && task.status.phase.is_final() && !is_restored(task, ledger)
+    });
+    let latest = finished.map(|task| &task.status).max_by_key(|status| &status.finished_at);
+    let is_owed = view.is_managed() && backups::is_owed(view, last_success.as_deref());
+    let due_since = before.due_since.clone().filter(|_| last_success <= before.last_success);
+    BackupStatus {
+        last_place: last.map(|last| last.place.clone()),
+        last_success,
+        due_since: is_owed.then(|| due_since.unwrap_or_else(|| view.now.clone())),
+        failure: latest.filter(|status| status.phase == Phase::Failed).map(|status| status.message.clone()),
+        settings: settings.cloned(),
+        in_bucket,
+        on_node: missed.or(on_node),
+    }
+}
+
+/// Only a task can look into the bucket.
+fn in_bucket(view: &View, ledger: &Ledger, place: String, counts: &impl Fn(&Description) -> bool) -> Option<Sighting> {
+    let before = &view.status.backup;
+    // A stored status that names no place has the time of the last backup that went where the spec said.
+    let unplaced = before.last_success.clone().filter(|_| before.last_place.is_none());
+    let unplaced =
+        unplaced.map(|time| Sighting { place: place.clone(), taken_at: Some(time.clone()), seen_at: Some(time) });
+    let mut known = before.in_bucket.clone().filter(|it| it.place == place).or(unplaced);
+    let is_news = |task: &&TaskView| {
+        let is_later = known.as_ref().is_none_or(|known| task.status.finished_at >= known.seen_at);
+        task.status.bucket.as_ref() == Some(&place) && is_later && !is_restored(task, ledger)
+    };
+    let mut news: Vec<_> = view.tasks.values().filter(is_news).collect();
+    news.sort_by_key(|task| (&task.status.finished_at, &task.created));
+    for TaskView { spec, status, .. } in news {
+        let was = known.as_ref().and_then(|known| known.taken_at.clone());
+        let found = status.backups.iter().filter(|it| counts(it)).map(|it| it.taken_at.clone()).max();
+        let taken_at = match spec.action {
+            Job::ListBackups if status.phase == Phase::Succeeded || !status.backups.is_empty() => found,
+            _ if status.backups.iter().any(|it| it.damaged && Some(&it.taken_at) == was.as_ref()) => None,
+            _ if found.is_some() && found >= was => found,
+            _ => continue,
+        };
+        known = Some(Sighting { place: place.clone(), taken_at, seen_at: status.finished_at.clone() });
+    }
+    known
+}
+
+/// Why the schedule is not being kept.
+pub fn trouble(view: &View, status: &BackupStatus) -> Option<Notice> {
+    let since = status.due_since.as_ref()?;
+    if let Some(why) = &status.failure {
+        return Some(Notice::new("BackupFailed", why));
+    }
+    let mut open = view.tasks.values().filter(|task| task.spec.action == Job::Backup && !task.status.phase.is_final());
+    let is_overdue = view.age(since) >= OVERDUE_SECONDS && !open.any(|task| errands::is_getting_on(view, task));
+    let message = format!("a scheduled backup has been due since {since}; `kubectl get etcdtasks -o wide` says why");
+    is_overdue.then(|| Notice::new("BackupOverdue", message))
+}

@@ -1,0 +1,60 @@
+//! P11: at no moment is the user shown health, completion or a backup on old evidence.
+
+use super::Checker;
+use crate::api::cluster::Status;
+use crate::sim::clock::{Millis, SECOND};
+use crate::sim::site::Site;
+
+/// The promise: what stops being true, or being heard of, stops being shown within this.
+const SHOWN_FOR: Millis = 90 * SECOND;
+
+/// Since when each has not been so.
+#[derive(Default)]
+pub struct Evidence {
+    serving: Option<Millis>,
+    /// The node's agent and keeper run, and can write to the API.
+    heard: Option<Millis>,
+}
+
+impl Checker {
+    pub fn note_evidence(&mut self, site: &Site, can_speak: &[bool], now: Millis) {
+        for (node, past) in self.nodes.iter_mut().enumerate() {
+            let Evidence { serving, heard } = &mut past.evidence;
+            *serving = (!site.serves_in(&site.raft, node)).then(|| serving.unwrap_or(now));
+            *heard = (!can_speak[node]).then(|| heard.unwrap_or(now));
+        }
+    }
+
+    /// `status` has been shown as the present up to `until`, with nothing changing since the last note.
+    pub fn check_shown(&mut self, site: &Site, status: &Status, until: Millis) {
+        let is_old = |since: Option<Millis>| since.is_some_and(|since| until > since + SHOWN_FOR);
+        if !self.nodes.iter().any(|past| is_old(past.evidence.serving) || is_old(past.evidence.heard)) {
+            return;
+        }
+        let is_complete = status.condition("Progressing").is_some_and(|it| it.reason == "Complete");
+        let untruth = site.machines.iter().zip(&self.nodes).enumerate().find_map(|(node, (machine, past))| {
+            let shown = status.members.iter().find(|member| member.node == machine.name)?;
+            let (is_down, is_unheard) = (is_old(past.evidence.serving), is_old(past.evidence.heard));
+            let claims = [
+                (shown.health == "Healthy" && is_down, "as Healthy, though it has not served"),
+                (shown.health == "Healthy" && is_unheard, "as Healthy, though nothing has been heard of it"),
+                (
+                    is_complete && is_unheard && site.raft.voters().any(|voter| voter == node),
+                    "as updated, though nothing has been heard of it",
+                ),
+                (
+                    is_unheard && status.backup.last_place.as_ref() == Some(&machine.name.0),
+                    "to have the last backup, though nothing has been heard of it",
+                ),
+            ];
+            let (_, claim) = claims.into_iter().find(|(is_made, _)| *is_made)?;
+            Some(format!("P11: {} is shown {claim} for over {} s", machine.name, SHOWN_FOR / SECOND))
+        });
+        let serving = site.raft.voters().filter(|node| !is_old(self.nodes[*node].evidence.serving)).count();
+        let is_unavailable = status.is("Available") && serving < site.raft.quorum();
+        let untruth = untruth.or_else(|| {
+            is_unavailable.then(|| "P11: the cluster is shown as Available, and has long had no quorum".into())
+        });
+        untruth.into_iter().for_each(|untruth| self.violated(untruth));
+    }
+}

@@ -1,0 +1,64 @@
+//! Whether the API server is really ready.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::lab::Lab;
+use crate::support::{WARDEN, assert_says, printed, until};
+
+const API_SERVER: &str = "etc/kubernetes/manifests/kube-apiserver.yaml";
+
+/// Runs the stock API server with one more flag, and waits until it is ready.
+fn run_api_server(lab: &Lab, stock: &str, flag: &str) {
+    let draft = lab.file("cp1", "etc/kubernetes/draft.yaml");
+    fs::write(&draft, stock.replace("    - kube-apiserver\n", &format!("    - kube-apiserver\n    - {flag}\n")))
+        .unwrap();
+    fs::rename(draft, lab.file("cp1", API_SERVER)).unwrap();
+    until("it runs", || {
+        lab.attempt(&["on", "cp1", "pgrep", "-f", &format!("^kube-apiserver {flag}")]).status.success()
+            && lab.is_api_ready("cp1")
+    });
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn a_restore_does_not_succeed_while_the_api_server_cannot_read_secrets() {
+    let lab = Lab::up(&["--nodes", "1"]);
+    let stock = fs::read_to_string(lab.file("cp1", API_SERVER)).unwrap();
+    let provider = json!({"secretbox": {"keys": [{"name": "k", "secret": "A".repeat(43) + "="}]}});
+    let resources = json!([{"resources": ["secrets"], "providers": [provider, {"identity": {}}]}]);
+    let config =
+        json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources});
+    fs::write(lab.file("cp1", "etc/kubernetes/pki/encryption.json"), config.to_string()).unwrap();
+    let encrypts = "--encryption-provider-config=/etc/kubernetes/pki/encryption.json";
+    run_api_server(&lab, &stock, encrypts);
+    lab.install();
+    lab.apply(json!({"rollout": {"paused": true}}));
+    lab.kubectl(&["create", "secret", "generic", "sealed", "--from-literal=a=b"]);
+    let file = format!("/var/lib/etcd-warden/backups/{}", lab.ask_json(&["backup", "save"])["name"].as_str().unwrap());
+    lab.kubectl(&["delete", "secret", "sealed"]);
+    run_api_server(&lab, &stock, "--v=1");
+
+    let restored = lab.warden_on("cp1", &["restore", &file, "--yes"]);
+    assert_eq!(restored.status.code(), Some(1), "{}", printed(&restored));
+    assert_says(
+        &printed(&restored),
+        &["WARNING: the snapshot holds values", "Do not restore again", "encryption file"],
+    );
+    run_api_server(&lab, &stock, encrypts);
+    assert_says(&lab.do_on("cp1", &["restore", &file, "--yes"]), &["done already", "has read all"]);
+    lab.kubectl(&["get", "secret", "sealed"]);
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn an_api_server_that_refuses_strangers_is_not_taken_for_ready() {
+    let lab = Lab::up(&["--nodes", "1"]);
+    run_api_server(&lab, &fs::read_to_string(lab.file("cp1", API_SERVER)).unwrap(), "--anonymous-auth=false");
+    let doctor = || printed(&lab.attempt(&["on", "cp1", WARDEN, "doctor"]));
+    until("it is ready", || doctor().contains("it is ready"));
+    lab.shell("cp1", "pkill -STOP -x etcd");
+    until("it is not", || !lab.is_api_ready("cp1"));
+    assert_says(&doctor(), &["it is not ready"]);
+}
