@@ -80,6 +80,7 @@ impl Status {
             *share = share.split_once('/').map(|(_, voters)| format!("0/{voters}")).unwrap_or_default();
         }
         self.warnings.clear();
+        (self.backup.last_success, self.backup.last_place) = (None, None);
         self
     }
 }

@@ -13,7 +13,7 @@ use crate::kube_api::{Backoff, Connection, Failure, SERVER_NAME};
 
 const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
 /// It fills its caches anew after a restore, and refuses lists meanwhile.
-const READS_WITHIN: Duration = Duration::from_secs(30);
+const READS_WITHIN: Duration = Duration::from_secs(60);
 const PAGE: u32 = 200;
 
 /// Whether the API server that runs here is without an encryption file.

@@ -89,9 +89,9 @@ pub async fn repair(args: RepairArgs) -> Result<()> {
 /// Restarts an API server that still has an old CA for etcd.
 async fn renew_api_servers_ca(allow_downtime: bool) -> Result<()> {
     let Some(member) = keeper::stored_journal().ok().and_then(|journal| journal.member) else { return Ok(()) };
-    let is_old = trust::old_cas(&member.good.config, false).iter().any(|old| !old.is_etcd);
+    let is_old = trust::old_cas(&member.good.config, false).iter().any(|old| !old.is_etcd && old.fault().is_none());
     let Some(old) = ApiServer::find().filter(|_| is_old) else { return Ok(()) };
-    let is_ready = old.is_ready().await;
+    let is_ready = old.readiness().await != Some(false);
     ensure!(
         allow_downtime || !is_ready || member.other_voters().next().is_some(),
         "the API server needs a restart for etcd's new CA, and may be the only one; pass --allow-downtime"
@@ -102,7 +102,7 @@ async fn renew_api_servers_ca(allow_downtime: bool) -> Result<()> {
         loop {
             tokio::time::sleep(RETRY).await;
             if let Some(new) = ApiServer::find().filter(|new| new.pid() != old.pid())
-                && new.is_ready().await
+                && new.readiness().await != Some(false)
             {
                 return;
             }
@@ -110,7 +110,7 @@ async fn renew_api_servers_ca(allow_downtime: bool) -> Result<()> {
     };
     let late = "the API server is not ready again; read its log, and check the kubelet";
     tokio::time::timeout(API_SERVER_BACK_WITHIN, restarted).await.ok().context(late)?;
-    super::print("the API server is ready, with the new CA\n")
+    super::print("the API server is back, with the new CA\n")
 }
 
 /// Unique to one command on this node.

@@ -7,7 +7,7 @@ use super::cluster::{self, Access};
 use super::evidence::Evidence;
 use super::output::{Output, or_dash, table};
 use crate::api::Notice;
-use crate::api::cluster::{Ledger, MemberStatus, Status};
+use crate::api::cluster::{Ledger, MemberStatus, Status, UNKNOWN};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  etcd-warden status -o json")]
@@ -59,12 +59,8 @@ fn backups(status: &Status, evidence: &Evidence) -> String {
             seen.and_then(|it| it.seen_at.as_ref()).map(|time| format!(", last seen there {} ago", evidence.age(time)));
         format!("{time} ({} ago){place}{}", evidence.age(time), seen.unwrap_or_default())
     });
-    let last = match (last, evidence.is_fresh()) {
-        (Some(last), true) => last,
-        (Some(last), false) => format!("Unknown; it was {last}"),
-        (None, true) if status.members.iter().all(|member| member.silent.is_none()) => "none".into(),
-        (None, _) => "Unknown".into(),
-    };
+    let is_known = evidence.is_fresh() && status.members.iter().all(|member| member.silent.is_none());
+    let last = last.unwrap_or_else(|| if is_known { "none" } else { UNKNOWN }.into());
     let schedule = backup.settings.as_ref().and_then(|settings| settings.schedule.as_deref());
     let schedule = schedule.unwrap_or("none, so nothing is backed up by itself; set spec.backup.schedule");
     format!("Last backup: {last}\nBackup schedule: {schedule}\n")

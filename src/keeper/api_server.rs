@@ -1,6 +1,7 @@
 //! The node's own API server, seen from outside: the keeper asks it nothing but whether it is ready.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::detour::sockets;
 use super::process::{self, Pid};
@@ -9,6 +10,9 @@ use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::settings::yaml;
+
+/// Until it has read its RBAC rules, an API server refuses everyone.
+const STARTS_WITHIN: Duration = Duration::from_secs(15);
 
 pub struct ApiServer(Pid);
 
@@ -62,17 +66,25 @@ impl ApiServer {
         Endpoint::new(true, &host, port).dialable()
     }
 
-    /// A refusal says nothing of readiness. Where anonymous requests are off, any user may still ask, so the question
-    /// is put again with the API server's own client certificate.
     pub async fn is_ready(&self) -> bool {
+        self.readiness().await == Some(true)
+    }
+
+    /// A refusal says nothing of that. Where anonymous requests are off, any user may still ask, so the question is
+    /// put again with the API server's own client certificate. `None` if that is refused too.
+    pub async fn readiness(&self) -> Option<bool> {
         let ask = async |identity: Option<(String, String)>| {
             let answer = http::get(&self.endpoint(), "/readyz", || tls::unverified_as(identity), ANSWER_WITHIN).await;
             answer.ok().map(|(status, _)| status)
         };
-        match (ask(None).await, self.0.flag("kubelet-client-certificate").zip(self.0.flag("kubelet-client-key"))) {
-            (Some(401 | 403), identity @ Some(_)) => ask(identity).await == Some(200),
-            (status, _) => status == Some(200),
-        }
+        let status =
+            match (ask(None).await, self.0.flag("kubelet-client-certificate").zip(self.0.flag("kubelet-client-key"))) {
+                (Some(401 | 403), identity @ Some(_)) => ask(identity).await,
+                (status, _) => status,
+            };
+        let is_starting =
+            self.0.started_at().and_then(|started| started.elapsed().ok()).is_none_or(|age| age < STARTS_WITHIN);
+        (is_starting || !matches!(status, Some(401 | 403))).then_some(status == Some(200))
     }
 
     /// `/readyz` may answer from a result that is a second or two old, so a connection to etcd must also outlast

@@ -97,9 +97,15 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
         )
         .await;
     }
-    match ApiServer::find() {
-        Some(api) if api.is_ready().await => found.add("API server", Grade::Ok, "it is ready"),
-        Some(_) => {
+    let readiness = async { Some(ApiServer::find()?.readiness().await) };
+    match readiness.await {
+        Some(Some(true)) => found.add("API server", Grade::Ok, "it is ready"),
+        Some(None) => found.add(
+            "API server",
+            Grade::Warning,
+            "it refuses to say whether it is ready; try `kubectl get --raw /readyz`",
+        ),
+        Some(Some(false)) => {
             let undo = if has_way_back { format!(". {UNDO_ON_A_NODE}") } else { String::new() };
             found.add("API server", Grade::Warning, format!("it is not ready; if etcd serves, read its log{undo}"));
         }

@@ -224,7 +224,7 @@ impl Keeper {
             Ok(seen) => seen,
             Err(error) => {
                 let last = self.bulletin.borrow().clone().unwrap_or_default().report;
-                self.publish(Report { problem: Some(disk_fault(&error)), ..last });
+                self.publish(Report { problem: Some(disk_fault(&error)), health: None, ..last });
                 return PACE_CALM;
             }
         };
@@ -236,6 +236,7 @@ impl Keeper {
             .find(|old| seen.process.as_ref().is_some_and(|it| it.id.pid == old.pid.0))
             .cloned();
         seen.has_old_ca = old_ca.is_some();
+        seen.wrong_ca = self.rounds.old_cas.iter().filter(|_| seen.has_old_ca).find_map(trust::OldCa::fault);
         seen.second_cluster = self.rounds.second_cluster.clone();
         let decision = step::decide(&self.journal, inbox, &seen, &mut self.memory);
         let report = step::report::report(&self.journal, &seen, &decision.action);

@@ -366,7 +366,11 @@ impl Observer {
 
 async fn api_server_state(manifests: &Manifests, asks: bool) -> observation::ApiServer {
     match ApiServer::find() {
-        Some(api) if asks && api.is_ready().await => observation::ApiServer::Ready,
+        Some(api) if asks => match api.readiness().await {
+            Some(true) => observation::ApiServer::Ready,
+            Some(false) => observation::ApiServer::Unready,
+            None => observation::ApiServer::Absent,
+        },
         Some(_) => observation::ApiServer::Unready,
         None if manifests.api_server().is_some() => observation::ApiServer::Down,
         None => observation::ApiServer::Absent,

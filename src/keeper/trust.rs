@@ -10,7 +10,7 @@ use super::process::{Pid, Tracker};
 use crate::api::report::Certificate;
 use crate::api::{seconds, time_of};
 use crate::node::{RUN_DIR, disk};
-use crate::pki::Bundle;
+use crate::pki::{self, Bundle};
 use crate::settings::config::MemberConfig;
 
 /// By process and file. `None` where the file had changed before it was first looked at.
@@ -23,6 +23,8 @@ pub struct OldCa {
     file: String,
     /// When what was loaded ends, if that is known.
     end: Option<i64>,
+    /// A certificate of the member that the new file does not vouch for.
+    untrusted: Option<String>,
 }
 
 /// It outlasts the keeper, and like the processes no reboot.
@@ -33,8 +35,9 @@ fn record() -> PathBuf {
 /// The processes whose CA file has changed since they started. Only a keeper `remembers` what it finds.
 pub fn old_cas(config: &MemberConfig, remembers: bool) -> Vec<OldCa> {
     let etcd = config.host_path_of("data-dir").and_then(|dir| Tracker::default().find(&dir, ""));
-    let etcds = ["trusted-ca-file", "peer-trusted-ca-file"].into_iter();
-    let etcds = etcds.filter_map(|flag| Some((Pid(etcd.as_ref()?.id.pid), true, config.host_path_of(flag)?)));
+    let sides = [("trusted-ca-file", "cert-file"), ("peer-trusted-ca-file", "peer-cert-file")];
+    let etcds =
+        sides.into_iter().filter_map(|(flag, _)| Some((Pid(etcd.as_ref()?.id.pid), true, config.host_path_of(flag)?)));
     let api = ApiServer::find().and_then(|api| Some((api.pid(), false, api.pid().flag("etcd-cafile")?)));
 
     let before: Loaded =
@@ -49,7 +52,15 @@ pub fn old_cas(config: &MemberConfig, remembers: bool) -> Vec<OldCa> {
             continue;
         };
         if on_disk.is_some() && loaded != on_disk && !now.contains_key(&key) {
-            old.push(OldCa { pid, is_etcd, file, end: loaded.as_ref().map(|it| it.end) });
+            let is_checked_with_it = |flag: &str| {
+                if is_etcd { config.host_path_of(flag).as_ref() == Some(&file) } else { flag == sides[0].0 }
+            };
+            let mut own = sides
+                .into_iter()
+                .filter(|(flag, _)| is_checked_with_it(flag))
+                .filter_map(|(_, flag)| config.host_path_of(flag));
+            let untrusted = own.find(|own| !pki::is_trusted(Path::new(own), Path::new(&file)));
+            old.push(OldCa { pid, is_etcd, file, end: loaded.as_ref().map(|it| it.end), untrusted });
         }
         now.insert(key, loaded);
     }
@@ -71,7 +82,18 @@ impl OldCa {
         self.end.is_some_and(|end| end < now)
     }
 
+    /// Why a restart would only make things worse.
+    pub fn fault(&self) -> Option<String> {
+        let (file, own) = (&self.file, self.untrusted.as_ref()?);
+        Some(format!(
+            "{file} has changed, and no CA in it has signed {own}. Restart nothing: put the old CA back in that file"
+        ))
+    }
+
     pub fn warning(&self, now: i64) -> String {
+        if let Some(fault) = self.fault() {
+            return fault;
+        }
         let (file, user) = (&self.file, if self.is_etcd { "etcd" } else { "the API server" });
         let (end, remedy) = match self.end.map(time_of) {
             Some(end) if self.has_ended(now) => (

@@ -26,6 +26,8 @@ impl Figures {
         let Some((status, backup)) = &self.cluster else { return sheet };
         let now = Timestamp::now().as_second();
         let age = (now - self.checked).max(0);
+        // A stale status must not keep backups from falling overdue.
+        let next_due = status.backup.last_success.as_deref().and_then(|last| backup.first_due_after(seconds(last)?));
         let status =
             if age < OPERATOR_SILENT_AFTER { status.clone() } else { status.clone().unconfirmed(self.checked, None) };
         sheet.gauge("status_age_seconds", "The time since the status was last known to be true", Some(age as f64));
@@ -82,7 +84,7 @@ impl Figures {
         sheet.gauge("backup_failing", "Whether the latest backup failed", Some(status.backup.failure.is_some().into()));
         let owed =
             || backup.schedule.as_ref().map(|_| status.backup.due_since.as_deref().and_then(seconds).unwrap_or(now));
-        let due = last.and_then(|last| backup.first_due_after(last)).or_else(owed);
+        let due = next_due.or_else(owed);
         sheet.gauge(
             "backup_overdue_seconds",
             "For how long a scheduled backup has been due",

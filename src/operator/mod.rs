@@ -74,6 +74,12 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
             figures.checked = world.status_checked().filter(|_| seen.is_some()).unwrap_or(figures.checked);
         });
         let action = seen.as_ref().and_then(|seen| decide(seen, leads));
+        let is_true = |seen: &Snapshot| {
+            !seen.view.refusals.contains_key(refusals::STATUS) && action.as_ref().is_none_or(Action::follows_status)
+        };
+        if leads && (has_no_cluster || seen.as_ref().is_some_and(is_true)) {
+            candidate.vouch_for_status();
+        }
         let failure = match (action.zip(seen.as_ref()), world.forsaken_node().filter(|_| leads)) {
             (Some((action, seen)), _) => {
                 write(&Writer { connection, world: &world, options, seen }, action, candidate, &changed).await
@@ -88,10 +94,6 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
             }
             (None, None) if seen.is_some() && world.setbacks.borrow_mut().forget_unwanted(looked) => None,
             (None, None) => {
-                let is_true = |seen: &Snapshot| !seen.view.refusals.contains_key(refusals::STATUS);
-                if leads && (has_no_cluster || seen.as_ref().is_some_and(is_true)) {
-                    candidate.vouch_for_status();
-                }
                 // Leases call for a turn only when one lapses or comes back.
                 let has_other_silence = || match &seen {
                     Some(seen) => world.silent_agents(&seen.members).is_some_and(|silent| {
@@ -165,7 +167,10 @@ fn decide(seen: &Snapshot, leads: bool) -> Option<Action> {
     if !leads {
         return plan::plan_standing_by(view, targets);
     }
-    damaged_revision(seen).map(Action::PruneRevision).or_else(|| plan::plan(view, targets))
+    damaged_revision(seen)
+        .map(Action::PruneRevision)
+        .filter(|prune| view.may(prune))
+        .or_else(|| plan::plan(view, targets))
 }
 
 /// A revision whose content is not what its name promises. Once it is gone, the planner saves it again if needed.

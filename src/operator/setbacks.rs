@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use tokio::time::Instant;
+use tokio::time::{Duration, Instant};
 
 use crate::api::UNDO_ON_A_NODE;
 use crate::kube_api::{Backoff, Failure};
-use crate::plan::refusals::Refusal;
+use crate::plan::refusals::{Refusal, STATUS};
 
 /// A write that conflicts or goes unanswered this often in a row is as good as refused.
 const MOST_TRIES: u32 = 5;
+/// Each try of a write that hangs holds up all others for 5 s. The status, which all else waits for, is exempt.
+const AFTER_A_HANG: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Setbacks(BTreeMap<String, Setback>);
@@ -25,6 +27,7 @@ struct Setback {
 impl Setbacks {
     /// Says whether the planner now passes the write over.
     pub fn failed(&mut self, object: String, failure: &Failure) -> bool {
+        let hangs = matches!(failure, Failure::Unanswered(_)) && object != STATUS;
         let setback = self.0.entry(object).or_default();
         setback.tries += 1;
         if matches!(failure, Failure::Refused { .. }) || setback.tries >= MOST_TRIES {
@@ -34,7 +37,8 @@ impl Setbacks {
             };
             // The status must not change with each server's wording.
             let message = setback.refusal.take().map_or(message, |(first, _)| first);
-            setback.refusal = Some((message, Instant::now() + setback.backoff.wait()));
+            setback.refusal =
+                Some((message, Instant::now() + if hangs { AFTER_A_HANG } else { setback.backoff.wait() }));
         }
         setback.refusal.is_some()
     }

@@ -107,6 +107,16 @@ impl Bundle {
     }
 }
 
+/// Whether a CA in `ca_file` has signed the certificate in `file`, or one of its chain.
+pub fn is_trusted(file: &Path, ca_file: &Path) -> bool {
+    let (chain, authorities) = (read(file).unwrap_or_default(), read(ca_file).unwrap_or_default());
+    let has_signed = |ca: &X509Certificate<'_>| {
+        let mut chain = chain.iter().filter_map(|der| parse(der).ok());
+        chain.any(|it| it.issuer() == ca.subject() && it.verify_signature(Some(ca.public_key())).is_ok())
+    };
+    authorities.iter().filter_map(|der| parse(der).ok()).any(|ca| has_signed(&ca))
+}
+
 /// Checks every certificate that the member and its node's clients use, and renews those that are due if the policy
 /// says so. `api_client` is the one that the node's API server names, and `now` is in Unix seconds.
 pub fn sweep(config: &MemberConfig, api_client: Option<PathBuf>, policy: Certificates, now: i64) -> Vec<Certificate> {

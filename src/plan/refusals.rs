@@ -18,6 +18,17 @@ pub fn member(node: &NodeName) -> String {
 }
 
 impl Action {
+    /// Whether the planner gives it only once the status is as it should be, or cannot be written.
+    pub fn follows_status(&self) -> bool {
+        matches!(
+            self,
+            Self::CreateMember(_)
+                | Self::CreateGuard(_)
+                | Self::CreateTask(..)
+                | Self::WriteTask(..)
+                | Self::WriteKubeadmConfig(_)
+        )
+    }
     /// What it writes. A refusal of one write stands for all with the same object.
     pub fn object(&self) -> String {
         match self {
@@ -40,7 +51,7 @@ impl Action {
 }
 
 impl View {
-    pub(super) fn may(&self, action: &Action) -> bool {
+    pub fn may(&self, action: &Action) -> bool {
         self.refusals.is_empty() || self.refusals.get(&action.object()).is_none_or(|refusal| !refusal.is_waiting)
     }
 

@@ -30,7 +30,7 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
     if is_paused || matches!(reason, Reason::Corrupt(_) | Reason::ForeignCluster(..)) {
         return None;
     }
-    // A revision that has stopped for good is in nobody's way.
+    // A revision that has stopped is in nobody's way.
     let is_idle = matches!(
         reason,
         Reason::Complete(_)
@@ -39,6 +39,9 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
             | Reason::VersionRefused(..)
             | Reason::PreflightFailed(..)
             | Reason::RevisionFailed(_)
+            | Reason::NewerImageHeld(..)
+            | Reason::HandoffRefused(..)
+            | Reason::CanaryReached(_)
     );
     let is_settled = tasks.open().iter().all(|task| task.spec.action.is_errand())
         && is_idle

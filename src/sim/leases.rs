@@ -36,6 +36,7 @@ impl World {
         let (now, takes_writes) = (self.clock.now, self.site.takes_writes());
         let mut is_checked = false;
         self.leases.last_turn = now;
+        self.operators.iter_mut().for_each(|operator| operator.has_rested &= takes_writes);
         for (replica, operator) in self.operators.iter().enumerate() {
             self.leases.agents[replica].resize(self.site.machines.len(), None);
             let is_running = operator.runs_from.is_some_and(|time| time <= now);
@@ -53,7 +54,7 @@ impl World {
                     .into_iter()
                     .for_each(|time| self.clock.wake_at(Actor::Operator(replica), time));
             }
-            is_checked |= is_running && takes_writes && operator.has_checked_status(self.leases.checked.is_none());
+            is_checked |= is_running && operator.has_rested;
         }
         self.leases.checked = (!is_checked).then(|| self.leases.checked.unwrap_or(now));
         let speakers: Vec<_> = self

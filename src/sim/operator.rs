@@ -33,8 +33,8 @@ pub struct Operator {
     /// The version of its own last write to each object. Its cache takes nothing older.
     written: BTreeMap<Key, u64>,
     has_news: bool,
-    /// It has had a turn with nothing to write.
-    has_rested: bool,
+    /// It has had a turn with nothing to write, since it started or the API came back.
+    pub has_rested: bool,
     ticks_at: Option<Millis>,
     /// The node, order and time of the last round of a drain, and the pods that it left.
     round: Option<(usize, OrderId, Millis, Vec<String>)>,
@@ -58,11 +58,6 @@ impl Operator {
 
     pub fn has_viewed(&self, key: Key, version: u64) -> bool {
         self.viewed.get(&key).copied().unwrap_or(0) == version
-    }
-
-    /// One that `has_been` vouching for the status goes on doing so in its turns.
-    pub fn has_checked_status(&self, has_been: bool) -> bool {
-        self.has_rested && (has_been || !self.has_news)
     }
 
     pub fn order_for(&self, node: &NodeName) -> Option<&Grant> {
@@ -180,9 +175,8 @@ impl World {
                 .map(|time| crate::api::time_of((time / SECOND).cast_signed()));
             operator.has_news |= std::mem::replace(&mut member.silent_since, since.clone()) != since;
         }
+        operator.has_news |= !operator.has_rested;
         if !operator.has_news || !self.site.takes_writes() {
-            operator.has_rested &= self.site.takes_writes();
-            operator.has_news |= !operator.has_rested;
             return;
         }
         operator.complete_view(&self.clock);

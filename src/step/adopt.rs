@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::journal::{Identity, Journal, Member, Phase, Release};
 use super::observation::{Manifest, Millis, Observation, Reading, Survey};
-use super::{Inbox, clearance, handoff};
+use super::{Inbox, clearance, handoff, moved};
 use crate::ids::{Stamp, digest};
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::STAMP_VARIABLE;
@@ -65,7 +65,8 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
         }
         (None, Some(member)) if journal.step.is_none() && has_rejoined(member, &seen.survey) => None,
         (None, Some(member)) => {
-            Some(refreshed(member, inbox, &seen.survey).or_else(|| note_upgrade(journal, member, seen))?)
+            let news = refreshed(member, inbox, &seen.survey).or_else(|| moved::note(member, seen));
+            Some(news.or_else(|| note_upgrade(journal, member, seen))?)
         }
         (None, None) => return None,
     };
@@ -105,6 +106,7 @@ pub fn as_read(known: Option<&Member>, reading: &Reading, manifest: &Manifest, s
         standby: known.and_then(|member| member.standby.clone()),
         good: original.clone(),
         upgraded: None,
+        moved: None,
         original,
         identity: known.and_then(|member| member.identity.clone()),
         roster: known.map(|member| member.roster.clone()).unwrap_or_default(),

@@ -76,6 +76,9 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     if let Some(moved) = moved::obstacle(turn.member, seen, is_command).filter(|_| !step.disturbed) {
         return Err(moved);
     }
+    if let Some(fault) = seen.wrong_ca.as_ref().filter(|_| !step.disturbed && step.goal().is_some()) {
+        return Err(Reason::WrongCa(fault.clone()));
+    }
     // The standby is about to start, or to be retired. No other manifest may be written beside it.
     if turn.member.standby.is_some() && step.moves_manifest() {
         return Err(Reason::Stopping);

@@ -68,6 +68,9 @@ pub struct Member {
     /// A manifest that someone else has moved to a newer image. `member start` puts it back, and `repair` keeps to
     /// its image.
     pub upgraded: Option<Release>,
+    /// How an edit on which the member has run has moved it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved: Option<String>,
     /// Known once the member has answered.
     pub identity: Option<Identity>,
     /// The member list as last seen, so that peers can be asked while this member is down.

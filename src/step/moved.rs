@@ -30,21 +30,40 @@ pub fn change(member: &Member, seen: &Observation) -> Option<String> {
     parts.into_iter().find(|(_, differs)| *differs).map(|(part, _)| format!("it changes the member's {part}"))
 }
 
-/// Why the edit must stay. One that has yet to run is given time, unless someone `is_asking` on the node.
-pub fn obstacle(member: &Member, seen: &Observation, is_asking: bool) -> Option<Reason> {
-    let may_work = seen.edit.as_ref().is_some_and(|edit| {
-        edit.runs && member.answer(seen).is_some() || !is_asking && edit.age < EDIT_RUNS_WITHIN && seen.exit.is_none()
-    });
-    change(member, seen).filter(|_| may_work || seen.lost_address.is_some()).map(Reason::Moved)
+fn answers(member: &Member, seen: &Observation) -> bool {
+    seen.edit.as_ref().is_some_and(|edit| edit.runs) && member.answer(seen).is_some()
 }
 
-/// `repair --adopt`: the member as it now is.
+/// The member with a move noted or forgotten. Once it has run on the edit, its old data is behind for good, whatever
+/// becomes of that process or that file. Only an edit that moves it back ends that.
+pub fn note(member: &Member, seen: &Observation) -> Option<Member> {
+    let moved = match change(member, seen) {
+        Some(cause) if answers(member, seen) => Some(cause),
+        None if seen.edit.is_some() || member.good.is(seen.manifest()) => None,
+        Some(_) | None => member.moved.clone(),
+    };
+    (moved != member.moved).then(|| Member { moved, ..member.clone() })
+}
+
+/// Why the edit must stay. One that has yet to run is given time, unless someone `is_asking` on the node.
+pub fn obstacle(member: &Member, seen: &Observation, is_asking: bool) -> Option<Reason> {
+    let is_young = seen.edit.as_ref().is_some_and(|edit| edit.age < EDIT_RUNS_WITHIN) && seen.exit.is_none();
+    let stays = answers(member, seen) || seen.lost_address.is_some() || is_young && !is_asking;
+    change(member, seen).filter(|_| stays).or_else(|| member.moved.clone()).map(Reason::Moved)
+}
+
+/// `repair --adopt`: the member as it now is. It need not serve, since its peers may have moved too.
 pub fn adopt(member: &Member, seen: &Observation) -> Result<Member, String> {
-    change(member, seen)
-        .ok_or("the member has not been moved, so nothing was changed; other settings belong in the spec")?;
-    let serving = seen.edit.as_ref().zip(seen.manifest()).filter(|(edit, _)| edit.runs && member.serves(seen));
-    let (edit, found) =
-        serving.ok_or("etcd does not serve on the edited manifest yet; read its log, and run this again")?;
+    let Some((edit, found)) =
+        seen.edit.as_ref().zip(seen.manifest()).filter(|_| obstacle(member, seen, true).is_some())
+    else {
+        return Err(match (&member.moved, change(member, seen)) {
+            (Some(_), _) => "the edited manifest is gone or cannot be read; put it back, and run this again",
+            (None, Some(_)) => "etcd has not answered on the edited manifest; read its log, and run this again",
+            (None, None) => "the member has not been moved, so nothing was changed; other settings belong in the spec",
+        }
+        .into());
+    };
     // Orders that were written for the old manifest are declined.
     Ok(Member { adoption: digest(&(&member.adoption, &found.text)), ..adopt::as_read(Some(member), edit, found, seen) })
 }

@@ -41,6 +41,8 @@ pub struct Observation {
     pub process: Option<Process>,
     /// A CA's file has changed since that process read it.
     pub has_old_ca: bool,
+    /// Why etcd would not come back from a restart on the new one.
+    pub wrong_ca: Option<String>,
     /// How often the kubelet has started the manifest's container since it was written, in this boot.
     pub starts: u32,
     /// The last error in that container's log.
@@ -106,7 +108,7 @@ pub struct Clients {
 /// The node's own API server, whichever etcd it uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ApiServer {
-    /// The node is not meant to have one.
+    /// The node is not meant to have one, or it does not say how it is.
     #[default]
     Absent,
     Down,

@@ -47,9 +47,12 @@ pub enum Reason {
     #[error("the manifest was edited, and is adopted as it is once etcd serves on it")]
     EditUnproven,
     #[error(
-        "the manifest was edited and {0}, so the last good one is not put back. Once etcd serves on the edit, run `etcd-warden repair --adopt` on the node"
+        "the manifest was edited and {0}, so the last good one is not put back. Once etcd runs on the edit, run `etcd-warden repair --adopt` on the node"
     )]
     Moved(String),
+
+    #[error("{0}")]
+    WrongCa(String),
 
     // Why the member cannot go back.
     #[error("this node knows of no earlier manifest; `etcd-warden repair --set` can change a flag")]

@@ -104,6 +104,7 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
                 | Reason::NewerImage(_)
                 | Reason::NoData(_)
                 | Reason::Moved(_)
+                | Reason::WrongCa(_)
                 | Reason::Removed
                 | Reason::OwnedBySystemd(_)
                 | Reason::LegacyReturned(_)

@@ -39,7 +39,7 @@ fn sample(lab: &Lab, program: &str) -> Vec<(f64, f64)> {
         .collect()
 }
 
-/// Everything that etcd-warden writes, but for its Lease, with the versions.
+/// Everything that etcd-warden writes, but for its Leases, with the versions.
 fn own_objects(lab: &Lab) -> String {
     let versions = r#"jsonpath={range .items[*]}{.metadata.name}@{.metadata.resourceVersion}{"\n"}{end}"#;
     lab.kubectl(&["-n", "etcd-warden", "get", "etcdclusters,etcdmembers,controllerrevisions,pdb", "-o", versions])
@@ -70,7 +70,7 @@ fn costs(lab: &Lab, targets: &mut Targets) -> BTreeMap<&'static str, Cost> {
     }
     let after = own_objects(lab);
     let written = after.lines().filter(|line| !objects.lines().any(|before| before == *line)).count();
-    targets.check("objects written besides the Lease", written as f64, "none", |it| it == 0.0);
+    targets.check("objects written besides the Leases", written as f64, "none", |it| it == 0.0);
     costs
 }
 

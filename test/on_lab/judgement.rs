@@ -45,9 +45,15 @@ fn a_changed_ca_file_disowns_no_backup_and_asks_for_a_restart() {
     let (node, file) =
         (saved["node"].as_str().unwrap(), format!("/var/lib/etcd-warden/backups/{}", saved["name"].as_str().unwrap()));
     let added = ca(&KeyPair::generate().unwrap(), now() + 86_400 * 999);
-    write(&lab, node, "ca.crt", &(read(&lab, node, "ca.crt") + &added));
+    let (own, etcd) = (read(&lab, node, "ca.crt"), lab.etcd(node));
+    write(&lab, node, "ca.crt", &(own.clone() + &added));
     assert_says(&printed(&lab.warden_on(node, &["restore", &file, "--yes"])), &["is whole", "may still have quorum"]);
 
+    write(&lab, node, "ca.crt", &added);
+    assert_says(&printed(&lab.warden_on(node, &["repair"])), &["error: ", "Restart nothing: put the old CA back"]);
+    assert_eq!(lab.etcd(node), etcd);
+    write(&lab, node, "ca.crt", &(own + &added));
+    until("all are healthy again", || lab.status()["healthy"] == "3/3");
     lab.await_status(&["ca.crt has changed, but etcd still has the old one", "run `etcd-warden repair`"]);
     let (before, witness) = ((lab.etcd(node), api_server(&lab, node)), Witness::of_members(&lab));
     lab.do_on(node, &["repair"]);

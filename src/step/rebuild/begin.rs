@@ -48,7 +48,7 @@ fn follow_record(journal: &Journal, member: &Member, request: Option<&Request>, 
     });
     // The hold lasts until `member start` has passed its gate, which it cannot in a cluster that has been replaced.
     let is_starting = starter.is_some() || journal.step.as_ref().is_some_and(|step| step.goal().is_some());
-    if is_committed || member.held && !member.yields && !is_starting {
+    if is_committed || check_not_moved(member, seen).is_err() || member.held && !member.yields && !is_starting {
         return None;
     }
     let minor =
@@ -99,7 +99,9 @@ fn take_request(
             }
             Ok(answer(Ok("the old member has stopped already, and the node follows any restore".into())))
         }
-        (Task::Yield, _) => goal(journal, member, None).map(|goal| begin(Plan::Yield, Stage::Stopping, goal)),
+        (Task::Yield, _) => check_not_moved(member, seen)
+            .and_then(|()| goal(journal, member, None))
+            .map(|goal| begin(Plan::Yield, Stage::Stopping, goal)),
         // It was stopped in the middle of its own join, which only a join can finish.
         (Task::Start, None) if member.yields && member.listing().is_some_and(|own| own.learner) => {
             replace(journal, member, seen, asker.clone(), join_image, None)

@@ -1,4 +1,5 @@
 mod after_the_gate;
+mod moved_by_hand;
 
 use super::journal::{Identity, Peer};
 use super::observation::{Answer, Manifest};
@@ -50,6 +51,7 @@ fn node() -> (Journal, Observation) {
         original: good.clone(),
         good,
         upgraded: None,
+        moved: None,
         identity: Some(Identity { member: "a1".into(), cluster: "c1".into() }),
         roster,
         probation: None,
