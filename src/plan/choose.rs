@@ -93,7 +93,8 @@ fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
     let has_standby = |seat: &Seat<'_>| seat.report.original.as_ref().is_some_and(|original| original.has_standby);
     let is_unsettled =
         |seat: &Seat<'_>| seat.standing != Standing::Healthy || seat.report.step.is_some() || has_standby(seat);
-    let silent = budget.roll.voters().find_map(|seat| match &seat.standing {
+    // A member that is joining may have become a voter meanwhile.
+    let silent = budget.roll.guarded().filter(|seat| !seat.is_left_behind).find_map(|seat| match &seat.standing {
         Standing::Unknown(why) if seat.silent.is_some() => {
             Some(Reason::Unconfirmed(seat.node.clone(), why.clone(), seat.remedy()))
         }
