@@ -25,8 +25,10 @@ impl Display {
 
     fn draw(&self, template: &str, message: String, Progress { done, total }: Progress) {
         self.bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
-        self.bar.set_length(total);
-        self.bar.set_position(done);
+        self.bar.update(|state| {
+            state.set_len(total);
+            state.set_pos(done);
+        });
         self.bar.set_message(message);
         self.bar.enable_steady_tick(REDRAW_EVERY);
     }

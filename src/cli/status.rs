@@ -50,6 +50,10 @@ pub fn members(status: &Status, evidence: &Evidence) -> String {
     table(["NODE", "MEMBER", "ROLE", "HEALTH", "VERSION", "REVISION", "DATABASE"], status.members.iter().map(row))
 }
 
+fn is_known(status: &Status, evidence: &Evidence) -> bool {
+    evidence.is_fresh() && status.members.iter().all(|member| member.silent.is_none())
+}
+
 fn backups(status: &Status, evidence: &Evidence) -> String {
     let backup = &status.backup;
     let last = backup.last_success.as_ref().map(|time| {
@@ -59,8 +63,8 @@ fn backups(status: &Status, evidence: &Evidence) -> String {
             seen.and_then(|it| it.seen_at.as_ref()).map(|time| format!(", last seen there {} ago", evidence.age(time)));
         format!("{time} ({} ago){place}{}", evidence.age(time), seen.unwrap_or_default())
     });
-    let is_known = evidence.is_fresh() && status.members.iter().all(|member| member.silent.is_none());
-    let last = last.unwrap_or_else(|| if is_known { "none" } else { UNKNOWN }.into());
+
+    let last = last.unwrap_or_else(|| if is_known(status, evidence) { "none" } else { UNKNOWN }.into());
     let schedule = backup.settings.as_ref().and_then(|settings| settings.schedule.as_deref());
     let schedule = schedule.unwrap_or("none, so nothing is backed up by itself; set spec.backup.schedule");
     format!("Last backup: {last}\nBackup schedule: {schedule}\n")
@@ -70,8 +74,10 @@ fn describe(status: &Status, evidence: &Evidence) -> String {
     let (current, target) = (or_dash(status.current_revision), or_dash(status.target_revision));
     let mut text = format!("{}\nRevision: {current}, target {target}\n", members(status, evidence));
     text += &backups(status, evidence);
-    let first_end = status.members.iter().filter_map(|member| member.certificates_expire.as_ref()).min();
-    text.extend(first_end.filter(|_| evidence.is_fresh()).map(|time| format!("Certificates: good until {time}\n")));
+    let first_end = status.members.iter().filter_map(|it| it.certificates_expire.as_ref()).min();
+    text.extend(
+        first_end.filter(|_| is_known(status, evidence)).map(|time| format!("Certificates: good until {time}\n")),
+    );
     let shown = status.conditions.iter().filter(|it| {
         it.kind == "Progressing" || ["Degraded", "NeedsAttention"].contains(&it.kind.as_str()) && status.is(&it.kind)
     });
