@@ -21,30 +21,48 @@ pub fn lacks_encryption() -> bool {
     ApiServer::find().is_some_and(|api| api.pid().flag("encryption-provider-config").is_none())
 }
 
-/// Says what was seen. It is an error if the server fails to read what it has stored.
+/// Says what was seen. It is an error if the node is meant to have an API server, and that one does not work.
 pub async fn check() -> Result<String> {
-    let Some(api) = ApiServer::find() else {
-        return Ok("No API server runs on this node, so none was checked.".into());
-    };
-    let unchecked = |why: String| {
-        Ok(format!("Whether the API server can read Secrets was not checked ({why}); try `kubectl get secrets -A`."))
-    };
-    let connection = match connect(&api).await {
-        Ok(connection) => connection,
-        Err(error) => return unchecked(format!("{ADMIN_CONF}: {error:#}")),
-    };
     let (began, mut backoff) = (Instant::now(), Backoff::default());
     loop {
-        match count_secrets(&connection).await {
-            Ok(count) => return Ok(format!("This node's API server has read all {count} Secret(s).")),
-            Err(Failure::Refused { code: 401, message }) => return unchecked(message),
-            Err(failure) if began.elapsed() >= READS_WITHIN => bail!(
-                "etcd serves the new cluster, but this node's API server cannot read its Secrets ({failure}). Do not \
-                 restore again. If they are encrypted, give every API server the encryption file with the keys of that time"
+        match look().await {
+            Ok(seen) => return Ok(seen),
+            Err(fault) if began.elapsed() >= READS_WITHIN => bail!(
+                "etcd serves the new cluster, but this node's API server {fault}. Do not restore again: read that \
+                 server's log. If Secrets are encrypted, give every API server the encryption file with the keys of that time"
             ),
             Err(_) => tokio::time::sleep(backoff.wait()).await,
         }
     }
+}
+
+async fn look() -> Result<String, String> {
+    let Some(api) = ApiServer::find() else {
+        return match ApiServer::has_manifest() {
+            true => Err("is not running".into()),
+            false => Ok("No API server runs on this node, so none was checked.".into()),
+        };
+    };
+    let readiness = api.readiness().await;
+    let count = match connect(&api).await {
+        Ok(connection) => match count_secrets(&connection).await {
+            Ok(count) => Ok(count),
+            Err(Failure::Refused { code: 401, message }) => Err(message),
+            Err(failure) => return Err(format!("cannot read its Secrets ({failure})")),
+        },
+        Err(error) => Err(format!("{ADMIN_CONF}: {error:#}")),
+    };
+    let unchecked = match readiness {
+        Some(false) => return Err("is not ready".into()),
+        Some(true) => "can read Secrets",
+        None => "is ready and can read Secrets",
+    };
+    Ok(match count {
+        Ok(count) => format!("This node's API server has read all {count} Secret(s)."),
+        Err(why) => {
+            format!("Whether the API server {unchecked} was not checked ({why}); try `kubectl get secrets -A`.")
+        }
+    })
 }
 
 async fn connect(api: &ApiServer) -> Result<Connection> {

@@ -1,12 +1,16 @@
 //! The node's own API server, seen from outside: the keeper asks it nothing but whether it is ready.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use super::detour::sockets;
+use super::kubelet_config::KubeletConfig;
+use super::manifests::Manifests;
 use super::process::{self, Pid};
 use crate::etcd::tls::Credentials;
 use crate::etcd::{ANSWER_WITHIN, http, tls};
+use crate::node::STATE_DIR;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::settings::yaml;
@@ -41,6 +45,12 @@ impl EtcdClient {
 impl ApiServer {
     pub fn find() -> Option<Self> {
         process::named("kube-apiserver").into_iter().find(|pid| pid.is_on_node_network()).map(Self)
+    }
+
+    /// Whether the kubelet is meant to run one.
+    pub fn has_manifest() -> bool {
+        let mut folder = Manifests::new(&KubeletConfig::read().manifest_dir(), Path::new(STATE_DIR));
+        folder.read(None).is_ok() && folder.api_server().is_some()
     }
 
     pub fn etcd_servers(&self) -> Vec<Endpoint> {

@@ -86,7 +86,7 @@ impl OldCa {
     pub fn fault(&self) -> Option<String> {
         let (file, own) = (&self.file, self.untrusted.as_ref()?);
         Some(format!(
-            "{file} has changed, and no CA in it has signed {own}. Restart nothing: put the old CA back in that file"
+            "{file} has changed, and no CA in it has signed {own}. Restart nothing: put the old CA back in that file. If that one has ended, issue every etcd certificate again from the new one instead"
         ))
     }
 

@@ -14,7 +14,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::ParsedCertificate;
 use serde::{Deserialize, Serialize};
-use x509_parser::prelude::{FromDer, X509Certificate};
+use x509_parser::prelude::{FromDer, X509Certificate, X509Error};
 
 use crate::api::report::Certificate;
 use crate::api::time_of;
@@ -107,12 +107,19 @@ impl Bundle {
     }
 }
 
-/// Whether a CA in `ca_file` has signed the certificate in `file`, or one of its chain.
+/// Whether a CA in `ca_file` has signed the certificate in `file`, or one of its chain. etcd knows more algorithms
+/// than are known here, and for those the names must do.
 pub fn is_trusted(file: &Path, ca_file: &Path) -> bool {
     let (chain, authorities) = (read(file).unwrap_or_default(), read(ca_file).unwrap_or_default());
     let has_signed = |ca: &X509Certificate<'_>| {
         let mut chain = chain.iter().filter_map(|der| parse(der).ok());
-        chain.any(|it| it.issuer() == ca.subject() && it.verify_signature(Some(ca.public_key())).is_ok())
+        chain.any(|it| {
+            it.issuer() == ca.subject()
+                && matches!(
+                    it.verify_signature(Some(ca.public_key())),
+                    Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
+                )
+        })
     };
     authorities.iter().filter_map(|der| parse(der).ok()).any(|ca| has_signed(&ca))
 }

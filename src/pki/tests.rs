@@ -96,3 +96,19 @@ fn a_missing_name_is_reported() {
     let warnings = warnings(&config, Certificates::default());
     assert!(warnings.len() == 1 && warnings[0].contains("server.crt lacks the name etcd.example;"), "{warnings:?}");
 }
+
+#[test]
+fn a_ca_vouches_for_what_it_has_signed_whatever_its_algorithm() {
+    use rcgen::{CertificateParams, Issuer, KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P521_SHA512};
+    let folder = tempfile::tempdir().unwrap();
+    let [own, ca, other] = ["own", "ca", "other"].map(|name| folder.path().join(name));
+    let (params, own_key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    for algorithm in [&PKCS_ECDSA_P521_SHA512, &PKCS_ECDSA_P256_SHA256] {
+        let key = KeyPair::generate_for(algorithm).unwrap();
+        fs::write(&ca, params.self_signed(&key).unwrap().pem()).unwrap();
+        fs::write(&own, params.signed_by(&own_key, &Issuer::from_params(&params, &key)).unwrap().pem()).unwrap();
+        assert!(is_trusted(&own, &ca), "{algorithm:?}");
+    }
+    fs::write(&other, params.self_signed(&own_key).unwrap().pem()).unwrap();
+    assert!(!is_trusted(&own, &other));
+}

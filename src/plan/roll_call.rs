@@ -35,6 +35,8 @@ pub struct Seat<'a> {
     pub is_left_behind: bool,
     /// It is no voter now, but is on its way to being one again.
     pub is_returning: bool,
+    /// Its Node is Ready.
+    pub is_ready: bool,
     /// Its standing is unknown though its node lives: the Node is Ready, or its peers see the member serve.
     pub is_doubted: bool,
     /// The part whose silence makes the report stale.
@@ -101,6 +103,7 @@ impl<'a> RollCall<'a> {
                 node,
                 report,
                 target: targets.nodes.get(node),
+                is_ready: view.is_ready(node),
                 is_doubted: lives && matches!(standing, Standing::Unknown(_)),
                 standing,
                 silent: silence(view, node),
@@ -247,16 +250,17 @@ impl Seat<'_> {
         self.has_problem("EditUnproven")
     }
 
-    /// For a node of which too little is known. A member that may serve is never one to remove.
+    /// For a node of which too little is known. A member that may serve is never one to remove, nor one on a Ready Node.
     pub fn remedy(&self) -> String {
         let node = self.node;
         match self.silent {
             Some(Part::Agent) if self.is_seen_serving => "check the agent's pod there; the member serves".into(),
+            Some(Part::Agent) if self.is_ready => "check the agent's pod there".into(),
             _ if self.is_seen_serving || self.is_doubted || self.silent == Some(Part::Keeper) => {
                 "run `etcd-warden doctor` there".into()
             }
             Some(_) | None => format!(
-                "check the machine and its agent's pod. Only if the machine is gone for good, run `etcd-warden member remove {node}`"
+                "check the machine and its agent's pod. Only if the machine is gone for good, run `etcd-warden member remove {node}` and delete its Node"
             ),
         }
     }

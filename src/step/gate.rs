@@ -5,7 +5,7 @@ use super::journal::{Phase, Release, Source, Step, Work};
 use super::observation::{Answer, Detour, Millis, Observation, ProcessId};
 use super::probation::{self, Probation};
 use super::reason::Reason;
-use super::{Action, PhaseMemory, Turn, clients, record, rollback};
+use super::{Action, PhaseMemory, Turn, clients, moved, record, rollback};
 use crate::api::report::Failure;
 use crate::settings::flags::Flags;
 
@@ -24,6 +24,8 @@ const CHECKPOINT_EVERY: Millis = 10_000;
 const CLIENTS_SERVED_WITHIN: Millis = 20_000;
 /// A kubelet or runtime that has come back may stop the old process some seconds later, for a change that it saw.
 const STAYS_FOR: Millis = 10_000;
+
+const CHANGED: &str = "someone else changed the manifest in mid-step";
 
 /// The conditions that concern the member alone. Yields the process that meets them.
 pub fn check_member<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId, Reason> {
@@ -82,11 +84,18 @@ fn is_kept(turn: &Turn<'_>) -> bool {
 pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Action {
     let (seen, step) = (turn.seen, turn.step);
     if seen.manifests.len() <= 1 && !goal.is(seen.manifest()) {
+        if let Some(moved) = moved::obstacle(turn.member, seen, false) {
+            let mut turned = step.clone();
+            if step.undoing.is_none() {
+                turn_around(&mut turned, CHANGED.into());
+            }
+            return end_undone(&Turn { step: &turned, ..*turn }, &moved.to_string());
+        }
         // Turning around would install the revision that has failed.
         if step.rolls_back && step.undoing.is_none() {
             return turn.update(|next| next.phase = Phase::Waiting);
         }
-        return fail(turn, "someone else changed the manifest in mid-step".into(), false);
+        return fail(turn, CHANGED.into(), false);
     }
     // No manifest would have run.
     if step.rolls_back && step.undoing.is_none() && !seen.has_data && turn.unhealthy_for.is_some() {

@@ -113,10 +113,9 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
         }
         Task::Adopt => {
             let adopted = moved::adopt(member, seen);
-            let done = "the member is adopted as it now is; the operator restarts it once, on the spec's settings";
-            next.reply = reply(adopted.as_ref().map(|_| done.into()).map_err(Clone::clone));
+            next.reply = reply(adopted.as_ref().map(|(_, done)| (*done).into()).map_err(|why| (*why).into()));
             return match adopted {
-                Ok(adopted) => Journal { member: Some(adopted), step: None, ..next },
+                Ok((adopted, _)) => Journal { member: Some(adopted), step: None, ..next },
                 Err(_) => next,
             };
         }

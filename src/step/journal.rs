@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::moved::Moved;
 use super::observation::{Answer, Manifest, Millis, News, Observation, ProcessId};
 use super::probation::Probation;
 use super::rebuild::{Rebuild, Record};
@@ -68,9 +69,9 @@ pub struct Member {
     /// A manifest that someone else has moved to a newer image. `member start` puts it back, and `repair` keeps to
     /// its image.
     pub upgraded: Option<Release>,
-    /// How an edit on which the member has run has moved it.
+    /// The last edit that has moved the member, and on which it has run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub moved: Option<String>,
+    pub moved: Option<Box<Moved>>,
     /// Known once the member has answered.
     pub identity: Option<Identity>,
     /// The member list as last seen, so that peers can be asked while this member is down.

@@ -1,18 +1,31 @@
 //! A member that someone has moved by hand: to another address, name or data directory. The last good manifest would
 //! stop it, or start it on old data, so nothing puts that back.
 
+use serde::{Deserialize, Serialize};
+
 use super::adopt::{self, EDIT_RUNS_WITHIN};
-use super::journal::{Journal, Member};
-use super::observation::Observation;
+use super::journal::{Journal, Member, Phase, Step};
+use super::observation::{Manifest, Observation, Reading};
 use super::reason::Reason;
 use crate::ids::digest;
 use crate::settings::config::is_unit;
 
+/// It is kept whole, since the file may be lost before anyone has adopted it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moved {
+    cause: String,
+    manifest: Manifest,
+    reading: Reading,
+}
+
 /// Whether the manifest is someone else's doing, so that it must be read.
 pub fn is_edited(journal: &Journal, seen: &Observation) -> bool {
     let (Some(member), [found]) = (&journal.member, &seen.manifests[..]) else { return false };
-    let is_ours =
-        journal.step.as_ref().is_some_and(|it| it.disturbed || it.goal().is_some_and(|goal| goal.is(Some(found))));
+    // Before its gate, a step may still find the manifest of the one that it undoes.
+    let has_written = |step: &Step| {
+        step.disturbed && step.phase != Phase::Gating || step.goal().is_some_and(|goal| goal.is(Some(found)))
+    };
+    let is_ours = journal.step.as_ref().is_some_and(has_written);
     journal.rebuild.is_none() && !is_ours && !member.good.is(Some(found)) && !is_unit(&found.file)
 }
 
@@ -37,8 +50,11 @@ fn answers(member: &Member, seen: &Observation) -> bool {
 /// The member with a move noted or forgotten. Once it has run on the edit, its old data is behind for good, whatever
 /// becomes of that process or that file. Only an edit that moves it back ends that.
 pub fn note(member: &Member, seen: &Observation) -> Option<Member> {
+    let is_noted = member.moved.as_ref().is_some_and(|moved| Some(&moved.manifest) == seen.manifest());
     let moved = match change(member, seen) {
-        Some(cause) if answers(member, seen) => Some(cause),
+        Some(cause) if answers(member, seen) && !is_noted => {
+            Some(Box::new(Moved { cause, manifest: seen.manifest()?.clone(), reading: seen.edit.clone()? }))
+        }
         None if seen.edit.is_some() || member.good.is(seen.manifest()) => None,
         Some(_) | None => member.moved.clone(),
     };
@@ -49,21 +65,38 @@ pub fn note(member: &Member, seen: &Observation) -> Option<Member> {
 pub fn obstacle(member: &Member, seen: &Observation, is_asking: bool) -> Option<Reason> {
     let is_young = seen.edit.as_ref().is_some_and(|edit| edit.age < EDIT_RUNS_WITHIN) && seen.exit.is_none();
     let stays = answers(member, seen) || seen.lost_address.is_some() || is_young && !is_asking;
-    change(member, seen).filter(|_| stays).or_else(|| member.moved.clone()).map(Reason::Moved)
+    change(member, seen).filter(|_| stays).or_else(|| Some(member.moved.as_ref()?.cause.clone())).map(Reason::Moved)
 }
 
-/// `repair --adopt`: the member as it now is. It need not serve, since its peers may have moved too.
-pub fn adopt(member: &Member, seen: &Observation) -> Result<Member, String> {
-    let Some((edit, found)) =
-        seen.edit.as_ref().zip(seen.manifest()).filter(|_| obstacle(member, seen, true).is_some())
-    else {
-        return Err(match (&member.moved, change(member, seen)) {
-            (Some(_), _) => "the edited manifest is gone or cannot be read; put it back, and run this again",
-            (None, Some(_)) => "etcd has not answered on the edited manifest; read its log, and run this again",
-            (None, None) => "the member has not been moved, so nothing was changed; other settings belong in the spec",
+/// `repair --adopt`: the member on the last edit that it has run on, and what to say of that. It need not serve, since
+/// its peers may have moved too.
+pub fn adopt(member: &Member, seen: &Observation) -> Result<(Member, &'static str), &'static str> {
+    let present = seen.edit.as_ref().zip(seen.manifest());
+    let (reading, manifest, done) = match (member.moved.as_deref(), present) {
+        (Some(moved), _) if Some(&moved.manifest) == seen.manifest() => (
+            &moved.reading,
+            &moved.manifest,
+            "the member is adopted as it now is; the operator restarts it once, on the spec's settings",
+        ),
+        (Some(moved), _) => (
+            &moved.reading,
+            &moved.manifest,
+            "the last edit on which etcd answered is adopted, but the manifest has changed since; run `etcd-warden repair` to put that edit back",
+        ),
+        // The last good manifest cannot work either, and `restore` and `recover` need the new address.
+        (None, Some((edit, found))) if seen.lost_address.is_some() => (
+            edit,
+            found,
+            "the edit is adopted for its address, though etcd has not answered on it; if it does not start, run `etcd-warden doctor`",
+        ),
+        (None, _) if change(member, seen).is_some() => {
+            return Err("etcd has not answered on the edited manifest; read its log, and run this again");
         }
-        .into());
+        (None, _) => {
+            return Err("the member has not been moved, so nothing was changed; other settings belong in the spec");
+        }
     };
     // Orders that were written for the old manifest are declined.
-    Ok(Member { adoption: digest(&(&member.adoption, &found.text)), ..adopt::as_read(Some(member), edit, found, seen) })
+    let adoption = digest(&(&member.adoption, &manifest.text));
+    Ok((Member { adoption, ..adopt::as_read(Some(member), reading, manifest, seen) }, done))
 }

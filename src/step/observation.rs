@@ -131,7 +131,7 @@ pub struct Manifest {
 }
 
 /// A legacy manifest, understood.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub path: String,
     pub base: Base,
@@ -139,8 +139,10 @@ pub struct Reading {
     /// The base with nothing laid over it.
     pub config: MemberConfig,
     /// An etcd runs that is not about to be replaced for this file.
+    #[serde(skip)]
     pub runs: bool,
     /// The time since the file was written.
+    #[serde(skip)]
     pub age: Millis,
 }
 

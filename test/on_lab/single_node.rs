@@ -9,12 +9,16 @@ use crate::support::{WARDEN, assert_says, printed, until};
 
 const API_SERVER: &str = "etc/kubernetes/manifests/kube-apiserver.yaml";
 
-/// Runs the stock API server with one more flag, and waits until it is ready.
-fn run_api_server(lab: &Lab, stock: &str, flag: &str) {
+/// The stock API server with one more flag.
+fn write_api_server(lab: &Lab, stock: &str, flag: &str) {
     let draft = lab.file("cp1", "etc/kubernetes/draft.yaml");
     fs::write(&draft, stock.replace("    - kube-apiserver\n", &format!("    - kube-apiserver\n    - {flag}\n")))
         .unwrap();
     fs::rename(draft, lab.file("cp1", API_SERVER)).unwrap();
+}
+
+fn run_api_server(lab: &Lab, stock: &str, flag: &str) {
+    write_api_server(lab, stock, flag);
     until("it runs", || {
         lab.attempt(&["on", "cp1", "pgrep", "-f", &format!("^kube-apiserver {flag}")]).status.success()
             && lab.is_api_ready("cp1")
@@ -46,6 +50,10 @@ fn a_restore_does_not_succeed_while_the_api_server_cannot_read_secrets() {
         &printed(&restored),
         &["WARNING: the snapshot holds values", "Do not restore again", "encryption file"],
     );
+    write_api_server(&lab, &stock, "--encryption-provider-config=/missing");
+    until("no API server runs", || !lab.attempt(&["on", "cp1", "pgrep", "-x", "kube-apiserver"]).status.success());
+    let again = lab.warden_on("cp1", &["restore", &file, "--yes"]);
+    assert_says(&printed(&again), &["error: etcd serves the new cluster, but", "Do not restore again"]);
     run_api_server(&lab, &stock, encrypts);
     assert_says(&lab.do_on("cp1", &["restore", &file, "--yes"]), &["done already", "has read all"]);
     lab.kubectl(&["get", "secret", "sealed"]);

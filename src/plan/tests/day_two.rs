@@ -188,6 +188,19 @@ fn advice_comes_only_once_a_wait_is_long_and_is_no_removal_of_a_member_that_serv
 }
 
 #[test]
+fn with_every_agent_silent_only_a_node_that_is_not_ready_is_one_to_remove() {
+    let mut view = cluster("{}");
+    view.members.values_mut().for_each(|member| member.silent_since = Some(time_of(NOW - 40)));
+    let advises_removal = |view: &mut View| {
+        asked_for(view, 0);
+        serde_json::to_string(&view.status).unwrap().contains("member remove")
+    };
+    assert!(!advises_removal(&mut view));
+    view.nodes.get_mut(&"cp1".into()).unwrap().ready = false;
+    assert!(advises_removal(&mut view));
+}
+
+#[test]
 fn a_revision_that_has_failed_preflight_holds_up_no_defragmentation() {
     let mut view = cluster("guard: {enabled: false}");
     view.spec = spec("{guard: {enabled: false}, args: {log-level: warn}}");

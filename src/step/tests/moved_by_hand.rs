@@ -32,8 +32,7 @@ fn once_it_has_run_on_the_edit_nothing_starts_it_on_its_old_data() {
             assert!(refusal.contains("data directory") && refusal.contains("repair --adopt"), "{refusal}");
         }
     }
-    assert!(answer(&mut journal, &no_manifest, Task::Adopt).unwrap().unwrap_err().contains("put it back"));
-    answer(&mut journal, &down, Task::Adopt).unwrap().unwrap();
+    assert!(answer(&mut journal, &down, Task::Adopt).unwrap().unwrap().contains("as it now is"));
     let member = journal.member.unwrap();
     assert!(member.good.is(down.manifest()) && member.moved.is_none() && member.adoption != "first");
 }
@@ -44,4 +43,29 @@ fn an_edit_on_which_it_never_ran_is_repaired_and_not_adopted() {
     assert!(answer(&mut journal, &seen, Task::Adopt).unwrap().is_err());
     assert_eq!(answer(&mut journal, &seen, Task::Repair(Flags::new())), None);
     assert_eq!(journal.step.unwrap().goal(), Some(&journal.member.unwrap().good));
+}
+
+#[test]
+fn the_edit_on_which_it_ran_is_adopted_and_put_back_though_its_file_is_gone_or_broken() {
+    let ((mut noted, ran), (_, mut broken)) = (edited(true), edited(false));
+    settle(&mut noted, &Inbox::default(), &ran);
+    broken.manifests[0].text += " and mistyped";
+    let gone = Observation { manifests: Vec::new(), edit: None, ..broken.clone() };
+    for mut seen in [broken, gone] {
+        let mut journal = serde_json::from_value(serde_json::to_value(&noted).unwrap()).unwrap();
+        assert!(answer(&mut journal, &seen, Task::Adopt).unwrap().unwrap().contains("run `etcd-warden repair`"));
+        seen.process = None;
+        assert_eq!(answer(&mut journal, &seen, Task::Repair(Flags::new())), None);
+        assert!(journal.step.unwrap().goal().unwrap().is(ran.manifest()));
+    }
+}
+
+#[test]
+fn a_move_in_mid_step_ends_the_step_and_stays() {
+    let (mut journal, seen) = edited(true);
+    let good = journal.member.clone().unwrap().good;
+    journal.step = Some(Step { phase: Phase::Gating, undoing: None, ..Step::back_to(&good, &journal, "") });
+    assert!(moved::is_edited(&journal, &seen));
+    assert_eq!(settle(&mut journal, &Inbox::default(), &seen), Action::Rest);
+    assert!(journal.step.is_none() && journal.member.unwrap().moved.is_some());
 }
