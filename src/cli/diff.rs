@@ -1,5 +1,6 @@
 //! Differences between settings and between manifests, as people read them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
@@ -100,27 +101,36 @@ impl Step {
     }
 }
 
-/// What all have in common is shown once.
+/// A change that several members have in common is shown once.
 pub fn describe(steps: &[Step]) -> String {
-    let is_common =
-        |gist: &Vec<String>| steps.len() > 1 && steps.iter().all(|step| step.hunks.iter().any(|it| it.1 == *gist));
-    let hunks = |step: &Step, common: bool| -> String {
-        step.hunks.iter().filter(|(_, gist)| is_common(gist) == common).map(|(text, _)| text.as_str()).collect()
+    let nodes_with = |gist: &Vec<String>| -> Vec<&str> {
+        steps.iter().filter(|step| step.hunks.iter().any(|it| it.1 == *gist)).map(|it| it.node.0.as_str()).collect()
     };
-    let common = steps.first().map(|first| (&first.node, hunks(first, true))).filter(|(_, common)| !common.is_empty());
-    let mut text = common.as_ref().map_or_else(String::new, |(node, common)| {
-        format!("On every member, as here on {node}, with its own addresses and stamp:\n{common}\n")
-    });
+    let mut shared: BTreeMap<(Reverse<usize>, Vec<&str>), String> = BTreeMap::new();
+    let mut order = String::new();
     for (index, step) in steps.iter().enumerate() {
-        let own = hunks(step, false);
-        let more = match (own.is_empty(), &common) {
+        let (mut own, mut shares) = (String::new(), false);
+        for (hunk, gist) in &step.hunks {
+            let nodes = nodes_with(gist);
+            shares |= nodes.len() > 1;
+            if nodes.len() == 1 {
+                own += hunk;
+            } else if nodes[0] == step.node.0 {
+                *shared.entry((Reverse(nodes.len()), nodes)).or_default() += hunk;
+            }
+        }
+        let more = match (own.is_empty(), shares) {
             (true, _) => String::new(),
-            (false, Some(_)) => format!(", with these changes too:\n{own}"),
-            (false, None) => format!("\n{own}"),
+            (false, true) => format!(", with these changes too:\n{own}"),
+            (false, false) => format!("\n{own}"),
         };
-        text += &format!("{}. {} restarts{more}\n", index + 1, step.node);
+        order += &format!("{}. {} restarts{more}\n", index + 1, step.node);
     }
-    text
+    let section = |((_, nodes), hunks): ((_, Vec<&str>), String)| {
+        let members = if nodes.len() == steps.len() { "every member".into() } else { nodes.join(", ") };
+        format!("On {members}, as here on {}, with each one's own addresses and stamp:\n{hunks}\n", nodes[0])
+    };
+    shared.into_iter().map(section).chain([order]).collect()
 }
 
 /// A pod without what the kubelet and the API server add to it, and in one order.

@@ -65,14 +65,17 @@ fn bytes_that_only_match_their_hash_are_no_snapshot() {
 }
 
 /// `plan` with an empty spec, before adoption, from a server that is still starting.
-fn plan_of_adoption(mut refusals: u32) -> String {
-    let mirror_pod = |node: u32| {
+fn plan_of_adoption(mut refusals: u32, with_env: &'static [u32]) -> String {
+    let mirror_pod = move |node: u32| {
         let text = read("test/fixtures/legacy/kubeadm.yaml").replace("192.0.2.11", &format!("192.0.2.2{node}"));
         let mut pod: Value = serde_saphyr::from_str(&text.replace("cp1", &format!("node{node}"))).unwrap();
         (pod["spec"]["nodeName"], pod["spec"]["dnsPolicy"]) = (format!("node{node}").into(), "ClusterFirst".into());
         pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
         for probe in ["livenessProbe", "readinessProbe", "startupProbe"] {
             pod["spec"]["containers"][0][probe]["httpGet"]["port"] = 2381.into();
+        }
+        if with_env.contains(&node) {
+            pod["spec"]["containers"][0]["env"] = json!([{"name": "GOGC", "value": "90"}]);
         }
         pod
     };
@@ -91,7 +94,7 @@ fn plan_of_adoption(mut refusals: u32) -> String {
 
 #[test]
 fn the_plan_of_an_adoption_shows_each_real_change_once_and_all_else_that_comes() {
-    let plan = plan_of_adoption(0);
+    let plan = plan_of_adoption(0, &[]);
     for (phrase, count) in [
         ("- etcdctl", 1),
         ("WARDEN_STAMP", 1),
@@ -107,8 +110,18 @@ fn the_plan_of_an_adoption_shows_each_real_change_once_and_all_else_that_comes()
 }
 
 #[test]
+fn a_change_that_two_of_three_members_share_is_shown_once() {
+    let plan = plan_of_adoption(0, &[2]);
+    for (phrase, count) in
+        [("- etcdctl", 1), ("On node1, node3, as here on node1", 1), ("+    env:", 1), ("WARDEN_STAMP", 2)]
+    {
+        assert_eq!(plan.matches(phrase).count(), count, "{phrase}:\n{plan}");
+    }
+}
+
+#[test]
 fn a_plan_outlasts_storage_that_is_starting() {
-    assert!(plan_of_adoption(2).contains("Nothing blocks this"));
+    assert!(plan_of_adoption(2, &[]).contains("Nothing blocks this"));
 }
 
 #[test]

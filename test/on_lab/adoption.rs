@@ -46,7 +46,8 @@ fn an_empty_spec_adopts_and_then_an_image_and_a_flag_roll() {
         let (goes_through, text) = crate::insight::plan(&lab, json!({"image": image("3.5.30")}));
         goes_through
             && text.contains("Not adopted yet")
-            && text.matches("+    image: ").count() == 1
+            && text.contains("On cp1, cp3, as here")
+            && text.matches("+    image: ").count() == 2
             && text.contains("\n3. cp")
     });
     lab.install();
