@@ -152,6 +152,15 @@ impl World {
         self.clock.wake_at(Actor::Operator(replica), self.clock.now);
     }
 
+    /// The real operator also looks at intervals. Whether a look at `time`, with no news, would rewrite the status.
+    pub fn would_rewrite_status(&self, time: Millis) -> bool {
+        let at_rest = |it: &&Operator| it.runs_from.is_some() && it.has_rested && !it.has_news;
+        self.operators.iter().filter(at_rest).any(|operator| {
+            let view = View { now: crate::api::time_of((time / SECOND).cast_signed()), ..operator.view.clone() };
+            matches!(plan(&view, &Targets::of(&view)), Some(Action::WriteStatus(_)))
+        })
+    }
+
     pub fn run_operator(&mut self, replica: usize) {
         // While the Lease's holder runs, it makes the same write as the replica that stands by.
         let stands_in = self.operators[0].runs_from.is_some_and(|time| time > self.clock.now);

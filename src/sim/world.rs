@@ -168,6 +168,9 @@ impl World {
                 return Err(format!("P8: {WRITES_TO_CONVERGE} writes after the last change or fault, and no end"));
             }
         }
+        if self.site.takes_writes() && self.would_rewrite_status(busy_until + SILENCE) {
+            return Err("P8: with nothing new, the operator would write the status again".into());
+        }
         self.check_status(busy_until + SILENCE);
         self.checker.verdict()
     }
