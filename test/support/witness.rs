@@ -32,8 +32,8 @@ pub struct Seen {
     /// From the first question that the member left unanswered to its next answer.
     pub outages: Vec<(Instant, Option<Instant>)>,
     pub ids: BTreeSet<(u64, u64)>,
-    /// Who led in each term.
-    pub leaders: BTreeSet<(u64, u64)>,
+    /// The terms that it gave while it led. A new leader gives the term before its own until it has applied an entry.
+    pub terms: BTreeSet<u64>,
     pub writes: Vec<(Instant, String)>,
     pub api_writes: Vec<Instant>,
     pub api_failures: Vec<(SystemTime, String)>,
@@ -172,9 +172,7 @@ impl Watcher<'_> {
                         outage.into_iter().for_each(|outage| outage.1 = Some(Instant::now()));
                         let header = status.header().unwrap();
                         seen.ids.insert((header.member_id(), header.cluster_id()));
-                        seen.leaders.extend(
-                            (status.leader() == header.member_id()).then_some((status.raft_term(), status.leader())),
-                        );
+                        seen.terms.extend((status.leader() == header.member_id()).then_some(status.raft_term()));
                     }
                     (_, None) => seen.outages.push((asked, None)),
                     (_, Some(_)) => {}
@@ -279,7 +277,7 @@ impl Testimony {
     }
 
     pub fn leader_changes(&self) -> usize {
-        self.nodes.values().map(|seen| seen.leaders.len()).sum::<usize>() - 1
+        self.nodes.values().flat_map(|seen| &seen.terms).collect::<BTreeSet<_>>().len() - 1
     }
 
     /// The longest time in which one member took no write.
