@@ -153,7 +153,14 @@ impl Situation<'_> {
             return Ok(());
         }
         if let Some(member) = self.roll.unseated() {
-            return Err(Reason::MemberWithoutNode(self.roll.label(&member.id)));
+            let label = self.roll.label(&member.id);
+            // An id alone says nothing of where to look.
+            let place = if label == member.id.0 {
+                "; `kubectl -n etcd-warden get pods` shows each node's agent and keeper"
+            } else {
+                ""
+            };
+            return Err(Reason::MemberWithoutNode(label, place));
         }
         let next = needs.iter().min_by_key(|need| {
             let (is_sound, is_undrained, leads) = budget.rank(need.seat);

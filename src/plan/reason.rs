@@ -52,9 +52,9 @@ pub enum Reason {
     #[error("no node has reported an etcd member yet; `kubectl -n etcd-warden get pods` shows the agents and keepers")]
     Discovering,
     #[error(
-        "no node reports the member {0} yet; if that lasts, check the agent and keeper on its node. Only if that machine is gone for good, run `etcd-warden member remove {0}`"
+        "no node reports the member {0} yet{1}; if that lasts, check the agent and keeper on its node. Only if that machine is gone for good, run `etcd-warden member remove {0}`"
     )]
-    MemberWithoutNode(String),
+    MemberWithoutNode(String, &'static str),
     #[error("{0}: {1}")]
     Preflight(NodeName, String),
     #[error(
@@ -117,7 +117,7 @@ impl Reason {
             | Self::WriteRefused(_) => Stage::Stopped,
             Self::Unconfirmed(..) => Stage::Unknown,
             Self::Discovering
-            | Self::MemberWithoutNode(_)
+            | Self::MemberWithoutNode(..)
             | Self::Preflight(..)
             | Self::Baking(..)
             | Self::Snapshot(_)

@@ -12,7 +12,7 @@ pub struct Leases {
     /// The last renewal by each agent that each operator knows of.
     agents: [Vec<Option<Millis>>; 2],
     /// When an operator last found the status to be true.
-    checked: Option<Millis>,
+    pub checked: Option<Millis>,
     last_turn: Millis,
 }
 

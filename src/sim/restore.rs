@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::api::{Key, Member, Wish};
+use super::clock::Millis;
 use super::drain::Cordon;
 use super::etcd::Raft;
 use super::guards::{Budget, GuardPod};
@@ -20,6 +21,8 @@ use crate::step::rebuild::{Founding, Record, Snapshot};
 pub struct Contents {
     wish: Rc<Wish>,
     status: Rc<Status>,
+    /// What the operator's Lease says of that status.
+    checked: Millis,
     revisions: Rc<BTreeMap<String, (i64, Revision)>>,
     tasks: Rc<BTreeMap<String, TaskView>>,
     members: Vec<Option<Member>>,
@@ -43,6 +46,7 @@ impl World {
         Rc::new(Contents {
             wish: api.wish.clone(),
             status: api.status.clone(),
+            checked: self.leases.checked.unwrap_or(self.clock.now),
             revisions: api.revisions.clone(),
             tasks: api.tasks.clone(),
             members: api.members.clone(),
@@ -105,6 +109,7 @@ impl World {
         let api = &mut self.api;
         (api.wish, api.status, api.budget) = (old.wish.clone(), old.status.clone(), old.budget.clone());
         (api.revisions, api.tasks) = (old.revisions.clone(), old.tasks.clone());
+        self.leases.checked = Some(old.checked);
         self.checker.rewound(&api.wish);
         api.expire_watches(&mut self.clock);
         for key in [Key::Cluster, Key::Revisions, Key::Tasks, Key::Budget] {

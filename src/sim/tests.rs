@@ -44,8 +44,8 @@ fn two_thousand_random_seeds_break_no_promise() {
 fn the_seeds_that_once_broke_a_promise_break_none() {
     let random = load(&folder().join("random.yaml"));
     for seed in [
-        279, 3825, 5674, 8305, 8306, 15875, 17173, 21227, 1000228, 1004930, 1008980, 91003889, 91004773, 91020739,
-        91027656,
+        279, 3825, 5674, 8305, 8306, 15875, 17173, 21227, 1000228, 1002804, 1004930, 1008980, 1016023, 91003889,
+        91004773, 91020739, 91027656,
     ] {
         assert_eq!(run(&random, seed).failure, None);
         let plain = super::random::plain_scenario(seed);
