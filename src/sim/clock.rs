@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use k8s_openapi::jiff::Timestamp;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -32,6 +31,10 @@ pub struct Clock {
     agenda: Vec<(Millis, Actor)>,
     dice: ChaCha8Rng,
     timeline: Option<String>,
+}
+
+pub fn date_of(time: Millis) -> String {
+    crate::api::time_of((time / SECOND).cast_signed())
 }
 
 impl Clock {
@@ -68,7 +71,7 @@ impl Clock {
 
     /// The time in RFC 3339.
     pub fn date(&self) -> String {
-        Timestamp::from_second((self.now / SECOND) as i64).unwrap_or_default().to_string()
+        date_of(self.now)
     }
 
     pub fn after(&mut self, delay: RangeInclusive<Millis>) -> Millis {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::api::{Key, Object, Snapshot};
-use super::clock::{Actor, Clock, Millis, SECOND};
+use super::clock::{Actor, Clock, Millis, SECOND, date_of};
 use super::drain::Cordon;
 use super::scenario::{node_index, node_name};
 use super::world::World;
@@ -156,7 +156,7 @@ impl World {
     pub fn would_rewrite_status(&self, time: Millis) -> bool {
         let at_rest = |it: &&Operator| it.runs_from.is_some() && it.has_rested && !it.has_news;
         self.operators.iter().filter(at_rest).any(|operator| {
-            let view = View { now: crate::api::time_of((time / SECOND).cast_signed()), ..operator.view.clone() };
+            let view = View { now: date_of(time), ..operator.view.clone() };
             matches!(plan(&view, &Targets::of(&view)), Some(Action::WriteStatus(_)))
         })
     }
@@ -178,10 +178,7 @@ impl World {
         operator.has_news |= operator.ticks_at.take_if(|time| *time <= self.clock.now).is_some();
         operator.ticks_at.iter().for_each(|time| self.clock.wake_at(me, *time));
         for (name, member) in &mut operator.view.members {
-            let since = self
-                .leases
-                .silent_since(replica, node_index(name), self.clock.now)
-                .map(|time| crate::api::time_of((time / SECOND).cast_signed()));
+            let since = self.leases.silent_since(replica, node_index(name), self.clock.now).map(date_of);
             operator.has_news |= std::mem::replace(&mut member.silent_since, since.clone()) != since;
         }
         operator.has_news |= !operator.has_rested;
