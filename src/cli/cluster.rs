@@ -45,7 +45,7 @@ impl Access {
 }
 
 pub async fn get(connection: &Connection) -> Result<DynamicObject> {
-    match connection.call(|client| async { kube_api::clusters(client).get(NAME).await }).await {
+    match connection.ask(|client| async { kube_api::clusters(client).get(NAME).await }).await {
         Err(Failure::Stale(_)) => Err(anyhow!(NO_CLUSTER)),
         result => Ok(result?),
     }
@@ -54,7 +54,7 @@ pub async fn get(connection: &Connection) -> Result<DynamicObject> {
 /// Each node's report.
 pub async fn reports(connection: &Connection) -> Result<Vec<(NodeName, Report)>> {
     let members =
-        connection.call(|client| async { Api::<EtcdMember>::all(client).list(&ListParams::default()).await }).await?;
+        connection.ask(|client| async { Api::<EtcdMember>::all(client).list(&ListParams::default()).await }).await?;
     Ok(members.into_iter().map(|member| (NodeName(member.name_any()), member.status.unwrap_or_default())).collect())
 }
 
@@ -62,7 +62,7 @@ pub async fn reports(connection: &Connection) -> Result<Vec<(NodeName, Report)>>
 pub async fn revisions(connection: &Connection) -> Result<Vec<(ControllerRevision, Revision)>> {
     let params = ListParams::default().labels(revision::LABEL);
     let stored = connection
-        .call(|client| async { Api::<ControllerRevision>::namespaced(client, NAMESPACE).list(&params).await })
+        .ask(|client| async { Api::<ControllerRevision>::namespaced(client, NAMESPACE).list(&params).await })
         .await?;
     let content = |object: &ControllerRevision| serde_json::from_value(object.data.clone()?.0).ok();
     let mut all: Vec<_> =
@@ -74,8 +74,8 @@ pub async fn revisions(connection: &Connection) -> Result<Vec<(ControllerRevisio
 /// Applies a JSON merge patch.
 pub async fn patch(connection: &Connection, patch: Value) -> Result<DynamicObject, Failure> {
     connection
-        .call(|client| async {
-            kube_api::clusters(client).patch(NAME, &PatchParams::default(), &Patch::Merge(patch)).await
+        .ask(|client| async {
+            kube_api::clusters(client).patch(NAME, &PatchParams::default(), &Patch::Merge(&patch)).await
         })
         .await
 }

@@ -23,11 +23,11 @@ pub struct Evidence {
 impl Evidence {
     pub async fn gather(connection: &Connection) -> Result<Self> {
         let read = |client| async { Api::<Lease>::namespaced(client, NAMESPACE).get_opt(OPERATOR_LEASE).await };
-        let lease = connection.call(read).await.with_context(|| {
+        let lease = connection.ask(read).await.with_context(|| {
             format!("cannot get the Lease {NAMESPACE}/{OPERATOR_LEASE}, which says how old the status is")
         })?;
-        let request = http::Request::get("/version").body(Body::empty())?;
-        let answer = connection.call(|client| async move { client.send(request).await }).await?;
+        let request = &http::Request::get("/version").body(Vec::new())?;
+        let answer = connection.ask(|client| async move { client.send(request.clone().map(Body::from)).await }).await?;
         let date = answer.headers().get("date").and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
         Ok(Self {
             now: date.map_or_else(Timestamp::now, |date| date.timestamp()).as_second(),

@@ -30,7 +30,7 @@ impl legacy::Files for OneFile {
 pub async fn list(connection: &Connection) -> Result<BTreeMap<NodeName, Pod>> {
     let params = ListParams::default().labels("component=etcd");
     let pods =
-        connection.call(|client| async { Api::<Pod>::namespaced(client, "kube-system").list(&params).await }).await?;
+        connection.ask(|client| async { Api::<Pod>::namespaced(client, "kube-system").list(&params).await }).await?;
     Ok(pods.into_iter().filter_map(|pod| Some((NodeName(pod.spec.as_ref()?.node_name.clone()?), pod))).collect())
 }
 

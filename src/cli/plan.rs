@@ -109,7 +109,7 @@ async fn as_the_operator_sees_it(connection: &Connection, node_selector: &str) -
 
 async fn kubeadm_config(connection: &Connection) -> Result<Option<KubeadmConfig>> {
     let read = |client| async { Api::<ConfigMap>::namespaced(client, "kube-system").get_opt(kubeadm::NAME).await };
-    let object = connection.call(read).await.context("cannot read the ConfigMap kube-system/kubeadm-config")?;
+    let object = connection.ask(read).await.context("cannot read the ConfigMap kube-system/kubeadm-config")?;
     Ok(object.as_ref().and_then(operator::kubeadm_config))
 }
 

@@ -118,10 +118,14 @@ async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Optio
             .extend(revision.restarted_at.clone().map(|time| (RESTART_ANNOTATION.into(), time)));
         cluster.annotations_mut().extend(document.metadata.annotations.clone());
         let write = |client| async { kube_api::clusters(client).replace(NAME, &PostParams::default(), &cluster).await };
-        match connection.call(write).await {
-            // The operator wrote the status meanwhile.
-            Err(Failure::Stale(_)) => cluster = cluster::get(connection).await?,
+        match connection.ask(write).await {
+            // The operator wrote the status meanwhile, or an earlier try landed and its answer was lost.
+            Err(Failure::Stale(_)) => {}
             written => break written.map(|_| document)?,
+        }
+        let written = std::mem::replace(&mut cluster, cluster::get(connection).await?);
+        if wish(&cluster).is_some_and(|stored| Some(stored) == wish(&written)) {
+            break document;
         }
         if cluster.metadata.generation != generation {
             bail!("someone changed the spec meanwhile, so nothing was undone; look at it, and try again");
@@ -129,4 +133,9 @@ async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Optio
     };
     eprintln!("going back to revision {number}; if the spec lives in Git, commit this:");
     super::print(&yaml::to_string(&document)?)
+}
+
+/// What `undo` writes, whichever defaults the API server has filled in.
+fn wish(cluster: &DynamicObject) -> Option<(Spec, Option<&String>)> {
+    Some((Spec::from_json(cluster.data["spec"].clone()).ok()?, cluster.annotations().get(RESTART_ANNOTATION)))
 }

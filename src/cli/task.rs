@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ObjectMeta, PostParams};
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, Resource};
 use tokio::sync::Notify;
 
 use super::cluster::{self, Access};
 use super::evidence::Evidence;
 use super::progress::Display;
 use crate::api::task::{EtcdTask, EtcdTaskSpec, Job, Origin, Phase, TaskStatus};
+use crate::ids::digest;
 use crate::kube_api::mirror::{Mirror, Selector};
-use crate::kube_api::{self, Connection};
+use crate::kube_api::{self, Connection, Failure};
 
 /// A task that has been still for this long may have no operator.
 const STILL: Duration = Duration::from_secs(5);
@@ -40,18 +42,33 @@ pub async fn run(connection: &Connection, action: Job, target: Option<String>) -
     Ok(status)
 }
 
-pub async fn follow(connection: &Connection, action: Job, target: Option<String>) -> Result<TaskStatus> {
+/// The name is chosen here and not by the server, so that asking twice makes one task.
+async fn create(connection: &Connection, action: Job, target: Option<String>) -> Result<String> {
+    let unique = digest(&(Timestamp::now().to_string(), std::process::id(), &target));
+    let name = format!("{action:?}-{}", &unique[..8]).to_lowercase();
     let owner = cluster::get(connection).await?.owner_ref(&kube_api::cluster_resource());
     let metadata = ObjectMeta {
-        generate_name: Some(format!("{action:?}-").to_lowercase()),
+        name: Some(name.clone()),
         owner_references: owner.map(|owner| vec![owner]),
         ..ObjectMeta::default()
     };
     let task = EtcdTask { metadata, spec: EtcdTaskSpec { action, target, origin: Origin::User }, status: None };
-    let name = connection
-        .call(|client| async { Api::all(client).create(&PostParams::default(), &task).await })
-        .await?
-        .name_any();
+    let write = |client| async {
+        match Api::all(client).create(&PostParams::default(), &task).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+            created => created.map(drop),
+        }
+    };
+    match connection.ask(write).await {
+        Err(Failure::Unanswered(why)) => {
+            bail!("{why}. The task may exist all the same; see `kubectl get etcdtask {name}` before you ask again")
+        }
+        created => Ok(created.map(|()| name)?),
+    }
+}
+
+pub async fn follow(connection: &Connection, action: Job, target: Option<String>) -> Result<TaskStatus> {
+    let name = create(connection, action, target).await?;
     let is_query = action == Job::ListBackups;
     if !is_query {
         eprintln!(
@@ -79,7 +96,7 @@ pub async fn follow(connection: &Connection, action: Job, target: Option<String>
     };
     if is_query {
         let _ = connection
-            .call(|client| async { Api::<EtcdTask>::all(client).delete(&name, &DeleteParams::default()).await })
+            .ask(|client| async { Api::<EtcdTask>::all(client).delete(&name, &DeleteParams::default()).await })
             .await;
     }
     Ok(status)

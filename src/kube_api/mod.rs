@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use backon::{BackoffBuilder, ConstantBuilder, ExponentialBackoff, ExponentialBuilder, Retryable};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, Config};
@@ -17,6 +17,8 @@ use crate::settings::urls::Endpoint;
 
 /// A healthy server answers in milliseconds, and one whose etcd is gone hangs for a minute.
 const CALL_WITHIN: Duration = Duration::from_secs(5);
+/// A load balancer takes seconds to notice a server that hangs, and gives the next connection to another.
+const COMMAND_TRIES: usize = 3;
 /// Every API server's certificate has this name, whichever address it is dialled at.
 pub const SERVER_NAME: &str = "kubernetes.default.svc";
 
@@ -129,6 +131,18 @@ impl Connection {
         };
         self.leave(&server.url);
         Err(Failure::Unanswered(format!("the API server at {}: {failure}", server.url)))
+    }
+
+    /// A command's call: it has no next turn in which to decide afresh. A write must do no harm if it lands twice.
+    pub async fn ask<T, F>(&self, request: impl Fn(Client) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = kube::Result<T>>,
+    {
+        (|| self.call(&request))
+            .retry(ConstantBuilder::new().with_delay(Backoff::FIRST).with_max_times(COMMAND_TRIES - 1))
+            .sleep(tokio::time::sleep)
+            .when(|failure| matches!(failure, Failure::Unanswered(_)))
+            .await
     }
 
     /// Moves on to the next server, unless another call has already done so.

@@ -3,6 +3,7 @@
 
 mod fake_api;
 mod inputs;
+mod lost_answers;
 mod truth;
 
 use std::fs;

@@ -1,5 +1,7 @@
 //! Members that are replaced and removed.
 
+use std::io::read_to_string;
+use std::process::Child;
 use std::time::Duration;
 
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType};
@@ -9,11 +11,28 @@ use crate::support::lab::Lab;
 use crate::support::witness::{Witness, etcd_client, inside};
 use crate::support::{WARDEN, assert_says, poll, printed, until};
 
+/// A stage can be over in a few milliseconds.
+const LOOK_EVERY: Duration = Duration::from_millis(2);
+
+fn is_at(lab: &Lab, node: &str, stages: &[&str]) -> bool {
+    lab.journal(node)["rebuild"]["stage"].as_str().is_some_and(|stage| stages.contains(&stage))
+}
+
 /// Returns as a node's rebuild is at one of these stages.
 #[track_caller]
-pub fn await_stage(lab: &Lab, node: &str, stages: &[&str]) {
-    let is_there = || lab.journal(node)["rebuild"]["stage"].as_str().filter(|stage| stages.contains(stage)).map(drop);
-    poll(&format!("{node} is at {stages:?}"), Duration::from_millis(2), is_there);
+fn await_stage(lab: &Lab, node: &str, stages: &[&str]) {
+    poll(&format!("{node} is at {stages:?}"), LOOK_EVERY, || is_at(lab, node, stages).then_some(()));
+}
+
+/// The same for a rebuild that `command` asks for. If that ends first, what it said is the failure.
+#[track_caller]
+pub fn await_stage_of(command: &mut Child, lab: &Lab, node: &str, stages: &[&str]) {
+    poll(&format!("{node} is at {stages:?}"), LOOK_EVERY, || {
+        if command.try_wait().unwrap().is_some() {
+            panic!("the command ended before {stages:?}: {}", read_to_string(command.stderr.take().unwrap()).unwrap());
+        }
+        is_at(lab, node, stages).then_some(())
+    });
 }
 
 #[track_caller]
@@ -31,6 +50,11 @@ fn a_wiped_member_founds_no_cluster_and_is_replaced_across_a_kill() {
     lab.use_api_of(&order[2]);
     assert_says(&printed(&lab.warden(&["member", "remove", node])), &["still answers"]);
     lab.wipe(node);
+    // The load balancer has yet to notice, and hands each third command to the API server that now hangs.
+    let asking = [(); 6].map(|()| lab.command(&["inside", WARDEN, "member", "list"]).spawn().unwrap());
+    for answer in asking.map(|command| command.wait_with_output().unwrap()) {
+        assert!(answer.status.success(), "{}", printed(&answer));
+    }
     until("etcd refuses to start", || {
         lab.log(node, "etcd").iter().any(|line| line.contains("cannot fetch cluster info"))
     });
@@ -39,8 +63,8 @@ fn a_wiped_member_founds_no_cluster_and_is_replaced_across_a_kill() {
     lab.await_status(&["is empty", "member replace"]);
     assert_says(&printed(&lab.warden_on(&order[2], &["member", "remove", "--local", &order[1]])), &["still answers"]);
 
-    let replacing = lab.command(&["inside", WARDEN, "member", "replace", node]).spawn().unwrap();
-    await_stage(&lab, node, &["seeding", "restarting"]);
+    let mut replacing = lab.command(&["inside", WARDEN, "member", "replace", node]).spawn().unwrap();
+    await_stage_of(&mut replacing, &lab, node, &["seeding", "restarting"]);
     assert!(lab.signal(node, "-KILL", "keeper"));
     let budget = lab.kubectl(&["-n", "etcd-warden", "get", "pdb", "guards", "-o", "jsonpath={.spec.minAvailable}"]);
     assert!(budget.parse::<u32>().unwrap() >= 2, "two members of three must not be drained");

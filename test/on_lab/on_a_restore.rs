@@ -5,7 +5,7 @@ use std::fs;
 use age::secrecy::ExposeSecret;
 use serde_json::json;
 
-use crate::membership::{assert_is_steady, await_stage};
+use crate::membership::{assert_is_steady, await_stage_of};
 use crate::support::lab::{self, Lab, ON_NODE};
 use crate::support::s3::{KEYS, S3};
 use crate::support::witness::Witness;
@@ -15,13 +15,7 @@ use crate::support::{assert_says, image, printed, until};
 fn with_a_kill(lab: &Lab, node: &str, stages: &[&str], args: &[&str]) -> String {
     let command = [&["on", node, "env"], &KEYS[..], &[ON_NODE], args].concat();
     let mut first = lab.command(&command).spawn().unwrap();
-    until("the command has begun", || {
-        if first.try_wait().unwrap().is_some() {
-            panic!("{}", std::io::read_to_string(first.stderr.take().unwrap()).unwrap());
-        }
-        lab.journal(node)["rebuild"].is_object()
-    });
-    await_stage(lab, node, stages);
+    await_stage_of(&mut first, lab, node, stages);
     lab.shell(node, "pkill -KILL -f '^/(var/lib/etcd-warden|usr/local)/bin/etcd-warden (re|keeper)'");
     first.wait().unwrap();
     let again = lab.attempt(&command);
