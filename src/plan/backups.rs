@@ -106,6 +106,10 @@ fn for_upgrade<'a>(tasks: &Tasks<'a, '_>) -> Tries<'a> {
     Tries::of(tasks.view, format!("upgrade-{}-{}", tasks.ledger.last.epoch, tasks.ledger.last.sequence))
 }
 
+pub fn has_failed_before_upgrade(tasks: &Tasks<'_, '_>) -> bool {
+    for_upgrade(tasks).is(Phase::Failed)
+}
+
 /// Says what the upgrade is waiting for, unless it has its snapshot.
 pub fn before_upgrade(tasks: &Tasks<'_, '_>) -> Result<(), String> {
     let status = for_upgrade(tasks).latest.map(|(_, task)| &task.status);

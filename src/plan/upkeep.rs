@@ -3,7 +3,7 @@
 use super::reason::Reason;
 use super::roll_call::RollCall;
 use super::tasks::Tasks;
-use super::{Action, View};
+use super::{Action, View, backups};
 use crate::api::cluster::Ledger;
 use crate::api::report::Database;
 use crate::api::task::{EtcdTaskSpec, Job, Origin};
@@ -42,7 +42,7 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
             | Reason::NewerImageHeld(..)
             | Reason::HandoffRefused(..)
             | Reason::CanaryReached(_)
-    );
+    ) || matches!(reason, Reason::Snapshot(_)) && backups::has_failed_before_upgrade(tasks);
     let is_settled = tasks.open().iter().all(|task| task.spec.action.is_errand())
         && is_idle
         && tasks.ledger.open.is_empty()

@@ -121,7 +121,10 @@ fn backups_on_nodes_are_counted_together_and_an_upgrade_waits_for_its_snapshot()
         drop(lab.shell(node, "mkdir -p /var/lib/small; mount -t tmpfs -o size=8m tmpfs /var/lib/small"))
     });
     lab.patch(json!({"image": lab.other_image(), "backup": {"directory": "/var/lib/small"}}));
-    lab.await_status(&["Snapshot: the first restart waits for a snapshot", "MiB free", "make room"]);
+    let no_room = ["Snapshot: the first restart waits for a snapshot", "MiB free", "make room"];
+    lab.await_status(&no_room);
+    assert_says(&lab.ask(&["defrag"]), &["defragmented cp"]);
+    lab.await_status(&no_room);
     assert_eq!(lab.etcds(), etcds);
     lab.nodes().iter().for_each(|node| assert_eq!(lab.shell(node, "ls -A /var/lib/small; umount /var/lib/small"), ""));
     lab.ask(&["rollout", "undo"]);

@@ -1,8 +1,8 @@
 //! What the operator asks for by itself, and what it warns of.
 
 use super::*;
-use crate::api::report::{self, Database, Health};
-use crate::api::task::{EtcdTaskSpec, Job, Origin, Outcome};
+use crate::api::report::{self, Database, Health, Verdict};
+use crate::api::task::{EtcdTaskSpec, Job, Origin, Outcome, Phase};
 use crate::api::{Notice, time_of};
 use crate::settings::base::{Base, Volume};
 
@@ -149,6 +149,26 @@ fn a_member_is_defragmented_only_past_both_thresholds() {
     assert_eq!(with(512, 256), (Some((Job::Defragment, "cp3".into())), false));
     assert_eq!(with(300, 50), (None, false));
     assert_eq!(with(1_700, 1_000), (None, true), "and at four fifths of the quota the status warns");
+}
+
+#[test]
+fn an_upgrade_that_cannot_store_its_snapshot_holds_up_no_defragmentation() {
+    let ordered_after = |phase: Phase| {
+        let mut view = cluster("{image: 'etcd:3.5.31', guard: {enabled: false}}");
+        for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
+            let stamp = report.stamp.replace("old".into()).unwrap();
+            report.preflight = Some(report::Preflight { stamp, verdict: Verdict::Passed, message: String::new() });
+            report.database = Some(Database { size: 512 << 20, used: 1 << 20, quota: 2 << 30 });
+        }
+        assert_eq!(asked_for(&mut view, 0).unwrap().0, Job::Backup);
+        let status = &mut view.tasks.values_mut().next().unwrap().status;
+        (status.phase, status.finished_at) = (phase, phase.is_final().then(|| time_of(NOW)));
+        converge(&mut view);
+        view.status.ledger.open.values().map(|grant| grant.verb).collect::<Vec<_>>()
+    };
+    assert_eq!(ordered_after(Phase::Pending), []);
+    assert_eq!(ordered_after(Phase::Succeeded), [Verb::Apply]);
+    assert_eq!(ordered_after(Phase::Failed), [Verb::Defragment]);
 }
 
 #[test]
