@@ -35,10 +35,11 @@ impl Drop for Lab {
             );
             let _ = fs::remove_dir_all(&folder);
             self.attempt(&["logs", &folder]);
-            let objects =
-                self.attempt(&["kubectl", "--request-timeout=5s", "get", "etcdclusters,etcdmembers", "-o", "yaml"]);
+            let kinds = "etcdclusters,etcdmembers,etcdtasks";
+            let objects = self.attempt(&["kubectl", "--request-timeout=5s", "get", kinds, "-o", "yaml"]);
             let _ = fs::write(format!("{folder}/objects.yaml"), printed(&objects));
-            eprintln!("the lab's logs are in {folder}");
+            // CI may keep nothing but what is printed.
+            eprintln!("{}the lab's logs are in {folder}", printed(&self.warden(&["status"])));
         }
     }
 }
