@@ -18,7 +18,7 @@ pub fn all(view: &View, roll: &RollCall<'_>, backup: &BackupStatus) -> Vec<Notic
     let failed = backup.failure.clone().filter(|_| view.is_managed()).map(|why| Notice::new("BackupFailed", why));
     let moved = fresh().filter(|_| backup.failure.is_none()).filter_map(|seat| {
         let (_, why) = errands::last_failure(view, seat.node)?;
-        Some(at(seat, "BackupMoved", &format!("its last backup failed, and went to another node: {why}")))
+        Some(at(seat, "BackupMoved", &format!("its last backup failed, so other nodes are asked first: {why}")))
     });
     let unreadable = fresh().filter_map(|seat| Some(at(seat, "BackupUnreadable", seat.report.backup_faults.first()?)));
     let retired = roll.seats.iter().filter(|seat| !roll.roster.is_empty() && !seat.is_voter && !seat.is_returning);

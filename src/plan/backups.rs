@@ -61,13 +61,12 @@ pub fn due(tasks: &Tasks<'_, '_>, outlook: &Outlook) -> Option<Action> {
         return None;
     }
     let upgrade = for_upgrade(tasks);
+    // It is taken beside preflight, which takes about as long.
+    let is_wanted = outlook.is_upgrade_near && tasks.ledger.open.is_empty();
     let is_due = match upgrade.latest {
-        // It is taken beside preflight, which takes about as long.
-        None => outlook.is_upgrade_near && tasks.ledger.open.is_empty(),
-        Some(_) => {
-            let wait = if upgrade.is(Phase::Succeeded) { FRESH_SECONDS } else { RETRY_SECONDS };
-            upgrade.has_rested(view, wait) && matches!(outlook.reason, Reason::Snapshot(_))
-        }
+        None => is_wanted,
+        Some(_) if upgrade.is(Phase::Failed) => is_wanted && upgrade.has_rested(view, RETRY_SECONDS),
+        Some(_) => upgrade.has_rested(view, FRESH_SECONDS) && matches!(outlook.reason, Reason::Snapshot(_)),
     };
     if is_due {
         return Some(upgrade.next(Origin::Upgrade));
@@ -106,8 +105,11 @@ fn for_upgrade<'a>(tasks: &Tasks<'a, '_>) -> Tries<'a> {
     Tries::of(tasks.view, format!("upgrade-{}-{}", tasks.ledger.last.epoch, tasks.ledger.last.sequence))
 }
 
-pub fn has_failed_before_upgrade(tasks: &Tasks<'_, '_>) -> bool {
-    for_upgrade(tasks).is(Phase::Failed)
+/// Goes by the last try that has ended, under any name: an order that a failure lets through changes the name.
+pub fn has_failed_before_upgrade(view: &View) -> bool {
+    let ended = view.tasks.values().filter(|task| task.spec.origin == Origin::Upgrade && task.status.phase.is_final());
+    let last = ended.max_by_key(|task| (&task.created, task.status.phase == Phase::Succeeded));
+    last.is_some_and(|task| task.status.phase == Phase::Failed)
 }
 
 /// Says what the upgrade is waiting for, unless it has its snapshot.

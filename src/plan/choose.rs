@@ -41,8 +41,8 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
     };
     let is_upgrade_near =
         situation.as_ref().is_ok_and(|situation| needs.iter().any(|need| situation.needs_snapshot(need, ledger)));
-    let lacks_snapshot = is_upgrade_near && backups::before_upgrade(&Tasks { view, roll, ledger }).is_err();
-    // A revision that has failed preflight or lacks its snapshot goes to no healthy member, so tasks need not wait for it.
+    let lacks_snapshot = is_upgrade_near && backups::has_failed_before_upgrade(view);
+    // A revision whose preflight or snapshot has failed goes to no healthy member, so tasks need not wait for it.
     let is_held_up = |need: &Need<'_>| {
         (lacks_snapshot || matches!(hold, Some(Reason::PreflightFailed(..))))
             && need.verb == Verb::Apply

@@ -42,7 +42,7 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
             | Reason::NewerImageHeld(..)
             | Reason::HandoffRefused(..)
             | Reason::CanaryReached(_)
-    ) || matches!(reason, Reason::Snapshot(_)) && backups::has_failed_before_upgrade(tasks);
+    ) || matches!(reason, Reason::Snapshot(_)) && backups::has_failed_before_upgrade(view);
     let is_settled = tasks.open().iter().all(|task| task.spec.action.is_errand())
         && is_idle
         && tasks.ledger.open.is_empty()

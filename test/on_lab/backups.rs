@@ -121,7 +121,8 @@ fn backups_on_nodes_are_counted_together_and_an_upgrade_waits_for_its_snapshot()
         drop(lab.shell(node, "mkdir -p /var/lib/small; mount -t tmpfs -o size=8m tmpfs /var/lib/small"))
     });
     lab.patch(json!({"image": lab.other_image(), "backup": {"directory": "/var/lib/small"}}));
-    let no_room = ["Snapshot: the first restart waits for a snapshot", "MiB free", "make room"];
+    let no_room =
+        ["Snapshot: the first restart waits for a snapshot", "MiB free", "make room", "tried again each minute"];
     lab.await_status(&no_room);
     assert_says(&lab.ask(&["defrag"]), &["defragmented cp"]);
     lab.await_status(&no_room);

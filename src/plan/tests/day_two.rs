@@ -151,24 +151,53 @@ fn a_member_is_defragmented_only_past_both_thresholds() {
     assert_eq!(with(1_700, 1_000), (None, true), "and at four fifths of the quota the status warns");
 }
 
+/// Fragmented members that have passed preflight for a new version, whose snapshot is in this phase.
+fn before_an_upgrade(snapshot: Phase) -> View {
+    let mut view = cluster("{image: 'etcd:3.5.31', guard: {enabled: false}}");
+    for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
+        let stamp = report.stamp.replace("old".into()).unwrap();
+        report.preflight = Some(report::Preflight { stamp, verdict: Verdict::Passed, message: String::new() });
+        report.database = Some(Database { size: 512 << 20, used: 1 << 20, quota: 2 << 30 });
+    }
+    assert_eq!(asked_for(&mut view, 0).unwrap().0, Job::Backup);
+    let status = &mut view.tasks.values_mut().next().unwrap().status;
+    (status.phase, status.finished_at) = (snapshot, snapshot.is_final().then(|| time_of(NOW)));
+    view
+}
+
 #[test]
-fn an_upgrade_that_cannot_store_its_snapshot_holds_up_no_defragmentation() {
-    let ordered_after = |phase: Phase| {
-        let mut view = cluster("{image: 'etcd:3.5.31', guard: {enabled: false}}");
-        for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
-            let stamp = report.stamp.replace("old".into()).unwrap();
-            report.preflight = Some(report::Preflight { stamp, verdict: Verdict::Passed, message: String::new() });
-            report.database = Some(Database { size: 512 << 20, used: 1 << 20, quota: 2 << 30 });
+fn defragmentation_goes_before_an_upgrade_only_once_its_snapshot_has_failed() {
+    let cases =
+        [(Phase::Pending, None), (Phase::Succeeded, Some(Verb::Apply)), (Phase::Failed, Some(Verb::Defragment))];
+    for (phase, verb) in cases {
+        for is_asked_for in [false, true] {
+            let mut view = before_an_upgrade(phase);
+            if is_asked_for {
+                add_task(
+                    &mut view,
+                    "defrag",
+                    EtcdTaskSpec { action: Job::Defragment, target: None, origin: Origin::User },
+                );
+            }
+            converge(&mut view);
+            assert_eq!(view.status.ledger.open.values().next().map(|grant| grant.verb), verb, "{phase:?}");
         }
-        assert_eq!(asked_for(&mut view, 0).unwrap().0, Job::Backup);
-        let status = &mut view.tasks.values_mut().next().unwrap().status;
-        (status.phase, status.finished_at) = (phase, phase.is_final().then(|| time_of(NOW)));
-        converge(&mut view);
-        view.status.ledger.open.values().map(|grant| grant.verb).collect::<Vec<_>>()
-    };
-    assert_eq!(ordered_after(Phase::Pending), []);
-    assert_eq!(ordered_after(Phase::Succeeded), [Verb::Apply]);
-    assert_eq!(ordered_after(Phase::Failed), [Verb::Defragment]);
+    }
+}
+
+#[test]
+fn a_failed_snapshot_is_tried_again_while_a_defragmentation_waits_for_a_drained_node() {
+    let mut view = before_an_upgrade(Phase::Failed);
+    view.spec.as_mut().unwrap().guard.enabled = true;
+    view.nodes.get_mut(&"cp3".into()).unwrap().cordoned = true;
+    add_task(
+        &mut view,
+        "defrag",
+        EtcdTaskSpec { action: Job::Defragment, target: Some("cp1".into()), origin: Origin::User },
+    );
+    assert_eq!(asked_for(&mut view, 59), None);
+    assert_eq!(view.status.condition("Progressing").unwrap().reason, "BudgetHeld");
+    assert_eq!(asked_for(&mut view, 60).unwrap().0, Job::Backup);
 }
 
 #[test]
