@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::apps::v1::ControllerRevision;
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Config, ResourceExt};
+use kube::{Api, Client, Config, ResourceExt};
 use serde_json::Value;
 
 use crate::api::NAMESPACE;
@@ -45,7 +45,20 @@ impl Access {
 }
 
 pub async fn get(connection: &Connection) -> Result<DynamicObject> {
-    match connection.ask(|client| async { kube_api::clusters(client).get(NAME).await }).await {
+    found(connection.ask(read).await)
+}
+
+/// For a caller that has its own way to wait.
+pub async fn get_once(connection: &Connection) -> Result<DynamicObject> {
+    found(connection.call(read).await)
+}
+
+async fn read(client: Client) -> kube::Result<DynamicObject> {
+    kube_api::clusters(client).get(NAME).await
+}
+
+fn found(answer: Result<DynamicObject, Failure>) -> Result<DynamicObject> {
+    match answer {
         Err(Failure::Stale(_)) => Err(anyhow!(NO_CLUSTER)),
         result => Ok(result?),
     }

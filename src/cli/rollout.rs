@@ -69,14 +69,16 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
 
 async fn steer(args: Args, access: &Access) -> Result<()> {
     let connection = &access.connect().await?;
-    let cluster = cluster::get(connection).await;
-    if let (Verb::Status { timeout }, Err(error)) = (&args.verb, &cluster)
-        && matches!(error.downcast_ref(), Some(Failure::Unanswered(_)))
-    {
-        eprintln!("waiting for {error}");
-        return follow(connection, *timeout).await;
-    }
-    let cluster = cluster?;
+    let cluster = match args.verb {
+        Verb::Status { timeout } => match cluster::get_once(connection).await {
+            Err(error) if matches!(error.downcast_ref(), Some(Failure::Unanswered(_))) => {
+                eprintln!("waiting for {error}");
+                return follow(connection, timeout).await;
+            }
+            cluster => cluster?,
+        },
+        Verb::Pause | Verb::Resume | Verb::Undo { .. } | Verb::Restart => cluster::get(connection).await?,
+    };
     let (annotations, done) = match args.verb {
         Verb::Status { timeout } => return follow(connection, timeout).await,
         Verb::Undo { to_revision } => return undo(connection, cluster, to_revision).await,
@@ -106,6 +108,8 @@ async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Optio
     let (_, revision) =
         stored.with_context(|| format!("there is no revision {number}; `etcd-warden history` lists them"))?;
 
+    // Without the number, a second `undo` could go back one more.
+    let unsure = || format!("the spec may have gone back; if you ask again, pass `--to-revision {number}`");
     let generation = cluster.metadata.generation;
     let document = loop {
         let spec = revision.spec.with_policy_of(&Spec::policy_from_json(&cluster.data["spec"])?);
@@ -121,14 +125,17 @@ async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Optio
         match connection.ask(write).await {
             // The operator wrote the status meanwhile, or an earlier try landed and its answer was lost.
             Err(Failure::Stale(_)) => {}
+            Err(failure @ Failure::Unanswered(_)) => return Err(failure).with_context(unsure),
             written => break written.map(|_| document)?,
         }
-        let written = std::mem::replace(&mut cluster, cluster::get(connection).await?);
+        let written = std::mem::replace(&mut cluster, cluster::get(connection).await.with_context(unsure)?);
         if wish(&cluster).is_some_and(|stored| Some(stored) == wish(&written)) {
             break document;
         }
         if cluster.metadata.generation != generation {
-            bail!("someone changed the spec meanwhile, so nothing was undone; look at it, and try again");
+            bail!(
+                "someone changed the spec meanwhile, and that stands; look at it, and to go back all the same, pass `--to-revision {number}`"
+            );
         }
     };
     eprintln!("going back to revision {number}; if the spec lives in Git, commit this:");

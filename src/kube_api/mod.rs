@@ -142,6 +142,8 @@ impl Connection {
             .retry(ConstantBuilder::new().with_delay(Backoff::FIRST).with_max_times(COMMAND_TRIES - 1))
             .sleep(tokio::time::sleep)
             .when(|failure| matches!(failure, Failure::Unanswered(_)))
+            // A connection that is kept alive would lead to the same server.
+            .notify(|_, _| self.dial(self.config.cluster_url.to_string()))
             .await
     }
 
@@ -152,14 +154,19 @@ impl Connection {
             return;
         }
         let next = urls[urls.iter().position(|known| known == url).map_or(0, |index| (index + 1) % urls.len())].clone();
-        let client = next.parse().ok().and_then(|url| {
+        tracing::info!("leaving the API server at {url} for {next}");
+        self.dial(next);
+    }
+
+    /// Later calls and every watch go over new connections.
+    fn dial(&self, url: String) {
+        let client = url.parse().ok().and_then(|url| {
             let mut config = Config::clone(&self.config);
             config.cluster_url = url;
             Client::try_from(config).ok()
         });
         if let Some(client) = client {
-            tracing::info!("leaving the API server at {url} for {next}");
-            self.current.send_replace(Server { url: next, client });
+            self.current.send_replace(Server { url, client });
         }
     }
 

@@ -1,7 +1,7 @@
 //! An API server that answers from a function, for what needs no real one.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -15,7 +15,8 @@ pub fn serve(mut answer: impl FnMut(&str) -> (u16, Value) + Send + 'static) -> N
     serve_requests(move |_, path, _| Some(answer(path)))
 }
 
-/// `answer` gets the method, the path and the body. With `None` the connection is closed unanswered.
+/// `answer` gets the method, the path and the body. With `None` the connection is closed unanswered. After a 500 it
+/// stays open and gives nothing else, like one to a broken server behind a load balancer.
 pub fn serve_requests(
     mut answer: impl FnMut(&str, &str, Value) -> Option<(u16, Value)> + Send + 'static,
 ) -> NamedTempFile {
@@ -25,23 +26,35 @@ pub fn serve_requests(
     let mut kubeconfig = NamedTempFile::new().unwrap();
     write!(kubeconfig, "{}", json!({"clusters": [cluster], "contexts": [context], "current-context": "c"})).unwrap();
     std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let mut reader = BufReader::new(&stream);
-            let head: Vec<_> =
-                (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let Some([method, path, _]) =
-                head.first().and_then(|line| <[&str; 3]>::try_from(Vec::from_iter(line.split(' '))).ok())
-            else {
-                continue;
-            };
-            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            let sent = serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default();
-            let Some((code, body)) = answer(method, path, sent) else { continue };
-            let _ = write!(
-                stream,
-                "HTTP/1.1 {code} X\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n{body}"
-            );
+        for stream in listener.incoming().flatten() {
+            match receive(&stream).and_then(|(method, path, sent)| answer(&method, &path, sent)) {
+                Some(failure @ (500, _)) => drop(std::thread::spawn(move || keep_failing(&stream, &failure))),
+                Some(answer) => send(&stream, "close", &answer),
+                None => {}
+            }
         }
     });
     kubeconfig
+}
+
+fn keep_failing(stream: &TcpStream, failure: &(u16, Value)) {
+    send(stream, "keep-alive", failure);
+    while receive(stream).is_some() {
+        send(stream, "keep-alive", failure);
+    }
+}
+
+fn receive(stream: &TcpStream) -> Option<(String, String, Value)> {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let body = serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default();
+    let mut words = head.first()?.split(' ').map(str::to_owned);
+    Some((words.next()?, words.next()?, body))
+}
+
+fn send(mut stream: &TcpStream, connection: &str, (code, body): &(u16, Value)) {
+    let body = body.to_string();
+    let head = format!("connection: {connection}\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
+    let _ = write!(stream, "HTTP/1.1 {code} X\r\n{head}\r\n\r\n{body}");
 }

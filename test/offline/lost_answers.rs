@@ -116,3 +116,22 @@ fn an_undo_tells_its_own_write_from_that_of_someone_else() {
     assert!(other.code == 1 && other.err.contains("someone changed the spec"), "{}", other.err);
     assert_eq!(store.cluster["spec"]["args"]["snapshot-count"], "7000");
 }
+
+#[test]
+fn an_undo_that_is_never_confirmed_names_its_revision() {
+    let (run, _) = run(UNDO, |_, store| store.writes > 0);
+    assert!(
+        run.code == 1 && run.err.contains("may have gone back; if you ask again, pass `--to-revision 1`"),
+        "{}",
+        run.err
+    );
+}
+
+#[test]
+fn a_server_that_fails_at_once_is_left_for_another() {
+    let mut failure = Some(refusal(500, "etcdserver: no leader"));
+    let kubeconfig =
+        fake_api::serve(move |_| failure.take().unwrap_or((200, json!({"metadata": {"name": "cluster"}}))));
+    let run = warden(&["rollout", "pause", "--kubeconfig", kubeconfig.path().to_str().unwrap()], "");
+    assert_eq!(run.code, 0, "{}", run.err);
+}
