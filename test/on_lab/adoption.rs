@@ -107,7 +107,7 @@ fn assert_render_gives_the_nodes_bytes(lab: &Lab) {
 
 #[test]
 fn canary_pause_pod_fields_and_a_change_in_mid_rollout_work() {
-    let lab = Lab::adopted();
+    let mut lab = Lab::adopted();
     let (order, etcds, witness) = (lab.rollout_order(), lab.etcds(), Witness::of_members(&lab));
     let odd = "on 0755 a: b {{x}} $(PATH) $$ \"q\" \\ é\nsecond line";
     lab.patch(json!({
@@ -135,6 +135,7 @@ fn canary_pause_pod_fields_and_a_change_in_mid_rollout_work() {
     assert_eq!(lab.etcd(&order[1]), etcds[&order[1]]);
 
     assert!(lab.warden(&["rollout", "resume"]).status.success());
+    lab.use_api_of(&order[2]);
     until("the second member is in its step", || lab.journal(&order[1])["step"]["disturbed"] == true);
     let flag = lab.change();
     lab.rolls_out();

@@ -93,7 +93,9 @@ fn drains_and_reboots_that_race_with_rollouts_never_have_two_members_down() {
         drain(&lab, node, "7m").unwrap();
         lab.run(&["reboot", node]);
         until("the node is back", || lab.is_api_ready(node));
-        lab.kubectl(&["uncordon", node]);
+        // This node holds the budget, so its own step may begin now.
+        let calm = format!("--server=https://{}", lab.socket(&lab.nodes()[(round + 1) % 3], 6443));
+        lab.kubectl(&[&calm, "uncordon", node]);
         lab.settle();
         lab.assert_all_run(&flag);
     }

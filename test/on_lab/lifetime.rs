@@ -112,6 +112,8 @@ fn a_fragmented_database_shrinks_by_threshold_behind_the_detour() {
         (lab.etcds(), lab.nodes().iter().map(detours).collect::<Vec<_>>(), Witness::of_members_and_api(&lab));
     lab.patch(json!({"defrag": {"minFreeMiB": 32}}));
     until("every database has shrunk", || lab.database_sizes().iter().all(|size| *size < 32));
+    // A write could be cut as the last detour closes.
+    lab.settle();
     lab.patch(json!({"defrag": null}));
     lab.settle();
     assert_eq!(witness.finish().two_down(), Duration::ZERO);
