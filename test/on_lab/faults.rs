@@ -105,7 +105,7 @@ fn a_partitioned_or_dead_follower_halts_the_rollout_until_it_is_back() {
     });
     lab.run(&["partition", &order[1]]);
     until("the first member has passed", || lab.journal(&order[0])["step"].is_null());
-    lab.await_status(&["Unknown", &order[1], "bring"]);
+    lab.await_status(&["Unknown", &order[1], "check the machine"]);
     let first = lab.etcd(&order[0]);
     assert_eq!(lab.etcd(&order[2]), etcds[&order[2]]);
 
