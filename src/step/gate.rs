@@ -5,7 +5,7 @@ use super::journal::{Phase, Release, Source, Step, Work};
 use super::observation::{Answer, Detour, Millis, Observation, ProcessId};
 use super::probation::{self, Probation};
 use super::reason::Reason;
-use super::{Action, PhaseMemory, Turn, clients, moved, record, rollback};
+use super::{Action, PhaseMemory, Turn, adopt, clients, moved, record, rollback};
 use crate::api::report::Failure;
 use crate::settings::flags::Flags;
 
@@ -101,7 +101,7 @@ pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Actio
     if step.rolls_back && step.undoing.is_none() && !seen.has_data && turn.unhealthy_for.is_some() {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
-    if step.undoing.is_none() && has_crashed(turn, goal, memory) {
+    if step.undoing.is_none() && !replaces_its_double(turn, goal) && has_crashed(turn, goal, memory) {
         let exit = seen.exit.clone().unwrap_or_default();
         return fail(turn, exit.describe(exit.cause(false), &goal.config, seen), true);
     }
@@ -155,6 +155,13 @@ pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Actio
         return turn.update(|next| next.spent = spent);
     }
     Action::Wait(if is_unstarted && spent >= START_EXPECTED_WITHIN { Reason::NeverStarted } else { reason })
+}
+
+/// An edit keeps the stamp, so a last start of its pod passes for a crash of the good manifest. Only the deadline judges
+/// such a step.
+fn replaces_its_double(turn: &Turn<'_>, goal: &Release) -> bool {
+    let edit = turn.step.claim.manifest.as_ref().filter(|found| *goal == turn.member.good && found.text != goal.text);
+    edit.is_some_and(|edit| adopt::as_found(turn.member, edit).stamp == goal.stamp)
 }
 
 /// The process that was seen is gone, or the kubelet had to start a second: a quick crash falls between two looks.

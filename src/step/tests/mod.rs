@@ -136,6 +136,29 @@ fn a_release_waits_for_a_command_that_is_running() {
 }
 
 #[test]
+fn a_last_start_of_an_edited_pod_does_not_fail_the_repair() {
+    for (edit, is_blamed) in [("# An edit.\n", false), ("", true)] {
+        let (mut journal, mut seen) = node();
+        let member = journal.member.clone().unwrap();
+        let source = Source::Request { id: "1".into(), overrides: Flags::new() };
+        intake::begin(
+            &mut journal,
+            &member,
+            source,
+            Work::Install(Box::new(member.good.clone())),
+            Terms::default(),
+            false,
+        );
+        let step = journal.step.as_mut().unwrap();
+        (step.phase, step.disturbed) = (Phase::Gating, true);
+        step.claim.manifest = Some(Manifest { text: member.good.text + edit, ..seen.manifests[0].clone() });
+        (seen.survey.own, seen.starts, seen.exit) = (None, 1, Some(Default::default()));
+        settle(&mut journal, &Inbox::default(), &seen);
+        assert_eq!(journal.step.unwrap().undoing.is_some(), is_blamed);
+    }
+}
+
+#[test]
 fn a_member_that_has_started_since_a_repair_claimed_it_is_left_running() {
     let (mut journal, mut seen) = node();
     let request = Request { id: "1".into(), task: Task::Repair(Flags::new()), allow_downtime: true };
