@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::lab::Lab;
 use crate::support::witness::{Witness, etcd_client, inside};
-use crate::support::{ROOT, printed, until};
+use crate::support::{NEXT_ETCD, ROOT, printed, until};
 use crate::{Targets, median};
 
 const ROLLOUTS: usize = 5;
@@ -87,7 +87,7 @@ fn measure(lab: &Lab, name: &str, roll: impl FnOnce()) -> Run {
 
 pub fn with_kubeadm(lab: &Lab) -> Run {
     let run = measure(lab, "kubeadm", || {
-        let output = Command::new(format!("{ROOT}/test/lab/roll-with-kubeadm")).arg("3.5.30").output().unwrap();
+        let output = Command::new(format!("{ROOT}/test/lab/roll-with-kubeadm")).arg(NEXT_ETCD).output().unwrap();
         assert!(output.status.success(), "{}", printed(&output));
     });
     let is_running =

@@ -8,15 +8,17 @@ cgroup_v2() { [[ -e /sys/fs/cgroup/cgroup.controllers ]]; }
 
 # The directory of this process's cgroup in each hierarchy that nodes use.
 own_cgroups() {
-  local controllers path target root
+  local controllers path target root filter
   if cgroup_v2; then
     path=$(sed -n 's/^0:://p' /proc/self/cgroup)
     echo "/sys/fs/cgroup${path%"/$CALLER_LEAF"}"
     return
   fi
   while IFS=: read -r _ controllers path; do
-    [[ -n $controllers ]] || continue
-    read -r target root < <(findmnt -rn -t cgroup -O "$controllers" -o TARGET,FSROOT) || continue
+    filter=(-t cgroup -O "$controllers")
+    # systemd follows its units in the unified hierarchy, even when that has no controllers.
+    [[ -n $controllers ]] || filter=(-t cgroup2)
+    read -r target root < <(findmnt -rn "${filter[@]}" -o TARGET,FSROOT) || continue
     echo "$target${path#"${root%/}"}"
   done </proc/self/cgroup
 }
@@ -24,6 +26,7 @@ own_cgroups() {
 check_cgroups() {
   local group controller
   for group in $(own_cgroups); do [[ -w $group ]] || die "cannot create cgroups in $group"; done
+  findmnt -t cgroup2 >/dev/null || die "the unified cgroup hierarchy is not mounted"
   for controller in cpu memory pids; do
     if cgroup_v2; then
       grep -qw "$controller" "$(own_cgroups)/cgroup.controllers" ||

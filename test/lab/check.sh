@@ -9,12 +9,13 @@ check() {
   for program in unshare nsenter setsid flock findmnt pgrep python3 cc curl; do
     have "$program" || die "needs $program on PATH"
   done
+  [[ -x /usr/lib/systemd/systemd ]] || die "needs systemd installed; it need not be running"
   for program in ip nft haproxy; do
     have "$program" || have apt-get || die "needs $program on PATH"
   done
   for dir in "$LAB_DIR" "$CACHE" "$HERE"; do
     case $(realpath -m "$dir")/ in
-    /run/* | /etc/* | /var/lib/* | /var/log/*) die "cannot use $dir: nodes have their own /run, /etc, /var/lib and /var/log" ;;
+    /dev/* | /run/* | /etc/* | /usr/* | /var/lib/* | /var/log/*) die "cannot use $dir: nodes have their own copy of that folder" ;;
     *[[:space:],:]*) die "cannot use $dir: it has a space, comma or colon" ;;
     esac
   done

@@ -3,27 +3,38 @@
 
 # Good only inside the lab's namespaces.
 TOKEN=abcdef.0123456789abcdef
-# The default is under /usr, which nodes share with the host.
-VOLUME_PLUGINS=/var/lib/kubelet/volume-plugins
 
+# Beside kubeadm's defaults, only what a machine that is shared and has no DNS needs.
 kubelet_config() {
   cat <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-cgroupDriver: cgroupfs
 failSwapOn: false
 oomScoreAdj: 0
 resolvConf: ''
 makeIPTablesUtilChains: false
-volumePluginDir: $VOLUME_PLUGINS
 imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: 0%, imagefs.available: 0%, nodefs.inodesFree: 0%}
 YAML
 }
 
+# The size of the table of connections is a setting of the whole kernel.
+proxy_config() {
+  cat <<YAML
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+mode: nftables
+conntrack: {maxPerCore: 0}
+oomScoreAdj: 0
+YAML
+  if [[ $KUBE == 1.30.* ]]; then echo 'featureGates: {NFTablesProxyMode: true}'; fi
+}
+
+kubeadm_api() { if [[ $KUBE == 1.30.* ]]; then echo kubeadm.k8s.io/v1beta3; else echo kubeadm.k8s.io/v1beta4; fi; }
+
 node_config() {
   cat <<YAML
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: $(kubeadm_api)
 nodeRegistration: {criSocket: 'unix:///run/containerd/containerd.sock', imagePullPolicy: Never, taints: []}
 YAML
   # This etcd lacks the /livez and /readyz that kubeadm's probes ask for.
@@ -36,17 +47,18 @@ $(node_config)
 kind: InitConfiguration
 bootstrapTokens: [{token: $TOKEN, ttl: 0s}]
 localAPIEndpoint: {advertiseAddress: '$(address "$1")'}
-skipPhases: [preflight, addon, show-join-command]
+skipPhases: [preflight, addon/coredns, show-join-command]
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: $(kubeadm_api)
 kind: ClusterConfiguration
 kubernetesVersion: v$KUBE
 controlPlaneEndpoint: '$(load_balancer)'
 networking: {serviceSubnet: '$(service_subnet)'}
-controllerManager: {extraArgs: [{name: flex-volume-plugin-dir, value: $VOLUME_PLUGINS}]}
-etcd: {local: {imageTag: $ETCD-0}}
+$([[ $ETCD == stock ]] || echo "etcd: {local: {imageTag: $ETCD-0}}")
 ---
 $(kubelet_config)
+---
+$(proxy_config)
 YAML
 }
 
@@ -94,10 +106,10 @@ node_ready() {
   local status
   kubectl --request-timeout 5s --server "https://$(endpoint "$(address "$1")" 6443)" get --raw /readyz &&
     status=$(kubectl --request-timeout 5s get node "$1" -o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}') &&
-    [[ $status == True ]]
+    [[ $status == True ]] && on "$1" nft list ruleset | grep -q 'service-.*default/kubernetes'
 }
 
-await_ready() { POLL=.5 await 180 "$1 and its API server to be ready" node_ready "$1"; }
+await_ready() { POLL=.5 await 180 "$1, its API server and its kube-proxy to be ready" node_ready "$1"; }
 
 # form_cluster cp1 NODE...
 form_cluster() {
@@ -133,6 +145,7 @@ prepare_bare_node() {
   local dir=$NODES/$1 certificate
   cat >"$dir/kubelet.yaml" <<YAML
 $(kubelet_config)
+cgroupDriver: systemd
 staticPodPath: /etc/kubernetes/manifests
 enableServer: false
 authentication: {webhook: {enabled: false}}
@@ -144,6 +157,7 @@ YAML
   for certificate in etcd-server etcd-peer etcd-healthcheck-client apiserver-etcd-client; do
     run_kubeadm "$1" init phase certs "$certificate"
   done
+  on "$1" systemctl restart kubelet
   await 60 "$1's kubelet to sync pods" grep -q "Starting kubelet main sync loop" "$dir/var/log/kubelet.log"
 }
 

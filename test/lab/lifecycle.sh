@@ -2,12 +2,18 @@
 # up, down and logs.
 
 up() {
-  local count=3 spare=0 etcd=3.5.16 ipv6=false bare=false i all=()
+  local count=3 spare=0 kube=${KUBE_VERSIONS[0]} etcd=stock runtime=1 ipv6=false bare=false i all=()
   while (($#)); do
     case $1 in
-    --nodes | --spare | --etcd)
+    --nodes | --spare | --kubernetes | --etcd | --containerd)
       (($# > 1)) || die "$1 needs a value"
-      case $1 in --nodes) count=$2 ;; --spare) spare=$2 ;; --etcd) etcd=$2 ;; esac
+      case $1 in
+      --nodes) count=$2 ;;
+      --spare) spare=$2 ;;
+      --kubernetes) one_of "$1" "$2" "${KUBE_VERSIONS[@]}" && kube=$2 ;;
+      --etcd) one_of "$1" "$2" "${ETCD_VERSIONS[@]}" && etcd=$2 ;;
+      --containerd) one_of "$1" "$2" "${!CONTAINERD[@]}" && runtime=$2 ;;
+      esac
       shift
       ;;
     --ipv6) ipv6=true ;;
@@ -19,17 +25,18 @@ up() {
   if [[ $count != [1-9] || $spare != [0-8] ]] || ((count + spare > 9)); then
     die "a lab has 1 to 9 nodes, spare ones included"
   fi
-  [[ $etcd != *' '* && " ${ETCD_VERSIONS[*]} " == *" $etcd "* ]] || die "--etcd takes one of: ${ETCD_VERSIONS[*]}"
 
   check
   tools
+  fetch_kubernetes "$kube"
+  fetch_containerd "$runtime"
   seed_store
   down
   if netns_exists "$LAB_NETNS"; then die "another lab is up: run 'LAB_DIR=$(network_owner) $0 down'"; fi
   for i in "${STATE[@]}"; do [[ ! -e $LAB_DIR/$i ]] || die "$LAB_DIR/$i is in the way, and is not a lab's"; done
 
   # shellcheck disable=SC2034 # the other files use these
-  SECONDS=0 ETCD=$etcd IPV6=$ipv6 BARE=$bare
+  SECONDS=0 KUBE=$kube ETCD=$etcd RUNTIME=$runtime IPV6=$ipv6 BARE=$bare
   trap abandon EXIT
   trap 'exit 129' HUP
   trap 'exit 130' INT
@@ -48,6 +55,9 @@ up() {
     create_node "$i"
     boot "$i"
   done
+  [[ $etcd != stock ]] || etcd=$(stock_etcd "$KUBE")
+  [[ $etcd == "$STOCK_ETCD" ]] || load_etcd "$etcd"
+  [[ $KUBE == "${KUBE_VERSIONS[0]}" ]] || load_kubernetes "$KUBE"
   if $BARE; then form_bare "${all[@]:0:count}"; else form_cluster "${all[@]:0:count}"; fi
   trap - EXIT HUP INT TERM
   say "up after $SECONDS s"

@@ -71,7 +71,7 @@ remove_network() {
 
 # Each boot gets a new namespace, so no rule, route or tracked connection outlives a power cut.
 connect_node() {
-  local node=$1 netns=warden-$1 other family service
+  local node=$1 netns=warden-$1 other family
   add_netns "$netns"
   ip -n "$LAB_NETNS" link add "$node" type veth peer name eth0 address "02:77:00:00:00:1${node#cp}" netns "$netns"
   ip -n "$LAB_NETNS" link set "$node" master br0 up
@@ -85,13 +85,9 @@ connect_node() {
   } | ip -n "$netns" -batch -
   set_in_netns "$netns" "$(by_family ipv4/ip_forward ipv6/conf/all/forwarding)" 1
 
-  # Stands in for kube-proxy, for the one Service that pods need.
   family=$(by_family ip ip6)
-  service="$family daddr $(by_family 10.96.0.1 fd77:96::1) tcp dport 443 dnat to $(load_balancer)"
   nsenter --net="/run/netns/$netns" nft -f - <<NFT
 table $family lab {
-  chain host { type nat hook output priority -100; $service; }
-  chain pods { type nat hook prerouting priority -100; $service; }
   chain egress { type nat hook postrouting priority 100; $family saddr $(pod_subnet "$node") oifname eth0 masquerade; }
 }
 NFT

@@ -1,17 +1,38 @@
 # shellcheck shell=bash
 # A node's disk, power and kubelet, from the outside. node-init is the inside.
 
-NODE_PATH=$HERE/shim:$BIN:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+NODE_PATH=/usr/bin:$BIN:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin:/bin
+
+# link_programs DIR: as the packages of the lab's Kubernetes and containerd would install them.
+link_programs() {
+  ln -sf "$CACHE/kubernetes-$KUBE"/bin/kube{adm,ctl,let} "$BIN/runc" \
+    "$CACHE/containerd-$RUNTIME"/bin/{containerd,containerd-shim-runc-v2,ctr} "$1"
+}
+
+create_units() {
+  local units=$1/usr/lib/systemd/system wants=$1/etc/systemd/system/multi-user.target.wants target
+  mkdir -p "$units" "$wants"
+  cp -r "$HERE"/units/* "$units"
+  for target in sysinit basic multi-user shutdown; do printf '[Unit]\nDefaultDependencies=no\n' >"$units/$target.target"; done
+  ln -s /usr/lib/systemd/system/{containerd,kubelet}.service "$wants"
+  printf '[Manager]\nDefaultStandardOutput=null\nDefaultTasksMax=infinity\n' >"$1/etc/systemd/system.conf"
+}
 
 create_node() {
   local node=$1 dir=$NODES/$1 other
   mkdir -p "$dir"/{etc/kubernetes/manifests,var/lib/{kubelet,etcd,etcd-warden},var/log,root} \
-    "$dir"/overlay/{work,etc/{kubernetes,lab-cni}}
+    "$dir"/overlay/{work/{etc,usr},etc/{kubernetes,lab-cni,containerd,default},usr/bin}
   chmod 700 "$dir/var/lib/etcd"
   copy_store "$dir/var/lib/containerd"
+  link_programs "$dir/overlay/usr/bin"
+  create_units "$dir"
 
   # What differs from the host's /etc.
   local etc=$dir/overlay/etc
+  {
+    echo "KUBELET_EXTRA_ARGS=--node-ip=$(address "$node")"
+    ! $BARE || echo KUBELET_KUBECONFIG_ARGS=
+  } >"$etc/default/kubelet"
   echo "$node" >"$etc/hostname"
   printf '%032d\n' "${node#cp}" >"$etc/machine-id"
   : >"$etc/resolv.conf"
@@ -24,7 +45,7 @@ create_node() {
  "subnet": "$(pod_subnet "$node")", "routes": [{"dst": "$(by_family 0.0.0.0/0 ::/0)"}]}}]}
 JSON
   # Without CAP_SYS_RESOURCE a negative OOM score cannot be set. The opt plugin would write to the host's /opt.
-  cat >"$etc/lab-containerd.toml" <<TOML
+  cat >"$etc/containerd/config.toml" <<TOML
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
@@ -34,6 +55,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   disable_hugetlb_controller = true
   cni.bin_dir = "$CACHE/cni/bin"
   cni.conf_dir = "/etc/lab-cni"
+  containerd.runtimes.runc = {runtime_type = "io.containerd.runc.v2", options = {SystemdCgroup = true}}
 TOML
 }
 
@@ -53,18 +75,19 @@ boot() {
   halt "$node"
   connect_node "$node"
   create_cgroups "$node"
-  setsid env -i PATH="$NODE_PATH" NODE="$node" NODE_DIR="$dir" NODE_IP="$(address "$node")" BARE="$BARE" \
-    CGROUPS="$(node_cgroups "$node")" nsenter --net="/run/netns/warden-$node" \
+  setsid env -i PATH="$NODE_PATH" NODE="$node" NODE_DIR="$dir" CGROUPS="$(node_cgroups "$node")" \
+    nsenter --net="/run/netns/warden-$node" \
     unshare --mount --pid --uts --ipc --fork --kill-child --mount-proc "$HERE/node-init" \
     &>>"$dir/var/log/init.log" </dev/null &
   keeper=$!
   record_process "$dir/unshare.pid" "$keeper"
   disown "$keeper"
   # Until the shell has expanded the command above, it has other children.
-  await 30 "$node to start" pgrep -x -P "$keeper" node-init
-  init=$(pgrep -x -P "$keeper" node-init)
+  await 30 "$node to start" pgrep -x -P "$keeper" 'node-init|systemd'
+  init=$(pgrep -x -P "$keeper" 'node-init|systemd')
   record_process "$dir/init.pid" "$init"
-  await 60 "$node to boot (see $dir/var/log/init.log)" test -e "/proc/$init/root/run/lab/$node-ready"
+  await 60 "$node to boot (see $dir/var/log/init.log)" test -e "/proc/$init/root/run/lab/$node"
+  await 60 "$node's containerd (see $dir/var/log)" on "$node" systemctl is-active containerd
 }
 
 # The link goes first, so that peers hear no goodbye. The kernel kills the rest of a PID namespace with its process 1.
@@ -80,27 +103,20 @@ reboot() {
   boot "$1"
 }
 
-# These two talk to node-init's loop through files in the node's /run/lab.
-# shellcheck disable=SC2016 # expanded on the node
-stop_kubelet() {
-  on "$1" touch /run/lab/kubelet.stop
-  await 60 "$1's kubelet to stop" on "$1" sh -c \
-    'test -e /run/lab/kubelet.stopped || { kill "$(cat /run/lab/kubelet.pid)"; false; }'
-}
+stop_kubelet() { on "$1" systemctl stop kubelet; }
 
 start_kubelet() {
-  on "$1" rm -f /run/lab/kubelet.stop /run/lab/kubelet.stopped
+  on "$1" systemctl start kubelet
   [[ -e $NODES/$1/var/lib/kubelet/config.yaml ]] || return 0
   await 60 "$1's kubelet to start" on "$1" bash -c ': </dev/tcp/127.0.0.1/10248'
 }
 
-load() {
-  local image=$1 node targets=()
-  [[ -f $image ]] || die "no file $image"
-  for node in $(nodes); do
-    if running "$node"; then targets+=("$node"); else say "$node is halted and does not get the image"; fi
-  done
-  for_each import_image "${targets[@]}"
+# What a package upgrade does: the programs are replaced, and nothing is restarted.
+install_kubernetes() {
+  local node
+  load_kubernetes "$1"
+  load_etcd "$(stock_etcd "$1")"
+  KUBE=$1
+  save_settings
+  for node in $(nodes); do on "$node" ln -sf "$CACHE/kubernetes-$KUBE"/bin/kube{adm,ctl,let} /usr/bin; done
 }
-
-import_image() { on "$1" ctr -n k8s.io images import - <"$image" >/dev/null; }

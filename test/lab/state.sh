@@ -6,9 +6,9 @@ LAB_DIR=${LAB_DIR:-${TMPDIR:-/var/tmp}/etcd-warden-lab}
 NODES=$LAB_DIR/nodes PKI=$LAB_DIR/pki SETTINGS=$LAB_DIR/settings LAB_NETNS=warden-lab
 
 # `up` saves its options in $SETTINGS, which exists for as long as there is something to tear down.
-ETCD=3.5.16 IPV6=false BARE=false
-load_settings() { if [[ -O $LAB_DIR && -s $SETTINGS ]]; then read -r ETCD IPV6 BARE <"$SETTINGS"; fi; }
-save_settings() { echo "$ETCD $IPV6 $BARE" >"$SETTINGS"; }
+KUBE='' ETCD=stock RUNTIME=1 IPV6=false BARE=false
+load_settings() { if [[ -O $LAB_DIR && -s $SETTINGS ]]; then read -r KUBE ETCD RUNTIME IPV6 BARE <"$SETTINGS"; fi; }
+save_settings() { echo "$KUBE $ETCD $RUNTIME $IPV6 $BARE" >"$SETTINGS"; }
 load_settings
 
 say() { echo "lab: $*" >&2; }

@@ -1,35 +1,52 @@
 # shellcheck shell=bash
-# The lab's programs and images. Each program is run to confirm its version, wherever it came from.
+# The lab's programs. Each is run to confirm its version, wherever it came from.
 
-KUBE=1.34.3 PAUSE=3.10.1
-ETCD_VERSIONS=(3.4.23 3.5.16 3.5.30)
-# For the makers' downloads; PATH and Debian may give other versions of these three.
-CONTAINERD=1.7.24 RUNC=1.2.6 CNI=1.6.2
-KUBE_PROGRAMS=(kubeadm kubectl kubelet kube-apiserver kube-controller-manager kube-scheduler)
+# The first is the default.
+KUBE_VERSIONS=(1.34.3 1.33.4 1.30.3)
+ETCD_VERSIONS=(3.4.23 3.5.12 3.5.16 3.5.21 3.5.30 3.5.37 3.6.5 3.6.18 3.7.5)
+# On every node from the start: what kubeadm installs, and a patch to upgrade to. The others are fetched when asked for.
+STOCK_ETCD=3.6.5 NEXT_ETCD=3.6.18
+PAUSE=3.10.1
+# For the makers' downloads; PATH and Debian may give other versions of these.
+CONTAINERD=([1]=1.7.24 [2]=2.1.4) RUNC=1.2.6 CNI=1.6.2
+KUBE_PROGRAMS=(kubeadm kubectl kubelet kube-apiserver kube-controller-manager kube-scheduler kube-proxy)
 TOOLS=$CACHE/lab
 BIN=$TOOLS/bin
 
+# one_of WHAT VALUE CHOICE...
+one_of() { [[ $2 != *' '* && " ${*:3} " == *" $2 "* ]] || die "$1 takes one of: ${*:3}"; }
+
+# The sources of Kubernetes, etcd and containerd read $version.
 kube_from_path() { from_path "$1" "${KUBE_PROGRAMS[@]}"; }
-kube_from_conda() { from_conda "$1" kubernetes-{server,node,client}="$KUBE"; }
+kube_from_conda() { from_conda "$1" kubernetes-{server,node,client}="$version"; }
 kube_from_makers() {
   local program url
   for program in "${KUBE_PROGRAMS[@]}"; do
-    url=https://dl.k8s.io/release/v$KUBE/bin/linux/$(by_arch amd64 arm64)/$program
+    url=https://dl.k8s.io/release/v$version/bin/linux/$(by_arch amd64 arm64)/$program
     download "$1/bin/$program" "$url" "$url.sha256" && chmod +x "$1/bin/$program" || return
   done
 }
 kube_fits() {
   local program
-  [[ $("$1/kubeadm" version -o short) == "v$KUBE"* && $("$1/kubectl" version --client) == *"v$KUBE"* ]] || return
-  for program in "${KUBE_PROGRAMS[@]:2}"; do [[ $("$1/$program" --version) == *"v$KUBE"* ]] || return; done
+  [[ $("$1/kubeadm" version -o short) == "v$version"* && $("$1/kubectl" version --client) == *"v$version"* ]] || return
+  for program in "${KUBE_PROGRAMS[@]:2}"; do [[ $("$1/$program" --version) == *"v$version"* ]] || return; done
+}
+fetch_kubernetes() {
+  local version=$1
+  provide "kubernetes-$version" kube_fits kube_from_{path,conda,makers}
 }
 
-# These read $version.
 etcd_from_path() { from_path "$1" etcd etcdctl && { [[ $version == 3.4.* ]] || from_path "$1" etcdutl; }; }
 etcd_from_debian() {
   # Where each version was last seen. If the suite has moved on, etcd_fits turns its package down.
   local -A suites=([3.4.23]=bookworm [3.5.16]=trixie [3.5.30]=sid)
-  from_debian "$1" "${suites[$version]}" etcd-server etcd-client
+  [[ -v suites[$version] ]] && from_debian "$1" "${suites[$version]}" etcd-server etcd-client
+}
+# In a copy, where Go fills in the other modules at the versions that etcd names, and checks their sums.
+etcd_from_go() {
+  have go && install -D -m 644 "$HERE/etcd/$version/go.mod" "$1/go.mod" &&
+    CGO_ENABLED=0 go build -C "$1" -mod=mod -trimpath -ldflags '-s -w' -o bin/ go.etcd.io/etcd/{server,etcdctl,etcdutl}/v3 &&
+    mv "$1/bin/server" "$1/bin/etcd"
 }
 etcd_from_makers() {
   local release=https://github.com/etcd-io/etcd/releases/download/v$version
@@ -40,15 +57,29 @@ etcd_fits() {
   [[ $("$1/etcd" --version) == "etcd Version: $version"$'\n'* &&
     $("$1/etcdctl" version) == "etcdctl version: $version"$'\n'* ]]
 }
+fetch_etcd() {
+  local version=$1
+  provide "etcd-$version" etcd_fits etcd_from_{path,debian,go,makers}
+}
 
 containerd_from_path() { from_path "$1" containerd containerd-shim-runc-v2 ctr; }
-containerd_from_debian() { from_debian "$1" trixie containerd; }
+containerd_from_debian() {
+  local suites=([1]=trixie [2]=sid)
+  from_debian "$1" "${suites[version]}" containerd
+}
 containerd_from_makers() {
-  local url=https://github.com/containerd/containerd/releases/download/v$CONTAINERD
-  url+=/containerd-static-$CONTAINERD-linux-$(by_arch amd64 arm64).tar.gz
+  local url=https://github.com/containerd/containerd/releases/download/v${CONTAINERD[version]}
+  url+=/containerd-static-${CONTAINERD[version]}-linux-$(by_arch amd64 arm64).tar.gz
   download_tar "$1" "$url" "$url.sha256sum"
 }
-containerd_fits() { [[ $("$1/containerd" --version) =~ \ v?1\.7\. ]]; }
+containerd_fits() {
+  local patterns=([1]=' v?1\.7\.' [2]=' v?2\.')
+  [[ $("$1/containerd" --version) =~ ${patterns[version]} ]]
+}
+fetch_containerd() {
+  local version=$1
+  provide "containerd-$version" containerd_fits containerd_from_{path,debian,makers}
+}
 
 runc_from_path() { from_path "$1" runc; }
 runc_from_apt() { from_apt "$1" runc runc; }
@@ -73,10 +104,10 @@ system_from_apt() { from_apt "$1" "$program" "$package"; }
 system_fits() { "$1/$program" "$version_flag"; }
 
 fetch_programs() {
-  local version program package version_flag spec
-  provide "kubernetes-$KUBE" kube_fits kube_from_{path,conda,makers}
-  for version in "${ETCD_VERSIONS[@]}"; do provide "etcd-$version" etcd_fits etcd_from_{path,debian,makers}; done
-  provide containerd containerd_fits containerd_from_{path,debian,makers}
+  local program package version_flag spec
+  fetch_kubernetes "${KUBE_VERSIONS[0]}"
+  fetch_etcd "$STOCK_ETCD"
+  fetch_containerd 1
   provide runc runc_fits runc_from_{path,apt,makers}
   provide cni cni_fits cni_from_{path,debian,makers}
   for spec in ip:iproute2:-V nft:nftables:-v haproxy:haproxy:-v; do
@@ -84,61 +115,25 @@ fetch_programs() {
     provide "$program" system_fits system_from_{path,apt}
     ln -s "$CACHE/$program/bin/$program" "$BIN"
   done
-  ln -s "$CACHE/kubernetes-$KUBE"/bin/{kubeadm,kubectl,kubelet} "$CACHE/etcd-${ETCD_VERSIONS[-1]}"/bin/etcd{ctl,utl} \
-    "$CACHE"/containerd/bin/{containerd,containerd-shim-runc-v2,ctr} "$CACHE/runc/bin/runc" "$BIN"
-}
-
-build_images() {
-  local mkimage=$HERE/../../scripts/mkimage images=$TOOLS/images version program path pairs
-  for version in "${ETCD_VERSIONS[@]}"; do
-    pairs=()
-    for path in "$CACHE/etcd-$version"/bin/etcd{,ctl,utl}; do
-      [[ ! -e $path ]] || pairs+=("$path:/usr/local/bin/${path##*/}")
-    done
-    "$mkimage" "$images/etcd-$version.tar" "registry.k8s.io/etcd:$version-0" - "${pairs[@]}"
-  done
-  for program in "${KUBE_PROGRAMS[@]:3}"; do
-    "$mkimage" "$images/$program.tar" "registry.k8s.io/$program:v$KUBE" - \
-      "$CACHE/kubernetes-$KUBE/bin/$program:/usr/local/bin/$program"
-  done
-  cc -Os -o "$TOOLS/pause" "$HERE/pause.c"
-  "$mkimage" "$images/pause.tar" "registry.k8s.io/pause:$PAUSE" /pause "$TOOLS/pause:/pause"
+  ln -s "$CACHE/kubernetes-${KUBE_VERSIONS[0]}/bin/kubectl" "$CACHE/etcd-$STOCK_ETCD"/bin/etcd{ctl,utl} \
+    "$CACHE/runc/bin/runc" "$BIN"
 }
 
 tools() {
   local recipe
-  recipe=$(cat "$HERE"/{tools.sh,pause.c,seed-store} "$HERE/../../scripts/mkimage" | sha256sum)
+  recipe=$(cat "$HERE"/{tools.sh,images.sh,pause.c,seed-store} "$MKIMAGE" | sha256sum)
   mkdir -p "$CACHE"
   (
     flock 9
     if [[ -e $TOOLS/recipe && $(<"$TOOLS/recipe") == "$recipe" && -z $(find "$BIN" -xtype l) ]]; then exit 0; fi
     say "preparing programs and images in $CACHE"
     rm -rf "$TOOLS"
-    mkdir -p "$BIN" "$TOOLS/images"
+    mkdir -p "$BIN" "$IMAGES"
     fetch_programs
-    build_images
+    build_pause_image
+    build_etcd_image "$STOCK_ETCD"
+    build_etcd_image "$NEXT_ETCD"
+    build_kubernetes_images "${KUBE_VERSIONS[0]}"
     echo "$recipe" >"$TOOLS/recipe"
   ) 9>"$TOOLS.lock"
-}
-
-# A containerd store with the images unpacked, made once, which spares each node the import.
-seed_store() {
-  (
-    flock 9
-    [[ ! -e $TOOLS/store ]] || exit 0
-    rm -rf "$TOOLS/store.new"
-    unshare --mount --net --pid --fork --kill-child --mount-proc "$HERE/seed-store" "$TOOLS/store.new" \
-      "$TOOLS"/images/*.tar
-    mv "$TOOLS/store.new" "$TOOLS/store"
-  ) 9>"$TOOLS.lock"
-}
-
-# copy_store DIR: blobs and layers never change, so nodes share them as hard links. The databases do change.
-copy_store() {
-  local database
-  if ! cp -al "$TOOLS/store" "$1" 2>/dev/null; then
-    rm -rf "$1"
-    cp -a "$TOOLS/store" "$1"
-  fi
-  for database in "$TOOLS"/store/*/*.db; do cp --remove-destination "$database" "$1/${database#"$TOOLS"/store/}"; done
 }

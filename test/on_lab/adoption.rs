@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::lab::{Lab, MANIFEST, is_hitless};
 use crate::support::witness::Witness;
-use crate::support::{WARDEN, assert_says, image, printed, until};
+use crate::support::{NEXT_ETCD, WARDEN, assert_says, image, printed, until};
 
 #[track_caller]
 pub fn rolls_in_order(lab: &Lab, change: impl FnOnce()) {
@@ -43,7 +43,7 @@ fn an_empty_spec_adopts_and_then_an_image_and_a_flag_roll() {
         &["can be adopted from /etc/kubernetes/manifests/etcd.yaml"],
     );
     until("the mirror pods show that all three could be upgraded", || {
-        let (goes_through, text) = crate::insight::plan(&lab, json!({"image": image("3.5.30")}));
+        let (goes_through, text) = crate::insight::plan(&lab, json!({"image": image(NEXT_ETCD)}));
         goes_through
             && text.contains("Not adopted yet")
             && text.contains("On cp1, cp3, as here")
@@ -69,8 +69,8 @@ fn an_empty_spec_adopts_and_then_an_image_and_a_flag_roll() {
         assert_eq!(lab.etcd_command(node).contains("--max-txn-ops=256"), node == "cp2");
         assert_eq!(lab.shell(node, "cat /proc/$(pgrep -x etcd)/environ").contains("GOGC=90"), node == "cp2");
     }
-    rolls_in_order(&lab, || lab.patch(json!({"image": image("3.5.30")})));
-    assert_eq!(lab.run(&["etcdctl", "endpoint", "status"]).matches("3.5.30").count(), 3);
+    rolls_in_order(&lab, || lab.patch(json!({"image": image(NEXT_ETCD)})));
+    assert_eq!(lab.run(&["etcdctl", "endpoint", "status"]).matches(NEXT_ETCD).count(), 3);
     rolls_in_order(&lab, || lab.patch(json!({"args": {"quota-backend-bytes": "4Gi"}})));
     lab.assert_all_run("--quota-backend-bytes=4294967296");
     if is_hitless() {

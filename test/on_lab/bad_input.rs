@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::lab::Lab;
-use crate::support::{WARDEN, assert_says, image, printed};
+use crate::support::{NEXT_ETCD, STOCK_ETCD, WARDEN, assert_says, image, printed};
 
 #[test]
 fn a_mistake_in_the_spec_touches_no_member() {
@@ -11,7 +11,7 @@ fn a_mistake_in_the_spec_touches_no_member() {
     let etcds = lab.etcds();
     let spec = lab.spec();
     lab.nodes().iter().for_each(|node| {
-        drop(lab.shell(node, &format!("ctr -n k8s.io images tag --force {} {}", image("3.5.16"), image("3.5.21"))))
+        drop(lab.shell(node, &format!("ctr -n k8s.io images tag --force {} {}", image(STOCK_ETCD), image("3.6.9"))))
     });
     let mistakes: [(Value, &[&str]); 8] = [
         (
@@ -20,14 +20,14 @@ fn a_mistake_in_the_spec_touches_no_member() {
         ),
         (json!({"args": {"max-wals": [1]}}), &["InvalidSpec", "spec.args.max-wals"]),
         (
-            json!({"image": image("3.5.29"), "imagePullPolicy": "Never"}),
-            &["PreflightFailed", "3.5.29", "cannot be pulled"],
+            json!({"image": image("3.6.16"), "imagePullPolicy": "Never"}),
+            &["PreflightFailed", "3.6.16", "cannot be pulled"],
         ),
-        (json!({"image": image("3.5.28")}), &["PreflightFailed", "3.5.28", "cannot be pulled"]),
-        (json!({"image": image("3.5.21")}), &["PreflightFailed", "reports 3.5.16"]),
+        (json!({"image": image("3.6.15")}), &["PreflightFailed", "3.6.15", "cannot be pulled"]),
+        (json!({"image": image("3.6.9")}), &["PreflightFailed", "reports 3.6.5"]),
         (json!({"args": {"max-wals": -1}}), &["InvalidSpec", "spec.args.max-wals", "etcd does not start"]),
         (json!({"args": {"quota-backend-bytes": "64Ki"}}), &["PreflightFailed", "below the database's size"]),
-        (json!({"image": image("3.7.1")}), &["VersionRefused", "3.6.11"]),
+        (json!({"image": image("3.5.30")}), &["VersionRefused", "stay on 3.6"]),
     ];
     for (mistake, phrases) in mistakes {
         lab.patch(mistake);
@@ -83,7 +83,7 @@ fn a_second_file_for_the_pod_stops_the_work_by_name() {
 fn a_dry_run_refuses_what_render_refuses_and_takes_what_it_takes() {
     let lab = Lab::adopted();
     let verdicts = |change: &Value| {
-        let mut spec = json!({"image": image("3.5.30"), "nodes": [{"name": "cp1", "address": "10.77.0.11"}]});
+        let mut spec = json!({"image": image(NEXT_ETCD), "nodes": [{"name": "cp1", "address": "10.77.0.11"}]});
         spec.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
         let cluster = json!({"apiVersion": "etcd-warden.io/v1alpha1", "kind": "EtcdCluster", "metadata": {"name": "cluster"}, "spec": spec});
         let dry_run = ["kubectl", "apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-"];

@@ -151,6 +151,7 @@ fn after_two_nodes_are_lost_recover_keeps_every_applied_write_and_they_rejoin() 
 #[ignore = "slow: make soak"]
 fn the_snapshot_from_before_an_upgrade_takes_a_running_cluster_back_to_3_4() {
     let lab = Lab::up(&["--etcd", "3.4.23"]).adopt();
+    lab.run(&["load-etcd", "3.5.30"]);
     lab.patch(json!({"image": image("3.5.30")}));
     lab.rolls_out();
     let (backup, old_cluster) = (lab.ask_json(&["backup", "list"])[0].take(), lab.ids()[0].1);

@@ -51,6 +51,7 @@ fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
 #[ignore = "slow: make soak"]
 fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
     let lab = Lab::up(&["--ipv6", "--etcd", "3.4.23"]).adopt();
+    lab.run(&["load-etcd", "3.5.30"]);
     rolls_in_order(&lab, || lab.patch(json!({"image": image("3.5.30")})));
     assert_eq!(lab.run(&["etcdctl", "endpoint", "status"]).matches("3.5.30").count(), 3);
     for node in lab.nodes() {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::lab::Lab;
 use crate::support::witness::Witness;
-use crate::support::{WARDEN, image, printed, until};
+use crate::support::{NEXT_ETCD, STOCK_ETCD, WARDEN, image, printed, until};
 
 /// Its programs are never killed, so that a leak has time to show.
 const SPARED: &str = "cp3";
@@ -61,7 +61,7 @@ fn work(lab: &Lab, round: usize) -> (&'static str, bool) {
         3 => ("defrag", run(&["defrag"])),
         _ => {
             patch(
-                json!({"image": image(["3.5.30", "3.5.16"][round / 4 % 2]), "args": {"snapshot-count": 30_000 + round}}),
+                json!({"image": image([NEXT_ETCD, STOCK_ETCD][round / 4 % 2]), "args": {"snapshot-count": 30_000 + round}}),
             );
             ("rollout", run(&["rollout", "status"]))
         }

@@ -19,6 +19,10 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub static PATIENCE: LazyLock<Duration> =
     LazyLock::new(|| Duration::from_secs(std::env::var("PATIENCE").map_or(420, |seconds| seconds.parse().unwrap())));
 
+/// What `kubeadm init` installs, and a later patch release. Every node has both images.
+pub const STOCK_ETCD: &str = "3.6.5";
+pub const NEXT_ETCD: &str = "3.6.18";
+
 pub fn image(version: &str) -> String {
     format!("registry.k8s.io/etcd:{version}-0")
 }

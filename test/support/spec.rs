@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 
 use super::lab::{Lab, is_hitless};
-use super::{PATIENCE, image, printed, until};
+use super::{NEXT_ETCD, PATIENCE, STOCK_ETCD, image, printed, until};
 
 /// A log that is a folder. Preflight, which logs elsewhere, passes it, and the member exits on it.
 pub const FATAL_LOG: &str = "/var/lib/etcd/member";
@@ -51,9 +51,9 @@ impl Lab {
         format!("--snapshot-count={value}")
     }
 
-    /// The image of the 3.5 release that the members do not run.
+    /// The image of the patch release that the members do not run.
     pub fn other_image(&self) -> String {
-        image(if self.status()["members"][0]["version"] == "3.5.30" { "3.5.16" } else { "3.5.30" })
+        image(if self.status()["members"][0]["version"] == NEXT_ETCD { STOCK_ETCD } else { NEXT_ETCD })
     }
 
     /// The operator's pod that holds the Lease.
