@@ -1,8 +1,9 @@
 //! The agent: installs the keeper, and carries orders to it and its reports back.
 
+pub mod installer;
 mod lease;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,17 +14,17 @@ use kube::api::PostParams;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
+use self::installer::Installer;
 use self::lease::Renewer;
 use crate::api::member::{Errand, EtcdMember};
 use crate::api::report::Report;
 use crate::api::{NAMESPACE, Notice};
-use crate::ids::{NodeName, digest};
+use crate::ids::NodeName;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{Backoff, Connection, Failure};
+use crate::node::RELEASED_FILE;
 use crate::node::keys::Keys;
 use crate::node::link::{Bulletin, KEEPER_SILENT_AFTER, Link, ToKeeper};
-use crate::node::{RELEASED_FILE, disk};
-use crate::render::own_pods::{self, KEEPER_FILE, KeeperPod};
 
 /// How often a missing keeper is looked for.
 const RETRY: Duration = Duration::from_millis(500);
@@ -47,9 +48,8 @@ pub struct Options {
 struct Agent<'a> {
     connection: &'a Connection,
     members: Mirror<EtcdMember>,
-    keeper_path: PathBuf,
-    keeper_manifest: String,
-    build: String,
+    options: &'a Options,
+    installer: Installer<'a>,
     link: Option<Link>,
     /// What was last sent on this link, and last heard on it.
     sent: Option<ToKeeper>,
@@ -66,23 +66,18 @@ struct Agent<'a> {
 pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
     let changed = Arc::new(Notify::new());
     let own = Selector::named(&options.node.0);
-    let Options { node, manifest_dir, keeper_port: port, net_admin, logging, .. } = options;
-    let image = &keeper_image(connection, options).await?;
-    let build =
-        digest(&(disk::file_digest(Path::new("/proc/self/exe"))?, image, manifest_dir, port, net_admin, logging));
-    let pod = KeeperPod { node, image, build: &build, manifest_dir, port: *port, net_admin: *net_admin, logging };
+    let installer = Installer::new(options, own_image(connection, options).await?)?;
     let mut agent = Agent {
         connection,
         members: Mirror::start(connection, Api::all, own, &changed),
-        keeper_path: options.manifest_mount.join(KEEPER_FILE),
-        keeper_manifest: own_pods::keeper(&pod)?,
-        build,
+        options,
+        installer,
         link: None,
         sent: None,
         heard: None,
         keys_sent_for: None,
         last_contact: Instant::now(),
-        lease: Renewer::start(connection, node),
+        lease: Renewer::start(connection, &options.node),
         backoff: Backoff::default(),
         retry_at: Instant::now(),
     };
@@ -102,8 +97,7 @@ pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
     }
 }
 
-/// The keeper runs the agent's own image, which is therefore on the node already and needs no pull secret.
-async fn keeper_image(connection: &Connection, options: &Options) -> Result<String> {
+async fn own_image(connection: &Connection, options: &Options) -> Result<String> {
     let mut backoff = Backoff::default();
     let pod = loop {
         match connection
@@ -129,10 +123,14 @@ impl Agent<'_> {
         if self.link.is_none() {
             self.link = Link::to_keeper().await.ok();
         }
-        let installed = if member.is_some() { self.install_keeper() } else { Ok(()) };
+        let installed =
+            if member.is_some() { self.install_keeper() } else { self.installer.stand_down().map(|()| true) };
+        let is_stuck = installed.is_err() || self.installer.failure().is_some();
         // A keeper that is about to be replaced must not begin a step.
-        let is_staying =
-            self.heard.as_ref().is_some_and(|heard| heard.build == self.build || heard.report.step.is_some());
+        let is_staying = self
+            .heard
+            .as_ref()
+            .is_some_and(|heard| heard.build == self.installer.build || heard.report.step.is_some() || is_stuck);
         match &member {
             Some(member) if is_staying => self.tell(ToKeeper::Orders(Box::new(member.spec.clone()))).await,
             Some(_) => {}
@@ -140,29 +138,29 @@ impl Agent<'_> {
         }
         let Some(member) = member else {
             self.lease.stop();
-            return self.link.is_some() || !self.keeper_path.exists();
+            return self.link.is_some() || !self.installer.has_keeper();
         };
-        let is_installed = installed.is_ok() && self.send_keys(member.spec.errand.as_ref()).await;
-        self.report(member, installed.err()).await && is_installed && self.link.is_some()
+        let is_installed = self.send_keys(member.spec.errand.as_ref()).await && matches!(installed, Ok(true));
+        let failure = installed
+            .err()
+            .map(|error| Notice::new("KeeperNotInstalled", format!("the keeper is not installed: {error}")));
+        self.report(member, failure.or_else(|| self.installer.failure())).await && is_installed && self.link.is_some()
     }
 
     /// A keeper is replaced only between steps.
-    fn install_keeper(&self) -> Result<()> {
-        if self.keeper_path.with_file_name(RELEASED_FILE).exists() {
+    fn install_keeper(&mut self) -> Result<bool> {
+        if self.options.manifest_mount.join(RELEASED_FILE).exists() {
+            self.installer.stand_down()?;
             bail!("the node was released with `release --local`; remove {RELEASED_FILE} from its manifest folder");
         }
         let is_between_steps = match &self.heard {
             Some(heard) => heard.report.step.is_none(),
             None => self.link.is_none() && self.last_contact.elapsed() >= KEEPER_GRACE,
         };
-        match std::fs::read_to_string(&self.keeper_path) {
-            Ok(found) if found == self.keeper_manifest || !is_between_steps => Ok(()),
-            Ok(_) | Err(_) => {
-                tracing::info!("installing the keeper");
-                disk::write_private(&self.keeper_path, &self.keeper_manifest)
-                    .map_err(|error| anyhow!("{error:#}; make that folder writable"))
-            }
-        }
+        let running = self.heard.as_ref().map(|heard| heard.build.as_str());
+        self.installer
+            .tend(running, is_between_steps)
+            .map_err(|error| anyhow!("{error:#}; make room in that folder, or make it writable"))
     }
 
     /// The keeper has no way to the API. Returns whether nothing is left to try again.
@@ -217,18 +215,20 @@ impl Agent<'_> {
     }
 
     /// Writes the report if it has changed. Returns whether the API now holds it.
-    async fn report(&mut self, mut member: EtcdMember, install_error: Option<anyhow::Error>) -> bool {
+    async fn report(&mut self, mut member: EtcdMember, not_installed: Option<Notice>) -> bool {
         let report = match &self.heard {
             Some(heard) => {
-                Report { keeper_down: self.last_contact.elapsed() >= KEEPER_SILENT_AFTER, ..heard.report.clone() }
+                let warnings = heard.report.warnings.iter().cloned().chain(not_installed).collect();
+                Report {
+                    keeper_down: self.last_contact.elapsed() >= KEEPER_SILENT_AFTER,
+                    warnings,
+                    ..heard.report.clone()
+                }
             }
             None if self.last_contact.elapsed() < KEEPER_GRACE => return false,
             None => {
                 let last = member.status.clone().unwrap_or_default();
-                let message = |error| format!("the keeper is not installed: {error}");
-                let problem =
-                    install_error.map(|error| Notice { reason: "KeeperNotInstalled".into(), message: message(error) });
-                Report { keeper_down: true, problem, ..last }
+                Report { keeper_down: true, problem: not_installed, ..last }
             }
         };
         if member.status.as_ref() == Some(&report) {

@@ -60,6 +60,16 @@ pub struct EtcdMemberSpec {
     /// Another node is cordoned and may be about to reboot, so that wait has no limit.
     #[serde(skip_serializing_if = "is_default")]
     pub awaits_drain: bool,
+    /// The spec names no image, so a manifest from `kubeadm upgrade` is adopted. The node records this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub follows_kubeadm: Option<Following>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Following {
+    /// The flags that kubeadm has from the spec, and that do not belong in the base.
+    pub spec_flags: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

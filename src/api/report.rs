@@ -113,6 +113,9 @@ pub struct Report {
     /// The members that the alarm CORRUPT names.
     #[serde(skip_serializing_if = "is_default")]
     pub corrupt: Vec<MemberId>,
+    /// What stops no step, and needs someone's attention.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<Notice>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -235,7 +238,7 @@ pub enum Verdict {
     Failed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Original {
     pub path: String,
@@ -245,6 +248,9 @@ pub struct Original {
     pub can_wait: bool,
     /// Our pod is waiting beside it, with the same settings.
     pub has_standby: bool,
+    /// `kubeadm upgrade` wrote it, after the member was adopted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub followed: bool,
 }
 
 /// The manifest on the node is not the last good one.

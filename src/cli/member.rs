@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::cluster::{self, Access};
 use super::evidence::Evidence;
-use super::on_node::{Downtime, ask};
+use super::on_node::{Consent, Peers, ask};
 use super::output::{Output, or_dash, table};
 use super::task;
 use crate::api::cluster::UNKNOWN;
@@ -35,6 +35,8 @@ pub enum Command {
         /// On that node, with no API
         #[arg(long)]
         local: bool,
+        #[command(flatten)]
+        peers: Peers,
     },
     /// Take a member that is gone out of the cluster
     #[command(after_help = "Example:\n  etcd-warden member remove cp3")]
@@ -52,7 +54,7 @@ pub enum Command {
         #[arg(long)]
         for_restore: bool,
         #[command(flatten)]
-        downtime: Downtime,
+        consent: Consent,
     },
     /// On a node: start it again
     #[command(after_help = "Example:\n  etcd-warden member start")]
@@ -77,10 +79,12 @@ struct Listed {
 pub async fn run(command: Command, access: &Access) -> Result<()> {
     let (job, target) = match command {
         Command::List { output } => return list(access, &output).await,
-        Command::Stop { for_restore: true, .. } => return ask(vec![Task::Yield], true).await,
-        Command::Stop { downtime, .. } => return ask(vec![Task::Stop], downtime.allow_downtime).await,
-        Command::Start => return ask(vec![Task::Start], false).await,
-        Command::Replace { node, local: true } => return replace_here(node).await,
+        Command::Stop { for_restore: true, consent } => {
+            return ask(vec![Task::Yield], &Consent { allow_downtime: true, ..consent }).await;
+        }
+        Command::Stop { consent, .. } => return ask(vec![Task::Stop], &consent).await,
+        Command::Start => return ask(vec![Task::Start], &Consent::default()).await,
+        Command::Replace { node, local: true, peers } => return replace_here(node, peers).await,
         Command::Replace { node, .. } => (Job::ReplaceMember, node),
         Command::Remove { member, local: true } => return remove_here(&member).await,
         Command::Remove { member, .. } => (Job::RemoveMember, Some(member)),
@@ -96,12 +100,12 @@ async fn remove_here(member: &str) -> Result<()> {
     super::print(&(done.with_context(|| format!("{member} is no member; those are {}", names.join(", ")))? + "\n"))
 }
 
-async fn replace_here(node: Option<String>) -> Result<()> {
+async fn replace_here(node: Option<String>, peers: Peers) -> Result<()> {
     if let Some(node) = node {
         let here = Link::to_keeper().await?.receive::<Bulletin>().await?.node;
         ensure!(here.0 == node, "this is {here}, and not {node}; run it there, or without --local");
     }
-    ask(vec![Task::Replace], false).await
+    ask(vec![Task::Replace], &Consent { peers, ..Consent::default() }).await
 }
 
 async fn list(access: &Access, output: &Output) -> Result<()> {

@@ -25,6 +25,7 @@ mod simulate;
 mod status;
 mod storage;
 mod task;
+mod unpin;
 
 #[cfg(test)]
 mod tests;
@@ -75,6 +76,8 @@ enum Command {
     Member(member::Command),
     /// Stop managing the cluster, or one node; etcd runs on
     Release(release::Args),
+    /// Take the tag of etcd out of kubeadm-config, so that kubeadm chooses it again
+    Unpin(unpin::Args),
     /// On a node: put the member right, with no API
     Repair(on_node::RepairArgs),
     /// On a node: say what is wrong, or whether the node can be adopted, with no API
@@ -143,6 +146,7 @@ fn dispatch(Cli { command, access }: Cli) -> Result<()> {
         Command::Defrag(args) => block_on(task::defrag(args, access)),
         Command::Member(command) => block_on(member::run(command, access)),
         Command::Release(args) => block_on(release::run(args, access)),
+        Command::Unpin(args) => block_on(unpin::run(args, access)),
         Command::Repair(args) => block_on(on_node::repair(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Restore(args) => block_on(restore::restore(args)),

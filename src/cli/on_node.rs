@@ -50,14 +50,24 @@ pub struct RepairArgs {
     #[arg(long, conflicts_with_all = ["set", "defrag", "undo", "forget"])]
     adopt: bool,
     #[command(flatten)]
-    downtime: Downtime,
+    consent: Consent,
 }
 
-#[derive(clap::Args)]
-pub struct Downtime {
+/// What the user takes on, in place of a check.
+#[derive(clap::Args, Default)]
+pub struct Consent {
     /// Go ahead with one or two members, where that stops the cluster
     #[arg(long)]
     pub allow_downtime: bool,
+    #[command(flatten)]
+    pub peers: Peers,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Peers {
+    /// Members that nobody is stopping, though their keepers cannot be asked
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    idle: Vec<String>,
 }
 
 fn assignment(text: &str) -> Result<(String, String), String> {
@@ -82,8 +92,8 @@ pub async fn repair(args: RepairArgs) -> Result<()> {
     } else {
         restart.into_iter().chain(args.defrag.then_some(Task::Defragment)).chain([Task::Disarm]).collect()
     };
-    ask(tasks, args.downtime.allow_downtime).await?;
-    if is_plain { renew_api_servers_ca(args.downtime.allow_downtime).await } else { Ok(()) }
+    ask(tasks, &args.consent).await?;
+    if is_plain { renew_api_servers_ca(args.consent.allow_downtime).await } else { Ok(()) }
 }
 
 /// Restarts an API server that still has an old CA for etcd.
@@ -118,9 +128,11 @@ pub fn fresh_id() -> Result<String> {
     Ok(format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_nanos()))
 }
 
-pub async fn ask(tasks: Vec<Task>, allow_downtime: bool) -> Result<()> {
+pub async fn ask(tasks: Vec<Task>, consent: &Consent) -> Result<()> {
     for task in tasks {
-        super::print(&(send(&Request { id: fresh_id()?, task, allow_downtime }).await? + "\n"))?;
+        let request =
+            Request { id: fresh_id()?, task, allow_downtime: consent.allow_downtime, idle: consent.peers.idle.clone() };
+        super::print(&(send(&request).await? + "\n"))?;
     }
     Ok(())
 }

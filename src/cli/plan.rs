@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::Node;
 use kube::Api;
+use kube::api::ListParams;
 use serde::Serialize;
 use serde_json::json;
 
@@ -18,9 +19,9 @@ use super::render::read_input;
 use crate::api::cluster::Document;
 use crate::api::{Notice, time_of};
 use crate::ids::NodeName;
-use crate::kube_api::{Connection, Failure};
+use crate::kube_api::{Connection, Failure, kubeadm};
 use crate::operator;
-use crate::plan::kubeadm::{self, KubeadmConfig};
+
 use crate::plan::{View, forecast};
 use crate::settings::config::MemberConfig;
 use crate::settings::spec::Spec;
@@ -66,7 +67,9 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         (view, cluster::revisions(connection).await?, silence)
     } else {
         let mut view = forecast::before_adoption(spec.clone(), mirror_pods::members(&pods)?);
-        view.kubeadm = kubeadm_config(connection).await?;
+        if !is_under_cluster_api(connection, &args.node_selector).await? {
+            view.kubeadm = kubeadm::get(connection).await?.as_ref().and_then(kubeadm::config_in);
+        }
         (view, Vec::new(), None)
     };
     let present = adopted.then(|| std::mem::replace(&mut view.spec, Ok(spec.clone())).unwrap_or_default());
@@ -107,10 +110,10 @@ async fn as_the_operator_sees_it(connection: &Connection, node_selector: &str) -
     Ok((view, state.map(|state| Notice::new(&state.reason, &state.message))))
 }
 
-async fn kubeadm_config(connection: &Connection) -> Result<Option<KubeadmConfig>> {
-    let read = |client| async { Api::<ConfigMap>::namespaced(client, "kube-system").get_opt(kubeadm::NAME).await };
-    let object = connection.ask(read).await.context("cannot read the ConfigMap kube-system/kubeadm-config")?;
-    Ok(object.as_ref().and_then(operator::kubeadm_config))
+async fn is_under_cluster_api(connection: &Connection, node_selector: &str) -> Result<bool> {
+    let selector = ListParams::default().labels(node_selector);
+    let nodes = connection.ask(|client| async { Api::<Node>::all(client).list(&selector).await }).await;
+    Ok(nodes.context("cannot list the nodes")?.iter().any(operator::has_machine))
 }
 
 /// `present` is the spec in force, unless the cluster has yet to be adopted.
@@ -161,12 +164,8 @@ fn also(present: Option<&Spec>, spec: &Spec, view: &View, forecast: &forecast::F
         (adopts && spec.backup.schedule.is_none(), "No backups are scheduled; set spec.backup.schedule.".into()),
         (!settings.is_empty(), format!("These settings change: {}", settings.join(", "))),
     ];
-    let kubeadm = view.kubeadm.as_ref().zip(forecast.kubeadm.as_ref()).and_then(|(old, new)| {
-        let [old, new] =
-            [old, new].map(|config| crate::settings::yaml::parse(&config.text).map(diff::values).unwrap_or_default());
-        let changes = Some(diff::changes(&old, &new).join(", ")).filter(|changes| !changes.is_empty())?;
-        Some(format!("The ConfigMap kubeadm-config changes: {changes}"))
-    });
+    let changes = view.kubeadm.as_ref().zip(forecast.kubeadm.as_ref()).and_then(|(old, new)| old.describe(new));
+    let kubeadm = changes.map(|changes| format!("In the ConfigMap kubeadm-config, etcd.local will have: {changes}"));
     lines.into_iter().filter(|(holds, _)| *holds).map(|(_, line)| line).chain(kubeadm).collect()
 }
 

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::kube_api::Connection;
 use crate::node::waiter::Watch;
-use crate::node::{KEEPER_PORT, MANIFEST_DIR};
+use crate::node::{KEEPER_PORT, MANIFEST_DIR, disk};
+use crate::render::own_pods::TRIAL_FILE;
 use crate::{agent, keeper, operator, serve};
 
 #[derive(clap::Args)]
@@ -102,6 +103,9 @@ pub struct KeeperArgs {
     /// Run for one command, on a node that has no keeper
     #[arg(long, hide = true)]
     stand_in: bool,
+    /// Only leave the proof, under this name, that a keeper starts here
+    #[arg(long, hide = true)]
+    trial: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -158,6 +162,19 @@ pub async fn keeper(args: KeeperArgs) -> Result<()> {
     keep_resolver_builtin();
     if let Some(root) = &args.root {
         enter(root)?;
+    }
+    if let Some(trial) = &args.trial {
+        let folder = args.manifest_dir.display();
+        ensure!(
+            args.manifest_dir.join(TRIAL_FILE).exists(),
+            "{folder} is not the kubelet's folder; correct the agent's --manifest-dir"
+        );
+        // The old keeper has its own port for as long as it runs.
+        if args.port != keeper::stand_in::keeper_port() {
+            serve::listen(args.port, false, "the agent's --keeper-port")?;
+        }
+        disk::write_private(&agent::installer::proof(trial), "")?;
+        return until_stopped(std::future::pending()).await;
     }
     let options = keeper::Options {
         node: args.node.as_str().into(),

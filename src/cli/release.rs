@@ -14,13 +14,15 @@ use super::follow::follow;
 use crate::api::backup::left_behind;
 use crate::api::cluster::RESTORE_LEGACY_ANNOTATION;
 
-use crate::kube_api::Connection;
+use crate::kube_api::{Connection, kubeadm};
 use crate::node::link::{Bulletin, Link};
 use crate::node::{MANIFEST_DIR, RELEASED_FILE, disk};
+use crate::plan::kubeadm::pin_warning;
 use crate::render::own_pods::{KEEPER_FILE, TOOLS_FILE};
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::lay_over;
 use crate::settings::spec::Spec;
+use crate::settings::version::Version;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
@@ -77,6 +79,11 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         .iter()
         .filter_map(|(node, report)| left_behind(node, &report.backups))
         .for_each(|stays| eprintln!("{stays}"));
+    let minor =
+        reports.iter().filter_map(|(_, it)| it.version.as_ref()?.parse::<Version>().ok()).min().map(|it| it.minor);
+    // The release is done, whether or not this user may read the ConfigMap.
+    let config = kubeadm::get(connection).await.ok().flatten().as_ref().and_then(kubeadm::config_in);
+    config.and_then(|config| pin_warning(&config, minor)).inspect(|warning| eprintln!("{}", warning.message));
     eprintln!(
         "if the spec lives in Git, commit `managed: false`; uninstall once `kubectl -n etcd-warden get pods` shows no keeper"
     );
@@ -150,7 +157,7 @@ async fn release_node(manifest_dir: &Path) -> Result<()> {
         !crate::keeper::is_needed(),
         "the keeper is down, and has a step to finish or a stopped member to start; check the kubelet, and run this again"
     );
-    disk::remove(&keeper)?;
+    crate::keeper::uninstall(manifest_dir)?;
     disk::remove(&manifest_dir.join(TOOLS_FILE))?;
     super::print(&format!(
         "this node is released, and etcd runs on; to have it managed again, remove {}\n",

@@ -151,7 +151,7 @@ fn judge(journal: &Journal, member: &Member, verified: &Verified, allow_foreign:
 }
 
 async fn found(journal: &Journal, founding: Founding, is_confirmed: bool) -> Result<()> {
-    let request = |id: String, task: Task| Request { id, task, allow_downtime: true };
+    let request = |id: String, task: Task| Request { id, task, allow_downtime: true, idle: Vec::new() };
     let source = |founding: &Founding| founding.snapshot.as_ref().map(|snapshot| snapshot.sha256.clone());
     let is_same = |it: &&Founding| {
         (source(it), &it.image, &it.tools_image) == (source(&founding), &founding.image, &founding.tools_image)

@@ -129,18 +129,39 @@ impl Surveyor {
 /// The other voters at whose address a machine answers, and no etcd. Silence proves nothing.
 pub async fn refusing(member: &Member) -> BTreeSet<MemberId> {
     let refuses = async |peer: &Peer| {
-        // The client port opens late, and a member may vote before that.
-        let ports = Endpoint::list(&peer.peer_urls.join(",")).into_iter().chain(peer_endpoint(peer));
-        let dialled = join_all(ports.map(async |port| timeout(ANSWER_WITHIN, http::dial(&port)).await)).await;
-        let is_refusal = |error: &anyhow::Error| {
-            error
-                .downcast_ref()
-                .is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::ConnectionRefused)
-        };
-        let is_closed = dialled.iter().all(|result| matches!(result, Ok(Err(error)) if is_refusal(error)));
-        (is_closed && !dialled.is_empty()).then(|| peer.id.clone())
+        let knocks = knock(peer).await;
+        (!knocks.is_empty() && knocks.iter().all(|it| *it == Knock::Refused)).then(|| peer.id.clone())
     };
     join_all(member.other_voters().map(refuses)).await.into_iter().flatten().collect()
+}
+
+/// The learners whose machine is up. etcd's own ports must be open between the nodes, which the keepers' need not be.
+pub async fn alive_learners(member: &Member) -> BTreeSet<MemberId> {
+    let is_up =
+        async |peer: &Peer| knock(peer).await.iter().any(|it| *it != Knock::Unanswered).then(|| peer.id.clone());
+    join_all(member.roster.iter().filter(|peer| peer.learner).map(is_up)).await.into_iter().flatten().collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Knock {
+    Opened,
+    Refused,
+    Unanswered,
+}
+
+pub async fn knock_at(port: &Endpoint) -> Knock {
+    let is_refusal = |error: &std::io::Error| error.kind() == std::io::ErrorKind::ConnectionRefused;
+    match timeout(ANSWER_WITHIN, http::dial(port)).await {
+        Ok(Ok(_)) => Knock::Opened,
+        Ok(Err(error)) if error.downcast_ref().is_some_and(is_refusal) => Knock::Refused,
+        Ok(Err(_)) | Err(_) => Knock::Unanswered,
+    }
+}
+
+/// The client port opens late, and a member may vote before that.
+async fn knock(peer: &Peer) -> Vec<Knock> {
+    let ports = Endpoint::list(&peer.peer_urls.join(",")).into_iter().chain(peer_endpoint(peer));
+    join_all(ports.map(async |port| knock_at(&port).await)).await
 }
 
 async fn record(client: &Client) -> Option<Record> {

@@ -10,6 +10,7 @@ use futures::future::join_all;
 use tokio::sync::{Mutex, watch};
 
 use super::metrics::Figures;
+use super::process;
 use crate::etcd::survey::{Surveyor, own_door, peer_endpoint};
 use crate::etcd::{Door, http, tls};
 use crate::ids::MemberId;
@@ -95,7 +96,8 @@ impl Beacon {
 
     fn holds_back_peers(&self) -> bool {
         let state = self.state.borrow();
-        state.engagement.holds_back_peers(state.probes.has_caught_up(Instant::now()))
+        // kubeadm takes no slot, and may be about to stop the member.
+        state.engagement.holds_back_peers(state.probes.has_caught_up(Instant::now())) || process::is_kubeadm_running()
     }
 
     pub fn show(&self, figures: Figures) {
@@ -151,11 +153,7 @@ impl Beacon {
 
     async fn ask_all(&self, member: &Member, path: &str) -> Vec<(MemberId, Option<String>)> {
         let ask = async |peer: &Peer| {
-            // A revision can change the client URL to anything, and a learner has none until it has started.
-            let urls = Endpoint::list(&peer.peer_urls.join(",")).into_iter().find(Endpoint::is_routable);
-            let mut hosts: Vec<_> = urls.into_iter().chain(peer_endpoint(peer)).map(|url| url.host).collect();
-            hosts.dedup();
-            for host in hosts {
+            for host in hosts_of(peer) {
                 let keeper = Endpoint::new(false, &host, self.port);
                 if let Ok((_, body)) = http::get(&keeper, path, tls::unverified, PEER_WITHIN).await {
                     return (peer.id.clone(), Some(body));
@@ -165,6 +163,14 @@ impl Beacon {
         };
         join_all(member.roster.iter().filter(|peer| Some(&peer.id) != member.id()).map(ask)).await
     }
+}
+
+/// A revision can change the client URL to anything, and a learner has none until it has started.
+pub fn hosts_of(peer: &Peer) -> Vec<String> {
+    let urls = Endpoint::list(&peer.peer_urls.join(",")).into_iter().find(Endpoint::is_routable);
+    let mut hosts: Vec<_> = urls.into_iter().chain(peer_endpoint(peer)).map(|url| url.host).collect();
+    hosts.dedup();
+    hosts
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use crate::node::disk;
 use crate::settings::config::MemberConfig;
 use crate::step::observation::Chore;
 use crate::step::rebuild::Build;
+use crate::step::restore_tools::{PROGRAMS, REMEDY};
 
 const MOUNT: &str = "/warden/data";
 
@@ -79,8 +80,8 @@ fn launch(manifest_dir: &Path, build: &Build, config: &MemberConfig, run: &str) 
         format!("--bump-revision={}", build.bump),
         "--mark-compacted".into(),
     ];
-    // From 3.6 only etcdutl restores, and older images lack it. Neither writes to a folder that the other has used.
-    let commands = ["etcdutl", "etcdctl"].map(|tool| [tool.to_owned()].into_iter().chain(arguments.clone()).collect());
+    // Neither writes to a folder that the other has used.
+    let commands = PROGRAMS.map(|tool| [tool.to_owned()].into_iter().chain(arguments.clone()).collect());
     let job = Job { image: build.image.clone(), commands: commands.into(), ..Job::default() };
     Pod::start(manifest_dir, vec![job], Some(&data.dir))
 }
@@ -94,10 +95,7 @@ fn judge(image: &str, outputs: Vec<Output>) -> Result<()> {
         return Ok(());
     };
     let is_unfit = ["cannot run", "unknown flag", "unknown command"].iter().any(|words| text.contains(words));
-    ensure!(
-        !is_unfit,
-        "the tools in {image} are missing or too old; pass --tools-image with etcd 3.4.27, 3.5.10 or later"
-    );
+    ensure!(!is_unfit, "the tools in {image} are missing or too old; {REMEDY}");
     let line = text.lines().find(|line| line.starts_with("Error") || line.starts_with("panic")).or(text.lines().last());
     Err(anyhow!("the tools in {image} failed: {:.300}", line.unwrap_or("they printed nothing")))
 }

@@ -70,6 +70,8 @@ fn start(errand: &Errand, keys: Option<Keys>, node: &NodeName, member: &Member) 
     ensure!(is_ours, "it was asked of the cluster from before a restore; ask again");
     disk::remove(&progress_file())?;
     let mut command = Command::new("/proc/self/exe");
+    // The image may name its own certificates, which are not the node's.
+    command.env_remove("SSL_CERT_FILE");
     let mut child = command.arg("errand").stdin(Stdio::piped()).stdout(File::create(outcome_file())?).spawn()?;
     let assignment =
         Assignment { errand: errand.clone(), node: node.clone(), config: member.good.config.clone(), keys };

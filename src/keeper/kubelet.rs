@@ -7,31 +7,62 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::etcd_log::{self, FATAL};
+use super::kubelet_config::KubeletConfig;
 use crate::ids::NodeName;
 use crate::node::disk;
 
-const POD_LOGS: &str = "/var/log/pods";
 /// The roots of cgroup v2 and of one v1 hierarchy.
 const CGROUP_ROOTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"];
 /// The kubelet lists containers once a second.
 const RELIST_WITHIN: Duration = Duration::from_millis(1_200);
 /// The runtime copies a container's output to its log, and may do so after the process has gone.
 const LOGGED_WITHIN: Duration = Duration::from_millis(500);
+const SETTINGS_LAST: Duration = Duration::from_secs(10);
 const LOG_TAIL: u64 = 64 << 10;
 
-/// The etcd pods of this node that have logs, as uid and folder.
-fn pods(node: &NodeName) -> impl Iterator<Item = (String, PathBuf)> {
-    let prefix = format!("kube-system_etcd-{node}_");
-    let names = disk::names_in(Path::new(POD_LOGS)).unwrap_or_default().into_iter();
-    names.filter_map(move |name| {
-        Some((name.strip_prefix(&prefix)?.to_owned(), Path::new(POD_LOGS).join(&name).join("etcd")))
-    })
+/// Where the kubelet's settings put them.
+pub struct Traces {
+    pub logs: PathBuf,
+    cgroup_root: String,
+    read_at: Instant,
+}
+
+impl Traces {
+    pub fn read() -> Self {
+        let config = KubeletConfig::read();
+        Self { logs: config.pod_logs_dir(), cgroup_root: config.cgroup_root(), read_at: Instant::now() }
+    }
+
+    /// The settings are too costly to read at each turn of a step.
+    fn recent(known: &mut Option<Self>) -> &Self {
+        known.take_if(|traces| traces.read_at.elapsed() >= SETTINGS_LAST);
+        known.get_or_insert_with(Self::read)
+    }
+
+    /// The etcd pods of this node that have logs, as uid and folder.
+    fn pods(&self, node: &NodeName) -> impl Iterator<Item = (String, PathBuf)> {
+        let prefix = format!("kube-system_etcd-{node}_");
+        let names = disk::names_in(&self.logs).unwrap_or_default().into_iter();
+        names.filter_map(move |name| Some((name.strip_prefix(&prefix)?.to_owned(), self.logs.join(&name).join("etcd"))))
+    }
+
+    /// A cgroup's name has underscores for the dashes of the uid.
+    pub fn log_folder(&self, uid: &str) -> Option<PathBuf> {
+        let names = disk::names_in(&self.logs).ok()?;
+        Some(self.logs.join(names.iter().find(|name| name.ends_with(&uid.replace('_', "-")))?))
+    }
+
+    pub fn has_cgroup(&self, uid: &str) -> bool {
+        let names = [format!("pod{}", uid.replace('-', "_")), format!("pod{uid}")];
+        CGROUP_ROOTS.iter().any(|root| holds_pod(Path::new(root), &self.cgroup_root, &names))
+    }
 }
 
 /// Counts starts of the container from its log files, of which the kubelet makes one a start and keeps only the last.
 #[derive(Default)]
 pub struct Starts {
     since: Option<SystemTime>,
+    traces: Option<Traces>,
     logs: BTreeMap<String, BTreeSet<String>>,
     /// The logs of those starts that are still on disk, oldest first.
     fresh: Vec<PathBuf>,
@@ -45,7 +76,7 @@ impl Starts {
             *self = Self { since: Some(since), ..Self::default() };
         }
         let mut fresh = Vec::new();
-        for (uid, folder) in pods(node) {
+        for (uid, folder) in Traces::recent(&mut self.traces).pods(node) {
             for name in disk::names_in(&folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".log")) {
                 let created = fs::metadata(folder.join(&name)).and_then(|log| log.created());
                 if let Some(created) = created.ok().filter(|created| *created >= since) {
@@ -98,14 +129,16 @@ fn last_error(log: &str) -> Option<(u8, String)> {
 pub struct Departure {
     /// The pods that last had a cgroup, and when.
     last_seen: Option<(Vec<String>, Instant)>,
+    traces: Option<Traces>,
 }
 
 impl Departure {
     /// The pod's worker removes its cgroup last of all. But housekeeping may get there first, while the worker still
     /// waits for the next listing of containers, which shows when the container's log is removed.
     pub fn lingers(&mut self, node: &NodeName, last_uid: Option<&str>) -> bool {
-        let uids = pods(node).map(|(uid, _)| uid).chain(last_uid.map(str::to_owned));
-        let present: Vec<_> = uids.filter(|uid| has_cgroup(uid)).collect();
+        let traces = Traces::recent(&mut self.traces);
+        let uids = traces.pods(node).map(|(uid, _)| uid).chain(last_uid.map(str::to_owned));
+        let present: Vec<_> = uids.filter(|uid| traces.has_cgroup(uid)).collect();
         if !present.is_empty() {
             self.last_seen = Some((present, Instant::now()));
             return true;
@@ -113,20 +146,20 @@ impl Departure {
         let Some((uids, _)) = self.last_seen.as_ref().filter(|(_, at)| at.elapsed() < RELIST_WITHIN) else {
             return false;
         };
-        pods(node).any(|(uid, logs)| uids.contains(&uid) && disk::names_in(&logs).is_ok_and(|logs| !logs.is_empty()))
+        traces
+            .pods(node)
+            .any(|(uid, logs)| uids.contains(&uid) && disk::names_in(&logs).is_ok_and(|logs| !logs.is_empty()))
     }
 }
 
-fn has_cgroup(uid: &str) -> bool {
-    let names = [format!("pod{}", uid.replace('-', "_")), format!("pod{uid}")];
-    CGROUP_ROOTS.iter().any(|root| holds_pod(Path::new(root), &names))
-}
-
-fn holds_pod(cgroup: &Path, pod_names: &[String]) -> bool {
+/// systemd's slices repeat the names above them, and have underscores for the dashes in their own.
+fn holds_pod(cgroup: &Path, root: &str, pod_names: &[String]) -> bool {
+    let parents = root.split('/').filter(|part| !part.is_empty()).chain(["kubepods", "burstable", "besteffort"]);
+    let parents: Vec<_> = parents.map(|part| part.trim_end_matches(".slice").replace('-', "_")).collect();
     disk::names_in(cgroup).unwrap_or_default().iter().any(|name| {
         let stem = name.trim_end_matches(".slice");
-        let is_parent = ["kubelet", "kubepods", "burstable", "besteffort"].iter().any(|end| stem.ends_with(end));
-        pod_names.iter().any(|pod| stem.ends_with(pod)) || is_parent && holds_pod(&cgroup.join(name), pod_names)
+        let is_parent = parents.iter().any(|parent| stem.replace('-', "_").ends_with(parent));
+        pod_names.iter().any(|pod| stem.ends_with(pod)) || is_parent && holds_pod(&cgroup.join(name), root, pod_names)
     })
 }
 
@@ -162,16 +195,20 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_is_found_under_either_cgroup_driver() {
+    fn a_pod_is_found_under_either_cgroup_driver_and_any_root() {
         let names = ["podabc".to_owned()];
-        for path in
-            ["kubepods/burstable/podabc", "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-podabc.slice"]
-        {
-            let root = tempfile::tempdir().unwrap();
-            fs::create_dir_all(root.path().join(path)).unwrap();
-            assert!(holds_pod(root.path(), &names));
-            fs::remove_dir(root.path().join(path)).unwrap();
-            assert!(!holds_pod(root.path(), &names));
+        let places = [
+            ("", "kubepods/burstable/podabc"),
+            ("/", "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-podabc.slice"),
+            ("/my-k8s/a", "my-k8s/a/kubepods/podabc"),
+            ("/my-k8s/a", "my_k8s.slice/my_k8s-a.slice/my_k8s-a-kubepods.slice/my_k8s-a-kubepods-podabc.slice"),
+        ];
+        for (root, path) in places {
+            let mount = tempfile::tempdir().unwrap();
+            fs::create_dir_all(mount.path().join(path)).unwrap();
+            assert!(holds_pod(mount.path(), root, &names), "{path}");
+            fs::remove_dir(mount.path().join(path)).unwrap();
+            assert!(!holds_pod(mount.path(), root, &names));
         }
     }
 }

@@ -59,8 +59,28 @@ impl KubeletConfig {
     }
 
     pub fn manifest_dir(&self) -> PathBuf {
-        let in_file = || Some(self.fields.get("staticPodPath")?.as_str()?.to_owned());
-        self.flag("pod-manifest-path").or_else(in_file).unwrap_or_else(|| MANIFEST_DIR.into()).into()
+        self.flag("pod-manifest-path")
+            .or_else(|| self.field("staticPodPath"))
+            .unwrap_or_else(|| MANIFEST_DIR.into())
+            .into()
+    }
+
+    fn field(&self, name: &str) -> Option<String> {
+        self.fields.get(name)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+    }
+
+    pub fn pod_logs_dir(&self) -> PathBuf {
+        self.field("podLogsDir").unwrap_or_else(|| "/var/log/pods".into()).into()
+    }
+
+    pub fn cgroup_root(&self) -> String {
+        self.flag("cgroup-root").or_else(|| self.field("cgroupRoot")).unwrap_or_default()
+    }
+
+    pub fn runtime_endpoint(&self) -> Option<String> {
+        self.flag("container-runtime-endpoint")
+            .filter(|it| !it.is_empty())
+            .or_else(|| self.field("containerRuntimeEndpoint"))
     }
 
     fn thresholds(&self, flag: &str, field: &str) -> Option<BTreeMap<String, String>> {

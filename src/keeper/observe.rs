@@ -103,6 +103,7 @@ impl Observer {
                         .as_ref()
                         .is_some_and(|edit| findings::lost_address(&edit.config).as_ref() == Some(address))
                 };
+                seen.kubeadm_running = process::is_kubeadm_running();
                 seen.lost_address = findings::lost_address(&member.good.config).filter(|address| !keeps_it(address));
             }
             match &journal.rebuild {
@@ -113,7 +114,10 @@ impl Observer {
             // Last, so that the answers are fresh when the decision is made.
             let refusing =
                 async { if may_found(journal, inbox) { survey::refusing(member).await } else { Default::default() } };
-            seen.survey.refusing = tokio::join!(self.ask_around(journal, inbox, member, &mut seen), refusing).1;
+            let is_enrolling = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.stage == Stage::Enrolling);
+            let alive = async { if is_enrolling { survey::alive_learners(member).await } else { Default::default() } };
+            ((), seen.survey.refusing, seen.survey.alive) =
+                tokio::join!(self.ask_around(journal, inbox, member, &mut seen), refusing, alive);
             self.look_for_exit(journal, member, &mut seen).await;
             self.trial.inspector.follow_memory(seen.process.as_ref());
             self.try_as_client(journal, member, &mut seen).await;
@@ -194,9 +198,12 @@ impl Observer {
                 seen.preflight = Some(self.trial.run(config, (journal, member), &images, kubelet_syncing).await);
             }
             None => {
-                self.trial.only_hold(on_probation, kubelet_syncing).unwrap_or_else(|error| tracing::warn!("{error:#}"))
+                let untried = step::restore_tools::untried(member).filter(|_| !inbox.leave && journal.step.is_none());
+                let images: Vec<_> = on_probation.into_iter().chain(untried).collect();
+                self.trial.only_hold(&images, kubelet_syncing).unwrap_or_else(|error| tracing::warn!("{error:#}"))
             }
         }
+        seen.can_restore = self.trial.can_restore();
         seen.old_image_held = self.trial.holds(&old_image);
     }
 
@@ -212,7 +219,7 @@ impl Observer {
             seen.disk_fault = unprepared.map(|error| format!("{error:#}")).or_else(|| Data::of(good).fault());
         }
         match step.phase {
-            Phase::Waiting | Phase::Claimed => seen.kubeadm_running = !process::named("kubeadm").is_empty(),
+            Phase::Waiting | Phase::Claimed => seen.kubeadm_running = process::is_kubeadm_running(),
             Phase::Retiring => seen.pod_lingers = self.departure.lingers(&self.node, self.last_pod_uid.as_deref()),
             Phase::Gating => self.count_starts(seen),
         }

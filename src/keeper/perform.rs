@@ -8,15 +8,16 @@ use tokio::task::JoinHandle;
 use super::Keeper;
 use super::api_server::ApiServer;
 use super::detour::sockets;
-use super::process::{self, Pid};
+use super::kubelet_unit;
+use super::process::Pid;
 use crate::api::Notice;
 use crate::etcd::Door;
 use crate::etcd::survey::{own_door, peer_endpoint};
 use crate::ids::MemberId;
 use crate::node::data::Data;
-use crate::render::own_pods::KEEPER_FILE;
+
 use crate::step::Action;
-use crate::step::journal::{Journal, Phase};
+use crate::step::journal::{Journal, Phase, Work};
 use crate::step::observation::{Chore, Detour, Observation};
 use crate::step::reason::Reason;
 
@@ -62,11 +63,10 @@ impl Keeper {
             Action::RestartKubelet { ends_api_server } => {
                 tracing::warn!(ends_api_server, "restarting the kubelet, which does not start the pod");
                 ends_api_server.then(ApiServer::find).flatten().inspect(|api| api.kill());
-                // Containers are not affected. Under `Restart=on-failure` it would stay down after a clean exit.
-                process::kubelets().for_each(|kubelet| kubelet.signal(Signal::KILL));
+                kubelet_unit::restart();
                 Ok(())
             }
-            Action::Leave => self.observer.trial.stop().and_then(|()| self.observer.manifests.retire(KEEPER_FILE)),
+            Action::Leave => self.observer.trial.stop().and_then(|()| super::uninstall(&self.manifest_dir)),
             Action::MoveLeader(to) => {
                 tracing::info!("moving leadership to {to}");
                 return self.door(seen)?.move_leader(&to).await.map_err(|error| etcd_fault(&error));
@@ -156,7 +156,9 @@ impl Keeper {
         let is_probed_apart = |config: &_| own_door(config).is_some_and(|door| door.endpoint.is_routable());
         // The detour is vetted with the settings that are known to work, unless the new ones rule it out.
         let config = self.journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live)).or(good);
-        self.detour.steer(&peers, config).await
+        // A member that is being defragmented closes no connection, so the detour alone would move none.
+        let must_close = self.journal.step.as_ref().is_some_and(|step| step.work == Work::Defragment);
+        self.detour.steer(&peers, config, must_close).await
     }
 
     fn ports(&self, flag: &str) -> Vec<u16> {

@@ -30,6 +30,10 @@ pub fn kubelets() -> impl Iterator<Item = Pid> {
     named("kubelet").into_iter().filter(|pid| pid.is_on_node_network())
 }
 
+pub fn is_kubeadm_running() -> bool {
+    !named("kubeadm").is_empty()
+}
+
 /// The last value of `--name=value` or `--name value`.
 pub fn flag_in(command: &[String], name: &str) -> Option<String> {
     let value_at = |(index, word): (usize, &String)| match word.strip_prefix("--")?.strip_prefix(name)? {

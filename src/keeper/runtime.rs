@@ -1,16 +1,16 @@
 //! Asks the container runtime how etcd's container ended. Only it knows the exit code. Nothing here changes anything.
 
 use std::collections::BTreeMap;
-use std::fs;
+
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use tonic::transport::{Channel, Endpoint};
 
-use super::process;
+use super::kubelet_config::KubeletConfig;
 use crate::ids::{NodeName, Stamp};
 use crate::settings::config::OWN_PREFIX;
-use crate::settings::yaml;
+
 use crate::step::observation::Exit;
 
 /// The kubelet's own default.
@@ -103,13 +103,7 @@ pub struct Runtime {
 }
 
 fn socket() -> String {
-    let named = process::kubelets().next().and_then(|kubelet| {
-        kubelet.flag("container-runtime-endpoint").or_else(|| {
-            let config: serde_json::Value = yaml::parse(&fs::read_to_string(kubelet.flag("config")?).ok()?).ok()?;
-            config["containerRuntimeEndpoint"].as_str().map(str::to_owned)
-        })
-    });
-    let named = named.filter(|endpoint| !endpoint.is_empty());
+    let named = KubeletConfig::read().runtime_endpoint();
     named.map_or(DEFAULT_SOCKET.into(), |endpoint| endpoint.trim_start_matches("unix://").into())
 }
 

@@ -31,6 +31,11 @@ pub fn is_keeper_installed() -> bool {
     KubeletConfig::read().manifest_dir().join(KEEPER_FILE).exists()
 }
 
+pub fn keeper_port() -> u16 {
+    let args = pod_args(&KubeletConfig::read().manifest_dir()).unwrap_or_default();
+    process::flag_in(&args, "port").and_then(|port| port.parse().ok()).unwrap_or(KEEPER_PORT)
+}
+
 pub fn start() -> Result<Child> {
     let has_kubelet = process::kubelets().next().is_some();
     ensure!(
@@ -40,7 +45,7 @@ pub fn start() -> Result<Child> {
     let kubelet = KubeletConfig::read();
     let args = pod_args(&kubelet.manifest_dir()).unwrap_or_default();
     let node = process::flag_in(&args, "node").unwrap_or_else(|| kubelet.node().0);
-    let port = process::flag_in(&args, "port").unwrap_or_else(|| KEEPER_PORT.to_string());
+    let port = keeper_port().to_string();
     disk::make_private_dir(Path::new(RUN_DIR))?;
     let mut command = Command::new("/proc/self/exe");
     command

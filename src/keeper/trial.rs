@@ -1,5 +1,6 @@
 //! Preflight's pod: tries settings in their image, and keeps the images that a way back needs.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -15,6 +16,7 @@ use crate::settings::config::MemberConfig;
 use crate::step::journal::{Journal, Member};
 use crate::step::preflight::{self, Findings};
 use crate::step::reason::Reason;
+use crate::step::restore_tools::{self, PROGRAMS};
 
 /// What an image refused is tried again, since the cause may be one that cannot be seen from here.
 const FIRST_RETRY: Duration = Duration::from_secs(10);
@@ -47,7 +49,7 @@ fn files_of(config: &MemberConfig) -> Vec<Option<(u64, SystemTime)>> {
 }
 
 fn holder(image: &str) -> Job {
-    Job { image: image.into(), ..Job::default() }
+    Job { image: image.into(), commands: restore_tools::probes(), ..Job::default() }
 }
 
 fn job(config: &MemberConfig, member: &Member) -> Job {
@@ -56,7 +58,7 @@ fn job(config: &MemberConfig, member: &Member) -> Job {
     Job {
         image: config.image.clone(),
         pull_policy: config.image_pull_policy,
-        commands: vec![etcd, vec!["etcdctl".into(), "version".into()]],
+        commands: [restore_tools::probes(), vec![etcd, vec!["etcdctl".into(), "version".into()]]].concat(),
         scratch: preflight::needs_scratch(config, member).then(|| config.clone()),
     }
 }
@@ -85,12 +87,23 @@ impl Trial {
         is_listed && self.manifest_dir.join(TOOLS_FILE).exists()
     }
 
-    /// With nothing to try, the pod stays only for an image that must be kept.
-    pub fn only_hold(&mut self, image: Option<&String>, kubelet_syncing: bool) -> Result<()> {
-        let Some(image) = image else { return self.stop() };
+    /// Of each image in the pod that has answered, whether its tools can restore a snapshot.
+    pub fn can_restore(&self) -> BTreeMap<String, bool> {
+        let Some(pod) = &self.pod else { return BTreeMap::new() };
+        let verdict = |(index, job): (usize, &Job)| {
+            Some((job.image.clone(), restore_tools::are_fit(pod.outputs(index)?.iter().map(|output| &output.0))))
+        };
+        pod.jobs.iter().enumerate().filter_map(verdict).collect()
+    }
+
+    /// With no settings to try, the pod stays only for images that must be kept, or whose tools are unknown.
+    pub fn only_hold(&mut self, images: &[&String], kubelet_syncing: bool) -> Result<()> {
+        if images.is_empty() {
+            return self.stop();
+        }
         self.attempt = None;
-        if !self.is_started_with(image) && kubelet_syncing {
-            self.pod = Some(Pod::start(&self.manifest_dir, vec![holder(image)], None)?);
+        if !images.iter().all(|image| self.is_started_with(image)) && kubelet_syncing {
+            self.pod = Some(Pod::start(&self.manifest_dir, images.iter().map(|image| holder(image)).collect(), None)?);
         }
         Ok(())
     }
@@ -142,6 +155,9 @@ impl Trial {
             }
         }
         let earlier = self.attempt.take();
+        if earlier.is_none() {
+            self.inspector.forget();
+        }
         self.pod = None;
         self.pod = Some(Pod::start(&self.manifest_dir, jobs, None)?);
         let retry_after = earlier.as_ref().map_or(FIRST_RETRY, |it| (it.retry_after * 2).min(LONGEST_RETRY));
@@ -156,7 +172,7 @@ impl Attempt {
         let fresh = pod.outputs(0);
         let has_answered = fresh.is_some();
         self.outputs = fresh.or(self.outputs.take());
-        let output = |index: usize| Some(self.outputs.as_ref()?.get(index)?.0.clone());
+        let output = |index: usize| Some(self.outputs.as_ref()?.get(PROGRAMS.len() + index)?.0.clone());
         let findings = Findings {
             etcd: output(0),
             has_etcdctl: output(1).is_some_and(|output| output.is_ok()),

@@ -1,5 +1,6 @@
 //! The way to the Kubernetes API. Every call has a deadline, and a server that stalls is left for another.
 
+pub mod kubeadm;
 pub mod mirror;
 
 use std::sync::Arc;

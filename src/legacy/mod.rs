@@ -30,7 +30,7 @@ use std::collections::BTreeMap;
 use self::allowance::Allowance;
 use self::launch::Reader;
 pub use self::launch::is_etcd;
-pub use self::systemd::UNIT_FOLDERS;
+pub use self::systemd::{UNIT_FOLDERS, restart_policy};
 use crate::ids::NodeName;
 use crate::settings::base::Base;
 use crate::settings::spec::Spec;

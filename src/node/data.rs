@@ -10,6 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::disk;
 use crate::settings::config::MemberConfig;
+use crate::step::preflight::V2Data;
 
 /// etcd allocates a 64 MB log file as it starts, and would not come back without room for it.
 pub const ROOM_TO_START: u64 = 128 << 20;
@@ -37,8 +38,16 @@ impl Data {
         Self { dir, wal_dir, user: (config.user.uid, config.user.gid) }
     }
 
+    fn log_dir(&self) -> PathBuf {
+        self.wal_dir.clone().unwrap_or_else(|| self.dir.join("member/wal"))
+    }
+
     pub fn has_log(&self) -> bool {
-        has_log(&self.wal_dir.clone().unwrap_or_else(|| self.dir.join("member/wal")))
+        has_log(&self.log_dir())
+    }
+
+    pub fn v2_data(&self) -> Result<V2Data> {
+        super::v2_data::find(&self.dir.join("member/snap"), &self.log_dir())
     }
 
     pub fn db_size(&self) -> u64 {

@@ -5,6 +5,7 @@ pub mod disk;
 pub mod keys;
 pub mod legacy_owner;
 pub mod link;
+pub mod v2_data;
 pub mod waiter;
 
 /// What must outlast a reboot.

@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout};
 pub use self::lease::Candidate;
 use self::metrics::Figures;
 use self::perform::Writer;
-pub use self::world::kubeadm_config;
+pub use self::world::has_machine;
 use self::world::{Snapshot, World};
 use crate::api::revision::Revision;
 use crate::kube_api::{Connection, Failure};
@@ -80,18 +80,12 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
         if leads && (has_no_cluster || seen.as_ref().is_some_and(is_true)) {
             candidate.vouch_for_status();
         }
-        let failure = match (action.zip(seen.as_ref()), world.forsaken_node().filter(|_| leads)) {
+        let tidied = if leads && has_no_cluster { tidy(connection, &world).await } else { None };
+        let failure = match (action.zip(seen.as_ref()), tidied) {
             (Some((action, seen)), _) => {
                 write(&Writer { connection, world: &world, options, seen }, action, candidate, &changed).await
             }
-            (None, Some(node)) => {
-                let failure = guards::set_cordon(connection, &world, &node, false).await.err();
-                if failure.is_some() {
-                    world.nodes.distrust();
-                    tokio::time::sleep(TICK).await;
-                }
-                failure
-            }
+            (None, Some(result)) => result.err(),
             (None, None) if seen.is_some() && world.setbacks.borrow_mut().forget_unwanted(looked) => None,
             (None, None) => {
                 // Leases call for a turn only when one lapses or comes back.
@@ -117,6 +111,20 @@ pub async fn run(connection: &Connection, candidate: &Candidate, options: &Optio
             tracing::warn!("{failure}");
         }
     }
+}
+
+/// Undoes one thing that a deleted EtcdCluster has left, if there is any.
+async fn tidy(connection: &Connection, world: &World) -> Option<Result<(), Failure>> {
+    let result = match world.forsaken_node() {
+        Some(node) => guards::set_cordon(connection, world, &node, false).await,
+        None => perform::replace_kubeadm_config(connection, world, &world.forsaken_kubeadm_config()?).await,
+    };
+    if result.is_err() {
+        world.nodes.distrust();
+        world.kubeadm.distrust();
+        tokio::time::sleep(TICK).await;
+    }
+    Some(result)
 }
 
 /// What the planner would see now. `None` if it cannot all be read.

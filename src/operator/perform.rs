@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::Options;
 use super::guards::{guard_name, own};
-use super::world::{Snapshot, World, kubeadm_configs};
+use super::world::{Snapshot, World};
 use crate::api::cluster::{NAME, Status};
 use crate::api::member::{EtcdMember, EtcdMemberSpec};
 use crate::api::revision::{self, Revision};
@@ -148,14 +148,8 @@ impl Writer<'_> {
     }
 
     async fn write_kubeadm_config(&self, config: KubeadmConfig) -> Result<(), Failure> {
-        let Some(mut object): Option<ConfigMap> = self.seen.kubeadm.clone() else { return Ok(()) };
-        tracing::info!("bringing kubeadm-config in step");
-        object.data.get_or_insert_default().insert(kubeadm::KEY.into(), config.text);
-        object.annotations_mut().insert(kubeadm::OWN_ARGS_ANNOTATION.into(), config.own_args);
-        let write =
-            |client| async { kubeadm_configs(client).replace(kubeadm::NAME, &PostParams::default(), &object).await };
-        self.world.kubeadm.wrote(self.connection.call(write).await?);
-        Ok(())
+        let Some(object) = self.seen.kubeadm.clone() else { return Ok(()) };
+        replace_kubeadm_config(self.connection, self.world, &kube_api::kubeadm::with_config(object, config)).await
     }
 
     /// Deletes an object only as it was seen.
@@ -175,4 +169,13 @@ impl Writer<'_> {
         mirror.deleted(object);
         Ok(())
     }
+}
+
+pub async fn replace_kubeadm_config(connection: &Connection, world: &World, object: &ConfigMap) -> Result<(), Failure> {
+    tracing::info!("changing kubeadm-config");
+    let write = |client| async {
+        kube_api::kubeadm::configs(client).replace(kubeadm::NAME, &PostParams::default(), object).await
+    };
+    world.kubeadm.wrote(connection.call(write).await?);
+    Ok(())
 }

@@ -12,7 +12,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::DynamicObject;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use tokio::sync::Notify;
 
 use super::guards::{BUDGET, CORDON_ANNOTATION, guard_name, own};
@@ -26,7 +26,7 @@ use crate::ids::NodeName;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{self, Connection};
 
-use crate::plan::kubeadm::{self, KubeadmConfig};
+use crate::plan::kubeadm;
 use crate::plan::{Action, BudgetView, Guard, MemberView, NodeView, TaskView, View};
 use crate::settings::salvage;
 
@@ -73,10 +73,6 @@ pub struct Snapshot {
     pub view: View,
 }
 
-pub fn kubeadm_configs(client: Client) -> Api<ConfigMap> {
-    Api::namespaced(client, "kube-system")
-}
-
 impl World {
     pub fn watch(connection: &Connection, node_selector: &str, changed: &Arc<Notify>) -> Self {
         let labelled = |labels: &str| Selector { labels: Some(labels.into()), fields: None };
@@ -88,7 +84,7 @@ impl World {
             nodes: Mirror::start(connection, Api::all, labelled(node_selector), changed),
             pods: Mirror::start(connection, own, labelled("app.kubernetes.io/component in (guard,tools)"), changed),
             budgets: Mirror::start(connection, own, Selector::named(BUDGET), changed),
-            kubeadm: Mirror::start(connection, kubeadm_configs, Selector::named(kubeadm::NAME), changed),
+            kubeadm: Mirror::start(connection, kube_api::kubeadm::configs, Selector::named(kubeadm::NAME), changed),
             // A renewal is no news to plan for.
             leases: Mirror::start(connection, own, Selector::default(), &Arc::default()),
             hearing: RefCell::default(),
@@ -155,6 +151,16 @@ impl World {
         self.nodes.objects()?.into_values().find(|node| node.annotations().contains_key(CORDON_ANNOTATION))
     }
 
+    /// kubeadm's configuration without what we wrote there for an EtcdCluster which has been deleted since.
+    pub fn forsaken_kubeadm_config(&self) -> Option<ConfigMap> {
+        self.clusters.objects().filter(BTreeMap::is_empty)?;
+        self.nodes.objects().filter(|nodes| !nodes.values().any(has_machine))?;
+        let object = self.kubeadm.objects()?.remove(kubeadm::NAME)?;
+        let config = kube_api::kubeadm::config_in(&object)?;
+        let given_back = config.given_back().filter(|next| config.describe(next).is_some())?;
+        Some(kube_api::kubeadm::with_config(object, given_back))
+    }
+
     /// `None` until everything has been listed, and while there is no EtcdCluster.
     pub fn snapshot(&self) -> Option<Snapshot> {
         let cluster = self
@@ -191,7 +197,7 @@ impl World {
             tasks: tasks.iter().map(|(name, task)| (name.clone(), task_view(task))).collect(),
             guards: pods.values().filter_map(guard).collect(),
             budget: budget.as_ref().map(budget_view),
-            kubeadm: kubeadm.as_ref().and_then(kubeadm_config),
+            kubeadm: kubeadm.as_ref().and_then(kube_api::kubeadm::config_in),
             refusals: self.setbacks.borrow().refusals(),
             now: time_of(Timestamp::now().as_second()),
         };
@@ -236,9 +242,9 @@ fn budget_view(budget: &PodDisruptionBudget) -> BudgetView {
     BudgetView { min_available, allows_one: status.is_some_and(|status| status.disruptions_allowed > 0) }
 }
 
-pub fn kubeadm_config(object: &ConfigMap) -> Option<KubeadmConfig> {
-    let own_args = object.annotations().get(kubeadm::OWN_ARGS_ANNOTATION).cloned().unwrap_or_default();
-    Some(KubeadmConfig { text: object.data.as_ref()?.get(kubeadm::KEY)?.clone(), own_args })
+/// Whether Cluster API manages the node.
+pub fn has_machine(node: &Node) -> bool {
+    node.annotations().contains_key("cluster.x-k8s.io/machine")
 }
 
 fn node_view(node: &Node, tool_pods: &BTreeMap<String, Pod>) -> NodeView {
@@ -251,7 +257,7 @@ fn node_view(node: &Node, tool_pods: &BTreeMap<String, Pod>) -> NodeView {
         cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
         cordoned_by_us: node.annotations().contains_key(CORDON_ANNOTATION),
         undrained: None,
-        has_machine: node.annotations().contains_key("cluster.x-k8s.io/machine"),
+        has_machine: has_machine(node),
     }
 }
 

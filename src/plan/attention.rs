@@ -1,7 +1,7 @@
 //! What works now and will not for long.
 
 use super::roll_call::{RollCall, Seat};
-use super::{View, errands};
+use super::{View, errands, kubeadm};
 use crate::api::Notice;
 use crate::api::backup::left_behind;
 use crate::api::cluster::BackupStatus;
@@ -25,6 +25,8 @@ pub fn all(view: &View, roll: &RollCall<'_>, backup: &BackupStatus) -> Vec<Notic
     let stranded = retired.filter_map(|seat| left_behind(seat.node, &seat.report.backups));
     (quotas.chain(certificates).chain(failed).chain(moved).chain(unreadable))
         .chain(stranded.map(|message| Notice::new("BackupsLeftBehind", message)))
+        .chain(fresh().flat_map(|seat| seat.report.warnings.iter().map(move |it| at(seat, &it.reason, &it.message))))
+        .chain(kubeadm::warning(view, roll))
         .chain(unknown_nodes(view))
         .collect()
 }

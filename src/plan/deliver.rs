@@ -4,7 +4,7 @@ use super::budget::Budget;
 use super::choose::Outlook;
 use super::roll_call::{Seat, Standing};
 use super::tasks::Tasks;
-use super::{Action, backups};
+use super::{Action, backups, kubeadm};
 use crate::api::cluster::Grant;
 use crate::api::member::{Directions, EtcdMemberSpec, Order, Terms, Verb};
 use crate::ids::MemberId;
@@ -42,6 +42,10 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
             join_image: join_image(budget, seat).filter(|image| may_have_to_join(seat, image)),
 
             certificates: spec.map(|spec| spec.certificates).or(current.certificates),
+            follows_kubeadm: match spec.filter(|_| budget.view.typo.is_none()) {
+                Some(spec) => kubeadm::following(budget.view, spec),
+                None => current.follows_kubeadm.clone(),
+            },
             allow_downtime: spec.map(|spec| spec.rollout.allow_downtime).or(current.allow_downtime),
             rolls_back,
             awaits_drain: rolls_back && budget.roll.voters().any(|other| other.node != seat.node && is_cordoned(other)),

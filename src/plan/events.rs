@@ -30,6 +30,10 @@ pub fn of(view: &View, action: &Action) -> Vec<Event> {
             let stays = report.and_then(|report| left_behind(node, &report.backups));
             Vec::from_iter(stays.map(|message| event(true, "BackupsLeftBehind", message)))
         }
+        Action::WriteKubeadmConfig(next) => {
+            let changes = view.kubeadm.as_ref().and_then(|config| config.describe(next));
+            Vec::from_iter(changes.map(|it| event(false, "KubeadmConfigChanged", format!("etcd.local now has: {it}"))))
+        }
         _ => Vec::new(),
     }
 }

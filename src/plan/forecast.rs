@@ -1,7 +1,7 @@
 //! What applying a spec would do, by the planner's own rules.
 
 use super::budget::Budget;
-use super::kubeadm::KubeadmConfig;
+use super::kubeadm::{self, KubeadmConfig};
 use super::reason::{Reason, Stage};
 use super::roll_call::RollCall;
 use super::targets::Targets;
@@ -64,9 +64,9 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
     Ok(Forecast {
         steps,
         blocked,
-        warnings: attention::unknown_nodes(&view).collect(),
+        warnings: attention::unknown_nodes(&view).chain(kubeadm::warning(&view, &roll)).collect(),
         takes_snapshot: is_upgrade_near,
-        kubeadm: super::kubeadm_after(&view, &roll),
+        kubeadm: kubeadm::after_rollout(&view, &roll),
     })
 }
 
@@ -89,7 +89,7 @@ pub fn before_adoption(mut spec: Spec, members: Vec<(NodeName, Base, bool)>) -> 
             health: Some(health(is_healthy)),
             version: base.image.as_deref().and_then(Version::in_tag).map(|version| version.to_string()),
             members: roster.clone(),
-            original: Some(Original { path: String::new(), in_use: true, can_wait: true, has_standby: false }),
+            original: Some(Original { in_use: true, can_wait: true, ..Original::default() }),
             base: Some(base),
             ..Report::default()
         };

@@ -258,11 +258,12 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
         let write = Some(Action::WriteStatus(Box::new(status))).filter(may);
         return write.or_else(|| is_same_epoch.then(without_status).flatten());
     }
+    // `release` ends when the EtcdMembers have gone, so kubeadm's configuration is given back before.
     on_tasks()
+        .or_else(|| kubeadm::next(view, &roll).map(Action::WriteKubeadmConfig).filter(may))
         .or_else(|| enrol(view, &roll))
         .or_else(|| budget.upkeep(&view.status.ledger))
         .or_else(|| prune(view).filter(may))
-        .or_else(|| sync_kubeadm(view, &roll).filter(may))
         .or_else(|| upkeep::due(&tasks, &outlook.reason).filter(may))
         .or_else(|| tasks.prune().filter(may))
 }
@@ -272,22 +273,6 @@ pub fn plan_standing_by(view: &View, targets: &Targets) -> Option<Action> {
     Budget { view, roll: &RollCall::take(view, targets, &view.status.ledger) }
         .tighten()
         .filter(|action| view.may(action))
-}
-
-/// Only what every member runs is handed on to nodes that join.
-fn sync_kubeadm(view: &View, roll: &RollCall<'_>) -> Option<Action> {
-    let is_complete = roll.invalid.is_none() && roll.voters().all(|seat| seat.is_updated());
-    is_complete.then(|| kubeadm_after(view, roll))?.map(Action::WriteKubeadmConfig)
-}
-
-/// kubeadm's configuration for the target, if it differs.
-fn kubeadm_after(view: &View, roll: &RollCall<'_>) -> Option<KubeadmConfig> {
-    let spec = view.spec.as_ref().ok().filter(|spec| spec.is_managed() && spec.kubeadm.sync_config)?;
-    let targets = || roll.voters().filter_map(|seat| Some(&seat.target?.config));
-    let minor = targets().find_map(|config| config.version()).filter(|_| !view.steering.restore_legacy)?.minor;
-    let images: BTreeSet<_> = targets().map(|config| &config.image).collect();
-    let image = images.first().filter(|_| images.len() == 1).map(|image| image.to_string());
-    kubeadm::synced(view.kubeadm.as_ref()?, &Spec { image, ..spec.clone() }, minor)
 }
 
 /// Each control-plane node has an EtcdMember while the cluster is managed. Its agent installs the keeper for it.

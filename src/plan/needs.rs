@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::budget::DRAIN_FAILED;
+use super::kubeadm::halfway;
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat, Standing};
 use super::{View, handoff, rollback};
@@ -12,7 +13,7 @@ use crate::api::report::Verdict;
 use crate::ids::{NodeName, Stamp};
 use crate::settings::spec::{DriftPolicy, Spec};
 use crate::settings::upgrade;
-use crate::settings::version::Version;
+use crate::settings::version::{self, Version};
 
 /// Something that a member needs done.
 #[derive(Clone)]
@@ -78,8 +79,11 @@ impl<'a> Situation<'a> {
             let is_being_reinstated = ledger.open.get(seat.node).is_some_and(|grant| grant.verb == Verb::Reinstate);
             // A node that is putting its manifest back runs a trial of that, and so says nothing of the target's.
             let is_untried = is_being_reinstated && passed_preflight(seat).is_err();
-            let may_apply =
-                refusal.is_none() && !seat.is_updated() && self.failed_preflight(seat).is_none() && !is_untried;
+            let may_apply = refusal.is_none()
+                && !seat.is_updated()
+                && self.failed_preflight(seat).is_none()
+                && !is_untried
+                && !halfway::is_awaited(self.roll, seat);
             if let Some(target) = seat.target.filter(|_| may_apply) {
                 return Some(Need { seat, verb: Verb::Apply, stamp: Some(target.stamp.clone()), task: None });
             }
@@ -151,7 +155,10 @@ impl<'a> Situation<'a> {
         if let Some(reason) = Reason::of_failures(ledger) {
             return Some(reason);
         }
-        if let Some(reason) = self.roll.voters().find_map(|seat| self.version_refusal(seat)) {
+        let judged = || self.roll.voters().filter(|seat| !halfway::is_awaited(self.roll, seat));
+        if let Some(reason) =
+            halfway::hold(self.spec, self.roll).or_else(|| judged().find_map(|seat| self.version_refusal(seat)))
+        {
             return Some(reason);
         }
         if let Some(reason) =
@@ -197,11 +204,8 @@ impl<'a> Situation<'a> {
             Verdict::Passed => return None,
             Verdict::Failed => trial.message.clone(),
             Verdict::Running => {
-                format!(
-                    "{} cannot be pulled ({}); correct spec.image, or load it on the node",
-                    target.config.image,
-                    pull_error()?
-                )
+                let (image, why) = (&target.config.image, pull_error()?);
+                format!("{image} cannot be pulled ({why}); {}", version::remedy_for_pull(image))
             }
         };
         Some(Reason::PreflightFailed(seat.node.clone(), message))

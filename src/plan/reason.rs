@@ -31,6 +31,8 @@ pub enum Reason {
     #[error("{0}: the manifest was changed to a newer image, which is not downgraded; set spec.image to {1}")]
     NewerImageHeld(NodeName, String),
     #[error("{0}: {1}")]
+    KubeadmHalfway(NodeName, String),
+    #[error("{0}: {1}")]
     PreflightFailed(NodeName, String),
     /// Each node that it failed on, with the cause.
     #[error("{0}. Change the spec, or run `etcd-warden rollout undo` or `rollout restart`")]
@@ -108,6 +110,7 @@ impl Reason {
             | Self::Drifted(_)
             | Self::VersionRefused(..)
             | Self::NewerImageHeld(..)
+            | Self::KubeadmHalfway(..)
             | Self::PreflightFailed(..)
             | Self::RevisionFailed(..)
             | Self::NodeBlocked(..)

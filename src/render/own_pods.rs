@@ -11,12 +11,18 @@ use crate::settings::Invalid;
 use crate::settings::base::{PullPolicy, Volume};
 
 pub const KEEPER_FILE: &str = "etcd-warden-keeper.yaml";
+pub const TRIAL_FILE: &str = "etcd-warden-trial.yaml";
+/// Starts the name of a keeper's binary. The kubelet passes over a dot file.
+pub const KEEPER_BINARY: &str = ".etcd-warden-keeper-";
 pub const TOOLS_FILE: &str = "etcd-warden-tools.yaml";
 
 pub struct KeeperPod<'a> {
     pub node: &'a NodeName,
     pub image: &'a str,
-    /// A digest of the binary and of the other fields: a new build under an old tag replaces the keeper too.
+    /// Its path on the node, unless the image is our own.
+    pub binary: Option<String>,
+    /// Set for a pod that only shows that it starts.
+    pub trial: Option<&'a str>,
     pub build: &'a str,
     pub manifest_dir: &'a str,
     pub port: u16,
@@ -30,10 +36,12 @@ pub fn keeper(pod: &KeeperPod<'_>) -> Result<String, Invalid> {
         "node": format!("--node={}", pod.node),
         "manifestDir": format!("--manifest-dir={}", pod.manifest_dir),
         "image": pod.image,
+        "binary": pod.binary,
+        "trial": pod.trial,
         "build": pod.build,
         "port": pod.port,
         "netAdmin": pod.net_admin,
-    "logging": pod.logging,
+        "logging": pod.logging,
     });
     fill("keeper", &values)
 }

@@ -56,6 +56,11 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     TABLE.keys().copied()
 }
 
+/// Whether a minor takes this very spelling.
+pub fn is_taken(name: &str, minor: u32) -> bool {
+    TABLE.get(name).is_some_and(|spelling| spelling.minors.contains(&minor))
+}
+
 /// The type of a flag, under any spelling. `None` for a flag that no minor takes.
 pub fn kind(name: &str) -> Option<Kind> {
     let key = name.strip_prefix(EXPERIMENTAL).unwrap_or(name);
@@ -180,7 +185,7 @@ fn whole(number: f64) -> Option<String> {
 
 /// Writes keyed flags as the given minor takes them. An error names the key at fault.
 pub fn spell(keyed: &Flags, minor: u32) -> Result<Flags, (String, String)> {
-    let is_taken = |name: &str| TABLE.get(name).is_some_and(|spelling| spelling.minors.contains(&minor));
+    let is_taken = |name: &str| is_taken(name, minor);
     let (mut spelt, mut gates) = (Flags::new(), Vec::new());
     for (key, value) in keyed {
         let experimental = format!("{EXPERIMENTAL}{key}");

@@ -6,7 +6,7 @@ use super::version::Version;
 const BAD_RELEASES: std::ops::RangeInclusive<Version> = Version::v3(5, 0)..=Version::v3(5, 5);
 
 /// The oldest release from which every member may move to `minor`.
-fn springboard(minor: u32) -> Version {
+pub fn springboard(minor: u32) -> Version {
     match minor {
         6 => Version::v3(5, 32),
         7 => Version::v3(6, 11),

@@ -9,7 +9,7 @@ use regex::Regex;
 /// The minors of etcd 3 that the flag tables cover.
 pub const MINORS: std::ops::RangeInclusive<u32> = 4..=7;
 
-const EXAMPLE: &str = "registry.k8s.io/etcd:3.5.30-0";
+const EXAMPLE: &str = "registry.k8s.io/etcd:3.6.5-0";
 
 /// Checks the form of an image reference.
 pub fn check_reference(image: &str) -> Result<(), String> {
@@ -23,6 +23,15 @@ pub fn check_reference(image: &str) -> Result<(), String> {
         return Err(format!("{image:?} is not an image reference; write one like {EXAMPLE}"));
     }
     Ok(())
+}
+
+/// For an image that cannot be had. Kubernetes publishes only the releases that it has chosen, and etcd every one.
+pub fn remedy_for_pull(image: &str) -> String {
+    let chosen = Version::in_tag(image).filter(|_| image.starts_with("registry.k8s.io/etcd:"));
+    let other = chosen.map(|it| {
+        format!(". Not every release has such a tag; etcd's own image is gcr.io/etcd-development/etcd:v{it}")
+    });
+    format!("correct spec.image, or load it on the node{}", other.unwrap_or_default())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

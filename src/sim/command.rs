@@ -36,10 +36,7 @@ impl World {
     pub fn type_command(&mut self, node: usize, task: Task) {
         // Whoever types a command on one of two nodes knows what a restart costs.
         let is_rebuild = matches!(task, Task::Yield | Task::Replace | Task::Found(_));
-        // On a released cluster no other keeper is there to say that it is idle, and the message asks for the flag.
-        let is_released = self.api.wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed());
-        let is_unheard = is_released && task == Task::Defragment && self.site.raft.is_out_of_space;
-        let allow_downtime = (self.site.cluster_of(node).voters().count() < 3 || is_unheard) && !is_rebuild;
+        let allow_downtime = self.site.cluster_of(node).voters().count() < 3 && !is_rebuild;
         self.type_as_given(node, task, allow_downtime);
     }
 
@@ -66,7 +63,13 @@ impl World {
             Task::Start => "member start".to_owned(),
         };
         let suffix = if allow_downtime { " --allow-downtime" } else { "" };
-        self.clock.log("user", format_args!("on {name}: etcd-warden {words}{suffix}"));
+        // On a released cluster no other keeper is there to say that it is idle, and the message asks for the flag.
+        let is_released = self.api.wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed());
+        let is_unheard = is_released && task == Task::Defragment && self.site.raft.is_out_of_space;
+        let others = self.site.machines.iter().filter(|other| is_unheard && other.name != *name);
+        let idle: Vec<_> = others.map(|other| other.name.0.clone()).collect();
+        let vouched = if idle.is_empty() { String::new() } else { format!(" --idle {}", idle.join(",")) };
+        self.clock.log("user", format_args!("on {name}: etcd-warden {words}{suffix}{vouched}"));
         match &task {
             Task::Yield => self.checker.yield_typed(node),
             Task::Replace => self.checker.replacement_asked(&self.site, node, true),
@@ -90,7 +93,12 @@ impl World {
         let commands = &mut self.keepers[node].commands;
         for task in std::iter::once(task).chain(disarms.then_some(Task::Disarm)) {
             commands.typed += 1;
-            commands.queue.push_back(Request { id: commands.typed.to_string(), task, allow_downtime });
+            commands.queue.push_back(Request {
+                id: commands.typed.to_string(),
+                task,
+                allow_downtime,
+                idle: idle.clone(),
+            });
         }
         self.clock.wake_in(Actor::Keeper(node), 1..=5);
     }

@@ -81,6 +81,11 @@ impl World {
         {
             seen.reading = machine.files().find(|pod| pod.file == found.file).map(|pod| read(pod, machine, now));
         }
+        // Only what kubeadm writes is read as an edit: the model has no member that is moved by hand.
+        if let Some(found) = seen.manifest().filter(|_| crate::step::moved::is_edited(journal, &seen)) {
+            let pod = machine.files().find(|pod| pod.file == found.file && pod.stamp.is_none());
+            seen.edit = pod.and_then(|pod| read(pod, machine, now).ok());
+        }
         seen
     }
 
@@ -104,8 +109,14 @@ impl World {
         trial.verdict.take_if(|(judged_for, _)| *judged_for != db_size);
         let (_, verdict) = trial.verdict.get_or_insert_with(|| {
             let etcd = trial.has_answered.then(|| try_flags(config));
-            let findings =
-                Findings { etcd, has_etcdctl: true, db_size, auth_enabled: Some(false), ..Findings::default() };
+            let findings = Findings {
+                etcd,
+                has_etcdctl: true,
+                db_size,
+                auth_enabled: Some(false),
+                v2_data: Some(Ok(Default::default())),
+                ..Findings::default()
+            };
             (db_size, preflight::judge(config, member, &findings))
         });
         Some(verdict.clone())

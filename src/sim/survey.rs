@@ -70,6 +70,7 @@ impl World {
                 survey.silent.insert(peer.id.clone());
                 continue;
             };
+            survey.alive.extend(peer.learner.then(|| peer.id.clone()));
             if !peer.client_urls.is_empty() {
                 hear(&mut survey, at, Some(peer));
             }
@@ -81,7 +82,10 @@ impl World {
             }
             match if at == node { Some(keeper) } else { self.keepers[at].process.as_ref() } {
                 None => drop(survey.silent.insert(peer.id.clone())),
-                Some(other) if other.journal.engagement().holds_back_peers(site.is_syncing(at)) => {
+                Some(other)
+                    if other.journal.engagement().holds_back_peers(site.is_syncing(at))
+                        || site.machines[at].is_kubeadm_running =>
+                {
                     survey.busy.insert(peer.id.clone());
                 }
                 Some(_) => {}

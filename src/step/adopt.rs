@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::journal::{Identity, Journal, Member, Phase, Release};
 use super::observation::{Manifest, Millis, Observation, Reading, Survey};
-use super::{Inbox, clearance, handoff, moved};
+use super::{Inbox, clearance, follow, handoff, moved, restore_tools};
 use crate::ids::{Stamp, digest};
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::STAMP_VARIABLE;
@@ -51,7 +51,7 @@ fn is_unproven(journal: &Journal, seen: &Observation) -> bool {
 /// Whether such an edit may yet turn out to serve. Until then it is no drift, and no order replaces it.
 pub fn is_edit_pending(journal: &Journal, seen: &Observation) -> bool {
     let is_young = matches!(&seen.reading, Some(Ok(reading)) if reading.age < EDIT_RUNS_WITHIN);
-    is_young && seen.exit.is_none() && is_unproven(journal, seen)
+    is_young && seen.exit.is_none() && is_unproven(journal, seen) || follow::is_pending(journal, seen)
 }
 
 /// The journal with the next piece of news in it, if there is any.
@@ -66,7 +66,7 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
         (None, Some(member)) if journal.step.is_none() && has_rejoined(member, &seen.survey) => None,
         (None, Some(member)) => {
             let news = refreshed(member, inbox, &seen.survey).or_else(|| moved::note(member, seen));
-            Some(news.or_else(|| note_upgrade(journal, member, seen))?)
+            Some(news.or_else(|| note_upgrade(journal, member, seen)).or_else(|| restore_tools::note(member, seen))?)
         }
         (None, None) => return None,
     };
@@ -85,7 +85,9 @@ fn first_reading(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option
     if !needs_reading(journal, &seen.manifests) && !journal.member.as_ref().is_some_and(has_changed) {
         return None;
     }
-    Some(as_read(journal.member.as_ref(), reading, seen.manifest()?, seen))
+    let read = as_read(journal.member.as_ref(), reading, seen.manifest()?, seen);
+    let known = journal.member.as_ref().filter(|_| !journal.released);
+    Some(Member { kubeadm: known.map(|member| member.kubeadm.clone()).unwrap_or_default(), ..read })
 }
 
 /// The member with this manifest as its original.
@@ -115,6 +117,8 @@ pub fn as_read(known: Option<&Member>, reading: &Reading, manifest: &Manifest, s
         overrides: Default::default(),
         held: false,
         yields: false,
+        kubeadm: Default::default(),
+        can_restore: known.map(|member| member.can_restore.clone()).unwrap_or_default(),
     }
 }
 

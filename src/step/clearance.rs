@@ -216,8 +216,9 @@ fn check_peers(turn: &Turn<'_>) -> Result<(), Reason> {
     }
     // Steps that begin on two nodes have no slot between them. Each keeper claims before it looks, so one sees the other.
     let is_command = matches!(turn.step.source, Source::Request { .. }) && turn.step.undoing.is_none();
-    let is_unguarded = is_command && !turn.has_consent || turn.step.source == Source::Probation;
-    let silent = member.other_voters().find(|peer| survey.silent.contains(&peer.id));
+    // With fewer than three the cluster stops either way.
+    let is_unguarded = is_command && voters >= 3 || turn.step.source == Source::Probation;
+    let silent = member.other_voters().find(|peer| survey.silent.contains(&peer.id) && !turn.inbox.vouches_for(peer));
     if let Some(peer) = silent.filter(|_| is_unguarded) {
         return Err(Reason::KeeperSilent(peer.label()));
     }

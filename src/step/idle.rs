@@ -15,8 +15,10 @@ pub fn between_steps(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Ac
             record(journal, Journal { released: true, ..journal.clone() })
         };
     }
-    if inbox.orders.certificates.is_some_and(|policy| Some(policy) != journal.certificates) {
-        return record(journal, Journal { certificates: inbox.orders.certificates, ..journal.clone() });
+    // All orders have a policy for certificates, so without one the operator has yet to be heard.
+    let (certificates, follows) = (inbox.orders.certificates, &inbox.orders.follows_kubeadm);
+    if certificates.is_some() && (certificates, follows) != (journal.certificates, &journal.follows) {
+        return record(journal, Journal { certificates, follows: follows.clone(), ..journal.clone() });
     }
     let leads = member.answer(seen).is_some_and(|own| own.is_leader && own.serves);
     let successor = inbox.orders.hand_over_to.iter().find(|peer| leads && seen.survey.peer_serves(peer));

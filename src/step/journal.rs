@@ -1,17 +1,18 @@
 //! The node's own record: enough to finish or undo a step with no API.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::follow::Kubeadm;
 use super::moved::Moved;
 use super::observation::{Answer, Manifest, Millis, News, Observation, ProcessId};
 use super::probation::Probation;
 use super::rebuild::{Rebuild, Record};
-use crate::api::member::{OrderId, Terms};
+use crate::api::member::{Following, OrderId, Terms};
 use crate::api::report::Failure;
 use crate::api::task::Outcome;
-use crate::ids::{ClusterId, MemberId, Stamp};
+use crate::ids::{ClusterId, MemberId, Stamp, is_default};
 use crate::render;
 use crate::settings::Invalid;
 use crate::settings::base::Base;
@@ -47,6 +48,9 @@ pub struct Journal {
     pub outcome: Option<Outcome>,
     /// Until the operator has said, no certificate is renewed.
     pub certificates: Option<Certificates>,
+    /// As the operator last said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Following>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +90,11 @@ pub struct Member {
     /// The hold ends by itself once another node has restored.
     #[serde(default)]
     pub yields: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubeadm: Kubeadm,
+    /// Of the images that have been tried here and still matter, whether their tools can restore a snapshot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub can_restore: BTreeMap<String, bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

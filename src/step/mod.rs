@@ -9,6 +9,7 @@ mod changeover;
 mod clearance;
 pub mod clients;
 mod exit;
+mod follow;
 mod gate;
 pub mod handoff;
 mod idle;
@@ -21,6 +22,7 @@ pub mod probation;
 pub mod reason;
 pub mod rebuild;
 pub mod report;
+pub mod restore_tools;
 mod rollback;
 pub mod scratch;
 mod switch;
@@ -31,7 +33,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use self::journal::{Journal, Member, Phase, Release, Source, Step, Work};
+use self::journal::{Journal, Member, Peer, Phase, Release, Source, Step, Work};
 use self::observation::{Millis, Observation, ProcessId};
 use self::reason::Reason;
 use self::rebuild::{Founding, Move};
@@ -59,6 +61,15 @@ pub struct Request {
     pub id: String,
     pub task: Task,
     pub allow_downtime: bool,
+    /// The members that nobody is stopping, by the user's word, though their keepers cannot say so.
+    #[serde(default)]
+    pub idle: Vec<String>,
+}
+
+impl Inbox {
+    fn vouches_for(&self, peer: &Peer) -> bool {
+        self.request.as_ref().is_some_and(|request| request.idle.contains(&peer.label()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,6 +174,7 @@ struct Turn<'a> {
     journal: &'a Journal,
     member: &'a Member,
     step: &'a Step,
+    inbox: &'a Inbox,
     seen: &'a Observation,
     /// For how long the member has not served.
     unhealthy_for: Option<Millis>,
@@ -201,18 +213,20 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     let turn = journal.member.as_ref().zip(journal.step.as_ref());
     let turn = turn.map(|(member, step)| {
         let has_consent = clearance::has_consent(journal, step, inbox);
-        Turn { journal, member, step, seen, unhealthy_for, elapsed, uncontested_for, has_consent }
+        Turn { journal, member, step, inbox, seen, unhealthy_for, elapsed, uncontested_for, has_consent }
     });
-    let action = (adopt::update(journal, inbox, seen).map(|next| record(journal, next)))
-        .or_else(|| handoff::tend(journal, inbox, seen))
-        .or_else(|| {
-            let next = probation::judge(journal, seen, &memory.probation)
-                .or_else(|| intake::take(journal, inbox, seen, unhealthy_for))
-                .or_else(|| rollback::tend(journal, inbox, seen, is_down, failed_for));
-            next.map(|next| record(journal, next))
-        })
-        .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))
-        .unwrap_or_else(|| idle::between_steps(journal, inbox, seen));
+    let action = (adopt::update(journal, inbox, seen)
+        .or_else(|| follow::update(journal, seen))
+        .map(|next| record(journal, next)))
+    .or_else(|| handoff::tend(journal, inbox, seen))
+    .or_else(|| {
+        let next = probation::judge(journal, seen, &memory.probation)
+            .or_else(|| intake::take(journal, inbox, seen, unhealthy_for))
+            .or_else(|| rollback::tend(journal, inbox, seen, is_down, failed_for));
+        next.map(|next| record(journal, next))
+    })
+    .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))
+    .unwrap_or_else(|| idle::between_steps(journal, inbox, seen));
     Decision { action, detour: turn.as_ref().map(switch::detour_peers).unwrap_or_default() }
 }
 

@@ -75,6 +75,8 @@ pub struct Observation {
     pub preflight: Option<Preflight>,
     /// A container of the last good image is running, so the kubelet will not collect that image.
     pub old_image_held: bool,
+    /// Of each image that runs in the tools pod, whether its tools can restore a snapshot.
+    pub can_restore: BTreeMap<String, bool>,
     pub defrag: Chore,
     /// A former member that serves some other cluster.
     pub second_cluster: Option<String>,
@@ -182,6 +184,8 @@ pub struct Survey {
     pub strangers: Vec<Stranger>,
     /// The members whose node says that nothing listens on their port. Asked only before a cluster is founded.
     pub refusing: BTreeSet<MemberId>,
+    /// The learners whose machine answers, whatever runs on it. Asked only while this node waits to join.
+    pub alive: BTreeSet<MemberId>,
     /// Every voter has the same data. Asked only under a CORRUPT that names `NOBODY`.
     pub hashes_agree: bool,
 }

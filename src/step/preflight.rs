@@ -6,7 +6,7 @@ use super::observation::Millis;
 use crate::api::report::{Preflight, Verdict};
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig};
 use crate::settings::spec::ProbeKind;
-use crate::settings::version::Version;
+use crate::settings::version::{Version, remedy_for_pull};
 
 /// A slow registry can need minutes. Past this the user is told, though the kubelet keeps trying.
 const PULL_PATIENCE: Millis = 600_000;
@@ -34,10 +34,41 @@ pub fn needs_scratch(config: &MemberConfig, member: &Member) -> bool {
     !known.any(|release| release.stamp == Some(config.stamp()))
 }
 
+fn minors(config: &MemberConfig, member: &Member) -> Option<(u32, u32)> {
+    let minor = |config: &MemberConfig| config.version().map(|version| version.minor);
+    minor(&member.upgraded.as_ref().unwrap_or(&member.good).config).zip(minor(config))
+}
+
 /// Whether etcd's own auth must be known to be off.
 pub fn minds_auth(config: &MemberConfig, member: &Member) -> bool {
-    let minor = |config: &MemberConfig| config.version().map(|version| version.minor);
-    (minor(&member.upgraded.as_ref().unwrap_or(&member.good).config), minor(config)) == (Some(4), Some(5))
+    minors(config, member) == Some((4, 5))
+}
+
+/// Whether the member must be known to have no data of the v2 API.
+pub fn minds_v2(config: &MemberConfig, member: &Member) -> bool {
+    minors(config, member) == Some((5, 6))
+}
+
+/// A key of the v2 API in each place that has one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct V2Data {
+    pub stored: Option<String>,
+    /// In a request that a starting etcd would apply again.
+    pub logged: Option<String>,
+}
+
+fn v2_fault(config: &MemberConfig, found: &Result<V2Data, String>) -> Option<String> {
+    const SNAPSHOT: &str = "wait until etcd has written a raft snapshot, which a lower snapshot-count brings sooner";
+    let is_waived = config.flag("v2-deprecation") == Some("write-only-skip-check");
+    match found {
+        Err(why) => Some(format!("it is not known whether the member has v2 data ({why}); this is tried again")),
+        Ok(V2Data { stored: Some(key), .. }) if !is_waived => Some(format!(
+            "etcd 3.6 exits on data of the v2 API, such as {key}; on 3.5, stop its clients, delete it through that API, and {SNAPSHOT}"
+        )),
+        Ok(V2Data { logged, .. }) => logged.as_ref().map(|key| {
+            format!("etcd 3.6 exits on the v2 request for {key} in the member's log; on 3.5, stop that API's clients, delete their keys, and {SNAPSHOT}")
+        }),
+    }
 }
 
 /// What was found out about some settings on this node.
@@ -56,6 +87,8 @@ pub struct Findings {
     pub peak_memory: u64,
     /// `None` while no member has said.
     pub auth_enabled: Option<bool>,
+    /// `None` until the member's files have been read.
+    pub v2_data: Option<Result<V2Data, String>>,
     pub waited: Millis,
 }
 
@@ -65,6 +98,9 @@ pub fn judge(config: &MemberConfig, member: &Member, findings: &Findings) -> Pre
         (None, None) => (Verdict::Running, format!("pulling and trying {}", config.image)),
         (None, Some(_)) if minds_auth(config, member) && findings.auth_enabled.is_none() => {
             (Verdict::Running, "no member has said whether etcd's own auth is on; check that they serve".into())
+        }
+        (None, Some(_)) if minds_v2(config, member) && findings.v2_data.is_none() => {
+            (Verdict::Running, "looking for data of the v2 API".into())
         }
         (None, Some(_)) => (Verdict::Passed, String::new()),
     };
@@ -114,7 +150,8 @@ fn fault(config: &MemberConfig, member: &Member, findings: &Findings) -> Option<
             "etcd cannot go from 3.4 to 3.5 with its own auth enabled; run `etcdctl auth disable` first".into(),
         );
     }
-    image_fault(config, findings)
+    let v2_data = findings.v2_data.as_ref().filter(|_| minds_v2(config, member));
+    v2_data.and_then(|found| v2_fault(config, found)).or_else(|| image_fault(config, findings))
 }
 
 /// What the image's own programs have against the settings.
@@ -122,7 +159,12 @@ pub fn image_fault(config: &MemberConfig, findings: &Findings) -> Option<String>
     let image = &config.image;
     let output = match &findings.etcd {
         None if findings.waited < PULL_PATIENCE => return None,
-        None => return Some(format!("{image} has not started; check its name, and try `crictl pull` on the node")),
+        None => {
+            return Some(format!(
+                "{image} has not started; try `crictl pull` on the node, and {}",
+                remedy_for_pull(image)
+            ));
+        }
         Some(Err(output)) => {
             let line = output.lines().find(|line| !line.trim().is_empty()).unwrap_or("it printed nothing");
             return Some(format!("the etcd in {image} refuses these settings ({line}); correct args or the image"));

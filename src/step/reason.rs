@@ -89,7 +89,7 @@ pub enum Reason {
         "member {0} is not healthy, so this one is left alone; if that lasts, run `etcd-warden doctor` on its node"
     )]
     PeerUnhealthy(String),
-    #[error("member {0} is in a step of its own; waiting for it")]
+    #[error("member {0} is in a step of its own, or kubeadm is running there; waiting for it")]
     PeerBusy(String),
     #[error("making sure that no other member is about to stop")]
     WatchingPeers,
@@ -98,7 +98,7 @@ pub enum Reason {
     )]
     DowntimeNotAllowed(usize),
     #[error(
-        "the keeper of member {0} does not say whether it is in a step; check it and its port (2391 by default). If that node has no keeper, make sure that nobody is stopping its member, and pass --allow-downtime"
+        "the keeper of member {0} does not say whether it is in a step; check it and its port (2391 by default). If it cannot answer, make sure that nobody is stopping that member, and give the command `--idle {0}`"
     )]
     KeeperSilent(String),
     #[error(

@@ -3,7 +3,7 @@
 use super::journal::{Journal, Member, Peer, Phase, Work};
 use super::observation::{Answer, NOBODY, Observation};
 use super::reason::Reason;
-use super::{Action, adopt, clearance, handoff, moved, rollback};
+use super::{Action, adopt, clearance, follow, handoff, moved, restore_tools, rollback};
 use crate::api::Notice;
 use crate::api::report::{Database, Drift, Health, MemberView, Original, Report, StepReport};
 
@@ -48,13 +48,15 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     let claimed_floor =
         journal.step.as_ref().filter(|step| step.phase != Phase::Waiting).and_then(|step| step.claim.no_return);
     Report {
-        base: Some(member.base.clone()),
+        base: Some(follow::base(member)),
+        warnings: restore_tools::warning(member).into_iter().collect(),
         adoption: Some(member.adoption.clone()),
         original: Some(Original {
             path: member.original_path.clone(),
             in_use: member.good == member.original,
             can_wait: member.can_wait,
             has_standby: handoff::is_ready(member, seen),
+            followed: member.kubeadm.is_followed,
         }),
         notes: member.notes.clone(),
         member_id: member.id().cloned(),

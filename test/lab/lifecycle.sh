@@ -108,6 +108,7 @@ logs() {
     for path in "$NODES/$node"/var/lib/etcd-warden/*.json; do
       [[ ! -e $path ]] || cp "$path" "$1/$node/etcd-warden" || true
     done
+    rm -f "$1/$node"/manifests/.etcd-warden-keeper-*
     chmod -R a+rX "$1/$node"
   done
 }

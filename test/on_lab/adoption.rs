@@ -70,7 +70,7 @@ fn an_empty_spec_adopts_and_then_an_image_and_a_flag_roll() {
         assert_eq!(lab.shell(node, "cat /proc/$(pgrep -x etcd)/environ").contains("GOGC=90"), node == "cp2");
     }
     rolls_in_order(&lab, || lab.patch(json!({"image": image(NEXT_ETCD)})));
-    assert_eq!(lab.run(&["etcdctl", "endpoint", "status"]).matches(NEXT_ETCD).count(), 3);
+    lab.assert_all_on(NEXT_ETCD);
     rolls_in_order(&lab, || lab.patch(json!({"args": {"quota-backend-bytes": "4Gi"}})));
     lab.assert_all_run("--quota-backend-bytes=4294967296");
     if is_hitless() {

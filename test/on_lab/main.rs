@@ -16,6 +16,7 @@ mod faults;
 mod guards;
 mod insight;
 mod judgement;
+mod kubeadm;
 mod lifetime;
 
 mod membership;
@@ -26,4 +27,6 @@ mod other_layouts;
 mod probation;
 mod single_node;
 mod soak;
+mod strict_nodes;
+mod versions;
 mod without_api;

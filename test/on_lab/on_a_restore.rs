@@ -34,7 +34,7 @@ fn with_other_members(snapshot: &[u8]) -> Vec<u8> {
 }
 
 /// Every node has rejoined, and nothing moves until someone says so.
-fn assert_is_restored(lab: &Lab, old_cluster: u64) {
+pub fn assert_is_restored(lab: &Lab, old_cluster: u64) {
     // Old members that come back together serve until their keepers have read the record.
     until("every member is in the new cluster", || {
         lab.ids().iter().filter(|(_, cluster)| *cluster != old_cluster).count() == 3
@@ -116,8 +116,11 @@ fn after_all_data_is_destroyed_one_restore_brings_three_members_back() {
 #[test]
 #[ignore = "slow: make soak"]
 fn after_two_nodes_are_lost_recover_keeps_every_applied_write_and_they_rejoin() {
-    let lab = Lab::adopted();
-    let (old_cluster, witness) = (lab.ids()[0].1, Witness::of_members(&lab));
+    recover_on_cp1(&Lab::adopted());
+}
+
+pub fn recover_on_cp1(lab: &Lab) {
+    let (old_cluster, witness) = (lab.ids()[0].1, Witness::of_members(lab));
     ["cp2", "cp3"].iter().for_each(|node| drop(lab.run(&["halt", node])));
     let endpoint = format!("--endpoints=https://{}", lab.socket("cp1", 2379));
     let applied = lab.run(&["etcdctl", &endpoint, "get", "--consistency=s", "--prefix", "--keys-only", "/witness/"]);
@@ -131,14 +134,14 @@ fn after_two_nodes_are_lost_recover_keeps_every_applied_write_and_they_rejoin() 
         &["Type yes", "nothing was changed"],
     );
 
-    with_a_kill(&lab, "cp1", &["building"], &["recover", "--gone", "cp2,cp3", "--yes"]);
+    with_a_kill(lab, "cp1", &["building"], &["recover", "--gone", "cp2,cp3", "--yes"]);
     assert!(lab.is_api_ready("cp1"));
     let kept = lab.keys("cp1", "/witness/");
     assert!(!applied.is_empty() && applied.split_whitespace().all(|key| kept.iter().any(|kept| kept == key)));
 
     // Together they have the old cluster's quorum.
     ["cp2", "cp3"].iter().for_each(|node| drop(lab.run(&["boot", node])));
-    assert_is_restored(&lab, old_cluster);
+    assert_is_restored(lab, old_cluster);
     drop(witness);
     for node in lab.nodes() {
         assert_says(&lab.shell(&node, "ls /var/lib/etcd/etcd-warden-aside-*/member/snap"), &["db"]);
@@ -166,7 +169,7 @@ fn the_snapshot_from_before_an_upgrade_takes_a_running_cluster_back_to_3_4() {
     assert_says(&printed(&lab.warden_on(node, &restore)), &["too old", "--tools-image", "No data was changed"]);
     lab.do_on(node, &[&restore[..], &["--tools-image", &tools]].concat());
     assert_is_restored(&lab, old_cluster);
-    assert_eq!(lab.run(&["etcdctl", "endpoint", "status"]).matches("3.4.23").count(), 3);
+    lab.assert_all_on("3.4.23");
 }
 
 #[test]

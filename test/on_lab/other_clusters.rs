@@ -53,7 +53,7 @@ fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
     let lab = Lab::up(&["--ipv6", "--etcd", "3.4.23"]).adopt();
     lab.run(&["load-etcd", "3.5.30"]);
     rolls_in_order(&lab, || lab.patch(json!({"image": image("3.5.30")})));
-    assert_eq!(lab.run(&["etcdctl", "endpoint", "status"]).matches("3.5.30").count(), 3);
+    lab.assert_all_on("3.5.30");
     for node in lab.nodes() {
         assert_eq!(
             lab.log(&node, "keeper").iter().filter(|line| line.contains("detour open")).count() >= 2,

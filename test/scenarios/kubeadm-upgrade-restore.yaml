@@ -1,5 +1,5 @@
 # A restore goes back to the last good patch release, and kubeadm's is no longer held.
-cluster: {members: 1, spec: {rollout: {allowDowntime: true}}}
+cluster: {members: 1, spec: {image: "registry.k8s.io/etcd:3.5.16-0", rollout: {allowDowntime: true}}}
 faults:
 - {at: 20, node: cp1, for: 150, do: kubeadmUpgrade}
 changes:

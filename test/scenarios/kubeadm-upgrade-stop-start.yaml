@@ -1,4 +1,5 @@
 # `member start` puts back the newer image that kubeadm left, and the operator goes on holding for it.
+cluster: {spec: {image: "registry.k8s.io/etcd:3.5.16-0"}}
 faults:
 - {node: cp2, for: 70, do: kubeadmUpgrade}
 changes:

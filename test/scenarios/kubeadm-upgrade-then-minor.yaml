@@ -1,5 +1,5 @@
 # Past the point of no return, `member start` no longer goes back to kubeadm's image.
-cluster: {members: 1, version: 3.4.23, spec: {rollout: {allowDowntime: true}}}
+cluster: {members: 1, version: 3.4.23, spec: {image: "registry.k8s.io/etcd:3.4.23-0", rollout: {allowDowntime: true}}}
 faults:
 - {node: cp1, for: 20, do: kubeadmUpgrade}
 changes:

@@ -1,4 +1,5 @@
 # kubeadm's newer image is held, and not answered with a downgrade, until the spec has it too.
+cluster: {spec: {image: "registry.k8s.io/etcd:3.5.16-0"}}
 faults:
 - {node: cp2, for: 70, do: kubeadmUpgrade}
 changes:

@@ -54,6 +54,25 @@ pub fn scratch(name: &str) -> PathBuf {
     dir().join("scratch").join(name)
 }
 
+/// The folder of an etcd release's programs, which the lab has fetched.
+pub fn programs(version: &str) -> String {
+    let cache = env::var("XDG_CACHE_HOME").unwrap_or_else(|_| env::var("HOME").unwrap() + "/.cache");
+    format!("{cache}/etcd-warden/etcd-{version}/bin")
+}
+
+/// Returns the archive's path.
+pub fn make_image(name: &str, entrypoint: &str, files: &[&str]) -> String {
+    let archive = scratch("image.tar").display().to_string();
+    let mut make = Command::new(format!("{ROOT}/scripts/mkimage"));
+    assert!(make.args([&archive, name, entrypoint]).args(files).status().unwrap().success());
+    archive
+}
+
+pub fn own_image(name: &str) -> String {
+    let binary = "/usr/local/bin/etcd-warden";
+    make_image(name, binary, &[&format!("{WARDEN}:{binary}")])
+}
+
 /// `HITLESS=false` runs the tests on the plain path.
 pub fn is_hitless() -> bool {
     env::var("HITLESS").as_deref() != Ok("false")
@@ -65,6 +84,9 @@ impl Lab {
         IS_REUSABLE.store(false, Ordering::SeqCst);
         let lab = Self { is_shared: false, server: None };
         lab.run(&[&["up"], options].concat());
+        if !options.contains(&"--bare") {
+            fs::write(scratch("kubeadm-config"), lab.kubeadm_config().to_string()).unwrap();
+        }
         lab
     }
 
@@ -103,16 +125,7 @@ impl Lab {
     }
 
     pub fn load_image(&self) {
-        let (archive, binary) = (scratch("etcd-warden.tar"), "/usr/local/bin/etcd-warden");
-        let mut make = Command::new(format!("{ROOT}/scripts/mkimage"));
-        assert!(
-            make.arg(&archive)
-                .args(["localhost/etcd-warden:dev", binary, &format!("{WARDEN}:{binary}")])
-                .status()
-                .unwrap()
-                .success()
-        );
-        self.run(&["load", archive.to_str().unwrap()]);
+        self.run(&["load", &own_image("localhost/etcd-warden:dev")]);
     }
 
     pub fn await_pods(&self) {
@@ -154,6 +167,26 @@ impl Lab {
     #[track_caller]
     pub fn shell(&self, node: &str, script: &str) -> String {
         self.run(&["on", node, "sh", "-ec", script])
+    }
+
+    pub fn put(&self, node: &str, path: &str, text: &str) {
+        let script = format!("mkdir -p $(dirname {path}); cat >{path}");
+        assert!(self.feed(&["on", node, "sh", "-ec", &script], text).status.success());
+    }
+
+    pub fn set_restart_policy(&self, node: &str, policy: &str) {
+        self.put(node, "/etc/systemd/system/kubelet.service.d/restart.conf", &format!("[Service]\nRestart={policy}\n"));
+        self.shell(node, "systemctl daemon-reload");
+    }
+
+    pub fn kubeadm_config(&self) -> Value {
+        let text =
+            self.kubectl(&["-n", "kube-system", "get", "cm/kubeadm-config", "-ojsonpath={.data.ClusterConfiguration}"]);
+        serde_saphyr::from_str(&text).unwrap()
+    }
+
+    pub fn kubeadm_config_as_found(&self) -> Value {
+        serde_json::from_slice(&fs::read(scratch("kubeadm-config")).unwrap()).unwrap()
     }
 
     pub fn warden(&self, args: &[&str]) -> Output {

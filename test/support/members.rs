@@ -22,6 +22,14 @@ impl Lab {
         })
     }
 
+    #[track_caller]
+    pub fn assert_all_on(&self, version: &str) {
+        let statuses: Value =
+            serde_json::from_str(&self.run(&["etcdctl", "endpoint", "status", "-w", "json"])).unwrap();
+        let versions: Vec<_> = statuses.as_array().unwrap().iter().map(|it| &it["Status"]["version"]).collect();
+        assert_eq!(versions, vec![version; self.nodes().len()]);
+    }
+
     /// The nodes in the order in which a rollout takes them.
     pub fn rollout_order(&self) -> Vec<String> {
         let (leader, mut nodes) = (self.leader(), self.nodes());

@@ -52,6 +52,23 @@ struct Vetting {
     suitable: BTreeMap<String, Endpoint>,
 }
 
+const NO_NFTABLES: &str = "the kernel's nftables cannot redirect";
+
+fn lack(what: &str, error: &std::io::Error) -> String {
+    match error.kind() {
+        std::io::ErrorKind::PermissionDenied => "the keeper lacks NET_ADMIN".into(),
+        _ => format!("{what} ({error})"),
+    }
+}
+
+pub fn check_nftables() -> Result<(), String> {
+    rule::rehearse().map_err(|error| lack(NO_NFTABLES, &error))
+}
+
+pub fn check_closing() -> Result<(), String> {
+    sockets::rehearse().map_err(|error| lack("the kernel cannot close connections without INET_DIAG_DESTROY", &error))
+}
+
 impl Detour {
     pub fn new() -> Self {
         rule::remove_leftovers();
@@ -74,7 +91,7 @@ impl Detour {
     }
 
     /// Opens, redirects or ends the detour. Returns whether its state has changed.
-    pub async fn steer(&mut self, peers: &[Endpoint], config: Option<&MemberConfig>) -> bool {
+    pub async fn steer(&mut self, peers: &[Endpoint], config: Option<&MemberConfig>, must_close: bool) -> bool {
         let before = std::mem::discriminant(self);
         *self = match (std::mem::take(self), config.filter(|_| !peers.is_empty())) {
             (Self::Draining(open), _) => Self::Draining(open),
@@ -88,7 +105,7 @@ impl Detour {
                 }
             },
             (Self::Unavailable(why, since), Some(_)) if since.elapsed() < RETRY_EVERY => Self::Unavailable(why, since),
-            (Self::Closed | Self::Unavailable(..), Some(config)) => match Open::new(peers, config).await {
+            (Self::Closed | Self::Unavailable(..), Some(config)) => match Open::new(peers, config, must_close).await {
                 Ok(open) => Self::Open(Box::new(open)),
                 Err(error) => Self::Unavailable(format!("{error:#}"), Instant::now()),
             },
@@ -98,12 +115,15 @@ impl Detour {
 }
 
 impl Open {
-    async fn new(peers: &[Endpoint], config: &MemberConfig) -> Result<Self> {
+    async fn new(peers: &[Endpoint], config: &MemberConfig, must_close: bool) -> Result<Self> {
         let servers = ApiServer::find().context("no API server runs on this node")?.etcd_servers();
         let dialed = servers.into_iter().find(Endpoint::is_loopback);
         let dialed = dialed.context("the API server does not reach etcd over loopback")?;
         let is_probed_apart = config.probe_endpoint().is_some_and(|probe| probe.is_routable());
         ensure!(is_probed_apart, "etcd listens on loopback only, so the peer would answer its probes");
+        if must_close {
+            check_closing().map_err(anyhow::Error::msg)?;
+        }
         let listener = config.endpoints("listen-client-urls").into_iter().find(Endpoint::is_loopback);
         let from = dialed.ip().or_else(|| listener?.ip()).unwrap_or(Ipv4Addr::LOCALHOST.into());
 
@@ -113,11 +133,7 @@ impl Open {
         let relay = Relay::start(loopback, peers).context("cannot start the relay")?;
         let rule = Rule::install(SocketAddr::new(from, vetting.dialed.port), relay.port)
             .and_then(|rule| rule.arm().map(|()| rule));
-        let rule = rule.map_err(|error| match error.kind() {
-            std::io::ErrorKind::PermissionDenied => anyhow!("the keeper lacks NET_ADMIN"),
-            _ => anyhow!("the kernel's nftables cannot redirect ({error})"),
-        })?;
-        let rule = Arc::new(rule);
+        let rule = Arc::new(rule.map_err(|error| anyhow!(lack(NO_NFTABLES, &error)))?);
         let renewed = rule.clone();
         let renewal = Some(Renewal::start(RENEW_EVERY, move || renewed.arm())?);
         tracing::info!("detour open");

@@ -9,7 +9,7 @@
 //! ```
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use super::netlink::{ACK, CREATE, Socket, bytes, message, nested, number, text};
@@ -86,19 +86,28 @@ impl Rule {
     }
 
     fn commit(&self, commands: &[Command]) -> io::Result<()> {
-        let [high, low] = SUBSYSTEM.to_be_bytes();
-        let mut batch = message(BATCH_BEGIN, 0, &[0, 0, high, low]);
-        for (kind, attributes) in commands {
-            let flags = if [DELETE_TABLE, DELETE_ELEMENTS].contains(kind) { ACK } else { ACK | CREATE };
-            batch.extend(message(
-                SUBSYSTEM << 8 | kind,
-                flags,
-                &[vec![self.family, 0, 0, 0], attributes.concat()].concat(),
-            ));
-        }
-        batch.extend(message(BATCH_END, 0, &[0, 0, high, low]));
-        self.socket.exchange(&batch, commands.len()).map(drop)
+        self.socket.exchange(&[batch(self.family, commands), frame(BATCH_END)].concat(), commands.len()).map(drop)
     }
+}
+
+/// The kernel checks a batch that has no end, and then drops it.
+pub fn rehearse() -> io::Result<()> {
+    let commands = definition(Ipv4Addr::LOCALHOST.into(), 1, 0);
+    Socket::open(rustix::net::netlink::NETFILTER)?.exchange(&batch(FAMILY_V4, &commands), commands.len()).map(drop)
+}
+
+fn frame(kind: u16) -> Vec<u8> {
+    let [high, low] = SUBSYSTEM.to_be_bytes();
+    message(kind, 0, &[0, 0, high, low])
+}
+
+fn batch(family: u8, commands: &[Command]) -> Vec<u8> {
+    let mut batch = frame(BATCH_BEGIN);
+    for (kind, attributes) in commands {
+        let flags = if [DELETE_TABLE, DELETE_ELEMENTS].contains(kind) { ACK } else { ACK | CREATE };
+        batch.extend(message(SUBSYSTEM << 8 | kind, flags, &[vec![family, 0, 0, 0], attributes.concat()].concat()));
+    }
+    batch
 }
 
 impl Drop for Rule {

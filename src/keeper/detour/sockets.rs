@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
 use super::netlink::{ACK, DUMP, Socket, message};
@@ -74,7 +74,13 @@ impl TcpSocket {
     }
 
     fn destroy(&self, netlink: &Socket) -> io::Result<()> {
-        netlink.exchange(&message(DESTROY, ACK, &request(self.0[0], &self.0[ID])), 1).map(drop)
+        match netlink.exchange(&message(DESTROY, ACK, &request(self.0[0], &self.0[ID])), 1) {
+            // It has closed by itself meanwhile.
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle) => {
+                Ok(())
+            }
+            result => result.map(drop),
+        }
     }
 }
 
@@ -97,9 +103,14 @@ pub fn close_loopback(ports: &[u16]) -> io::Result<()> {
     let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
     let is_client =
         |socket: &TcpSocket| socket.is_established() && socket.is_loopback() && ports.contains(&socket.local_port());
-    // One may have closed by itself meanwhile.
-    list()?.into_iter().filter(is_client).for_each(|socket| drop(socket.destroy(&netlink)));
-    Ok(())
+    list()?.into_iter().filter(is_client).map(|socket| socket.destroy(&netlink)).fold(Ok(()), Result::and)
+}
+
+/// Closes a connection that was made for the purpose.
+pub fn rehearse() -> io::Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let _connection = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
+    close_loopback(&[listener.local_addr()?.port()])
 }
 
 /// Shortens a stopping etcd's wait for its watch streams, which never end by themselves.

@@ -10,7 +10,7 @@ pub use self::unit::{UNIT_FOLDERS, is_unit};
 use super::env_file::{self, Dialect};
 use super::launch::{Fault, Launch, Layout, Reader, file_name, is_variable_name};
 use super::view::{View, folder_of};
-use super::wrappers;
+use super::{Context, Files, wrappers};
 use crate::settings::base::User;
 
 /// Directives that are carried over, or whose job the kubelet does.
@@ -37,6 +37,14 @@ const COVERED: [&str; 18] = [
 /// With these, a path that etcd is given is not that path on the node.
 const MOVING_PATHS: [&str; 6] =
     ["BindPaths", "BindReadOnlyPaths", "DynamicUser", "RootDirectory", "RootImage", "TemporaryFileSystem"];
+
+/// `Restart=` of the unit with this name, with its drop-ins.
+pub fn restart_policy(files: &dyn Files, unit: &str) -> Option<String> {
+    let mut paths = UNIT_FOLDERS.iter().map(|folder| format!("{folder}/{unit}"));
+    let (path, text) = paths.find_map(|path| files.read(&path).ok().map(|text| (path, text)))?;
+    let service = Service::load(&mut Reader::new(files, &Context::default()), &path, &text).ok()?;
+    Some(service.last("Restart").unwrap_or("no").to_owned())
+}
 
 pub fn layout(reader: &mut Reader, path: &str, text: &str) -> Result<Layout, String> {
     let service = Service::load(reader, path, text)?;

@@ -112,8 +112,13 @@ fn the_originals_do_not_count_as_restored_while_a_report_shows_a_step_or_a_stand
         let mut view = cluster("{}");
         view.steering.restore_legacy = true;
         for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
-            report.original =
-                Some(report::Original { path: "etcd.yaml".into(), in_use: true, can_wait: false, has_standby });
+            report.original = Some(report::Original {
+                path: "etcd.yaml".into(),
+                in_use: true,
+                can_wait: false,
+                has_standby,
+                followed: false,
+            });
         }
         report_of(&mut view, "cp2").step = step;
         converge(&mut view);

@@ -107,6 +107,10 @@ impl Checker {
                 let is_newer = |pod: &Pod| self.targets(spec).any(|target| target < pod.version);
                 running().any(|(pod, past)| (pod.stamp.is_none() || past.was_touched_by_hand) && is_newer(pod))
             }
+            "KubeadmHalfway" => {
+                let is_ahead = |pod: &Pod| pods().any(|other| other.version < pod.version);
+                running().any(|(pod, past)| past.was_touched_by_hand && is_ahead(pod))
+            }
             // A step cannot put our manifest back while a unit that someone has started again runs the member.
             "Rolling" => {
                 running().any(|(pod, past)| pod.is_service() && past.pods.iter().any(|old| old.stamp.is_some()))

@@ -12,7 +12,7 @@ use crate::step::switch::KUBELET_REACTS_WITHIN;
 
 /// An election, or another keeper's claim that is given up, is over within this.
 const REMOVAL_PATIENCE: Millis = 15_000;
-/// A keeper that is joining is restarted well within this.
+/// A machine that is only rebooting is back within this.
 const JOINER_SILENT_FOR: Millis = 60_000;
 
 pub fn advance(turn: &Turn<'_>, memory: &mut Memory) -> Action {
@@ -102,7 +102,7 @@ fn check_removal(turn: &Turn<'_>, entry: &Peer) -> Result<(), Reason> {
     if let Some(peer) = sick.filter(|_| is_precious || !has_quorum) {
         return Err(Reason::PeerUnhealthy(peer.label()));
     }
-    let silent = others.iter().find(|peer| survey.silent.contains(&peer.id));
+    let silent = others.iter().find(|peer| survey.silent.contains(&peer.id) && !turn.inbox.vouches_for(peer));
     if let Some(peer) =
         silent.filter(|_| member.serves(turn.seen) && matches!(turn.rebuild.asker, super::Asker::Command(_)))
     {
@@ -157,7 +157,10 @@ fn await_turn(turn: &Turn<'_>, learner: &Peer, memory: &mut Memory) -> Action {
     let former = turn.journal.restoration.iter().flat_map(|record| &record.former);
     let is_ours = turn.rebuild.asker == super::Asker::Record
         && former.into_iter().any(|peer| peer.peer_urls == learner.peer_urls);
-    let is_dead = survey.silent.contains(&learner.id) && !survey.peers.contains_key(&learner.id);
+    // A firewall silences a keeper too, and an etcd that is still fetching the data answers nobody.
+    let is_dead = survey.silent.contains(&learner.id)
+        && !survey.peers.contains_key(&learner.id)
+        && !survey.alive.contains(&learner.id);
     if memory.waited(if is_ours && is_dead { "a dead joiner" } else { "a learner" }, turn.seen.now) >= JOINER_SILENT_FOR
         && is_ours
         && is_dead

@@ -119,6 +119,7 @@ struct Turn<'a> {
     journal: &'a Journal,
     member: &'a Member,
     rebuild: &'a Rebuild,
+    inbox: &'a Inbox,
     seen: &'a Observation,
 }
 
@@ -133,7 +134,7 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     if memory.key != key {
         *memory = Memory { key, entered: seen.now, ..Memory::default() };
     }
-    let turn = &Turn { journal, member, rebuild, seen };
+    let turn = &Turn { journal, member, rebuild, inbox, seen };
     Some(match &rebuild.plan {
         Plan::Found(founding) => found::advance(turn, founding, memory),
         Plan::Join => join::advance(turn, memory),

@@ -3,6 +3,7 @@
 use super::found::Founding;
 use crate::step::journal::{Member, Peer, Release};
 use crate::step::observation::Observation;
+use crate::step::restore_tools;
 
 impl Founding {
     /// Refuses while the members that may be running could make a quorum, and says what to stop.
@@ -47,6 +48,9 @@ impl Founding {
             return Err(format!(
                 "etcd {to} cannot open a snapshot of 3.{from}; pass --image with a release of 3.{from}"
             ));
+        }
+        if let Some(fault) = restore_tools::fault(member, self.tools_image.as_ref().unwrap_or(&goal.config.image)) {
+            return Err(format!("{fault}; {}", restore_tools::REMEDY));
         }
         let mut lines = Vec::new();
         if self.snapshot.is_none() {

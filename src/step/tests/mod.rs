@@ -59,6 +59,8 @@ fn node() -> (Journal, Observation) {
         overrides: Flags::new(),
         held: false,
         yields: false,
+        kubeadm: Default::default(),
+        can_restore: Default::default(),
     };
     (Journal { member: Some(member), ..Journal::default() }, seen)
 }
@@ -128,7 +130,7 @@ fn a_second_manifest_stops_a_step_by_name() {
 fn a_release_waits_for_a_command_that_is_running() {
     let (mut journal, mut seen) = node();
     seen.kubeadm_running = true;
-    let request = Request { id: "1".into(), task: Task::Stop, allow_downtime: true };
+    let request = Request { id: "1".into(), task: Task::Stop, allow_downtime: true, idle: Vec::new() };
     let inbox = Inbox { request: Some(request), leave: true, ..Inbox::default() };
     assert_eq!(settle(&mut journal, &inbox, &seen), Action::Wait(Reason::KubeadmRunning));
     assert!(matches!(journal.step.as_ref().unwrap().source, Source::Request { .. }));
@@ -161,7 +163,7 @@ fn a_last_start_of_an_edited_pod_does_not_fail_the_repair() {
 #[test]
 fn a_member_that_has_started_since_a_repair_claimed_it_is_left_running() {
     let (mut journal, mut seen) = node();
-    let request = Request { id: "1".into(), task: Task::Repair(Flags::new()), allow_downtime: true };
+    let request = Request { id: "1".into(), task: Task::Repair(Flags::new()), allow_downtime: true, idle: Vec::new() };
     let (inbox, answer) = (Inbox { request: Some(request), ..Inbox::default() }, seen.survey.own.take());
     let stamp = journal.member.as_ref().unwrap().good.stamp.clone();
     let member = journal.member.clone().unwrap();
@@ -305,7 +307,7 @@ fn a_rebuild_inherits_the_way_back_of_a_step_that_has_only_just_changed_the_mani
     let step = Step::back_to(&edited, &journal, "");
     let work = Work::Install(Box::new(goal));
     journal.step = Some(Step { work, claim, phase: Phase::Claimed, disturbed: false, undoing: None, ..step });
-    let request = Request { id: "1".into(), task: Task::Yield, allow_downtime: false };
+    let request = Request { id: "1".into(), task: Task::Yield, allow_downtime: false, idle: Vec::new() };
     settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
     assert_eq!(journal.rebuild.unwrap().way_back.as_deref(), Some(&edited));
 }

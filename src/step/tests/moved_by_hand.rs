@@ -15,7 +15,7 @@ fn edited(runs: bool) -> (Journal, Observation) {
 }
 
 fn answer(journal: &mut Journal, seen: &Observation, task: Task) -> Option<Result<String, String>> {
-    let request = Request { id: format!("{task:?}"), task, allow_downtime: true };
+    let request = Request { id: format!("{task:?}"), task, allow_downtime: true, idle: Vec::new() };
     settle(journal, &Inbox { request: Some(request), ..Inbox::default() }, seen);
     journal.reply.take().map(|reply| reply.result)
 }

@@ -1,5 +1,7 @@
 //! Examines a node, with or without a keeper on it, and changes nothing.
 
+mod assumptions;
+
 use std::path::Path;
 
 use futures::future::join_all;
@@ -8,6 +10,7 @@ use serde::Serialize;
 
 use super::api_server::ApiServer;
 use super::manifests::Manifests;
+use super::process::Tracker;
 use super::{findings, process, reading, trust};
 use crate::api::UNDO_ON_A_NODE;
 use crate::api::report::{Database, Report};
@@ -58,11 +61,7 @@ impl Findings {
 
 pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
     let mut found = Findings::default();
-    let has_kubelet = process::kubelets().next().is_some();
-    found.judge(
-        "kubelet",
-        if has_kubelet { Ok("it is running".into()) } else { Err("it is not running; start it".into()) },
-    );
+    assumptions::check_kubelet(&mut found, node).await;
     let journal = super::stored_journal().unwrap_or_else(|why| {
         found.add("journal", Grade::Failed, Reason::JournalDamaged(why));
         Journal::default()
@@ -80,6 +79,13 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
     };
     if let Some(config) = &config {
         look_at_files(&mut found, config, journal.certificates);
+        if let Some(etcd) = Tracker::default().find(&config.host_path_of("data-dir").unwrap_or_default(), "") {
+            assumptions::check_traces(&mut found, process::Pid(etcd.id.pid));
+        }
+        // A detour that is open has the table to itself.
+        if report.step.is_none() {
+            assumptions::check_kernel(&mut found);
+        }
         if config.max_request_bytes() < KUBERNETES_REQUEST_BYTES {
             let remedy = format!("`etcd-warden repair --set max-request-bytes={KUBERNETES_REQUEST_BYTES}`");
             let size = config.max_request_bytes();
@@ -89,13 +95,10 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
                 format!("max-request-bytes ({size}) is too small for Kubernetes; run {remedy}"),
             );
         }
-        ask_members(
-            &mut found,
-            config,
-            journal.member.map(|member| member.roster).unwrap_or_default(),
-            &report.corrupt,
-        )
-        .await;
+        let is_adopted = journal.member.is_some() && !journal.released;
+        let known = journal.member.map(|member| member.roster).unwrap_or_default();
+        let serving = ask_members(&mut found, config, known, &report.corrupt).await;
+        assumptions::check_port(&mut found, &serving, is_adopted).await;
     }
     let readiness = async { Some(ApiServer::find()?.readiness().await) };
     match readiness.await {
@@ -138,7 +141,11 @@ async fn ask_keeper(found: &mut Findings) -> Report {
             .filter(|_| !has_problem)
             .map(|_| "the manifest is not the last good one; `etcd-warden repair` puts that back".into()),
     ];
-    warnings.into_iter().flatten().for_each(|warning| found.add("keeper", Grade::Warning, warning));
+    warnings
+        .into_iter()
+        .flatten()
+        .chain(report.warnings.into_iter().map(|it| it.message))
+        .for_each(|warning| found.add("keeper", Grade::Warning, warning));
     told
 }
 
@@ -203,8 +210,9 @@ fn look_at_files(found: &mut Findings, config: &MemberConfig, policy: Option<Cer
     }
 }
 
-async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Peer>, corrupt: &[MemberId]) {
-    let Some(door) = own_door(config) else { return };
+/// Returns the other members that serve.
+async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Peer>, corrupt: &[MemberId]) -> Vec<Peer> {
+    let Some(door) = own_door(config) else { return Vec::new() };
     let own = Surveyor::default().ask_one(door.clone()).await;
     let refusal = if own.is_none() { door.certificate_fault().await } else { None };
     let listed = async { survey::roster(door.client().await.ok()?).await };
@@ -248,7 +256,8 @@ None => Err(refusal.clone().unwrap_or_else(|| format!("it does not answer at {};
         Surveyor::default().ask_one(door).await.is_some_and(|answer| answer.serves && answer.id == peer.id)
     };
     let serving = join_all(voters.iter().map(ask)).await;
-    let down: Vec<_> = voters.iter().zip(serving).filter(|(_, serves)| !serves).map(|(peer, _)| peer.label()).collect();
+    let down: Vec<_> =
+        voters.iter().zip(&serving).filter(|(_, serves)| !**serves).map(|(peer, _)| peer.label()).collect();
     match down.len() {
         _ if voters.is_empty() => {}
         0 => found.add("cluster", Grade::Ok, format!("all {} voter(s) serve", voters.len())),
@@ -261,4 +270,11 @@ None => Err(refusal.clone().unwrap_or_else(|| format!("it does not answer at {};
         }
         _ => found.add("cluster", Grade::Failed, Reason::NoQuorum),
     }
+    let is_other = |peer: &Peer| own.as_ref().is_none_or(|own| own.id != peer.id);
+    voters
+        .into_iter()
+        .zip(serving)
+        .filter(|(peer, serves)| *serves && is_other(peer))
+        .map(|(peer, _)| peer.clone())
+        .collect()
 }

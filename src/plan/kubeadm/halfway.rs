@@ -1,0 +1,55 @@
+//! A cluster in which kubeadm has moved some members to a newer etcd, and not the others.
+
+use crate::plan::reason::Reason;
+use crate::plan::roll_call::{RollCall, Seat};
+use crate::render::MANIFEST_FILE;
+use crate::settings::spec::Spec;
+use crate::settings::upgrade::springboard;
+use crate::settings::version::Version;
+
+/// The image in the node's manifest, if kubeadm may have put it there. Only an upgrade counts, unless it is of a
+/// later minor: nodes that joined at different times differ in their patch for good.
+fn kubeadms_image<'a>(seat: &Seat<'a>, oldest: Version) -> Option<&'a String> {
+    let held = seat.report.drift.as_ref().and_then(|drift| drift.newer_image.as_ref());
+    let original = seat.report.original.as_ref().filter(|it| it.in_use && it.path.ends_with(MANIFEST_FILE));
+    let image = held.or_else(|| original.and(seat.report.base.as_ref()?.image.as_ref()))?;
+    let version = Version::in_tag(image).filter(|version| *version > oldest)?;
+    (version.minor > oldest.minor || original.is_some_and(|original| original.followed)).then_some(image)
+}
+
+/// Whether the members that are behind are on their way to a release from which they can follow this one.
+pub fn is_awaited(roll: &RollCall<'_>, seat: &Seat<'_>) -> bool {
+    let newer = seat.report.drift.as_ref().and_then(|drift| Version::in_tag(drift.newer_image.as_ref()?));
+    let (Some(newer), Some(target)) = (newer, seat.target.and_then(|target| target.config.version())) else {
+        return false;
+    };
+    let needed = springboard(newer.minor);
+    let is_behind = |other: &Seat<'_>| other.version().is_some_and(|version| version < needed);
+    target.minor + 1 == newer.minor && target >= needed && roll.voters().any(is_behind)
+}
+
+/// No member is restarted meanwhile, since kubeadm may be about to stop the next.
+pub fn hold(spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
+    let oldest = roll.voters().filter_map(Seat::version).min()?;
+    let moved = roll.voters().filter_map(|seat| Some((seat, kubeadms_image(seat, oldest)?)));
+    let (first, image) = moved.max_by_key(|(seat, image)| (Version::in_tag(image), std::cmp::Reverse(seat.node)))?;
+    let newest = Version::in_tag(image)?;
+    let needed = Some(springboard(newest.minor)).filter(|needed| newest.minor > oldest.minor && oldest < *needed);
+    let wanted = spec.image.as_deref().and_then(Version::in_tag);
+    if wanted.is_some_and(|wanted| needed.is_none_or(|needed| wanted >= needed && wanted.minor == needed.minor)) {
+        return None;
+    }
+    let behind = roll.voters().filter(|seat| seat.version() < Some(newest) && seat.node != first.node);
+    let behind = behind.map(|seat| seat.node.0.as_str()).collect::<Vec<_>>().join(" and ");
+    // kubeadm goes by the pin, which follows the spec.
+    let unpin = if wanted.is_some() { "take spec.image out, and " } else { "" };
+    let by_spec = match needed {
+        Some(needed) => format!("{needed} or a later 3.{}, and once they run that, to {image}", needed.minor),
+        None => image.clone(),
+    };
+    let message = format!(
+        "kubeadm has moved this member to etcd {newest}, and not {behind}. \
+         Either {unpin}run `kubeadm upgrade node` there, or set spec.image to {by_spec}"
+    );
+    (!behind.is_empty()).then(|| Reason::KubeadmHalfway(first.node.clone(), message))
+}

@@ -1,0 +1,95 @@
+//! Life beside kubeadm.
+
+mod config;
+pub(super) mod halfway;
+mod wishes;
+
+#[cfg(test)]
+mod tests;
+
+pub use self::config::{KEY, KubeadmConfig, NAME};
+use self::config::{TAG, text_of};
+use super::View;
+use super::roll_call::{RollCall, Seat};
+use crate::api::Notice;
+use crate::api::member::Following;
+use crate::settings::flags;
+use crate::settings::spec::Spec;
+use crate::settings::version::Version;
+
+/// Cluster API writes `etcd.local` itself, in each of its rollouts.
+fn writable(view: &View) -> Option<(&KubeadmConfig, &Spec)> {
+    let spec = view.spec.as_ref().ok().filter(|spec| spec.kubeadm.sync_config && view.typo.is_none())?;
+    view.kubeadm.as_ref().filter(|_| view.nodes.values().all(|node| !node.has_machine)).zip(Some(spec))
+}
+
+/// The next change to `kubeadm-config`. Only what every member runs is handed on to nodes that join, but what the spec
+/// has dropped goes at once: a pin could otherwise outlast a rollout that only kubeadm can finish.
+pub(super) fn next(view: &View, roll: &RollCall<'_>) -> Option<KubeadmConfig> {
+    let (config, spec) = writable(view)?;
+    if !spec.is_managed() || roll.voters().all(Seat::is_updated) {
+        return after_rollout(view, roll);
+    }
+    let (local, minor) = (config.local()?, roll.voters().filter_map(Seat::version).min()?.minor);
+    let wishes = wishes::of(&local, spec, minor).filter(|_| roll.invalid.is_none())?;
+    let mut ours = local.ours.clone();
+    ours.retain(|name, _| wishes.contains_key(name) || !name.starts_with(config::FLAG) && wishes.contains_key(TAG));
+    local.with(&ours).filter(|_| ours != local.ours)
+}
+
+/// `kubeadm-config` once every member runs its target, if it differs.
+pub(super) fn after_rollout(view: &View, roll: &RollCall<'_>) -> Option<KubeadmConfig> {
+    let (config, spec) = writable(view)?;
+    if !spec.is_managed() {
+        return config.given_back();
+    }
+    let minors = roll.voters().filter_map(|seat| Some(seat.target?.config.version()?.minor));
+    synced(config, spec, minors.min().filter(|_| !view.steering.restore_legacy)?)
+}
+
+fn synced(config: &KubeadmConfig, spec: &Spec, minor: u32) -> Option<KubeadmConfig> {
+    let mut local = config.local()?;
+    let ours = wishes::of(&local, spec, minor)?;
+    // The first release wrote the spec's image, if there was one.
+    if local.earlier_pin().is_some() && local.earlier_pin() == text_of(&ours, TAG).as_deref() {
+        local.unpin();
+    }
+    local.with(&ours)
+}
+
+/// What the nodes are told, while the spec leaves the image to kubeadm.
+pub(super) fn following(view: &View, spec: &Spec) -> Option<Following> {
+    let ours = view.kubeadm.as_ref().and_then(KubeadmConfig::local).map(|local| local.ours).unwrap_or_default();
+    let lent = ours.keys().filter_map(|name| flags::known_key(name.strip_prefix(config::FLAG)?));
+    let is_gate = |key: &String| key != flags::GATES_FLAG && flags::is_covered_by(key, flags::GATES_FLAG);
+    let gates = flags::keyed(spec.args.iter().map(|(name, value)| (name.as_str(), value.0.as_str())));
+    let gates = gates.unwrap_or_default().into_keys().filter(is_gate);
+    spec.image.is_none().then(|| Following { spec_flags: lent.chain(gates).collect() })
+}
+
+/// A pin that the user may not know of, or on which a node cannot join members that run `minor`.
+pub fn pin_warning(config: &KubeadmConfig, minor: Option<u32>) -> Option<Notice> {
+    let local = config.local().filter(|local| !local.is_pinned_by_us())?;
+    let tag = text_of(&local.theirs, TAG)?;
+    let is_too_old = tag.parse::<Version>().is_ok_and(|pinned| Some(pinned.minor) < minor);
+    let message = if is_too_old {
+        format!(
+            "kubeadm-config pins etcd to {tag}, which cannot join members on 3.{}; run `etcd-warden unpin`",
+            minor.unwrap_or_default()
+        )
+    } else {
+        format!(
+            "kubeadm-config pins etcd to {}, so kubeadm never upgrades it, and an earlier etcd-warden may have written \
+             that. Run `etcd-warden unpin`, or `etcd-warden unpin --keep` if the pin is yours",
+            local.earlier_pin()?
+        )
+    };
+    Some(Notice::new("KubeadmPinned", message))
+}
+
+pub(super) fn warning(view: &View, roll: &RollCall<'_>) -> Option<Notice> {
+    let config = view.kubeadm.as_ref().filter(|_| view.nodes.values().all(|node| !node.has_machine))?;
+    let is_to_be_replaced = writable(view).is_some_and(|(_, spec)| spec.is_managed() && spec.image.is_some());
+    let minor = roll.voters().filter_map(Seat::version).min().map(|version| version.minor);
+    pin_warning(config, minor).filter(|_| !is_to_be_replaced)
+}

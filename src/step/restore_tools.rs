@@ -1,0 +1,46 @@
+//! Whether the member's image could restore a snapshot, which must be known before the day that it has to.
+
+use super::journal::Member;
+use super::observation::Observation;
+use crate::api::Notice;
+use crate::settings::config::is_unit;
+
+/// From 3.6 only etcdutl restores, and older images lack it.
+pub const PROGRAMS: [&str; 2] = ["etcdutl", "etcdctl"];
+pub const REMEDY: &str = "pass --tools-image with an image of etcd 3.4.27, 3.5.10, 3.6.5 or later";
+
+pub fn probes() -> Vec<Vec<String>> {
+    PROGRAMS.map(|program| [program, "snapshot", "restore", "--help"].map(Into::into).into()).into()
+}
+
+/// Whether one of the `probes` has answered as a tool that can raise the revision does.
+pub fn are_fit<'a>(mut answers: impl Iterator<Item = &'a Result<String, String>>) -> bool {
+    answers.any(|answer| answer.as_ref().is_ok_and(|help| help.contains("--bump-revision")))
+}
+
+/// The image to try, if the member runs one that has not been. That of a unit is only a guess.
+pub fn untried(member: &Member) -> Option<&String> {
+    let image = &member.good.config.image;
+    (!member.can_restore.contains_key(image) && !is_unit(&member.good.file)).then_some(image)
+}
+
+/// The member with what has just been found out, and without the images that it has left behind.
+pub fn note(member: &Member, seen: &Observation) -> Option<Member> {
+    seen.can_restore.iter().find(|(image, is_fit)| member.can_restore.get(*image) != Some(is_fit))?;
+    let mut can_restore = member.can_restore.clone();
+    can_restore.retain(|image, _| *image == member.good.config.image);
+    can_restore.extend(seen.can_restore.clone());
+    Some(Member { can_restore, ..member.clone() })
+}
+
+/// Why `restore` and `recover` would fail with this image's tools.
+pub fn fault(member: &Member, image: &str) -> Option<String> {
+    (member.can_restore.get(image) == Some(&false)).then(|| format!("{image} has no tool that can restore a snapshot"))
+}
+
+pub fn warning(member: &Member) -> Option<Notice> {
+    let fault = fault(member, &member.good.config.image)?;
+    let message =
+        format!("{fault}; roll out a later release. Until then, `restore` and `recover` work only if you {REMEDY}");
+    Some(Notice::new("NoRestoreTools", message))
+}
