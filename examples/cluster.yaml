@@ -5,6 +5,7 @@ metadata:
   name: cluster
 spec:
   image: registry.k8s.io/etcd:3.5.30-0
+  templateVersion: 2
   args:
     quota-backend-bytes: 8Gi
   nodes:

@@ -151,7 +151,7 @@ fn drop_defaults(value: &mut Value) {
     });
     match value {
         Value::Object(fields) => {
-            fields.retain(|name, field| name != "nodeName" && defaults[name] != *field);
+            fields.retain(|name, field| !["nodeName", "hostPort"].contains(&name.as_str()) && defaults[name] != *field);
             for (name, field) in fields {
                 if let ("volumes" | "volumeMounts", Some(items)) = (name.as_str(), field.as_array_mut()) {
                     items.sort_by_key(|item| item["name"].to_string());

@@ -12,6 +12,7 @@ use crate::ids::NodeName;
 use crate::kube_api::Connection;
 use crate::legacy;
 use crate::settings::base::Base;
+use crate::settings::config::TEMPLATE_ANNOTATION;
 
 struct OneFile(String);
 
@@ -40,7 +41,10 @@ pub fn members(pods: &BTreeMap<NodeName, Pod>) -> Result<Vec<(NodeName, Base, bo
     let read = |(node, pod): (&NodeName, &Pod)| {
         let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
         let is_ready = conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
-        let metadata = json!({"name": "etcd", "namespace": "kube-system", "labels": pod.metadata.labels});
+        let annotations: BTreeMap<_, _> =
+            pod.metadata.annotations.iter().flatten().filter(|(key, _)| *key == TEMPLATE_ANNOTATION).collect();
+        let metadata =
+            json!({"name": "etcd", "namespace": "kube-system", "labels": pod.metadata.labels, "annotations": annotations});
         let text = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod.spec}).to_string();
         let member =
             legacy::read(&OneFile(text), "/etcd.yaml", &legacy::Context { node: Some(node.clone()), running: None });

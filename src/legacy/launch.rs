@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::view::View;
 use super::{Context, Files};
 use crate::settings::base::Base;
+use crate::settings::config::LATEST_TEMPLATE;
 use crate::settings::faults::MAX_VALUE_BYTES;
 
 pub type Variables = BTreeMap<String, String>;
@@ -73,7 +74,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn on_host(launch: Launch) -> Self {
-        Self { surroundings: Base::default(), view: View::Host, launch, gap: None }
+        let surroundings = Base { template_version: Some(LATEST_TEMPLATE), ..Base::default() };
+        Self { surroundings, view: View::Host, launch, gap: None }
     }
 }
 

@@ -12,9 +12,9 @@ use super::manifest::Manifest;
 use super::view::{ForeignMount, View, absolute, check_path};
 use super::volumes::Names;
 use super::{pod_env, pod_notes, wrappers};
-use crate::settings::base::{Base, PullPolicy, Resources, User, Volume};
-use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, OWN_PREFIX};
-use crate::settings::validate::{MAX_VOLUMES, is_checked_by_kubelet};
+use crate::settings::base::{Base, Capabilities, PullPolicy, Resources, User, Volume};
+use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, LATEST_TEMPLATE, OWN_PREFIX, STAMP_VARIABLE, TEMPLATE_ANNOTATION};
+use crate::settings::validate::{MAX_VOLUMES, is_checked_by_kubelet, is_port_name};
 
 pub fn layout(reader: &mut Reader, documents: Vec<Value>) -> Result<Layout, String> {
     let manifest = etcd_pod(reader, documents)?;
@@ -138,8 +138,28 @@ fn surroundings(reader: &mut Reader, manifest: &Manifest, container: &Container)
         user: user(manifest, container)?,
         pod_labels,
         pod_annotations: users_own(&manifest.metadata.annotations),
+        ports: named_ports(container),
+        template_version: template_version(manifest, container),
         ..Base::default()
     })
+}
+
+/// A manifest of ours keeps its template, or adopting it afresh would restart the member. Any other is replaced anyway.
+fn template_version(manifest: &Manifest, container: &Container) -> Option<u32> {
+    if container.env.iter().flatten().all(|variable| variable.name != STAMP_VARIABLE) {
+        return Some(LATEST_TEMPLATE);
+    }
+    manifest.metadata.annotations.as_ref()?.get(TEMPLATE_ANNOTATION)?.parse().ok()
+}
+
+/// Monitors find a port by its name. One that is declared for a single address would clash more widely without that.
+fn named_ports(container: &Container) -> BTreeMap<String, u16> {
+    let ports = container.ports.iter().flatten().filter(|port| {
+        port.protocol.as_ref().is_none_or(|protocol| protocol == "TCP")
+            && port.host_ip.as_ref().is_none_or(String::is_empty)
+    });
+    let named = ports.filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?)));
+    named.filter(|(name, _)| is_port_name(name)).collect()
 }
 
 fn users_own(pairs: &Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
@@ -158,7 +178,13 @@ fn user(manifest: &Manifest, container: &Container) -> Result<User, String> {
     let id = |id: Option<i64>| {
         id.map(|id| u32::try_from(id).map_err(|_| format!("securityContext: {id} is no user or group id; mend it")))
     };
+    let capabilities = own.capabilities.unwrap_or_default();
     Ok(User {
+        allow_privilege_escalation: own.allow_privilege_escalation,
+        capabilities: Capabilities {
+            add: capabilities.add.unwrap_or_default(),
+            drop: capabilities.drop.unwrap_or_default(),
+        },
         uid: id(own.run_as_user.or(pod.run_as_user)).transpose()?,
         gid: id(own.run_as_group.or(pod.run_as_group)).transpose()?,
         privileged: own.privileged.unwrap_or_default(),

@@ -78,7 +78,7 @@ pub fn left_behind(reader: &mut Reader, manifest: &Manifest, member: usize) {
         other_fields(reader, &at, mount, &MOUNT_FIELDS);
     }
     for (at, context) in [("spec", &spec["securityContext"]), (&at, &container["securityContext"])] {
-        let mut kept = vec!["runAsUser", "runAsGroup", "privileged"];
+        let mut kept = vec!["runAsUser", "runAsGroup", "privileged", "allowPrivilegeEscalation", "capabilities"];
         kept.extend(
             context["seLinuxOptions"]
                 .as_object()
@@ -101,7 +101,7 @@ fn other_fields(reader: &mut Reader, at: &str, object: &Value, known: &[&str]) {
 fn has_effect(key: &str, value: &Value) -> bool {
     match value {
         Value::Null => false,
-        Value::Bool(is_set) => *is_set != ["allowPrivilegeEscalation", "hostUsers"].contains(&key),
+        Value::Bool(is_set) => *is_set != (key == "hostUsers"),
         Value::Number(_) => true,
         Value::String(text) => !text.is_empty() && text != "None",
         Value::Array(items) => !items.is_empty(),

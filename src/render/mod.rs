@@ -2,6 +2,7 @@
 
 pub mod own_pods;
 mod v1;
+mod v2;
 
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ static TEMPLATES: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(
     templates.register_helper("literal", Box::new(literal));
     let sources = [
         ("etcd-v1", include_str!("../../templates/v1/etcd.yaml.hbs")),
+        ("etcd-v2", include_str!("../../templates/v2/etcd.yaml.hbs")),
         ("keeper", include_str!("../../bindata/keeper.yaml.hbs")),
         ("tools", include_str!("../../bindata/tools.yaml.hbs")),
     ];
@@ -46,6 +48,7 @@ static TEMPLATES: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(
 pub fn manifest(config: &MemberConfig) -> Result<String, Invalid> {
     match config.template_version {
         1 => fill("etcd-v1", &v1::values(config)),
+        2 => fill("etcd-v2", &v2::values(config)),
         other => Err(Invalid::new("spec.templateVersion", format!("this release has no version {other}; upgrade it"))),
     }
 }

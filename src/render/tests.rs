@@ -50,6 +50,17 @@ fn the_grace_period_follows_the_election_timeout() {
     assert_eq!((grace(""), grace("args: {election-timeout: 5000}")), (Some(30), Some(40)));
 }
 
+#[test]
+fn a_pod_that_stands_by_declares_no_port_and_waits_for_every_listener() {
+    let more = "templateVersion: 2\nargs: {listen-client-http-urls: 'https://127.0.0.1:2382'}";
+    let ports = [("probe-port".into(), 2381)].into();
+    let awaits = Some("/etc/kubernetes/manifests/etcd-member.yaml".into());
+    let spec = pod(&MemberConfig { ports, awaits, ..config("3.5.30", "10.0.0.1", more) }).spec.unwrap();
+    assert_eq!(spec.containers[0].ports, None);
+    let command = spec.init_containers.unwrap().remove(0).command.unwrap();
+    assert!(command.contains(&"--listen=127.0.0.1:2382".into()), "{command:?}");
+}
+
 proptest! {
     #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

@@ -55,6 +55,12 @@ pub struct Base {
     pub pod_labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
     pub pod_annotations: BTreeMap<String, String>,
+    /// The pod's named TCP ports. From template 2 on, those on which etcd listens are declared.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ports: BTreeMap<String, u16>,
+    /// The version of the pod template, unless the spec has one. Left out it is 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub template_version: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -121,6 +127,21 @@ pub struct User {
     /// The SELinux type of the pod.
     #[serde(rename = "seLinuxType", skip_serializing_if = "is_default")]
     pub se_linux_type: Option<String>,
+    /// As in a container's `securityContext`. From template 2 on.
+    #[serde(rename = "allowPrivilegeEscalation", skip_serializing_if = "is_default")]
+    pub allow_privilege_escalation: Option<bool>,
+    /// As in a container's `securityContext`. From template 2 on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub capabilities: Capabilities,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Capabilities {
+    #[serde(skip_serializing_if = "is_default")]
+    pub add: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub drop: Vec<String>,
 }
 
 /// Where a path in the container is on the node. The deepest mount wins, as it does in the kernel.

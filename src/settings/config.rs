@@ -14,7 +14,9 @@ use super::urls::Endpoint;
 use super::version::Version;
 use crate::ids::{Stamp, digest, is_default};
 
-pub const LATEST_TEMPLATE: u32 = 1;
+pub const LATEST_TEMPLATE: u32 = 2;
+/// From version 2 on a manifest names its template, so that it is adopted afresh with the same.
+pub const TEMPLATE_ANNOTATION: &str = "etcd-warden.io/template-version";
 /// Carries the stamp into the etcd process. etcd warns about unknown variables that start with `ETCD_`.
 pub const STAMP_VARIABLE: &str = "WARDEN_STAMP";
 pub const OWN_PREFIX: &str = "etcd-warden.io/";
@@ -49,6 +51,9 @@ pub struct MemberConfig {
     pub resources: Resources,
     #[serde(default, skip_serializing_if = "is_default")]
     pub user: User,
+    /// The ports that the pod declares, by name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ports: BTreeMap<String, u16>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_labels: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default")]

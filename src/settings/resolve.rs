@@ -1,6 +1,6 @@
 //! Lays the spec, and then the node's entry in it, over a member's base.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::base::{Base, Resources, host_path};
@@ -84,8 +84,8 @@ pub fn lay_over(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<
         resources.requests.extend(amounts.requests.clone());
         resources.limits.extend(amounts.limits.clone());
     }
-    let config = MemberConfig {
-        template_version: spec.template_version.unwrap_or(1),
+    let mut config = MemberConfig {
+        template_version: spec.template_version.or(base.template_version).unwrap_or(1),
         image,
         image_pull_policy: spec.image_pull_policy.or(base.image_pull_policy).unwrap_or_default(),
         flags: layered_flags(spec, entry, &base, version.minor)
@@ -100,15 +100,36 @@ pub fn lay_over(spec: &Spec, node: &NodeName, adopted: Option<&Base>) -> Result<
             .collect(),
         resources,
         user: base.user.clone(),
+        ports: BTreeMap::new(),
         pod_labels: base.pod_labels.clone().into_iter().chain(spec.pod_labels.clone()).collect(),
         pod_annotations: base.pod_annotations.clone().into_iter().chain(spec.pod_annotations.clone()).collect(),
         probe: spec.probe.kind,
         restarted_at: None,
         awaits: None,
     };
+    if config.template_version == 1 {
+        // What the template does not show must not change the stamp.
+        (config.user.allow_privilege_escalation, config.user.capabilities) = Default::default();
+    } else {
+        config.ports = declared_ports(&base, &config);
+    }
     check(&config).map_err(|fault| Invalid::new(fault.field, format!("on {node}, {}", fault.message)))?;
     check_data_stays(&config, &base, adopted, &at)?;
     Ok(config)
+}
+
+/// The name of the metrics listener follows it, and any other ends with its listener. No port is declared unasked:
+/// the kubelet rejects a pod if another on the node declares the same, as proxies for etcd's metrics do.
+fn declared_ports(base: &Base, config: &MemberConfig) -> BTreeMap<String, u16> {
+    let was_metrics = Endpoint::list(base.args.get("listen-metrics-urls").map_or("", |urls| &urls.0));
+    let metrics = config.endpoints("listen-metrics-urls").first().map(|url| url.port);
+    let now = |port: u16| match config.listeners().any(|url| url.port == port) {
+        true => Some(port),
+        false => metrics.filter(|_| was_metrics.iter().any(|url| url.port == port)),
+    };
+    let mut taken = BTreeSet::new();
+    let ports = base.ports.iter().filter_map(|(name, port)| Some((name.clone(), now(*port)?)));
+    ports.filter(|(_, port)| taken.insert(*port)).collect()
 }
 
 /// Turns steady settings into those that found a cluster of exactly these members.

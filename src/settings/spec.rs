@@ -43,9 +43,9 @@ pub struct Spec {
     pub pod_labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
     pub pod_annotations: BTreeMap<String, String>,
-    /// The version of the pod template. Left out it is 1, in every release.
+    /// The version of the pod template. Left out, each member keeps the one that it was adopted with.
     #[serde(skip_serializing_if = "is_default")]
-    #[schemars(range(min = 1, max = 1))]
+    #[schemars(range(min = 1, max = 2))]
     pub template_version: Option<u32>,
     /// Where etcd serves metrics and health over plain HTTP. The probes follow it.
     #[serde(skip_serializing_if = "is_default")]

@@ -127,7 +127,7 @@ fn each_mistake_names_its_field_and_the_remedy() {
         ("resources: {requests: {hugepages-2Mi: 4Mi}}", "the same as its limit"),
         ("podAnnotations: {seccomp.security.alpha.kubernetes.io/pod: unconfined}", "relies on this key"),
         ("imgae: x", "did you mean `image`?"),
-        ("templateVersion: 2", "version 1 only"),
+        ("templateVersion: 3", "versions 1 to 2"),
     ];
     for (mistake, message) in mistakes {
         let error = config(&format!("{NODE}{mistake}")).unwrap_err();

@@ -27,9 +27,7 @@ impl Spec {
         if let Some(image) = &self.image {
             Version::of_image(image).map_err(|why| Invalid::new("spec.image", why))?;
         }
-        let known_template = self.template_version.is_none_or(|version| (1..=LATEST_TEMPLATE).contains(&version));
-        require(known_template, "spec.templateVersion", format!("this release has version {LATEST_TEMPLATE} only"))?;
-        self.template_version = self.template_version.filter(|version| *version != 1);
+        check_template("spec", self.template_version)?;
         normalize_args("spec", &mut self.args, &mut self.remove_args)?;
         normalize_env("spec", &self.env, &mut self.remove_env)?;
         check_resources("spec.resources", &self.resources)?;
@@ -53,6 +51,12 @@ impl Spec {
         normalize_nodes(&mut self.nodes)?;
         Ok(self)
     }
+}
+
+fn check_template(at: &str, version: Option<u32>) -> Result<(), Invalid> {
+    let is_known = version.is_none_or(|version| (1..=LATEST_TEMPLATE).contains(&version));
+    let remedy = format!("this release has versions 1 to {LATEST_TEMPLATE}; write one of those, or upgrade it");
+    require(is_known, &format!("{at}.templateVersion"), remedy)
 }
 
 fn normalize_nodes(nodes: &mut [NodeSpec]) -> Result<(), Invalid> {
@@ -103,6 +107,10 @@ pub(super) fn is_dns_name(name: &str) -> bool {
 
 fn is_dns_label(label: &str) -> bool {
     is_label_value(label) && !label.is_empty() && !label.contains(|c: char| c.is_ascii_uppercase() || "_.".contains(c))
+}
+
+pub fn is_port_name(name: &str) -> bool {
+    is_dns_label(name) && name.len() <= 15 && !name.contains("--") && name.contains(char::is_alphabetic)
 }
 
 fn is_label_value(text: &str) -> bool {
@@ -298,6 +306,17 @@ fn check_base(at: &str, base: &Base) -> Result<(), Invalid> {
             unprotected_key(&field, name)?;
         }
     }
+    check_template(at, base.template_version)?;
+    for name in base.ports.keys() {
+        let remedy = "write a name like probe-port: at most 15 lower-case letters, digits and single `-`";
+        require(is_port_name(name), &format!("{at}.ports.{name}"), remedy)?;
+    }
+    let escalates = base.user.privileged || base.user.capabilities.add.iter().any(|name| name == "CAP_SYS_ADMIN");
+    require(
+        !escalates || base.user.allow_privilege_escalation != Some(false),
+        &format!("{at}.user.allowPrivilegeEscalation"),
+        "the kubelet rejects false beside privileged or CAP_SYS_ADMIN; take one of them out",
+    )?;
     normalize_env(at, &base.env, &mut Vec::new())?;
     check_resources(&format!("{at}.resources"), &base.resources)?;
     check_volumes(&format!("{at}.volumes"), &base.volumes)?;

@@ -4,6 +4,8 @@
 mod fake_api;
 mod inputs;
 mod lost_answers;
+mod storage;
+mod templates;
 mod truth;
 
 use std::fs;

@@ -30,6 +30,7 @@ fn our_own_marks_are_left_out_and_doubled_dollars_are_single() {
         .replace("annotations:\n", "annotations:\n    etcd-warden.io/stamp: ab\n");
     let mut expected = member_of(KUBEADM);
     expected.base.env.insert("PRICE".into(), "$(FIVE)$$".into());
+    expected.base.template_version = None;
     assert_eq!(member_of(&text), expected);
 }
 
@@ -153,12 +154,12 @@ fn an_old_or_unknown_version_is_read_with_a_note() {
 
 #[test]
 fn fields_with_an_effect_are_carried_over_or_listed() {
-    let security = json!({"runAsUser": 7, "allowPrivilegeEscalation": false});
+    let security = json!({"runAsUser": 7, "readOnlyRootFilesystem": true});
     let container = json!({"securityContext": security, "resources": {"limits": {"cpu": 2}}, "tty": false});
     let spec = json!({"hostPID": "yes", "newField": 1, "securityContext": {"runAsUser": 1, "runAsGroup": 8}});
     let Member { base, notes } = member_of(&pod(container, spec).replace("\"yes\"", " yes"));
     assert_eq!((base.user.uid, base.user.gid, base.resources.limits["cpu"].0.as_str()), (Some(7), Some(8), "2"));
-    ["spec.hostPID", "spec.newField", "allowPrivilegeEscalation"].iter().for_each(|part| assert_noted(&notes, part));
+    ["spec.hostPID", "spec.newField", "readOnlyRootFilesystem"].iter().for_each(|part| assert_noted(&notes, part));
     assert!(!notes.concat().contains("tty"));
 }
 
