@@ -19,6 +19,8 @@ mod pods;
 mod progress;
 mod release;
 mod render;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+mod resolver;
 mod restore;
 mod rollout;
 mod simulate;
@@ -104,6 +106,8 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    resolver::keep_builtin();
     // A task that has panicked would otherwise leave its process running without it.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

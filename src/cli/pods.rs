@@ -155,7 +155,6 @@ pub async fn agent(args: AgentArgs) -> Result<()> {
 
 pub async fn keeper(args: KeeperArgs) -> Result<()> {
     args.logging.start();
-    keep_resolver_builtin();
     if let Some(root) = &args.root {
         enter(root)?;
     }
@@ -175,20 +174,6 @@ fn enter(root: &Path) -> Result<()> {
     Ok(std::env::set_current_dir("/")?)
 }
 
-/// The node's nsswitch.conf may name modules, and loading those into a static binary can crash it.
-#[allow(unsafe_code)]
-fn keep_resolver_builtin() {
-    #[cfg(target_env = "gnu")]
-    {
-        use std::ffi::{c_char, c_int};
-        unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
-        }
-        // SAFETY: both strings are static and end in NUL, and no other thread is resolving a name yet.
-        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
-    }
-}
-
 pub async fn tool(args: ToolArgs) -> Result<()> {
     until_stopped(async {
         let _lock = keeper::tools::work(&args.job).await?;
@@ -198,7 +183,6 @@ pub async fn tool(args: ToolArgs) -> Result<()> {
 }
 
 pub async fn errand() -> Result<()> {
-    keep_resolver_builtin();
     super::print(&serde_json::to_string(&keeper::errand_work::work().await?)?)
 }
 
