@@ -1,7 +1,7 @@
 //! Signs a certificate again. It keeps its key, so only one file changes, and no moment has a mismatched pair.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rcgen::{
@@ -26,20 +26,7 @@ pub fn renew(file: &Path, ca_file: &Path, wanted: i64) -> Result<i64> {
     let file = &fs::canonicalize(file)?;
     let (text, old_der, authorities) = (fs::read_to_string(file)?, read(file)?.remove(0), read(ca_file)?);
     let old = parse(&old_der)?;
-    let key_file = ca_file.with_extension("key");
-    let key =
-        fs::read_to_string(&key_file).ok().with_context(|| format!("the CA's key is not at {}", key_file.display()))?;
-    let key = KeyPair::from_pem(&key)
-        .ok()
-        .with_context(|| format!("{} holds no key that can be used", key_file.display()))?;
-    let has_signed = |der: &&CertificateDer<'_>| {
-        parse(der).is_ok_and(|ca| {
-            ca.public_key().subject_public_key.data == key.der_bytes()
-                && old.verify_signature(Some(ca.public_key())).is_ok()
-        })
-    };
-    let ca_der =
-        authorities.iter().find(has_signed).with_context(|| format!("{} did not sign it", key_file.display()))?;
+    let (key, ca_der) = signer(&old, &authorities, ca_file)?;
     let (ca, old_end) = (parse(ca_der)?, old.validity().not_after.timestamp());
     let end = wanted.min(ca.validity().not_after.timestamp());
     if end < old_end + DAY && end < wanted {
@@ -64,6 +51,41 @@ pub fn renew(file: &Path, ca_file: &Path, wanted: i64) -> Result<i64> {
     disk::rewrite(file, &format!("{before}{}{after}", renewed.pem().trim_end()))?;
     tracing::info!(file = %file.display(), until = crate::api::time_of(end), "renewed a certificate");
     Ok(end)
+}
+
+/// Where a CA's key is kept: kubeadm's `ca.key`, the `ca-key.pem` of kubespray and cfssl, and `ca.key.pem`.
+fn key_files(ca_file: &Path) -> [PathBuf; 3] {
+    let stem = ca_file.file_stem().unwrap_or_default().to_string_lossy();
+    [".key", "-key.pem", ".key.pem"].map(|ending| ca_file.with_file_name(format!("{stem}{ending}")))
+}
+
+/// The key and the CA that have signed `old`.
+fn signer<'a>(
+    old: &X509Certificate<'_>,
+    authorities: &'a [CertificateDer<'static>],
+    ca_file: &Path,
+) -> Result<(KeyPair, &'a CertificateDer<'static>)> {
+    let files = key_files(ca_file);
+    let [first, second, _] = files.each_ref().map(|file| file.display());
+    let mut obstacle = format!("the CA's key is not at {first} or {second}");
+    for file in &files {
+        let Ok(text) = fs::read_to_string(file) else { continue };
+        let Ok(key) = KeyPair::from_pem(&text) else {
+            obstacle = format!("{} holds no key that can be used", file.display());
+            continue;
+        };
+        let has_signed = |der: &&CertificateDer<'_>| {
+            parse(der).is_ok_and(|ca| {
+                ca.public_key().subject_public_key.data == key.der_bytes()
+                    && old.verify_signature(Some(ca.public_key())).is_ok()
+            })
+        };
+        match authorities.iter().find(has_signed) {
+            Some(ca) => return Ok((key, ca)),
+            None => obstacle = format!("{} did not sign it", file.display()),
+        }
+    }
+    bail!(obstacle)
 }
 
 /// Names and uses are copied byte for byte. The start stays, so that a node whose clock is ahead cannot make a

@@ -81,6 +81,17 @@ fn without_the_right_key_or_permission_it_only_warns() {
 }
 
 #[test]
+fn the_cas_key_is_found_under_other_installers_names_and_behind_a_stale_one() {
+    for name in ["ca-key.pem", "ca.key.pem"] {
+        let ((_root, config), (_other_root, other)) = (node(400), node(0));
+        let key = path(&config, "trusted-ca-file").with_extension("key");
+        fs::rename(&key, key.with_file_name(name)).unwrap();
+        fs::copy(path(&other, "trusted-ca-file").with_extension("key"), &key).unwrap();
+        assert_eq!(warnings(&config, Certificates::default()), [""; 0], "{name}");
+    }
+}
+
+#[test]
 fn no_certificate_outlasts_its_ca_or_is_renewed_in_vain() {
     let (_root, config) = node(3_640);
     assert_eq!(sweep(&config, None, Certificates::default(), NOW)[0].not_after, time_of(NOW + 10 * DAY));
