@@ -10,6 +10,7 @@ use super::manifests::Manifests;
 use super::process::{self, Pid};
 use crate::etcd::tls::Credentials;
 use crate::etcd::{ANSWER_WITHIN, http, tls};
+use crate::legacy::choice::Storage;
 use crate::node::STATE_DIR;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
@@ -26,14 +27,24 @@ pub struct EtcdClient {
     pub credentials: Option<Credentials>,
 }
 
+/// From its process, or while it is down from its manifest.
+fn command(manifest: Option<&str>) -> Option<Vec<String>> {
+    ApiServer::find().map(|api| api.0.command()).or_else(|| {
+        let pod: serde_json::Value = yaml::parse(manifest?).ok()?;
+        let parts = ["command", "args"].map(|part| pod["spec"]["containers"][0][part].as_array());
+        Some(parts.into_iter().flatten().flatten().filter_map(|word| word.as_str().map(str::to_owned)).collect())
+    })
+}
+
+fn manifest() -> Option<String> {
+    let mut folder = Manifests::new(&KubeletConfig::read().manifest_dir(), Path::new(STATE_DIR));
+    folder.read(None).ok()?;
+    folder.api_server().map(str::to_owned)
+}
+
 impl EtcdClient {
-    /// From its process, or while it is down from its manifest.
     pub fn find(manifest: Option<&str>) -> Option<Self> {
-        let command = ApiServer::find().map(|api| api.0.command()).or_else(|| {
-            let pod: serde_json::Value = yaml::parse(manifest?).ok()?;
-            let parts = ["command", "args"].map(|part| pod["spec"]["containers"][0][part].as_array());
-            Some(parts.into_iter().flatten().flatten().filter_map(|word| word.as_str().map(str::to_owned)).collect())
-        })?;
+        let command = command(manifest)?;
         let flag = |name: &str| process::flag_in(&command, name);
         Some(Self {
             servers: Endpoint::list(&flag("etcd-servers")?),
@@ -49,8 +60,11 @@ impl ApiServer {
 
     /// Whether the kubelet is meant to run one.
     pub fn has_manifest() -> bool {
-        let mut folder = Manifests::new(&KubeletConfig::read().manifest_dir(), Path::new(STATE_DIR));
-        folder.read(None).is_ok() && folder.api_server().is_some()
+        manifest().is_some()
+    }
+
+    pub fn storage() -> Option<Storage> {
+        Storage::of(&command(None).or_else(|| command(manifest().as_deref()))?)
     }
 
     pub fn etcd_servers(&self) -> Vec<Endpoint> {

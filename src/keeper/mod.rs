@@ -23,6 +23,7 @@ mod reading;
 mod rounds;
 mod runtime;
 mod scratch;
+mod search;
 mod socket;
 pub mod stand_in;
 mod store;

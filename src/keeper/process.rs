@@ -123,6 +123,11 @@ impl Pid {
         descriptors.filter_map(|entry| fs::metadata(entry.path()).ok()).map(|file| (file.dev(), file.ino()))
     }
 
+    pub fn has_database_in(self, data_dir: &str) -> bool {
+        let database = fs::metadata(Path::new(data_dir).join(crate::node::data::DATABASE));
+        database.is_ok_and(|database| self.open_files().any(|file| file == (database.dev(), database.ino())))
+    }
+
     /// Pods may run API servers and etcds of their own; the control plane's are on the node's network.
     pub fn is_on_node_network(self) -> bool {
         fs::read_link(format!("/proc/{}/ns/net", self.0)).ok() == fs::read_link("/proc/self/ns/net").ok()
@@ -169,12 +174,10 @@ impl Tracker {
 }
 
 fn search(data_dir: &str, boot: &str) -> Option<Process> {
-    let database =
-        fs::metadata(Path::new(data_dir).join(crate::node::data::DATABASE)).ok().map(|file| (file.dev(), file.ino()));
     let member = |pid: Pid| {
         let stamp = pid.env().get(STAMP_VARIABLE).map(|stamp| stamp.as_str().into());
         let is_member =
-            stamp.is_some() && pid.is_on_node_network() || pid.open_files().any(|file| Some(file) == database);
+            stamp.is_some() && pid.is_on_node_network() || pid.has_database_in(data_dir);
         let id = ProcessId { boot: boot.to_owned(), pid: pid.0, started: pid.started()? };
         is_member.then_some(Process { id, stamp, work: 0 })
     };

@@ -4,11 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::process::{self, Pid, Tracker};
+use super::api_server::ApiServer;
+use super::process::{Pid, Tracker};
+use super::search;
 use crate::etcd::survey::own_door;
 use crate::ids::NodeName;
-use crate::legacy::{self, Context, UNIT_FOLDERS};
-use crate::node::disk::{self, Tree};
+use crate::legacy::choice::Candidate;
+use crate::legacy::{self, Context};
+use crate::node::disk::Tree;
 use crate::node::legacy_owner::is_in_force;
 use crate::render::UNIT_DIR;
 use crate::settings::base::{Base, host_path};
@@ -20,11 +23,6 @@ use crate::step::observation::{Manifest, Reading};
 
 /// The kubelet acts on a changed manifest within this. After it, a process that differs is the truth.
 const REPLACED_WITHIN: Duration = Duration::from_secs(120);
-
-/// An etcd on the node's network that no pod runs.
-fn host_etcd() -> Option<Pid> {
-    process::etcds().into_iter().find(|pid| pid.is_on_node_network() && pid.pod_uid().is_none())
-}
 
 /// A unit stands in for a manifest, under its absolute path, for as long as it is enabled.
 pub fn unit_as_manifest(path: &str) -> Option<Manifest> {
@@ -39,15 +37,7 @@ pub fn unit_as_manifest(path: &str) -> Option<Manifest> {
 
 /// The unit of an etcd that runs on the host. The error says why there is none to wait for.
 pub fn find_unit() -> Option<Result<Manifest, String>> {
-    let pid = host_etcd()?;
-    let likely = UNIT_FOLDERS.iter().flat_map(|dir| disk::names_in(Path::new(dir)).unwrap_or_default());
-    let names = pid.unit().into_iter().chain(likely.filter(|name| name.starts_with("etcd") && is_unit(name)));
-    let mut paths = names.filter_map(|name| {
-        UNIT_FOLDERS.iter().map(|dir| format!("{dir}/{name}")).find(|path| Path::new(path).is_file())
-    });
-    let why = "etcd runs on the host, but from no enabled systemd unit, so a crash could not be told from a handoff; \
-               `systemctl enable` its unit";
-    Some(paths.find_map(|path| unit_as_manifest(&path)).ok_or_else(|| why.to_owned()))
+    search::main_unit()?.map(|path| unit_as_manifest(&path)).transpose()
 }
 
 /// The file says where the data is, that finds the process, and the process then outranks the file.
@@ -61,9 +51,12 @@ pub async fn read(node: &NodeName, path: &Path, written: Option<SystemTime>) -> 
     let data_dir =
         on_file.as_ref().ok().and_then(|member| host_path(&member.base.volumes, member.base.data_dir.as_ref()?));
     let pid = match data_dir {
-        _ if is_service => host_etcd(),
+        _ if is_service => search::unit_etcd(&path.to_string_lossy()),
         Some(data_dir) => Tracker::default().find(&data_dir, "").map(|process| Pid(process.id.pid)),
-        None => process::etcds().into_iter().find(|pid| pid.is_on_node_network()),
+        None => search::pod_etcd().map_err(|why| match &on_file {
+            Err(refusal) => format!("{refusal}. No process can stand in for the file: {why}"),
+            Ok(_) => why,
+        })?,
     };
     let age = written.and_then(|written| written.elapsed().ok());
     let is_fresh = age.is_some_and(|age| age < REPLACED_WITHIN);
@@ -74,6 +67,9 @@ pub async fn read(node: &NodeName, path: &Path, written: Option<SystemTime>) -> 
         Some(running) => read(Some(running))?,
         None => on_file?,
     };
+    if let Some(storage) = ApiServer::storage() {
+        storage.check(&Candidate::of_base(format!("the etcd of {}", path.display()), &member.base))?;
+    }
     if is_service {
         let version = running_version(node, &member.base)
             .await

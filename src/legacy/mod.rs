@@ -2,6 +2,7 @@
 
 mod allowance;
 mod arguments;
+pub mod choice;
 mod config_file;
 mod detect;
 mod env_file;

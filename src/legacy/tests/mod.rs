@@ -1,3 +1,4 @@
+mod choice;
 mod hosts;
 mod pods;
 mod properties;
