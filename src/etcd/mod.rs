@@ -3,6 +3,7 @@
 mod hashes;
 pub mod http;
 pub mod membership;
+mod quota;
 pub mod survey;
 pub mod tls;
 
@@ -55,7 +56,7 @@ impl Door {
         Ok(timeout(ANSWER_WITHIN, self.client().await?.status()).await??.version().to_owned())
     }
 
-    /// The gRPC client reports every failure to connect alike.
+    /// The gRPC client reports every failure to connect alike. This needs only TLS of the port, and no HTTP.
     pub async fn certificate_fault(&self) -> Option<String> {
         let error =
             http::get(&self.endpoint, "/version", || self.credentials.for_rustls(), ANSWER_WITHIN).await.err()?;
@@ -136,13 +137,5 @@ impl Door {
             Err(etcd_client::Error::GRpcStatus(status)) => anyhow::bail!("{}", status.message()),
             answer => Ok(answer.map(drop)?),
         }
-    }
-
-    /// Before 3.6 a member's quota shows only in its metrics.
-    pub async fn quota(&self) -> Result<u64> {
-        let (_, metrics) =
-            http::get(&self.endpoint, "/metrics", || self.credentials.for_rustls(), ANSWER_WITHIN).await?;
-        let value = metrics.lines().find_map(|line| line.strip_prefix("etcd_server_quota_backend_bytes "));
-        Ok(value.context("etcd reports no quota")?.trim().parse::<f64>()? as u64)
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::hashes::Hashes;
 use super::tls::Credentials;
-use super::{ANSWER_WITHIN, Door, RECORD_KEY, http};
+use super::{ANSWER_WITHIN, Door, RECORD_KEY, http, quota};
 use crate::ids::{ClusterId, MemberId};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
@@ -83,8 +83,8 @@ impl Surveyor {
             let known = kept.remove(&door.endpoint.to_string());
             async move {
                 let (client, mut answer) = ask_at(&door, known).await?;
-                if questions.quotas {
-                    answer.quota = door.quota().await.ok();
+                if questions.quotas && answer.quota.is_none() {
+                    answer.quota = quota::in_metrics(&door, config, expected.is_none()).await;
                 }
                 Some((expected, door, client, answer))
             }
@@ -184,16 +184,17 @@ fn answer(status: &StatusResponse, has_read: bool) -> Option<Answer> {
     let header = status.header()?;
     // Status lists the alarms without a round of consensus, which asking for them would cost.
     let alarms = status.errors().iter().filter_map(|error| error.split_once("alarm:")?.1.split_whitespace().next());
+    let version = status.version().parse().ok()?;
     Some(Answer {
         id: MemberId(format!("{:x}", header.member_id())),
         cluster: ClusterId(format!("{:x}", header.cluster_id())),
-        version: status.version().parse().ok()?,
+        version,
         serves: has_read && !status.is_learner(),
         is_leader: status.leader() == header.member_id(),
         committed: status.raft_index(),
         applied: status.raft_applied_index(),
         db_size: status.db_size().try_into().unwrap_or(0),
-        quota: None,
+        quota: quota::in_status(version, status.db_size_quota()),
         alarms: alarms.map(str::to_owned).collect(),
         corrupt: status.errors().iter().filter(|it| it.contains("CORRUPT")).filter_map(|it| named_member(it)).collect(),
         db_used: status.raft_used_db_size().try_into().unwrap_or(0),

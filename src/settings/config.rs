@@ -24,7 +24,7 @@ pub const ADVERTISE_ANNOTATION: &str = "kubeadm.kubernetes.io/etcd.advertise-cli
 pub const FIXED_LABELS: [(&str, &str); 2] = [("component", "etcd"), ("tier", "control-plane")];
 pub const DATA_VOLUME: &str = "etcd-data";
 /// etcd's own default.
-const DEFAULT_QUOTA: u64 = 2 << 30;
+pub const DEFAULT_QUOTA: u64 = 2 << 30;
 /// etcd's default for `max-request-bytes`, which the API server relies on.
 pub const KUBERNETES_REQUEST_BYTES: u64 = 1_572_864;
 

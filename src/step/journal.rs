@@ -260,7 +260,8 @@ impl Journal {
         let failed = self.failure.iter().chain(&self.relapse).filter_map(|failure| failure.rollout).chain(heard);
         let begun = self.step.as_ref().filter(|step| step.disturbed).and_then(Step::rollout);
         let last_rollout = failed.clone().chain(begun).chain(probation.and_then(|probation| probation.rollout)).max();
-        News { failed_rollouts: failed.collect(), last_rollout, ..News::default() }
+        let quota = self.member.as_ref().map(|member| member.good.config.quota());
+        News { failed_rollouts: failed.collect(), last_rollout, quota, ..News::default() }
     }
 
     /// Whether a rebuild is under way, or a step is past waiting.

@@ -195,6 +195,8 @@ pub struct News {
     pub last_rollout: Option<OrderId>,
     /// The URL at which it last reached each other member.
     pub reaches: BTreeMap<MemberId, String>,
+    /// That of its last good manifest, for peers that cannot reach the member's metrics.
+    pub quota: Option<u64>,
 }
 
 #[derive(Clone, Debug)]

@@ -25,18 +25,27 @@ pub fn disarm(turn: &Turn<'_>) -> Action {
     if !survey.alarms().contains("NOSPACE") {
         return turn.end(Ok("no NOSPACE alarm is raised".into()), |_| {});
     }
-    let has_room =
-        |answer: &Answer| answer.quota.is_some_and(|quota| answer.db_size < quota / 100 * (100 - HEADROOM_PERCENT));
-    let roster = turn.member.roster.iter();
-    let short = roster.filter(|peer| !survey.answers().any(|answer| answer.id == peer.id && has_room(answer)));
-    let short: Vec<_> = short.map(|peer| peer.label()).collect();
-    if short.is_empty() {
-        return Action::Disarm;
+    let quota_of = |answer: &Answer| answer.quota.or_else(|| survey.news.get(&answer.id)?.quota);
+    let (mut short, mut unknown) = (Vec::new(), Vec::new());
+    for peer in &turn.member.roster {
+        match survey.answers().find(|answer| answer.id == peer.id).map(|answer| (answer.db_size, quota_of(answer))) {
+            Some((size, Some(quota))) if size < quota / 100 * (100 - HEADROOM_PERCENT) => {}
+            Some((_, None)) => unknown.push(peer.label()),
+            Some(_) | None => short.push(peer.label()),
+        }
     }
-    let message = format!(
-        "NOSPACE stays raised until every member has room; run `etcd-warden repair` with \
-         --set quota-backend-bytes=SIZE or --defrag on {}",
-        short.join(", ")
-    );
+    let message = match (&short[..], &unknown[..]) {
+        ([], []) => return Action::Disarm,
+        ([], _) => format!(
+            "NOSPACE stays raised, as neither etcd's metrics nor a keeper gives the quota of {}; open the keepers' \
+             port between the nodes and run this again, or once every member has room, run `etcdctl alarm disarm`",
+            unknown.join(", ")
+        ),
+        _ => format!(
+            "NOSPACE stays raised until every member has room; run `etcd-warden repair` with \
+             --set quota-backend-bytes=SIZE or --defrag on {}",
+            short.join(", ")
+        ),
+    };
     turn.end(Ok(message), |_| {})
 }

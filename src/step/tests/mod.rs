@@ -1,5 +1,6 @@
 mod after_the_gate;
 mod moved_by_hand;
+mod no_space;
 
 use super::journal::{Identity, Peer};
 use super::observation::{Answer, Manifest};

@@ -1,0 +1,30 @@
+use super::*;
+use crate::step::observation::News;
+
+/// Asks cp1 to lift NOSPACE. cp2 has a database of 3 GiB, does not give its quota, and its keeper tells `news`.
+/// The error is the reply.
+fn disarm(news: Option<News>) -> Result<(), String> {
+    let (mut journal, mut seen) = node();
+    let own = seen.survey.own.as_mut().unwrap();
+    own.alarms.insert("NOSPACE".into());
+    let peer = Answer { id: "a2".into(), db_size: 3 << 30, is_leader: false, ..own.clone() };
+    own.quota = Some(2 << 30);
+    let roster = &mut journal.member.as_mut().unwrap().roster;
+    roster.push(Peer { id: peer.id.clone(), name: "cp2".into(), ..Peer::default() });
+    seen.survey.roster = Some(roster.clone());
+    seen.survey.news.extend(news.map(|news| (peer.id.clone(), news)));
+    seen.survey.peers.insert(peer.id.clone(), peer);
+    let request = Request { id: "1".into(), task: Task::Disarm, allow_downtime: false };
+    match settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen) {
+        Action::Disarm => Ok(()),
+        _ => Err(journal.reply.unwrap().result.unwrap()),
+    }
+}
+
+#[test]
+fn the_keeper_of_a_member_that_serves_no_metrics_says_whether_it_has_room() {
+    let news = |args| Some(Journal { member: Some(member_on(config("3.5.16", args))), ..Journal::default() }.news());
+    assert_eq!(disarm(news("quota-backend-bytes: 8Gi")), Ok(()));
+    assert!(disarm(news("")).unwrap_err().ends_with("--defrag on cp2"));
+    assert!(disarm(None).unwrap_err().contains("gives the quota of cp2"));
+}
