@@ -167,7 +167,7 @@ impl Agent<'_> {
 
     /// The keeper has no way to the API. Returns whether nothing is left to try again.
     async fn send_keys(&mut self, errand: Option<&Errand>) -> bool {
-        let unsent = errand.filter(|errand| self.keys_sent_for.as_ref() != Some(&errand.task));
+        let unsent = errand.filter(|errand| errand.has_secret() && self.keys_sent_for.as_ref() != Some(&errand.task));
         let Some((errand, s3)) = unsent.and_then(|errand| Some((errand, errand.storage.s3.as_ref()?))) else {
             return true;
         };
@@ -175,7 +175,8 @@ impl Agent<'_> {
         let read = |client| async { Api::<Secret>::namespaced(client, NAMESPACE).get(name).await };
         let keys = match self.connection.call(read).await {
             Ok(Secret { data, .. }) => {
-                let keys = Keys::read(|key| String::from_utf8(data.as_ref()?.get(key)?.0.clone()).ok());
+                let keys =
+                    Keys::read(|key| String::from_utf8(data.as_ref()?.get(key)?.0.clone()).ok(), s3.instance_role);
                 keys.map_err(|key| format!("the Secret {NAMESPACE}/{name} has no {key} that can be used; add it"))
             }
             Err(Failure::Unanswered(_)) => return false,

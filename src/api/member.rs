@@ -80,6 +80,13 @@ pub struct Errand {
     pub storage: Backup,
 }
 
+impl Errand {
+    /// Whether the agent must hand over what a Secret holds.
+    pub fn has_secret(&self) -> bool {
+        self.storage.s3.as_ref().is_some_and(|s3| !s3.secret_name.is_empty())
+    }
+}
+
 /// What a node needs to join, though it has lost its journal or missed an upgrade.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -132,7 +132,26 @@ pub fn add(spec: &mut Value) {
         ("backup.s3.bucket", matching(255, WORD, "write the bucket's name alone, without s3:// or a folder")),
         ("backup.s3.region", matching(255, WORD, "write a region like eu-west-1")),
         ("backup.s3.endpoint", matching(2_048, r"^(?i)\s*https?:", "write a URL like https://s3.example.com:9000")),
-        ("backup.s3.secretName", matching(253, &dns_name, "name a Secret in the namespace etcd-warden")),
+        (
+            "backup.s3.secretName",
+            matching(253, &format!("^$|{dns_name}"), "name a Secret in the namespace etcd-warden"),
+        ),
+        (
+            "backup.s3",
+            rule(
+                "has(self.secretName) && self.secretName != '' || has(self.instanceRole) && self.instanceRole",
+                "set secretName, or instanceRole",
+            ),
+        ),
+        (
+            "backup.s3.proxy",
+            matching(
+                2_048,
+                r"^(?i)\s*https?:[^@]*$",
+                "write a URL like http://proxy.example.com:3128; a login goes in the Secret",
+            ),
+        ),
+        ("backup.s3.metadataEndpoint", matching(2_048, r"^(?i)\s*https?:", "write a URL like http://[fd00:ec2::254]")),
         (
             "certificates",
             rule("self.validityDays > self.renewBeforeDays", "validityDays must be greater than renewBeforeDays"),

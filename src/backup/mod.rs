@@ -2,11 +2,15 @@
 
 pub mod check;
 mod database;
+mod download;
 mod owner;
+mod s3;
 mod save;
 pub mod shelf;
 mod sink;
 
+#[cfg(test)]
+mod bucket_tests;
 #[cfg(test)]
 mod tests;
 

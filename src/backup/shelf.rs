@@ -3,14 +3,13 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use futures::StreamExt;
-use hyper::body::Buf;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::{Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use anyhow::{Context, Result, ensure};
+use object_store::aws::AmazonS3;
+use object_store::{ObjectStore, ObjectStoreExt};
 
+use super::download::Download;
+use super::s3::{Clients, connect, refusal};
 use super::wait;
 use crate::api::backup::{Description, FORMAT_VERSION};
 use crate::ids::NodeName;
@@ -20,13 +19,10 @@ use crate::settings::upkeep::S3;
 
 pub const NAME_START: &str = "etcd-";
 const DESCRIPTION_END: &str = ".json";
-/// A part of an upload has 8 MiB, so this allows for a link of 100 KiB a second.
-const SILENT_FOR: Duration = Duration::from_secs(90);
-const RETRY_FOR: Duration = Duration::from_secs(15);
 
 pub enum Shelf {
     Folder(PathBuf),
-    Bucket { store: AmazonS3, url: String, prefix: String },
+    Bucket { store: AmazonS3, patient: AmazonS3, url: String, prefix: String },
 }
 
 #[derive(Default)]
@@ -44,33 +40,8 @@ pub struct Entry {
 
 impl Shelf {
     pub fn bucket(s3: &S3, keys: &Keys) -> Result<Self> {
-        let mut options =
-            ClientOptions::new().with_allow_http(true).with_timeout_disabled().with_read_timeout(SILENT_FOR);
-        if let Some(pem) = &keys.ca {
-            let roots = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
-            for root in roots.context("the storage's CA holds no certificate; give it in PEM")? {
-                options = options.with_root_certificate(root);
-            }
-        }
-        let is_path_style = s3.path_style.unwrap_or(s3.endpoint.is_some());
-        let mut builder = AmazonS3Builder::new()
-            .with_bucket_name(&s3.bucket)
-            .with_region(s3.region.as_deref().unwrap_or("us-east-1"))
-            .with_virtual_hosted_style_request(!is_path_style)
-            .with_access_key_id(&keys.id)
-            .with_secret_access_key(&keys.secret)
-            .with_disable_bulk_delete(true)
-            .with_retry(RetryConfig { max_retries: 3, retry_timeout: RETRY_FOR, ..RetryConfig::default() })
-            .with_client_options(options);
-        if let Some(session) = &keys.session {
-            builder = builder.with_token(session);
-        }
-        if let Some(endpoint) = s3.endpoint.as_deref().map(|url| url.trim_end_matches('/')) {
-            let in_host = endpoint.replacen("://", &format!("://{}.", s3.bucket), 1);
-            builder = builder.with_endpoint(if is_path_style { endpoint } else { &in_host });
-        }
-        let prefix = s3.prefix.trim_matches('/').to_owned();
-        Ok(Self::Bucket { store: builder.build()?, url: s3.url(), prefix })
+        let Clients { store, patient } = connect(s3, keys)?;
+        Ok(Self::Bucket { store, patient, url: s3.url(), prefix: s3.prefix.trim_matches('/').to_owned() })
     }
 
     /// Where a file is, as `restore` takes it.
@@ -109,12 +80,10 @@ impl Shelf {
                     Err(error) => Err(error.into()),
                 }
             }
-            Self::Bucket { store, prefix, .. } => match wait(store.get(&Self::key(prefix, name)?)) {
+            Self::Bucket { store, patient, prefix, .. } => match wait(store.get(&Self::key(prefix, name)?)) {
                 Ok(object) => {
-                    let (size, mut stream) = (object.meta.size, object.into_stream());
-                    let chunks =
-                        std::iter::from_fn(move || wait(stream.next()).map(|chunk| chunk.map_err(io::Error::other)));
-                    Ok(Some((Box::new(Download { chunks, rest: Default::default() }), size)))
+                    let size = object.meta.size;
+                    Ok(Some((Box::new(Download::new(patient.clone(), object)), size)))
                 }
                 Err(object_store::Error::NotFound { .. }) => Ok(None),
                 Err(error) => Err(refusal(error)),
@@ -168,8 +137,8 @@ impl Shelf {
         let (file, text) = (format!("{}{DESCRIPTION_END}", backup.name), serde_json::to_string_pretty(backup)? + "\n");
         match self {
             Self::Folder(folder) => disk::write_private(&folder.join(file), &text),
-            Self::Bucket { store, prefix, .. } => {
-                let written = wait(store.put(&Self::key(prefix, &file)?, text.into()));
+            Self::Bucket { patient, prefix, .. } => {
+                let written = wait(patient.put(&Self::key(prefix, &file)?, text.into()));
                 written.map(drop).map_err(refusal).with_context(|| format!("cannot write {}", self.place(&file)))
             }
         }
@@ -202,32 +171,4 @@ impl Shelf {
 fn files_in(folder: &Path) -> io::Result<Vec<Entry>> {
     let entry = |name: String| fs::metadata(folder.join(&name)).ok().map(|file| Entry { name, size: file.len() });
     Ok(disk::names_in(folder)?.into_iter().filter_map(entry).collect())
-}
-
-/// The client repeats each cause in the one around it, and quotes whole replies.
-pub(super) fn refusal(error: object_store::Error) -> anyhow::Error {
-    let error = anyhow::Error::from(error);
-    let text = format!("{error:#}");
-    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|(code, _)| code);
-    match code {
-        Some(code) => anyhow!("the storage answers {code}; check the bucket, the keys and their rights"),
-        None => {
-            anyhow!("{:.300}; check the storage's endpoint and CA, and that it is up", error.root_cause().to_string())
-        }
-    }
-}
-
-struct Download<I> {
-    chunks: I,
-    rest: hyper::body::Bytes,
-}
-
-impl<I: Iterator<Item = io::Result<hyper::body::Bytes>>> Read for Download<I> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.rest.is_empty() {
-            let Some(chunk) = self.chunks.next() else { return Ok(0) };
-            self.rest = chunk?;
-        }
-        (&mut self.rest).reader().read(buffer)
-    }
 }

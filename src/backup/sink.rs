@@ -4,17 +4,21 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use object_store::{ObjectStoreExt, WriteMultipart};
 
-use super::shelf::{Shelf, refusal};
+use super::s3::refusal;
+use super::shelf::Shelf;
 use super::wait;
 use crate::node::disk;
 
 /// S3 takes 10,000 parts, which at this size is ten times etcd's largest advised database.
 const PART: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 2;
+/// The storage may be why the upload failed, and the cause must be told before the job is called off.
+const ABORT_WITHIN: Duration = Duration::from_secs(10);
 /// The disk is written to, and its room checked, in strides: a flood of dirty pages would hold up etcd's own syncs.
 const STRIDE: u64 = 16 << 20;
 
@@ -87,8 +91,8 @@ impl Sink {
     pub fn create(shelf: &Shelf, name: &str, size: u64, reserve: u64) -> Result<Self> {
         Ok(match shelf {
             Shelf::Folder(folder) => Self::Draft(Draft::create(&folder.join(name), size, reserve)?),
-            Shelf::Bucket { store, prefix, .. } => {
-                let upload = wait(store.put_multipart(&Shelf::key(prefix, name)?)).map_err(refusal)?;
+            Shelf::Bucket { patient, prefix, .. } => {
+                let upload = wait(patient.put_multipart(&Shelf::key(prefix, name)?)).map_err(refusal)?;
                 Self::Upload(Some(WriteMultipart::new_with_chunk_size(upload, PART)))
             }
         })
@@ -106,7 +110,8 @@ impl Sink {
     /// The storage would keep the parts, unseen and charged for.
     pub fn abandon(&mut self) {
         if let Self::Upload(upload) = self {
-            let _ = upload.take().map(|upload| wait(upload.abort()));
+            let _ =
+                upload.take().map(|upload| wait(async { tokio::time::timeout(ABORT_WITHIN, upload.abort()).await }));
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
 
 #[derive(Clone, clap::Args)]
-#[command(next_help_heading = "For s3://, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY set")]
+#[command(next_help_heading = "For s3://, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY set, or --s3-instance-role")]
 pub struct Storage {
     /// The server, unless it is AWS
     #[arg(long, env = "AWS_ENDPOINT_URL", value_name = "URL")]
@@ -25,6 +25,15 @@ pub struct Storage {
     /// Whether the bucket goes in the URL's path; true by default with an endpoint
     #[arg(long, value_name = "BOOL")]
     s3_path_style: Option<bool>,
+    /// An HTTP proxy, in place of HTTPS_PROXY; export its login as S3_PROXY_USERNAME and S3_PROXY_PASSWORD
+    #[arg(long, value_name = "URL")]
+    s3_proxy: Option<String>,
+    /// Get the keys of this machine's role from EC2's metadata service
+    #[arg(long)]
+    s3_instance_role: bool,
+    /// Where --s3-instance-role asks, if not at http://169.254.169.254
+    #[arg(long, env = "AWS_EC2_METADATA_SERVICE_ENDPOINT", value_name = "URL")]
+    s3_metadata_endpoint: Option<String>,
 }
 
 impl Storage {
@@ -38,10 +47,13 @@ impl Storage {
             endpoint: self.s3_endpoint.clone(),
             region: self.s3_region.clone(),
             path_style: self.s3_path_style,
-            secret_name: String::new(),
+            proxy: self.s3_proxy.clone(),
+            instance_role: self.s3_instance_role,
+            metadata_endpoint: self.s3_metadata_endpoint.clone().filter(|_| self.s3_instance_role),
+            ..S3::default()
         };
         s3.check().with_context(|| place.to_owned())?;
-        let mut keys = Keys::from_env()?;
+        let mut keys = Keys::from_env(s3.instance_role)?;
         if let Some(file) = &self.s3_ca {
             keys.ca = Some(fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?);
         }

@@ -69,8 +69,8 @@ fn on_shelf(assignment: &Assignment) -> Result<Findings> {
         }
     };
     let Assignment { errand, node, config, keys } = assignment;
-    let shelf = match errand.storage.s3.as_ref().zip(keys.as_ref()) {
-        Some((s3, keys)) => Shelf::bucket(s3, keys)?,
+    let shelf = match &errand.storage.s3 {
+        Some(s3) => Shelf::bucket(s3, &keys.clone().unwrap_or_default())?,
         None => Shelf::Folder(errand.storage.directory.clone().into()),
     };
     match errand.job {

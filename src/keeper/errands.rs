@@ -53,7 +53,7 @@ impl Errands {
         }
         let Some(errand) = wanted.filter(|_| self.outcome.is_none()) else { return false };
         let keys = match keys.as_ref().filter(|(task, _)| *task == errand.task) {
-            _ if errand.storage.s3.is_none() => Ok(None),
+            _ if !errand.has_secret() => Ok(None),
             Some((_, keys)) => keys.clone().map(Some).map_err(|why| anyhow!(why)),
             None => return false,
         };

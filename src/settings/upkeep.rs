@@ -70,8 +70,22 @@ pub struct S3 {
     #[serde(default, skip_serializing_if = "is_default")]
     pub path_style: Option<bool>,
     /// A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA
-    /// also ca.crt.
+    /// also ca.crt. With instanceRole it needs no keys, and may be left out.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub secret_name: String,
+    /// Send a SHA-256 checksum with each upload, as a bucket with Object Lock demands. Some servers refuse it, so the
+    /// default is true only on AWS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checksum: Option<bool>,
+    /// The URL of an HTTP proxy. Its login goes in the Secret, as S3_PROXY_USERNAME and S3_PROXY_PASSWORD.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub proxy: Option<String>,
+    /// Get the keys of the node's own role from EC2's metadata service. Nothing asks that service otherwise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub instance_role: bool,
+    /// Where instanceRole asks. The default is http://169.254.169.254.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata_endpoint: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -155,7 +169,12 @@ impl Backup {
         require(has_place, "spec.backup.beforeUpgrade", "S3 needs spec.backup.s3; set that, or write Node")?;
         let Some(s3) = &self.s3 else { return Ok(()) };
         s3.check().map_err(|fault| Invalid::new(format!("spec.backup.s3.{}", fault.field), fault.message))?;
-        require(is_dns_name(&s3.secret_name), "spec.backup.s3.secretName", "name a Secret in the namespace etcd-warden")
+        let has_keys = is_dns_name(&s3.secret_name) || s3.secret_name.is_empty() && s3.instance_role;
+        require(
+            has_keys,
+            "spec.backup.s3.secretName",
+            "name a Secret in the namespace etcd-warden, or set instanceRole",
+        )
     }
 }
 
@@ -187,6 +206,13 @@ impl S3 {
     pub fn url(&self) -> String {
         format!("s3://{}/{}", self.bucket, self.prefix.trim_matches('/')).trim_end_matches('/').to_owned()
     }
+
+    pub fn sends_checksum(&self) -> bool {
+        let is_aws =
+            |url: url::Url| url.host_str().is_some_and(|host| host.trim_end_matches(".cn").ends_with(".amazonaws.com"));
+        self.checksum.unwrap_or_else(|| self.endpoint.as_ref().is_none_or(|url| url.parse().is_ok_and(is_aws)))
+    }
+
     pub fn check(&self) -> Result<(), Invalid> {
         let is_word =
             |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
@@ -199,7 +225,17 @@ impl S3 {
             ["http", "https"].contains(&url.scheme()) && url.username().is_empty() && url.query().is_none()
         };
         let is_url = self.endpoint.as_ref().is_none_or(|endpoint| endpoint.parse().is_ok_and(is_server));
-        require(is_url, "endpoint", "write a URL like https://s3.example.com:9000")
+        require(is_url, "endpoint", "write a URL like https://s3.example.com:9000")?;
+        let is_host = |text: &String| {
+            !text.contains('@') && text.parse().is_ok_and(|url: url::Url| url.path() == "/" && is_server(url))
+        };
+        // The message must not repeat what may hold a password.
+        let remedy = "write a URL like http://proxy.example.com:3128; a login goes beside the keys, in \
+                      S3_PROXY_USERNAME and S3_PROXY_PASSWORD";
+        require(self.proxy.as_ref().is_none_or(is_host), "proxy", remedy)?;
+        let Some(metadata) = &self.metadata_endpoint else { return Ok(()) };
+        require(self.instance_role, "metadataEndpoint", "only instanceRole uses it; set that, or take this out")?;
+        require(is_host(metadata), "metadataEndpoint", "write a URL like http://[fd00:ec2::254]")
     }
 }
 

@@ -4,6 +4,7 @@
 mod fake_api;
 mod inputs;
 mod lost_answers;
+mod mock;
 mod storage;
 mod templates;
 mod truth;
@@ -183,6 +184,13 @@ fn a_mistake_in_a_day_two_section_names_its_field() {
         ("backup: {beforeUpgrade: S3}", "spec.backup.beforeUpgrade"),
         ("backup: {s3: {bucket: 's3://b', secretName: s}}", "spec.backup.s3.bucket"),
         ("backup: {s3: {bucket: b, secretName: s, endpoint: 's3.example.com:9000'}}", "spec.backup.s3.endpoint"),
+        ("backup: {s3: {bucket: b}}", "spec.backup.s3.secretName"),
+        ("backup: {s3: {bucket: b, secretName: s, proxy: 'http://me:HUSH@proxy:3128'}}", "spec.backup.s3.proxy"),
+        ("backup: {s3: {bucket: b, secretName: s, proxy: 'proxy:3128'}}", "spec.backup.s3.proxy"),
+        (
+            "backup: {s3: {bucket: b, secretName: s, metadataEndpoint: 'http://[::1]'}}",
+            "spec.backup.s3.metadataEndpoint",
+        ),
         ("backup: {retention: 3}", "retention"),
         ("certificates: {validityDays: 30}", "spec.certificates.validityDays"),
         ("defrag: {minFreePercent: 0}", "spec.defrag.minFreePercent"),
