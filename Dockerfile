@@ -1,4 +1,5 @@
-# The same image as `make image`, for those who build with a container engine.
+# The same image as `make image`, for those who build with a container engine. For both architectures under one
+# name: `docker buildx build --platform linux/amd64,linux/arm64 --tag IMAGE --push .`
 FROM docker.io/library/rust:1.95-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends protobuf-compiler libprotobuf-dev
 WORKDIR /src

@@ -12,9 +12,15 @@ defaults:
     shell: bash
 
 jobs:
-  # It runs the dependencies' build scripts, so it holds no right to publish.
+  # It runs the dependencies' build scripts, so it holds no right to publish. Each architecture builds on a machine of
+  # its own, since the tests and `make dist` run the binary.
   build:
-    runs-on: ubuntu-24.04
+    strategy:
+      matrix:
+        include:
+        - {arch: amd64, runner: ubuntu-24.04}
+        - {arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
     timeout-minutes: 90
     outputs:
       image: ${{ steps.name.outputs.image }}
@@ -44,12 +50,31 @@ jobs:
     - run: test/dist dist
     - uses: actions/upload-artifact@v4
       with:
+        name: dist-${{ matrix.arch }}
+        path: dist
+        if-no-files-found: error
+
+  merge:
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+    - uses: actions/checkout@v5
+      with:
+        persist-credentials: false
+    - uses: actions/download-artifact@v4
+      with:
+        pattern: dist-*
+        path: parts
+    - run: scripts/merge-dist dist parts/*
+    - uses: actions/upload-artifact@v4
+      with:
         name: dist
         path: dist
         if-no-files-found: error
 
   publish:
-    needs: build
+    needs: [build, merge]
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
@@ -66,7 +91,14 @@ jobs:
     - name: Push the image
       run: |
         docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-        docker load --input image.tar
-        docker push "$IMAGE"
+        tags=()
+        for archive in image-*.tar; do
+          tag=$IMAGE-$(basename "${archive#image-}" .tar)
+          docker load --input "$archive"
+          docker tag "$IMAGE" "$tag"
+          docker push "$tag"
+          tags+=("$tag")
+        done
+        docker buildx imagetools create --tag "$IMAGE" "${tags[@]}"
     - name: Draft the release
       run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --verify-tag --generate-notes ./*
