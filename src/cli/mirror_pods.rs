@@ -43,8 +43,7 @@ pub fn members(pods: &BTreeMap<NodeName, Pod>) -> Result<Vec<(NodeName, Base, bo
         let is_ready = conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
         let annotations: BTreeMap<_, _> =
             pod.metadata.annotations.iter().flatten().filter(|(key, _)| *key == TEMPLATE_ANNOTATION).collect();
-        let metadata =
-            json!({"name": "etcd", "namespace": "kube-system", "labels": pod.metadata.labels, "annotations": annotations});
+        let metadata = json!({"name": "etcd", "namespace": "kube-system", "labels": pod.metadata.labels, "annotations": annotations});
         let text = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod.spec}).to_string();
         let member =
             legacy::read(&OneFile(text), "/etcd.yaml", &legacy::Context { node: Some(node.clone()), running: None });

@@ -56,6 +56,12 @@ impl Manifest {
         (self.namespace(), self.name()) == ("kube-system", "etcd")
     }
 
+    /// Whether our pod is this one's namesake, so that the kubelet never has both.
+    pub fn keeps_its_name(&self) -> bool {
+        let is_kubeadms_mirror = |node| self.namespace() == "kube-system" && self.name() == format!("etcd-{node}");
+        self.has_kubeadm_name() || self.mirror_node().is_some_and(is_kubeadms_mirror)
+    }
+
     pub fn is_etcd(&self) -> bool {
         let has_member = !self.members().is_empty() || self.is_kops();
         self.has_kubeadm_name() || !self.is_ours() && has_member

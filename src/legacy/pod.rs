@@ -13,7 +13,9 @@ use super::view::{ForeignMount, View, absolute, check_path};
 use super::volumes::Names;
 use super::{pod_env, pod_notes, wrappers};
 use crate::settings::base::{Base, Capabilities, PullPolicy, Resources, User, Volume};
-use crate::settings::config::{ADVERTISE_ANNOTATION, FIXED_LABELS, LATEST_TEMPLATE, OWN_PREFIX, STAMP_VARIABLE, TEMPLATE_ANNOTATION};
+use crate::settings::config::{
+    ADVERTISE_ANNOTATION, FIXED_LABELS, LATEST_TEMPLATE, OWN_PREFIX, STAMP_VARIABLE, TEMPLATE_ANNOTATION,
+};
 use crate::settings::validate::{MAX_VOLUMES, is_checked_by_kubelet, is_port_name};
 
 pub fn layout(reader: &mut Reader, documents: Vec<Value>) -> Result<Layout, String> {
@@ -138,7 +140,8 @@ fn surroundings(reader: &mut Reader, manifest: &Manifest, container: &Container)
         user: user(manifest, container)?,
         pod_labels,
         pod_annotations: users_own(&manifest.metadata.annotations),
-        ports: named_ports(container),
+        // Should a pod of another name come back, the kubelet might reject ours for declaring its ports.
+        ports: if manifest.keeps_its_name() { named_ports(container) } else { BTreeMap::new() },
         template_version: template_version(manifest, container),
         ..Base::default()
     })

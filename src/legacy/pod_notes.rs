@@ -47,8 +47,7 @@ const MOUNT_FIELDS: [&str; 5] = ["mountPath", "name", "readOnly", "subPath", "su
 
 /// `member` is the position of etcd's container.
 pub fn left_behind(reader: &mut Reader, manifest: &Manifest, member: usize) {
-    let is_kubeadms_mirror = |node| manifest.namespace() == "kube-system" && manifest.name() == format!("etcd-{node}");
-    if !manifest.has_kubeadm_name() && !manifest.mirror_node().is_some_and(is_kubeadms_mirror) {
+    if !manifest.keeps_its_name() {
         reader.note(format!("the pod {}/{} becomes kube-system/etcd", manifest.namespace(), manifest.name()));
     }
     if manifest.spec.host_network != Some(true) {

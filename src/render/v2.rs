@@ -19,8 +19,10 @@ pub fn values(config: &MemberConfig) -> Value {
     // The kubelet rejects a pod that declares a port of the legacy pod beside it.
     values["ports"] = json!(config.awaits.is_none().then_some(&config.ports));
 
-    let switches =
-        [("privileged", user.privileged.then_some(true)), ("allowPrivilegeEscalation", user.allow_privilege_escalation)];
+    let switches = [
+        ("privileged", user.privileged.then_some(true)),
+        ("allowPrivilegeEscalation", user.allow_privilege_escalation),
+    ];
     let privileges: BTreeMap<_, _> = switches.into_iter().filter_map(|(field, is_on)| Some((field, is_on?))).collect();
     values["hasSecurityContext"] = (!privileges.is_empty() || user.capabilities != Default::default()).into();
     values["privileges"] = json!(privileges);

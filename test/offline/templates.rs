@@ -63,7 +63,7 @@ fn a_member_adopted_with_template_1_keeps_its_bytes_until_the_spec_asks_for_2() 
     pinned["spec"]["templateVersion"] = 1.into();
     let base = earlier["spec"]["nodes"][0]["base"].as_object_mut().unwrap();
     base.retain(|field, _| !["templateVersion", "ports", "user"].contains(&field.as_str()));
-    // Release 0.1.0 made this of the same manifest.
+    // A build that knew only template 1 made this of the same manifest. It is never regenerated.
     let released = read("test/golden/rootless.v1.yaml");
     assert_eq!([rendered(&earlier), rendered(&pinned)], [released.as_str(); 2]);
 
@@ -85,7 +85,8 @@ fn a_base_that_the_kubelet_would_reject_names_its_field() {
         ("user: {privileged: true, allowPrivilegeEscalation: false}", "base.user.allowPrivilegeEscalation"),
         ("templateVersion: 3", "base.templateVersion"),
     ] {
-        let run = warden(&["render", "-f", "-"], &format!("{}  - {{name: a, address: a, base: {{{base}}}}}", cluster(0)));
+        let run =
+            warden(&["render", "-f", "-"], &format!("{}  - {{name: a, address: a, base: {{{base}}}}}", cluster(0)));
         assert!(run.code == 1 && run.err.contains(field), "{base}: {}", run.err);
     }
 }

@@ -164,6 +164,17 @@ fn fields_with_an_effect_are_carried_over_or_listed() {
 }
 
 #[test]
+fn named_ports_are_kept_unless_they_could_clash() {
+    let ports = json!([
+        {"name": "client", "containerPort": 2379}, {"containerPort": 2380},
+        {"name": "metrics", "containerPort": 2381, "hostIP": "127.0.0.1"},
+    ]);
+    let text = pod(json!({"ports": ports}), json!({}));
+    assert_eq!(member_of(&text).base.ports, [("client".into(), 2379)].into());
+    assert_eq!(member_of(&text.replace("kube-system", "other")).base.ports, [].into());
+}
+
+#[test]
 fn only_a_pod_that_runs_a_member_or_has_its_name_is_an_etcd_pod() {
     let named = |namespace: &str, command: &[&str]| {
         pod(json!({"command": command}), json!({})).replace("kube-system", namespace)
