@@ -26,4 +26,5 @@ mod other_layouts;
 mod probation;
 mod single_node;
 mod soak;
+mod unusual;
 mod without_api;
