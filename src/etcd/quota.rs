@@ -57,7 +57,10 @@ mod tests {
         let asked = |host, is_own| -> Vec<_> {
             other_listeners(&Endpoint::new(true, host, 2379), &own, is_own).map(|url| url.to_string()).collect()
         };
-        assert_eq!(asked("10.0.0.1", true), ["https://10.0.0.1:2382", "https://127.0.0.1:2382", "http://10.0.0.1:2381"]);
+        assert_eq!(
+            asked("10.0.0.1", true),
+            ["https://10.0.0.1:2382", "https://127.0.0.1:2382", "http://10.0.0.1:2381"]
+        );
         assert_eq!(asked("10.0.0.2", false), ["https://10.0.0.2:2382", "http://10.0.0.2:2381"]);
     }
 }

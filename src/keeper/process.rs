@@ -176,8 +176,7 @@ impl Tracker {
 fn search(data_dir: &str, boot: &str) -> Option<Process> {
     let member = |pid: Pid| {
         let stamp = pid.env().get(STAMP_VARIABLE).map(|stamp| stamp.as_str().into());
-        let is_member =
-            stamp.is_some() && pid.is_on_node_network() || pid.has_database_in(data_dir);
+        let is_member = stamp.is_some() && pid.is_on_node_network() || pid.has_database_in(data_dir);
         let id = ProcessId { boot: boot.to_owned(), pid: pid.0, started: pid.started()? };
         is_member.then_some(Process { id, stamp, work: 0 })
     };

@@ -90,7 +90,8 @@ pub fn main_unit() -> Option<Result<String, String>> {
     };
     // A member that is down just now must not leave the choice to the others.
     let is_idle = |unit: &&Unit| pids.iter().filter_map(|pid| unit_of(*pid)).all(|running| running.name != unit.name);
-    let idle: Vec<_> = units.iter().filter(is_idle).filter_map(|unit| Some((&unit.name, unit.base.as_ref()?))).collect();
+    let idle: Vec<_> =
+        units.iter().filter(is_idle).filter_map(|unit| Some((&unit.name, unit.base.as_ref()?))).collect();
     let candidates = pids.iter().copied().map(candidate);
     let candidates: Vec<_> =
         candidates.chain(idle.iter().map(|(name, base)| Candidate::of_base((*name).clone(), base))).collect();

@@ -50,7 +50,8 @@ fn the_only_etcd_is_taken_behind_a_load_balancer_or_with_no_api_server() {
 
 #[test]
 fn what_cannot_be_told_is_refused() {
-    let events_elsewhere = "--etcd-servers=https://10.0.0.1:2379 --etcd-servers-overrides=/events#https://10.0.1.1:2379";
+    let events_elsewhere =
+        "--etcd-servers=https://10.0.0.1:2379 --etcd-servers-overrides=/events#https://10.0.1.1:2379";
     for (addresses, flags, part) in [
         (&["10.0.0.1:2383"][..], KUBESPRAY, "which has an etcd at https://10.0.0.1:2383; start"),
         (&["10.0.1.1:2379"], events_elsewhere, "only in the API server's --etcd-servers-overrides"),
