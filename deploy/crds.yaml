@@ -473,6 +473,10 @@ spec:
                         x-kubernetes-validations:
                         - message: "write the bucket's name alone, without s3:// or a folder"
                           rule: "self.matches(r'^[-._a-zA-Z0-9]+$')"
+                      checksum:
+                        description: "Send a SHA-256 checksum with each upload, as a bucket with Object Lock demands. Some servers refuse it, so the\ndefault is true only on AWS."
+                        nullable: true
+                        type: boolean
                       endpoint:
                         description: "The server's URL, unless it is AWS."
                         maxLength: 2048
@@ -481,6 +485,17 @@ spec:
                         x-kubernetes-validations:
                         - message: "write a URL like https://s3.example.com:9000"
                           rule: "self.matches(r'^(?i)\\s*https?:')"
+                      instanceRole:
+                        description: "Get the keys of the node's own role from EC2's metadata service. Nothing asks that service otherwise."
+                        type: boolean
+                      metadataEndpoint:
+                        description: "Where instanceRole asks. The default is http://169.254.169.254."
+                        maxLength: 2048
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "write a URL like http://[fd00:ec2::254]"
+                          rule: "self.matches(r'^(?i)\\s*https?:')"
                       pathStyle:
                         description: "Put the bucket in the URL's path, not its host name. The default is true with an endpoint."
                         nullable: true
@@ -488,6 +503,14 @@ spec:
                       prefix:
                         description: "The folder in the bucket."
                         type: string
+                      proxy:
+                        description: "The URL of an HTTP proxy. Its login goes in the Secret, as S3_PROXY_USERNAME and S3_PROXY_PASSWORD."
+                        maxLength: 2048
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "write a URL like http://proxy.example.com:3128; a login goes in the Secret"
+                          rule: "self.matches(r'^(?i)\\s*https?:[^@]*$')"
                       region:
                         description: "The default is us-east-1."
                         maxLength: 255
@@ -497,16 +520,18 @@ spec:
                         - message: "write a region like eu-west-1"
                           rule: "self.matches(r'^[-._a-zA-Z0-9]+$')"
                       secretName:
-                        description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt."
+                        description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt. With instanceRole it needs no keys, and may be left out."
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
                         - message: "name a Secret in the namespace etcd-warden"
-                          rule: "self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')"
+                          rule: "self.matches(r'^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')"
                     required:
                     - bucket
-                    - secretName
                     type: object
+                    x-kubernetes-validations:
+                    - message: "set secretName, or instanceRole"
+                      rule: "has(self.secretName) && self.secretName != '' || has(self.instanceRole) && self.instanceRole"
                   schedule:
                     description: "When to take a snapshot: cron's five fields in UTC, or `@hourly` or `@daily`."
                     maxLength: 512
@@ -1915,6 +1940,14 @@ spec:
                           additionalProperties:
                             type: string
                           type: object
+                        ports:
+                          additionalProperties:
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 0.0
+                            type: integer
+                          description: "The pod's named TCP ports. From template 2 on, those on which etcd listens are declared."
+                          type: object
                         resources:
                           properties:
                             limits:
@@ -1926,6 +1959,12 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                               type: object
                           type: object
+                        templateVersion:
+                          description: "The version of the pod template, unless the spec has one. Left out it is 1."
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
                         tls:
                           description: "The certificate served to clients."
                           nullable: true
@@ -1944,6 +1983,22 @@ spec:
                         user:
                           description: "Whom etcd runs as. Left out, the image decides."
                           properties:
+                            allowPrivilegeEscalation:
+                              description: "As in a container's `securityContext`. From template 2 on."
+                              nullable: true
+                              type: boolean
+                            capabilities:
+                              description: "As in a container's `securityContext`. From template 2 on."
+                              properties:
+                                add:
+                                  items:
+                                    type: string
+                                  type: array
+                                drop:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
                             gid:
                               format: uint32
                               minimum: 0.0
@@ -2170,9 +2225,9 @@ spec:
                 - message: "deadlineSeconds must be greater than minReadySeconds"
                   rule: "self.deadlineSeconds > self.minReadySeconds"
               templateVersion:
-                description: "The version of the pod template. Left out it is 1, in every release."
+                description: "The version of the pod template. Left out, each member keeps the one that it was adopted with."
                 format: uint32
-                maximum: 1.0
+                maximum: 2.0
                 minimum: 1.0
                 nullable: true
                 type: integer
@@ -2266,8 +2321,19 @@ spec:
                           bucket:
                             description: "The name of a bucket that exists."
                             type: string
+                          checksum:
+                            description: "Send a SHA-256 checksum with each upload, as a bucket with Object Lock demands. Some servers refuse it, so the\ndefault is true only on AWS."
+                            nullable: true
+                            type: boolean
                           endpoint:
                             description: "The server's URL, unless it is AWS."
+                            nullable: true
+                            type: string
+                          instanceRole:
+                            description: "Get the keys of the node's own role from EC2's metadata service. Nothing asks that service otherwise."
+                            type: boolean
+                          metadataEndpoint:
+                            description: "Where instanceRole asks. The default is http://169.254.169.254."
                             nullable: true
                             type: string
                           pathStyle:
@@ -2277,16 +2343,19 @@ spec:
                           prefix:
                             description: "The folder in the bucket."
                             type: string
+                          proxy:
+                            description: "The URL of an HTTP proxy. Its login goes in the Secret, as S3_PROXY_USERNAME and S3_PROXY_PASSWORD."
+                            nullable: true
+                            type: string
                           region:
                             description: "The default is us-east-1."
                             nullable: true
                             type: string
                           secretName:
-                            description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt."
+                            description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt. With instanceRole it needs no keys, and may be left out."
                             type: string
                         required:
                         - bucket
-                        - secretName
                         type: object
                       schedule:
                         description: "When to take a snapshot: cron's five fields in UTC, or `@hourly` or `@daily`."
@@ -2856,8 +2925,19 @@ spec:
                           bucket:
                             description: "The name of a bucket that exists."
                             type: string
+                          checksum:
+                            description: "Send a SHA-256 checksum with each upload, as a bucket with Object Lock demands. Some servers refuse it, so the\ndefault is true only on AWS."
+                            nullable: true
+                            type: boolean
                           endpoint:
                             description: "The server's URL, unless it is AWS."
+                            nullable: true
+                            type: string
+                          instanceRole:
+                            description: "Get the keys of the node's own role from EC2's metadata service. Nothing asks that service otherwise."
+                            type: boolean
+                          metadataEndpoint:
+                            description: "Where instanceRole asks. The default is http://169.254.169.254."
                             nullable: true
                             type: string
                           pathStyle:
@@ -2867,16 +2947,19 @@ spec:
                           prefix:
                             description: "The folder in the bucket."
                             type: string
+                          proxy:
+                            description: "The URL of an HTTP proxy. Its login goes in the Secret, as S3_PROXY_USERNAME and S3_PROXY_PASSWORD."
+                            nullable: true
+                            type: string
                           region:
                             description: "The default is us-east-1."
                             nullable: true
                             type: string
                           secretName:
-                            description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt."
+                            description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt. With instanceRole it needs no keys, and may be left out."
                             type: string
                         required:
                         - bucket
-                        - secretName
                         type: object
                       schedule:
                         description: "When to take a snapshot: cron's five fields in UTC, or `@hourly` or `@daily`."
@@ -2953,6 +3036,14 @@ spec:
                         additionalProperties:
                           type: string
                         type: object
+                      ports:
+                        additionalProperties:
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
+                        description: "The ports that the pod declares, by name."
+                        type: object
                       probe:
                         enum:
                         - Etcdctl
@@ -2979,6 +3070,22 @@ spec:
                       user:
                         description: "Whom etcd runs as. Left out, the image decides."
                         properties:
+                          allowPrivilegeEscalation:
+                            description: "As in a container's `securityContext`. From template 2 on."
+                            nullable: true
+                            type: boolean
+                          capabilities:
+                            description: "As in a container's `securityContext`. From template 2 on."
+                            properties:
+                              add:
+                                items:
+                                  type: string
+                                type: array
+                              drop:
+                                items:
+                                  type: string
+                                type: array
+                            type: object
                           gid:
                             format: uint32
                             minimum: 0.0
@@ -3179,6 +3286,14 @@ spec:
                     additionalProperties:
                       type: string
                     type: object
+                  ports:
+                    additionalProperties:
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    description: "The ports that the pod declares, by name."
+                    type: object
                   probe:
                     enum:
                     - Etcdctl
@@ -3205,6 +3320,22 @@ spec:
                   user:
                     description: "Whom etcd runs as. Left out, the image decides."
                     properties:
+                      allowPrivilegeEscalation:
+                        description: "As in a container's `securityContext`. From template 2 on."
+                        nullable: true
+                        type: boolean
+                      capabilities:
+                        description: "As in a container's `securityContext`. From template 2 on."
+                        properties:
+                          add:
+                            items:
+                              type: string
+                            type: array
+                          drop:
+                            items:
+                              type: string
+                            type: array
+                        type: object
                       gid:
                         format: uint32
                         minimum: 0.0
@@ -3419,6 +3550,14 @@ spec:
                     additionalProperties:
                       type: string
                     type: object
+                  ports:
+                    additionalProperties:
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    description: "The pod's named TCP ports. From template 2 on, those on which etcd listens are declared."
+                    type: object
                   resources:
                     properties:
                       limits:
@@ -3430,6 +3569,12 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         type: object
                     type: object
+                  templateVersion:
+                    description: "The version of the pod template, unless the spec has one. Left out it is 1."
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   tls:
                     description: "The certificate served to clients."
                     nullable: true
@@ -3448,6 +3593,22 @@ spec:
                   user:
                     description: "Whom etcd runs as. Left out, the image decides."
                     properties:
+                      allowPrivilegeEscalation:
+                        description: "As in a container's `securityContext`. From template 2 on."
+                        nullable: true
+                        type: boolean
+                      capabilities:
+                        description: "As in a container's `securityContext`. From template 2 on."
+                        properties:
+                          add:
+                            items:
+                              type: string
+                            type: array
+                          drop:
+                            items:
+                              type: string
+                            type: array
+                        type: object
                       gid:
                         format: uint32
                         minimum: 0.0
