@@ -28,5 +28,6 @@ mod probation;
 mod single_node;
 mod soak;
 mod strict_nodes;
+mod unusual;
 mod versions;
 mod without_api;
