@@ -2980,6 +2980,17 @@ spec:
                 - storage
                 - task
                 type: object
+              followsKubeadm:
+                description: "The spec names no image, so a manifest from `kubeadm upgrade` is adopted. The node records this."
+                nullable: true
+                properties:
+                  specFlags:
+                    default: []
+                    description: "The flags that kubeadm has from the spec, and that do not belong in the base."
+                    items:
+                      type: string
+                    type: array
+                type: object
               handOverTo:
                 description: "The node is cordoned: while its member leads, it hands over to one of these."
                 items:
@@ -3949,6 +3960,9 @@ spec:
                   canWait:
                     description: "Neither its file nor its pod has the name of ours."
                     type: boolean
+                  followed:
+                    description: "`kubeadm upgrade` wrote it, after the member was adopted."
+                    type: boolean
                   hasStandby:
                     description: "Our pod is waiting beside it, with the same settings."
                     type: boolean
@@ -4176,6 +4190,20 @@ spec:
                 description: "The version that runs, or that of the last good manifest while none does."
                 nullable: true
                 type: string
+              warnings:
+                description: "What stops no step, and needs someone's attention."
+                items:
+                  description: "A typed reason as it is shown: a word for programs, and a sentence that names the node, the cause and the remedy."
+                  properties:
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
               wayBack:
                 description: "Set while the member can go back to the manifest that it had before its revision."
                 nullable: true
