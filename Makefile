@@ -14,7 +14,7 @@ CARGO = PROTOC=$$(scripts/tool protoc) cargo
 LAB_TESTS = PROTOC=$$(scripts/tool protoc) test/with-lab cargo test --locked --test lab -- --test-threads 1 --nocapture
 SCRIPTS = $(shell git grep -lE '^(\#!/bin/(ba)?sh|\# shellcheck shell=)' -- .ci scripts test)
 
-.PHONY: help build image dist demo test lint test-offline test-lab generate bench soak
+.PHONY: help build image dist demo test lint test-offline test-lab generate bench soak power-cuts
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -49,7 +49,11 @@ test-offline: ## The tests that need no root
 test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some, slow ones included
 	$(LAB_TESTS) $(if $(ONLY),--include-ignored $(ONLY))
 
-soak: dist ## What is too slow for `test`: every lab test, the faults on the plain path, 30 minutes of chaos, more seeds, planted bugs
+power-cuts: build ## Cut a virtual machine's power in each phase of a step and a restore; ONLY=name picks some
+	test/lab/lab tools
+	test/power-cuts $(BINARY) $(ONLY)
+
+soak: dist power-cuts ## What is too slow for `test`: the power cuts, every lab test, the faults on the plain path, 30 minutes of chaos, more seeds, planted bugs
 	PROTOC=$$(scripts/tool protoc) test/dist dist
 	PROTOC=$$(scripts/tool protoc) test/mutants
 	ROUNDS=20 $(LAB_TESTS) --include-ignored

@@ -4,7 +4,7 @@ kind: EtcdCluster
 metadata:
   name: cluster
 spec:
-  image: registry.k8s.io/etcd:3.5.30-0
+  image: registry.k8s.io/etcd:3.6.5-0
   templateVersion: 2
   args:
     quota-backend-bytes: 8Gi
