@@ -1,4 +1,5 @@
 mod backups;
+mod beside_kubeadm;
 mod day_two;
 
 use super::*;

@@ -1,4 +1,6 @@
 mod after_the_gate;
+mod assumptions;
+mod beside_kubeadm;
 mod moved_by_hand;
 mod no_space;
 

@@ -1,0 +1,83 @@
+//! A cluster that kubeadm has left between two minors, and when its configuration is written.
+
+use super::day_two::{cluster, report_of};
+use super::*;
+use crate::api::report::{Drift, Preflight, Verdict};
+
+/// cp1 runs kubeadm's 3.6.5 in place of our manifest, and the others 3.5.30. Every preflight passes.
+fn halfway(image: &str) -> View {
+    let mut view = cluster("image: etcd:3.5.30");
+    view.spec = spec(&format!("{{image: 'etcd:{image}', guard: {{enabled: false}}, backup: {{beforeUpgrade: Skip}}}}"));
+    for (node, target) in Targets::of(&view).nodes {
+        let report = report_of(&mut view, &node.0);
+        report.preflight = Some(Preflight { stamp: target.stamp, verdict: Verdict::Passed, message: String::new() });
+        report.original = None;
+    }
+    let moved = report_of(&mut view, "cp1");
+    moved.version = Some("3.6.5".into());
+    moved.drift = Some(Drift { missing: false, newer_image: Some("etcd:3.6.5".into()) });
+    view
+}
+
+fn progress(view: &mut View) -> String {
+    converge(view);
+    let condition = view.status.condition("Progressing").unwrap();
+    format!("{}: {}", condition.reason, condition.message)
+}
+
+#[test]
+fn between_two_minors_one_message_gives_both_ways_out() {
+    for image in ["3.5.30", "3.6.5"] {
+        assert_eq!(
+            progress(&mut halfway(image)),
+            "KubeadmHalfway: cp1: kubeadm has moved this member to etcd 3.6.5, and not cp2 and cp3. Either take \
+             spec.image out, and run `kubeadm upgrade node` there, or set spec.image to 3.5.32 or a later 3.5, and once \
+             they run that, to etcd:3.6.5"
+        );
+    }
+}
+
+#[test]
+fn the_way_through_the_spec_leaves_kubeadms_member_alone_and_ends_at_its_image() {
+    let mut view = halfway("3.5.37");
+    assert!(progress(&mut view).starts_with("Rolling: cp2"));
+    let mut view = halfway("3.5.37");
+    for (node, target) in Targets::of(&view).nodes.into_iter().skip(1) {
+        let report = report_of(&mut view, &node.0);
+        (report.version, report.stamp) = (Some("3.5.37".into()), Some(target.stamp));
+    }
+    assert!(progress(&mut view).ends_with("set spec.image to etcd:3.6.5"));
+    let mut view = halfway("3.6.5");
+    ["cp2", "cp3"].iter().for_each(|node| report_of(&mut view, node).version = Some("3.5.37".into()));
+    assert!(progress(&mut view).starts_with("Rolling"));
+}
+
+fn next_config(view: &View) -> Option<String> {
+    let targets = Targets::of(view);
+    let next = kubeadm::next(view, &RollCall::take(view, &targets, &view.status.ledger))?;
+    view.kubeadm.as_ref()?.describe(&next)
+}
+
+#[test]
+fn only_what_every_member_runs_is_written_but_what_the_spec_drops_goes_at_once() {
+    let mut view = cluster("{image: 'r.io/etcd:3.5.30', args: {max-wals: 3}}");
+    view.kubeadm =
+        Some(KubeadmConfig { text: "{imageRepository: r.io, etcd: {local: {}}}".into(), ..Default::default() });
+    assert_eq!(next_config(&view).unwrap(), "--max-wals=3, imageTag=3.5.30");
+
+    let mut under_cluster_api = view.clone();
+    under_cluster_api.nodes.values_mut().take(1).for_each(|node| node.has_machine = true);
+    assert_eq!(next_config(&under_cluster_api), None);
+
+    let targets = Targets::of(&view);
+    view.kubeadm = kubeadm::next(&view, &RollCall::take(&view, &targets, &view.status.ledger));
+    for (text, change) in [
+        ("{image: 'r.io/etcd:3.5.31', args: {max-wals: 4}}", None),
+        ("args: {max-wals: 4}", Some("no imageTag")),
+        ("managed: false", Some("no --max-wals, no imageTag")),
+        ("{managed: false, kubeadm: {syncConfig: false}}", None),
+    ] {
+        view.spec = spec(text);
+        assert_eq!(next_config(&view).as_deref(), change, "{text}");
+    }
+}

@@ -1,0 +1,73 @@
+//! A closed port between the keepers, an image without tools, and data of the v2 API.
+
+use super::*;
+use crate::step::preflight::V2Data;
+use crate::step::rebuild::{Asker, Plan, Rebuild, Record, Stage};
+
+#[test]
+fn only_naming_a_silent_keeper_gets_a_command_past_it() {
+    for (allow_downtime, idle, waits) in [(true, "", true), (false, "cp3", true), (false, "cp2", false)] {
+        let (mut journal, mut seen) = node_of_three(0);
+        seen.survey.silent.insert("a2".into());
+        let request = Request { id: "1".into(), task: Task::Stop, allow_downtime, idle: vec![idle.into()] };
+        let action = settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
+        assert_eq!(action == Action::Wait(Reason::KeeperSilent("cp2".into())), waits, "{idle}: {action:?}");
+    }
+}
+
+#[test]
+fn a_slow_joiner_behind_a_closed_port_is_not_taken_for_dead() {
+    for is_alive in [true, false] {
+        let (mut journal, mut seen) = node_of_three(0);
+        let member = journal.member.as_mut().unwrap();
+        let learner = Peer { learner: true, peer_urls: vec!["https://cp3:2380".into()], ..member.roster[2].clone() };
+        member.roster = vec![member.roster[1].clone(), learner.clone()];
+        let (goal, roster) = (member.good.clone(), member.roster.clone());
+        (seen.survey.own, seen.survey.roster, seen.survey.silent) = (None, Some(roster), [learner.id.clone()].into());
+        seen.survey.peers.remove(&learner.id);
+        seen.survey.alive.extend(is_alive.then(|| learner.id.clone()));
+        journal.restoration = Some(Record { former: vec![learner.clone()], ..Record::default() });
+        let (asker, plan, stage) = (Asker::Record, Plan::Join, Stage::Enrolling);
+        journal.rebuild = Some(Rebuild { asker, plan, stage, goal, is_mend: false, way_back: None });
+        let mut memory = Memory::default();
+        let [_, late] = [0, 600_000]
+            .map(|now| decide(&journal, &Inbox::default(), &Observation { now, ..seen.clone() }, &mut memory).action);
+        let waiting = Action::Wait(Reason::OtherLearner("cp3".into()));
+        assert_eq!(late, if is_alive { waiting } else { Action::Rebuild(Move::RemoveMember(learner.id)) });
+    }
+}
+
+#[test]
+fn an_image_without_restore_tools_is_warned_of_and_refused_in_the_rehearsal() {
+    let (mut journal, mut seen) = node();
+    seen.can_restore.insert("etcd:3.5.16".into(), false);
+    settle(&mut journal, &Inbox::default(), &seen);
+    assert_eq!(report::describe(&journal, &seen, None).warnings[0].reason, "NoRestoreTools");
+    let member = journal.member.unwrap();
+    let rehearse = |tools: Option<&str>| {
+        let (snapshot, tools_image) = (Some(Default::default()), tools.map(Into::into));
+        rebuild::Founding { snapshot, tools_image, ..Default::default() }.rehearse(&member, &member.good, &seen)
+    };
+    assert!(rehearse(None).unwrap_err().contains("--tools-image"));
+    assert!(rehearse(Some("etcd:3.5.30")).is_ok());
+}
+
+#[test]
+fn the_way_to_3_6_is_open_only_once_there_is_known_to_be_no_v2_data() {
+    let [stored, logged] = [(Some("/a"), None), (None, Some("/b"))]
+        .map(|(stored, logged)| Some(Ok(V2Data { stored: stored.map(Into::into), logged: logged.map(Into::into) })));
+    let waiver = "v2-deprecation: write-only-skip-check";
+    for (from, args, v2_data, verdict) in [
+        ("3.5.37", "", Some(Ok(V2Data::default())), Verdict::Passed),
+        ("3.5.37", "", None, Verdict::Running),
+        ("3.5.37", "", Some(Err("torn".into())), Verdict::Failed),
+        ("3.5.37", "", stored.clone(), Verdict::Failed),
+        ("3.5.37", waiver, stored, Verdict::Passed),
+        ("3.5.37", waiver, logged, Verdict::Failed),
+        ("3.6.5", "", None, Verdict::Passed),
+    ] {
+        let findings = Findings { etcd: Some(Ok("etcd Version: 3.6.18".into())), v2_data, ..sound() };
+        let trial = judge(&config("3.6.18", args), &member_on(config(from, "")), &findings);
+        assert_eq!(trial.verdict, verdict, "{findings:?}");
+    }
+}

@@ -1,0 +1,65 @@
+//! A manifest that kubeadm has written over ours.
+
+use super::*;
+use crate::api::member::Following;
+use crate::settings::base::Base;
+use crate::step::observation::{Process, Reading};
+
+fn base(args: &[(&str, &str)]) -> Base {
+    Base { args: args.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(), ..Base::default() }
+}
+
+/// The member, on 3.5.16 until now, serves on kubeadm's manifest for this release. The spec sets two flags.
+fn rewritten(version: &str) -> (Journal, Observation) {
+    let (mut journal, mut seen) = node();
+    journal.follows = Some(Following { spec_flags: vec!["max-wals".into(), "snapshot-count".into()] });
+    let member = journal.member.as_mut().unwrap();
+    (member.base, member.original.text) = (base(&[("snapshot-count", "10000"), ("log-level", "warn")]), "old".into());
+    let config = config(version, "");
+    (seen.manifests[0].text, seen.manifests[0].image) = ("kind: Pod".into(), Some(config.image.clone()));
+    seen.survey.own.iter_mut().for_each(|own| own.version = config.version().unwrap());
+    seen.process = Some(Process { id: ProcessId::default(), stamp: None, work: 0 });
+    let base = base(&[("snapshot-count", "5"), ("max-wals", "4"), ("max-txn-ops", "256")]);
+    seen.edit = Some(Reading { path: String::new(), base, notes: Vec::new(), config, runs: true, age: u64::MAX });
+    (journal, seen)
+}
+
+/// Whether the manifest counts as drift, and whether it is the new original.
+fn outcome(journal: &mut Journal, seen: &Observation) -> (bool, bool) {
+    settle(journal, &Inbox::default(), seen);
+    let report = report::describe(journal, seen, None);
+    (report.drift.is_some(), report.original.unwrap().followed)
+}
+
+#[test]
+fn kubeadms_flags_become_the_base_but_not_those_that_it_had_from_the_spec() {
+    let (mut journal, seen) = rewritten("3.6.5");
+    assert_eq!(outcome(&mut journal, &seen), (false, true));
+    let report = report::describe(&journal, &seen, None);
+    assert_eq!(report.base, Some(base(&[("snapshot-count", "10000"), ("max-txn-ops", "256")])));
+    assert_eq!(report.notes, ["kubeadm's upgrade dropped log-level=warn; to keep it, put it in spec.args"]);
+}
+
+#[test]
+fn the_same_version_is_followed_only_if_kubeadm_was_seen_and_has_ended() {
+    let (mut journal, seen) = rewritten("3.5.16");
+    assert_eq!(outcome(&mut journal, &seen), (true, false));
+    assert_eq!(outcome(&mut journal, &Observation { kubeadm_running: true, ..seen.clone() }), (false, false));
+    assert_eq!(outcome(&mut journal, &seen), (false, true));
+}
+
+#[test]
+fn anything_else_is_drift() {
+    let changes: [fn(&mut Journal, &mut Observation); 5] = [
+        |journal, _| journal.follows = None,
+        |_, seen| seen.manifests[0].text += "# WARDEN_STAMP",
+        |_, seen| seen.manifests[0].image = Some("etcd:3.5.15".into()),
+        |_, seen| seen.survey.own = None,
+        |_, seen| seen.process.iter_mut().for_each(|process| process.stamp = Some("old".into())),
+    ];
+    for (index, change) in changes.iter().enumerate() {
+        let (mut journal, mut seen) = rewritten("3.6.5");
+        change(&mut journal, &mut seen);
+        assert_eq!(outcome(&mut journal, &seen), (true, false), "{index}");
+    }
+}
