@@ -12,6 +12,7 @@ use anyhow::Result;
 use super::Options;
 use crate::api::Notice;
 use crate::ids::digest;
+use crate::node::data::ROOM_TO_START;
 use crate::node::{RUN_DIR, disk};
 use crate::render::MANIFEST_FILE;
 use crate::render::own_pods::{self, KEEPER_BINARY, KEEPER_FILE, KeeperPod, TRIAL_FILE};
@@ -22,6 +23,7 @@ use crate::settings::yaml;
 const STARTS_WITHIN: Duration = Duration::from_secs(30);
 /// A keeper that stays away for this long may have lost its image.
 const MISSED_FOR: Duration = Duration::from_secs(60);
+const TRY_AGAIN_AFTER: Duration = Duration::from_secs(600);
 const LENDERS: [&str; 2] = [MANIFEST_FILE, "kube-apiserver.yaml"];
 const PROOF: &str = "started-";
 
@@ -31,8 +33,8 @@ pub struct Installer<'a> {
     /// A digest of the binary and of the keeper's settings: a new build under an old tag replaces the keeper too.
     pub build: String,
     trial: Option<Trial>,
-    /// When the installed keeper was last known to start.
-    proved: Instant,
+    /// Put off for as long as the installed keeper is heard.
+    next_trial: Instant,
 }
 
 struct Trial {
@@ -57,12 +59,21 @@ fn images(manifests: impl Iterator<Item = String>, own: &str) -> Vec<String> {
     manifests.filter_map(image).chain([own.to_owned()]).collect()
 }
 
+/// Which of `count` images is being tried. After the first round each stays long, since every change is a new pod.
+fn turn(elapsed: Duration, count: usize) -> usize {
+    let slots = |time: Duration, slot: Duration| (time.as_secs() / slot.as_secs()) as usize;
+    match elapsed.checked_sub(STARTS_WITHIN * count as u32) {
+        None => slots(elapsed, STARTS_WITHIN),
+        Some(later) => slots(later, TRY_AGAIN_AFTER) % count,
+    }
+}
+
 impl<'a> Installer<'a> {
     pub fn new(options: &'a Options, own_image: String) -> Result<Self> {
         let Options { manifest_dir, keeper_port, net_admin, logging, .. } = options;
         let binary = disk::file_digest(Path::new("/proc/self/exe"))?;
         let build = digest(&(binary, &own_image, manifest_dir, keeper_port, net_admin, logging));
-        Ok(Self { options, own_image, build, trial: None, proved: Instant::now() })
+        Ok(Self { options, own_image, build, trial: None, next_trial: Instant::now() + MISSED_FOR })
     }
 
     fn path(&self, file: &str) -> PathBuf {
@@ -94,46 +105,61 @@ impl<'a> Installer<'a> {
 
     /// Makes the next move, and says whether none is left. A keeper is replaced only if it `may_go`.
     pub fn tend(&mut self, running_build: Option<&str>, may_go: bool) -> Result<bool> {
-        if running_build == Some(&self.build) {
-            self.proved = Instant::now();
+        let is_running = running_build == Some(&self.build);
+        if is_running {
+            self.next_trial = Instant::now() + MISSED_FOR;
         }
-        if !self.path(&self.binary()).exists() {
-            disk::write(&self.path(&self.binary()), File::open("/proc/self/exe")?, 0o700)?;
-        }
-        if self.is_current() && self.proved.elapsed() < MISSED_FOR {
+        let has_binary = self.copy_binary()?;
+        if self.is_current() && Instant::now() < self.next_trial {
             self.end_trial()?;
-            if running_build == Some(&self.build) {
+            if is_running {
                 self.remove_binaries(Some(&self.binary()))?;
             }
             return Ok(true);
         }
-        let Some(image) = self.try_images()?.filter(|_| may_go || !self.has_keeper()) else { return Ok(false) };
-        tracing::info!(image, "installing the keeper");
-        disk::write_private(&self.path(KEEPER_FILE), &self.manifest(&image, None)?)?;
-        self.proved = Instant::now();
+        let Some(image) = self.try_images(has_binary)?.filter(|_| may_go || !self.has_keeper()) else {
+            return Ok(false);
+        };
+        let is_new = self.put(KEEPER_FILE, &self.manifest(&image, None)?)?;
+        // A keeper that has its manifest already is away for some other reason.
+        self.next_trial = Instant::now() + if is_new { MISSED_FOR } else { TRY_AGAIN_AFTER };
         self.end_trial().map(|()| true)
     }
 
+    /// Says whether the binary is there. etcd may share the disk, so no copy is begun that would fill it.
+    fn copy_binary(&self) -> Result<bool> {
+        let (path, own) = (self.path(&self.binary()), File::open("/proc/self/exe")?);
+        if !path.exists() && disk::free_bytes(&self.options.manifest_mount)? > own.metadata()?.len() + ROOM_TO_START {
+            disk::write(&path, own, 0o700)?;
+        }
+        Ok(path.exists())
+    }
+
+    /// Says whether the manifest is new.
+    fn put(&self, file: &str, manifest: &str) -> Result<bool> {
+        let is_new = !fs::read_to_string(self.path(file)).is_ok_and(|found| found == manifest);
+        if is_new {
+            tracing::info!("writing {file}");
+            disk::write_private(&self.path(file), manifest)?;
+        }
+        Ok(is_new)
+    }
+
     /// The image in which the keeper has started. Each gets its time in turn, for as long as none has.
-    fn try_images(&mut self) -> Result<Option<String>> {
-        let lenders = LENDERS.map(|file| File::open(self.path(file)).and_then(disk::read_limited).ok());
-        let trial = self.trial.get_or_insert_with(|| Trial {
-            began: Instant::now(),
-            id: digest(&std::time::SystemTime::now()),
-            images: images(lenders.into_iter().flatten(), &self.own_image),
-            passed: None,
-        });
-        let index = (trial.began.elapsed().as_secs() / STARTS_WITHIN.as_secs()) as usize % trial.images.len();
+    fn try_images(&mut self, has_binary: bool) -> Result<Option<String>> {
+        let lenders = LENDERS.iter().filter(|_| has_binary);
+        let manifests = lenders.filter_map(|file| File::open(self.path(file)).and_then(disk::read_limited).ok());
+        let images = images(manifests, &self.own_image);
+        // Room that has been made since calls for a new trial.
+        self.trial.take_if(|trial| trial.passed.is_none() && trial.images.len() < images.len());
+        let id = digest(&std::time::SystemTime::now());
+        let trial = self.trial.get_or_insert(Trial { began: Instant::now(), id, images, passed: None });
+        let index = turn(trial.began.elapsed(), trial.images.len());
         let (image, id) = (trial.images[index].clone(), format!("{}-{index}", trial.id));
         if trial.passed.is_some() || proof(&id).exists() {
             return Ok(Some(trial.passed.get_or_insert(image).clone()));
         }
-        let manifest = self.manifest(&image, Some(&id))?;
-        if !fs::read_to_string(self.path(TRIAL_FILE)).is_ok_and(|found| found == manifest) {
-            tracing::info!(image, "trying the keeper");
-            disk::write_private(&self.path(TRIAL_FILE), &manifest)?;
-        }
-        Ok(None)
+        self.put(TRIAL_FILE, &self.manifest(&image, Some(&id))?).map(|_| None)
     }
 
     fn end_trial(&mut self) -> Result<()> {
@@ -161,8 +187,13 @@ impl<'a> Installer<'a> {
             |it: &&Trial| it.passed.is_none() && it.began.elapsed() >= STARTS_WITHIN * it.images.len() as u32;
         let images = self.trial.as_ref().filter(has_failed)?.images.join(", ");
         let kept = if self.has_keeper() { ", so the old one stays" } else { "" };
+        let room = if self.path(&self.binary()).exists() {
+            ""
+        } else {
+            "with more room in the manifest folder, etcd's would be tried; "
+        };
         let message = format!(
-            "the new keeper starts in none of {images}{kept}; the log of the pod etcd-warden-trial says why, or else the kubelet's"
+            "the new keeper starts in none of {images}{kept}; {room}the log of the pod etcd-warden-trial says why, or else the kubelet's"
         );
         Some(Notice::new("KeeperDoesNotStart", message))
     }
@@ -171,6 +202,12 @@ impl<'a> Installer<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_image_is_tried_soon_and_then_seldom() {
+        let turns = [0, 29, 30, 60, 90, 689, 690, 1890].map(|second| turn(Duration::from_secs(second), 3));
+        assert_eq!(turns, [0, 0, 1, 2, 0, 0, 1, 0]);
+    }
 
     #[test]
     fn a_broken_manifest_lends_no_image_and_the_agents_own_comes_last() {

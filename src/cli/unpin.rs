@@ -34,7 +34,8 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         connection.ask(write).await.context("cannot write kube-system/kubeadm-config; run this again")?;
     }
     super::print(&match next.and_then(|next| config.describe(&next)) {
-        _ if local.is_pinned_by_us() => "etcd is pinned to spec.image; take that out to leave etcd to kubeadm\n".into(),
+        _ if local.is_pinned_by_us() => "etcd stays pinned to spec.image. Taking that out unpins it, and rolls the members back to the image of their base; \
+             to avoid that, first pause the rollout until `kubeadm upgrade` has moved them\n".into(),
         Some(changes) => format!("kubeadm-config now has: {changes}\n"),
         None if args.keep => "kubeadm-config stays as it is\n".into(),
         None => "kubeadm-config pins no etcd\n".into(),

@@ -31,7 +31,7 @@ pub fn kubelets() -> impl Iterator<Item = Pid> {
 }
 
 pub fn is_kubeadm_running() -> bool {
-    !named("kubeadm").is_empty()
+    named("kubeadm").into_iter().any(Pid::is_on_node_network)
 }
 
 /// The last value of `--name=value` or `--name value`.

@@ -91,7 +91,8 @@ impl Trial {
     pub fn can_restore(&self) -> BTreeMap<String, bool> {
         let Some(pod) = &self.pod else { return BTreeMap::new() };
         let verdict = |(index, job): (usize, &Job)| {
-            Some((job.image.clone(), restore_tools::are_fit(pod.outputs(index)?.iter().map(|output| &output.0))))
+            let answers: Vec<_> = pod.outputs(index)?.into_iter().map(|output| output.0).collect();
+            Some((job.image.clone(), restore_tools::are_fit(&answers)?))
         };
         pod.jobs.iter().enumerate().filter_map(verdict).collect()
     }

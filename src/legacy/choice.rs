@@ -34,7 +34,10 @@ impl Storage {
 
     /// Refuses an etcd that is dialled for overrides alone.
     pub fn check(&self, etcd: &Candidate) -> Result<(), String> {
-        if etcd.is_among(&self.main) || !etcd.is_among(&self.overrides) {
+        // A DNS name on the main storage's port may be any machine's.
+        let is_clear = |url: &&Endpoint| url.ip().is_some() || self.main.iter().all(|main| main.port != url.port);
+        let overrides: Vec<_> = self.overrides.iter().filter(is_clear).cloned().collect();
+        if etcd.is_among(&self.main) || !etcd.is_among(&overrides) {
             return Ok(());
         }
         Err(format!(

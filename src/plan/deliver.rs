@@ -43,7 +43,7 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
 
             certificates: spec.map(|spec| spec.certificates).or(current.certificates),
             follows_kubeadm: match spec.filter(|_| budget.view.typo.is_none()) {
-                Some(spec) => kubeadm::following(budget.view, spec),
+                Some(spec) => kubeadm::following(budget.view, spec, seat.node),
                 None => current.follows_kubeadm.clone(),
             },
             allow_downtime: spec.map(|spec| spec.rollout.allow_downtime).or(current.allow_downtime),

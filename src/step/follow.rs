@@ -9,7 +9,7 @@ use super::journal::{Journal, Member, Phase};
 use super::moved;
 use super::observation::{Manifest, Observation};
 use crate::ids::digest;
-use crate::settings::base::Base;
+use crate::settings::base::{Base, Volume};
 use crate::settings::config::STAMP_VARIABLE;
 use crate::settings::flags::{self, Flags};
 use crate::settings::version::Version;
@@ -20,20 +20,44 @@ use crate::settings::version::Version;
 pub struct Kubeadm {
     /// The digest of a manifest that appeared while it ran.
     wrote: Option<String>,
-    /// The original is from an upgrade, and not what the member was found with.
-    pub is_followed: bool,
-    /// Flags that the original has only because the spec does, by key, with what the base had before.
-    spec_flags: BTreeMap<String, Option<String>>,
+    /// Set once the original is from an upgrade: the base until then.
+    before: Option<Box<Base>>,
+    /// The keys of flags that the original has from the spec.
+    spec_flags: Vec<String>,
 }
 
-/// The base that the spec is laid over: without the spec's own flags, which could otherwise never be dropped.
+impl Kubeadm {
+    pub fn is_followed(&self) -> bool {
+        self.before.is_some()
+    }
+}
+
+/// The base that the spec is laid over. It lacks the spec's own flags, which could otherwise never be dropped. It keeps
+/// what kubeadm never knew of, such as a quota that was edited in before adoption.
 pub fn base(member: &Member) -> Base {
-    let before = &member.kubeadm.spec_flags;
-    let Some(mut args) = keyed(&member.base).filter(|_| !before.is_empty()) else { return member.base.clone() };
-    args.retain(|key, _| !before.contains_key(key));
-    args.extend(before.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
-    let args = flags::as_typed(args).into_iter().map(|(key, value)| (key, value.as_str().into())).collect();
-    Base { args, ..member.base.clone() }
+    let (Kubeadm { before, spec_flags, .. }, mut base) = (&member.kubeadm, member.base.clone());
+    let (Some(before), Some(mut args)) = (before, keyed(&base)) else { return base };
+    args.retain(|key, _| !spec_flags.contains(key));
+    let minor = base.image.as_deref().and_then(Version::in_tag).map_or(0, |version| version.minor);
+    let is_taken = |flag: &(String, String)| flags::spell(&Flags::from([flag.clone()]), minor).is_ok();
+    let args = over(&args, &keyed(before).unwrap_or_default().into_iter().filter(is_taken).collect());
+    base.args = flags::as_typed(args).into_iter().map(|(key, value)| (key, value.as_str().into())).collect();
+    base.env = over(&base.env, &before.env);
+    base.pod_labels = over(&base.pod_labels, &before.pod_labels);
+    base.pod_annotations = over(&base.pod_annotations, &before.pod_annotations);
+    // kubeadm always writes its small requests, and a patch of the user's is the only source of limits.
+    if base.resources.limits.is_empty() {
+        base.resources.requests = over(&before.resources.requests, &base.resources.requests);
+        base.resources.limits = before.resources.limits.clone();
+    }
+    let is_missing =
+        |old: &&Volume| member.base.volumes.iter().all(|new| new.name != old.name && new.mount_path != old.mount_path);
+    base.volumes.extend(before.volumes.iter().filter(is_missing).cloned());
+    Base { template_version: before.template_version, ..base }
+}
+
+fn over<T: Clone>(upper: &BTreeMap<String, T>, lower: &BTreeMap<String, T>) -> BTreeMap<String, T> {
+    lower.clone().into_iter().chain(upper.clone()).collect()
 }
 
 fn keyed(base: &Base) -> Option<Flags> {
@@ -79,20 +103,19 @@ pub fn update(journal: &Journal, seen: &Observation) -> Option<Journal> {
     if !(is_kubeadms(member, found) && is_new_process && serves && is_free) {
         return None;
     }
-    let (before, now) = (keyed(&base(member)).unwrap_or_default(), keyed(&edit.base).unwrap_or_default());
-    let spec_flags = journal.follows.iter().flat_map(|following| &following.spec_flags);
-    let spec_flags: BTreeMap<_, _> = spec_flags.map(|key| (key.clone(), before.get(key).cloned())).collect();
-    let lost = before.iter().filter(|(key, _)| !now.contains_key(*key) && !spec_flags.contains_key(*key));
+    let spec_flags = journal.follows.clone().unwrap_or_default().spec_flags;
     let mut followed = Member {
         // Orders that were written for the old base are declined.
         adoption: digest(&(&member.adoption, &found.text)),
         overrides: member.overrides.clone(),
+        kubeadm: Kubeadm { wrote: None, before: Some(base(member).into()), spec_flags },
         ..adopt::as_read(Some(member), edit, found, seen)
     };
-    followed.notes.extend(
-        lost.map(|(key, value)| format!("kubeadm's upgrade dropped {key}={value}; to keep it, put it in spec.args")),
-    );
-    followed.kubeadm = Kubeadm { wrote: None, is_followed: true, spec_flags };
+    let kubeadms = keyed(&edit.base).unwrap_or_default();
+    let kept = keyed(&base(&followed)).unwrap_or_default().into_keys().filter(|key| !kubeadms.contains_key(key));
+    followed
+        .notes
+        .extend(kept.map(|key| format!("{key} is kept, though kubeadm's upgrade left it out; removeArgs drops it")));
     let step = journal.step.clone().filter(|step| !step.moves_manifest());
     Some(Journal { member: Some(followed), step, ..journal.clone() })
 }

@@ -58,16 +58,17 @@ pub struct V2Data {
 }
 
 fn v2_fault(config: &MemberConfig, found: &Result<V2Data, String>) -> Option<String> {
-    const SNAPSHOT: &str = "wait until etcd has written a raft snapshot, which a lower snapshot-count brings sooner";
+    const REMEDY: &str = "stop that API's clients, and delete their keys through it. This clears at the member's next raft \
+                          snapshot. If you need enable-v2, or a lower snapshot-count, roll that out with a 3.5 image first";
     let is_waived = config.flag("v2-deprecation") == Some("write-only-skip-check");
     match found {
         Err(why) => Some(format!("it is not known whether the member has v2 data ({why}); this is tried again")),
-        Ok(V2Data { stored: Some(key), .. }) if !is_waived => Some(format!(
-            "etcd 3.6 exits on data of the v2 API, such as {key}; on 3.5, stop its clients, delete it through that API, and {SNAPSHOT}"
-        )),
-        Ok(V2Data { logged, .. }) => logged.as_ref().map(|key| {
-            format!("etcd 3.6 exits on the v2 request for {key} in the member's log; on 3.5, stop that API's clients, delete their keys, and {SNAPSHOT}")
-        }),
+        Ok(V2Data { stored: Some(key), .. }) if !is_waived => {
+            Some(format!("etcd 3.6 exits on data of the v2 API, such as {key}; {REMEDY}"))
+        }
+        Ok(V2Data { logged, .. }) => logged
+            .as_ref()
+            .map(|key| format!("etcd 3.6 exits on the v2 request for {key} in the member's log; {REMEDY}")),
     }
 }
 

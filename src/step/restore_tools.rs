@@ -13,9 +13,15 @@ pub fn probes() -> Vec<Vec<String>> {
     PROGRAMS.map(|program| [program, "snapshot", "restore", "--help"].map(Into::into).into()).into()
 }
 
-/// Whether one of the `probes` has answered as a tool that can raise the revision does.
-pub fn are_fit<'a>(mut answers: impl Iterator<Item = &'a Result<String, String>>) -> bool {
-    answers.any(|answer| answer.as_ref().is_ok_and(|help| help.contains("--bump-revision")))
+/// Whether one of the `probes` has answered as a tool that can raise the revision does. `None` if one has failed in a
+/// way that says nothing of the image.
+pub fn are_fit(answers: &[Result<String, String>]) -> Option<bool> {
+    let verdict = |answer: &Result<String, String>| match answer {
+        Ok(help) => Some(help.contains("--bump-revision")),
+        Err(why) => ["No such file", "unknown command"].iter().any(|words| why.contains(words)).then_some(false),
+    };
+    let verdicts: Vec<_> = answers.iter().take(PROGRAMS.len()).map(verdict).collect();
+    if verdicts.contains(&Some(true)) { Some(true) } else { (!verdicts.contains(&None)).then_some(false) }
 }
 
 /// The image to try, if the member runs one that has not been. That of a unit is only a guess.

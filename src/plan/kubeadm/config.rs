@@ -39,6 +39,15 @@ struct Record {
     /// A tag that the first release may have written, or the user.
     #[serde(skip_serializing_if = "Option::is_none")]
     earlier_pin: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undo: Option<Undo>,
+}
+
+/// What we had written before this revision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Undo {
+    revision: i64,
+    ours: Settings,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +66,7 @@ pub struct Local {
     /// What we have laid over them. Whatever someone has changed since is theirs.
     pub ours: Settings,
     earlier_pin: Option<String>,
+    undo: Option<Undo>,
 }
 
 impl KubeadmConfig {
@@ -91,7 +101,7 @@ impl KubeadmConfig {
         theirs.extend(record.changes.into_iter().map(|(name, change)| (name, change.was)));
         theirs.retain(|_, values| !values.is_empty());
         let earlier_pin = record.earlier_pin.filter(|pin| text_of(&theirs, TAG).as_ref() == Some(pin));
-        Some(Local { source: self.clone(), document, theirs, ours, earlier_pin })
+        Some(Local { source: self.clone(), document, theirs, ours, earlier_pin, undo: record.undo })
     }
 
     /// With nothing of ours left in it, if that is a change.
@@ -157,6 +167,18 @@ impl Local {
         self.earlier_pin.as_deref()
     }
 
+    /// Remembers the present settings, which this revision is about to replace.
+    pub fn allow_undo(&mut self, revision: Option<i64>) {
+        if self.undo.as_ref().map(|undo| undo.revision) != revision {
+            self.undo = revision.map(|revision| Undo { revision, ours: self.ours.clone() });
+        }
+    }
+
+    /// Our settings from before this revision, if it made the last change.
+    pub fn undo(&mut self, revision: Option<i64>) -> Option<Settings> {
+        self.undo.take_if(|undo| Some(undo.revision) == revision).map(|undo| undo.ours)
+    }
+
     /// The user wants that pin.
     pub fn keep_pin(&mut self) {
         self.earlier_pin = None;
@@ -179,7 +201,12 @@ impl Local {
         };
         let changes: BTreeMap<_, _> = ours.iter().filter_map(change).collect();
         let has_record = !changes.is_empty() || self.earlier_pin.is_some();
-        let record = Record { format_version: FORMAT_VERSION, changes, earlier_pin: self.earlier_pin.clone() };
+        let record = Record {
+            format_version: FORMAT_VERSION,
+            changes,
+            earlier_pin: self.earlier_pin.clone(),
+            undo: self.undo.clone(),
+        };
         let record = has_record.then(|| (RECORD_ANNOTATION.to_owned(), json!(record).to_string()));
         let document = self.document_with(&laid_over(&self.theirs, ours))?;
         let text =

@@ -13,6 +13,7 @@ use super::View;
 use super::roll_call::{RollCall, Seat};
 use crate::api::Notice;
 use crate::api::member::Following;
+use crate::ids::{NodeName, is_default};
 use crate::settings::flags;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
@@ -30,7 +31,11 @@ pub(super) fn next(view: &View, roll: &RollCall<'_>) -> Option<KubeadmConfig> {
     if !spec.is_managed() || roll.voters().all(Seat::is_updated) {
         return after_rollout(view, roll);
     }
-    let (local, minor) = (config.local()?, roll.voters().filter_map(Seat::version).min()?.minor);
+    let (mut local, minor) = (config.local()?, roll.voters().filter_map(Seat::version).min()?.minor);
+    // A revision that fails in its probation has been written already.
+    if let Some(earlier) = local.undo(view.status.ledger.failed_revision) {
+        return local.with(&earlier);
+    }
     let wishes = wishes::of(&local, spec, minor).filter(|_| roll.invalid.is_none())?;
     let mut ours = local.ours.clone();
     ours.retain(|name, _| wishes.contains_key(name) || !name.starts_with(config::FLAG) && wishes.contains_key(TAG));
@@ -44,47 +49,67 @@ pub(super) fn after_rollout(view: &View, roll: &RollCall<'_>) -> Option<KubeadmC
         return config.given_back();
     }
     let minors = roll.voters().filter_map(|seat| Some(seat.target?.config.version()?.minor));
-    synced(config, spec, minors.min().filter(|_| !view.steering.restore_legacy)?)
+    let minor = minors.min().filter(|_| !view.steering.restore_legacy)?;
+    synced(config, spec, minor, view.status.target_revision)
 }
 
-fn synced(config: &KubeadmConfig, spec: &Spec, minor: u32) -> Option<KubeadmConfig> {
+fn synced(config: &KubeadmConfig, spec: &Spec, minor: u32, revision: Option<i64>) -> Option<KubeadmConfig> {
     let mut local = config.local()?;
     let ours = wishes::of(&local, spec, minor)?;
     // The first release wrote the spec's image, if there was one.
     if local.earlier_pin().is_some() && local.earlier_pin() == text_of(&ours, TAG).as_deref() {
         local.unpin();
     }
+    local.with(&ours)?;
+    local.allow_undo(revision);
     local.with(&ours)
 }
 
-/// What the nodes are told, while the spec leaves the image to kubeadm.
-pub(super) fn following(view: &View, spec: &Spec) -> Option<Following> {
+/// What a node is told, while the spec leaves its image to kubeadm. A base in its entry names one too.
+pub(super) fn following(view: &View, spec: &Spec, node: &NodeName) -> Option<Following> {
     let ours = view.kubeadm.as_ref().and_then(KubeadmConfig::local).map(|local| local.ours).unwrap_or_default();
     let lent = ours.keys().filter_map(|name| flags::known_key(name.strip_prefix(config::FLAG)?));
     let is_gate = |key: &String| key != flags::GATES_FLAG && flags::is_covered_by(key, flags::GATES_FLAG);
     let gates = flags::keyed(spec.args.iter().map(|(name, value)| (name.as_str(), value.0.as_str())));
     let gates = gates.unwrap_or_default().into_keys().filter(is_gate);
-    spec.image.is_none().then(|| Following { spec_flags: lent.chain(gates).collect() })
+    let has_base = spec.node(node).is_some_and(|entry| !is_default(&entry.base));
+    (spec.image.is_none() && !has_base).then(|| Following { spec_flags: lent.chain(gates).collect() })
 }
 
-/// A pin that the user may not know of, or on which a node cannot join members that run `minor`.
+/// The minor of etcd that the kubeadm of a minor of Kubernetes installs, as far as that is known.
+fn stock_minor(kubernetes: u32) -> Option<u32> {
+    match kubernetes {
+        ..=33 => Some(5),
+        34..=36 => Some(6),
+        _ => None,
+    }
+}
+
+/// A pin that the user may not know of, or a choice of kubeadm's that cannot join members that run `minor`.
 pub fn pin_warning(config: &KubeadmConfig, minor: Option<u32>) -> Option<Notice> {
     let local = config.local().filter(|local| !local.is_pinned_by_us())?;
-    let tag = text_of(&local.theirs, TAG)?;
-    let is_too_old = tag.parse::<Version>().is_ok_and(|pinned| Some(pinned.minor) < minor);
-    let message = if is_too_old {
-        format!(
-            "kubeadm-config pins etcd to {tag}, which cannot join members on 3.{}; run `etcd-warden unpin`",
-            minor.unwrap_or_default()
-        )
-    } else {
-        format!(
+    let tag = text_of(&local.theirs, TAG);
+    let joins_on = match &tag {
+        Some(tag) => tag.parse::<Version>().ok().map(|pinned| pinned.minor),
+        None => local.kubernetes_minor().and_then(stock_minor),
+    };
+    let message = match (joins_on.zip(minor).filter(|(joins_on, minor)| joins_on < minor), tag) {
+        (Some((_, minor)), Some(tag)) => {
+            format!(
+                "kubeadm-config pins etcd to {tag}, which cannot join members on 3.{minor}; run `etcd-warden unpin`"
+            )
+        }
+        (Some((joins_on, minor)), None) => format!(
+            "kubeadm would start etcd 3.{joins_on}, which cannot join members on 3.{minor}; before a node joins, \
+             upgrade Kubernetes, or put the members' tag in etcd.local.imageTag of kubeadm-config"
+        ),
+        (None, _) => format!(
             "kubeadm-config pins etcd to {}, so kubeadm never upgrades it, and an earlier etcd-warden may have written \
              that. Run `etcd-warden unpin`, or `etcd-warden unpin --keep` if the pin is yours",
             local.earlier_pin()?
-        )
+        ),
     };
-    Some(Notice::new("KubeadmPinned", message))
+    Some(Notice::new("KubeadmVersion", message))
 }
 
 pub(super) fn warning(view: &View, roll: &RollCall<'_>) -> Option<Notice> {

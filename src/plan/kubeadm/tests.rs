@@ -12,7 +12,7 @@ fn config(kubernetes: &str, local: &str) -> KubeadmConfig {
 }
 
 fn sync(config: &KubeadmConfig, spec: &str, minor: u32) -> Option<KubeadmConfig> {
-    synced(config, &yaml::parse::<Spec>(spec).unwrap().normalized().unwrap(), minor)
+    synced(config, &yaml::parse::<Spec>(spec).unwrap().normalized().unwrap(), minor, None)
 }
 
 fn document(config: &KubeadmConfig) -> Value {
@@ -126,6 +126,13 @@ fn the_first_releases_pin_of_the_specs_image_goes_with_that() {
     let synced =
         sync(&left_by_the_first_release("registry.k8s.io"), "image: registry.k8s.io/etcd:3.5.16-0", 5).unwrap();
     assert_eq!(document(&synced.given_back().unwrap())["etcd"]["local"], json!({}));
+}
+
+#[test]
+fn members_that_are_ahead_of_kubeadms_own_choice_are_warned_of() {
+    let warning = |kubernetes, minor| pin_warning(&config(kubernetes, "{}"), Some(minor)).map(|it| it.message);
+    assert!(warning("1.33.4", 6).unwrap().starts_with("kubeadm would start etcd 3.5"));
+    assert_eq!((warning("1.33.4", 5), warning("1.34.3", 6)), (None, None));
 }
 
 #[test]

@@ -81,3 +81,27 @@ fn only_what_every_member_runs_is_written_but_what_the_spec_drops_goes_at_once()
         assert_eq!(next_config(&view).as_deref(), change, "{text}");
     }
 }
+
+#[test]
+fn a_revision_that_fails_after_it_was_written_is_taken_back_to_the_one_before() {
+    let mut config = Some(KubeadmConfig { text: "etcd: {local: {}}".into(), ..Default::default() });
+    let mut view = cluster("{}");
+    for number in [1, 2] {
+        view = cluster(&format!("args: {{max-wals: {number}}}"));
+        (view.kubeadm, view.status.target_revision) = (config, Some(number));
+        let targets = Targets::of(&view);
+        config = kubeadm::next(&view, &RollCall::take(&view, &targets, &view.status.ledger));
+    }
+    view.kubeadm = config;
+    report_of(&mut view, "cp1").stamp = None;
+    assert_eq!(next_config(&view), None);
+    view.status.ledger.failed_revision = Some(2);
+    assert_eq!(next_config(&view).unwrap(), "--max-wals=1");
+}
+
+#[test]
+fn a_node_whose_image_the_spec_names_in_any_way_follows_nothing() {
+    let follows = |text| kubeadm::following(&cluster("{}"), &spec(text).unwrap(), &"cp1".into()).is_some();
+    assert!(follows("nodes: [{name: cp2, base: {image: 'etcd:3.5.30'}}]"));
+    assert!(!follows("nodes: [{name: cp1, base: {image: 'etcd:3.5.30'}}]") && !follows("image: etcd:3.5.30"));
+}

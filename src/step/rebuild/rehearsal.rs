@@ -49,7 +49,7 @@ impl Founding {
                 "etcd {to} cannot open a snapshot of 3.{from}; pass --image with a release of 3.{from}"
             ));
         }
-        if let Some(fault) = restore_tools::fault(member, self.tools_image.as_ref().unwrap_or(&goal.config.image)) {
+        if let Some(fault) = restore_tools::fault(member, &goal.config.image).filter(|_| self.tools_image.is_none()) {
             return Err(format!("{fault}; {}", restore_tools::REMEDY));
         }
         let mut lines = Vec::new();

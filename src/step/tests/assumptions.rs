@@ -53,6 +53,16 @@ fn an_image_without_restore_tools_is_warned_of_and_refused_in_the_rehearsal() {
 }
 
 #[test]
+fn a_probe_that_was_killed_says_nothing_of_the_image() {
+    let judge = |etcdutl: Result<&str, &str>| {
+        restore_tools::are_fit(&[etcdutl.map(Into::into).map_err(Into::into), Ok("snapshot save".into())])
+    };
+    assert_eq!(judge(Ok("--bump-revision uint")), Some(true));
+    assert_eq!(judge(Err("cannot run etcdutl: No such file or directory")), Some(false));
+    assert_eq!(judge(Err("")), None);
+}
+
+#[test]
 fn the_way_to_3_6_is_open_only_once_there_is_known_to_be_no_v2_data() {
     let [stored, logged] = [(Some("/a"), None), (None, Some("/b"))]
         .map(|(stored, logged)| Some(Ok(V2Data { stored: stored.map(Into::into), logged: logged.map(Into::into) })));

@@ -14,12 +14,15 @@ fn rewritten(version: &str) -> (Journal, Observation) {
     let (mut journal, mut seen) = node();
     journal.follows = Some(Following { spec_flags: vec!["max-wals".into(), "snapshot-count".into()] });
     let member = journal.member.as_mut().unwrap();
-    (member.base, member.original.text) = (base(&[("snapshot-count", "10000"), ("log-level", "warn")]), "old".into());
+    (member.base, member.original.text) =
+        (base(&[("snapshot-count", "10000"), ("log-level", "warn"), ("enable-v2", "true")]), "old".into());
+    member.base.env.insert("GOGC".into(), "90".into());
     let config = config(version, "");
     (seen.manifests[0].text, seen.manifests[0].image) = ("kind: Pod".into(), Some(config.image.clone()));
     seen.survey.own.iter_mut().for_each(|own| own.version = config.version().unwrap());
     seen.process = Some(Process { id: ProcessId::default(), stamp: None, work: 0 });
     let base = base(&[("snapshot-count", "5"), ("max-wals", "4"), ("max-txn-ops", "256")]);
+    let base = Base { image: Some(config.image.clone()), template_version: Some(2), ..base };
     seen.edit = Some(Reading { path: String::new(), base, notes: Vec::new(), config, runs: true, age: u64::MAX });
     (journal, seen)
 }
@@ -32,12 +35,14 @@ fn outcome(journal: &mut Journal, seen: &Observation) -> (bool, bool) {
 }
 
 #[test]
-fn kubeadms_flags_become_the_base_but_not_those_that_it_had_from_the_spec() {
+fn the_base_gains_kubeadms_flags_but_not_the_specs_and_keeps_what_the_new_minor_takes() {
     let (mut journal, seen) = rewritten("3.6.5");
     assert_eq!(outcome(&mut journal, &seen), (false, true));
     let report = report::describe(&journal, &seen, None);
-    assert_eq!(report.base, Some(base(&[("snapshot-count", "10000"), ("max-txn-ops", "256")])));
-    assert_eq!(report.notes, ["kubeadm's upgrade dropped log-level=warn; to keep it, put it in spec.args"]);
+    let args = base(&[("snapshot-count", "10000"), ("max-txn-ops", "256"), ("log-level", "warn")]);
+    let (image, env) = (Some("etcd:3.6.5".into()), [("GOGC".into(), "90".into())].into());
+    assert_eq!(report.base, Some(Base { image, env, ..args }));
+    assert_eq!(report.notes, ["log-level is kept, though kubeadm's upgrade left it out; removeArgs drops it"]);
 }
 
 #[test]
