@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # the other files use these variables
 # The lab's programs. Each is run to confirm its version, wherever it came from.
 
 # The first is the default.
