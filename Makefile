@@ -50,6 +50,7 @@ test-lab: ## The tests on real kubelets and real etcd; ONLY=name picks some, slo
 	$(LAB_TESTS) $(if $(ONLY),--include-ignored $(ONLY))
 
 power-cuts: build ## Cut a virtual machine's power in each phase of a step and a restore; ONLY=name picks some
+	test/lab/vm check
 	test/lab/lab tools
 	test/power-cuts $(BINARY) $(ONLY)
 

@@ -117,7 +117,8 @@ pub async fn run(options: Options) -> Result<()> {
     socket::serve(inbox_sender.clone(), key_sender, bulletin.subscribe())?;
     let store = Store::new(Path::new(STATE_DIR));
     let beacon = Beacon::serve(options.port, &store.load().unwrap_or_default())?;
-    if let Err(error) = tools::install_binary() {
+    // On a starved node this takes longer than the liveness probe waits, so the port must answer meanwhile.
+    if let Err(error) = tokio::task::spawn_blocking(tools::install_binary).await? {
         tracing::warn!("{error:#}");
     }
 

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result};
@@ -50,13 +50,13 @@ pub fn install_binary() -> Result<()> {
     let (folder, own) = (Path::new(BIN_DIR), Path::new("/proc/self/exe"));
     let binary = folder.join("etcd-warden");
     // Reading the whole binary twice would hold up every preflight.
-    static IS_CHECKED: AtomicBool = AtomicBool::new(false);
-    let is_current = || anyhow::Ok(disk::file_digest(&binary).ok() == Some(disk::file_digest(own)?));
-    if !binary.exists() || !IS_CHECKED.load(Ordering::Relaxed) && !is_current()? {
+    static IS_CHECKED: Mutex<bool> = Mutex::new(false);
+    let mut is_checked = IS_CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !binary.exists() || !*is_checked && !disk::are_alike(&binary, own).unwrap_or(false) {
         disk::make_private_dir(folder)?;
         disk::write(&binary, File::open(own)?, 0o755)?;
     }
-    IS_CHECKED.store(true, Ordering::Relaxed);
+    *is_checked = true;
     Ok(())
 }
 

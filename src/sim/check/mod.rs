@@ -185,6 +185,10 @@ impl Checker {
             }
         }
         let revision = Revision::new(spec, wish.restarted_at.clone());
+        // With no image in the spec, kubeadm's has become the base, over which a later spec may lay any.
+        if spec.image.is_some() && self.editions.last().is_some_and(|last| last.revision.spec.image.is_none()) {
+            self.nodes.iter_mut().for_each(|past| past.kubeadm_version = None);
+        }
         if self.editions.last().is_none_or(|last| last.revision != revision) {
             let flags = keyed_args("", &spec.args).unwrap_or_default();
             let flaw = Flaw::named(flags.get(FLAW_FLAG).map(String::as_str));
