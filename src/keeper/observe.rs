@@ -46,6 +46,8 @@ pub struct Observer {
     departure: Departure,
     last_pod_uid: Option<String>,
     exits: Exits,
+    /// The last exit whose log has been read to its end.
+    heard_exit: Option<String>,
     trier: Trier,
     retiring_since: Option<Instant>,
     /// The process of a member on probation, whose exit calls for a turn at once.
@@ -73,6 +75,7 @@ impl Observer {
             departure: Departure::default(),
             last_pod_uid: None,
             exits: Exits::default(),
+            heard_exit: None,
             trier: Trier::default(),
             retiring_since: None,
             watched: None,
@@ -260,7 +263,13 @@ impl Observer {
         }
         // The log was read before the process was looked for, so the line with which etcd exited may have come since.
         let is_killed = seen.exit.as_ref().is_some_and(|exit| exit.is_out_of_memory);
-        if (is_gating || is_news) && seen.starts > 0 && has_gone && !is_killed {
+        let exit = seen.exit.as_ref().map(|exit| exit.id.clone());
+        let is_unheard = exit.is_some() && std::mem::replace(&mut self.heard_exit, exit.clone()) != exit;
+        // The process may have come and gone since, without ever being seen.
+        if is_gating && is_unheard {
+            self.count_starts(seen);
+        }
+        if (is_gating || is_news) && seen.starts > 0 && (has_gone || is_unheard) && !is_killed {
             seen.last_error = self.starts.last_words().await;
         }
     }

@@ -1,5 +1,7 @@
 //! Nodes that are set up more strictly than kubeadm does it.
 
+use std::io::{BufRead, BufReader};
+
 use serde_json::{Value, json};
 
 use crate::support::lab::{self, Lab, ON_NODE, programs};
@@ -80,9 +82,10 @@ fn a_closed_port_is_found_and_allowing_downtime_does_not_get_past_it() {
     assert_says(&lab.do_on("cp1", &["doctor"]), &["2391 does not answer on cp2"]);
 
     let etcds = lab.etcds();
-    let stop = ["on", "cp1", ON_NODE, "member", "stop", "--allow-downtime"];
+    let stop = ["on", "cp1", "timeout", "300", ON_NODE, "member", "stop", "--allow-downtime"];
     let mut command = lab.command(&stop).spawn().unwrap();
-    lab.await_status(&["the keeper of member cp2 does not say", "--idle cp2"]);
+    let mut said = BufReader::new(command.stderr.take().unwrap()).lines().map_while(Result::ok);
+    assert!(said.any(|line| line.contains("the keeper of member cp2 does not say") && line.contains("--idle cp2")));
     lab.shell("cp1", "pkill -f 'etcd-warden member [s]top'");
     command.wait().unwrap();
     assert_eq!(lab.etcds(), etcds);
