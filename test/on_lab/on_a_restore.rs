@@ -166,7 +166,7 @@ fn the_snapshot_from_before_an_upgrade_takes_a_running_cluster_back_to_3_4() {
         lab.do_on(other, &["member", "stop", "--for-restore"]);
     }
     let restore = ["restore", "/var/lib/plain.db", "--yes", "--image", &old];
-    assert_says(&printed(&lab.warden_on(node, &restore)), &["too old", "--tools-image", "No data was changed"]);
+    assert_says(&printed(&lab.warden_on(node, &restore)), &["has no tool that can restore", "--tools-image"]);
     lab.do_on(node, &[&restore[..], &["--tools-image", &tools]].concat());
     assert_is_restored(&lab, old_cluster);
     lab.assert_all_on("3.4.23");
