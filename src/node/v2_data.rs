@@ -75,7 +75,7 @@ pub fn find(snap_dir: &Path, wal_dir: &Path) -> Result<V2Data> {
     let logs = files(wal_dir, ".wal")?;
     for (_, path) in &logs[logs.iter().rposition(|(first, _)| *first <= since).unwrap_or(0)..] {
         let log = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        found.logged = found.logged.or_else(|| logged_key(BufReader::new(log), since));
+        found.logged = found.logged.max(logged_key(BufReader::new(log), since));
     }
     Ok(found)
 }
@@ -97,25 +97,23 @@ fn as_typed(path: &str) -> String {
     path.strip_prefix("/1").unwrap_or(path).escape_debug().to_string()
 }
 
-/// The log ends in zeros, or in a record that is still being written.
+/// A request with a key says more than a health check, which has none.
 fn logged_key(mut log: impl Read, since: u64) -> Option<String> {
-    loop {
-        let mut head = [0; 8];
-        log.read_exact(&mut head).ok()?;
-        // The top byte counts the padding.
-        let (length, padding) = (u64::from_le_bytes(head) << 8 >> 8, u64::from(head[7] & 7));
-        let mut bytes = Vec::new();
-        log.by_ref()
-            .take(Some(length).filter(|it| (1..MAX_RECORD).contains(it))? + padding)
-            .read_to_end(&mut bytes)
-            .ok()?;
-        let record = Record::decode(bytes.get(..usize::try_from(length).ok()?)?).ok()?;
-        let entry = Entry::decode(&*record.data).ok().filter(|_| record.kind == ENTRY_RECORD);
-        let entry = entry.filter(|entry| entry.kind == NORMAL_ENTRY && entry.index > since);
-        if let Some(key) = entry.and_then(|entry| requested_key(&entry.data)) {
-            return Some(key);
-        }
-    }
+    let entries = std::iter::from_fn(|| next_record(&mut log)).filter(|record| record.kind == ENTRY_RECORD);
+    let entries = entries.filter_map(|record| Entry::decode(&*record.data).ok());
+    let entries = entries.filter(|entry| entry.kind == NORMAL_ENTRY && entry.index > since);
+    entries.filter_map(|entry| requested_key(&entry.data)).max()
+}
+
+/// The log ends in zeros, or in a record that is still being written.
+fn next_record(log: &mut impl Read) -> Option<Record> {
+    let mut head = [0; 8];
+    log.read_exact(&mut head).ok()?;
+    // The top byte counts the padding.
+    let (length, padding) = (u64::from_le_bytes(head) << 8 >> 8, u64::from(head[7] & 7));
+    let mut bytes = Vec::new();
+    log.take(Some(length).filter(|it| (1..MAX_RECORD).contains(it))? + padding).read_to_end(&mut bytes).ok()?;
+    Record::decode(bytes.get(..usize::try_from(length).ok()?)?).ok()
 }
 
 fn requested_key(data: &[u8]) -> Option<String> {
@@ -153,6 +151,9 @@ mod tests {
     fn only_a_users_request_since_the_snapshot_counts() {
         let own = [request(b"PUT", "/0/members/a1/attributes"), request(b"", "a range of v3"), Vec::new()];
         assert_eq!(logged_key(&*log(&own), 0), None);
+        let health_check = request(b"QGET", "");
+        assert_eq!(logged_key(&*log(std::slice::from_ref(&health_check)), 0).as_deref(), Some(""));
+        assert_eq!(logged_key(&*log(&[health_check, request(b"PUT", "/1/a")]), 0).as_deref(), Some("/a"));
         for users in [request(b"DELETE", "/1/flannel"), request(&request(b"PUT", "/1/flannel"), "")] {
             let log = log(&[&own[..], &[users]].concat());
             assert_eq!(logged_key(&*log, 3).as_deref(), Some("/flannel"));

@@ -53,7 +53,7 @@ pub fn minds_v2(config: &MemberConfig, member: &Member) -> bool {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct V2Data {
     pub stored: Option<String>,
-    /// In a request that a starting etcd would apply again.
+    /// In a request that a starting etcd would apply again. Empty for a health check.
     pub logged: Option<String>,
 }
 
@@ -66,7 +66,10 @@ fn v2_fault(config: &MemberConfig, found: &Result<V2Data, String>) -> Option<Str
         Ok(V2Data { stored: Some(key), .. }) if !is_waived => {
             Some(format!("etcd 3.6 exits on data of the v2 API, such as {key}; {REMEDY}"))
         }
-        Ok(V2Data { logged, .. }) => logged
+        Ok(V2Data { logged: Some(key), .. }) if key.is_empty() => Some(
+"etcd 3.6 exits on v2 requests in the member's log, such as health checks on 3.4 or under enable-v2 leave. With \
+             enable-v2 off, this clears at the member's next raft snapshot. For that, or a lower snapshot-count, roll out a 3.5 image first".into()),
+Ok(V2Data { logged, .. }) => logged
             .as_ref()
             .map(|key| format!("etcd 3.6 exits on the v2 request for {key} in the member's log; {REMEDY}")),
     }
