@@ -86,10 +86,12 @@ fn beside_us_kubeadm_takes_a_cluster_from_1_33_and_3_5_to_1_34_and_3_6() {
 
     let witness = Witness::of_members(&lab);
     lab.run(&["install-kubernetes", "1.34.3"]);
-    let no_dns =
-        ["--skip-phases=addon/coredns", "--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration"];
+    let offline = [
+        "--skip-phases=addon/coredns",
+        "--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration,ImagePull",
+    ];
     let upgrade = |node: &str, args: &[&str]| {
-        lab.run(&[&["on", node, "kubeadm", "upgrade"], args, &no_dns].concat());
+        lab.run(&[&["on", node, "kubeadm", "upgrade"], args, &offline].concat());
         lab.shell(node, "systemctl restart kubelet");
     };
     upgrade("cp1", &["apply", "v1.34.3", "--yes"]);
