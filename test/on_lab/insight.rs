@@ -31,7 +31,7 @@ fn a_plan_foretells_the_rollout_and_history_and_events_record_it() {
             "+    - \"--listen-metrics-urls=http://10.77.0.11:2381",
         ],
     );
-    spec["image"] = "registry.k8s.io/etcd:3.7.0-0".into();
+    spec["image"] = "registry.k8s.io/etcd:3.5.30-0".into();
     let (goes_through, text) = plan(&lab, spec);
     assert!(!goes_through && text.contains("Blocked by VersionRefused"), "{text}");
 
