@@ -169,7 +169,7 @@ impl Situation<'_> {
             let can_wait = !matches!(need.verb, Verb::Reinstate | Verb::Replace | Verb::RollBack);
             (is_sound, !is_suspect, is_undrained, can_wait, leads)
         });
-        let is_unfinished = self.roll.voters().any(|seat| !seat.is_updated());
+        let is_unfinished = self.roll.voters().any(|seat| !seat.is_updated() || seat.awaits_edit());
         if next.is_none() && !is_unfinished {
             return Ok(());
         }

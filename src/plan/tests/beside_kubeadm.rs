@@ -52,6 +52,14 @@ fn the_way_through_the_spec_leaves_kubeadms_member_alone_and_ends_at_its_image()
     assert!(progress(&mut view).starts_with("Rolling"));
 }
 
+#[test]
+fn nothing_is_complete_while_kubeadms_manifest_has_yet_to_be_followed() {
+    let mut view = cluster("{}");
+    assert!(progress(&mut view).starts_with("Complete"));
+    report_of(&mut view, "cp2").problem = Some(crate::api::Notice::new("EditUnproven", ""));
+    assert!(progress(&mut view).starts_with("Rolling: cp2"));
+}
+
 fn next_config(view: &View) -> Option<String> {
     let targets = Targets::of(view);
     let next = kubeadm::next(view, &RollCall::take(view, &targets, &view.status.ledger))?;
