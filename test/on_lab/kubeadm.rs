@@ -8,7 +8,7 @@ use crate::adoption::rolls_in_order;
 use crate::insight::plan;
 use crate::support::lab::{Lab, ON_NODE};
 use crate::support::witness::Witness;
-use crate::support::{NEXT_ETCD, ROOT, STOCK_ETCD, assert_says, image, until};
+use crate::support::{NEXT_ETCD, ROOT, STOCK_ETCD, assert_says, image, printed, until};
 
 fn write_config(lab: &Lab, change: impl FnOnce(&mut Value), annotations: Value) {
     let mut config = lab.kubeadm_config();
@@ -92,15 +92,26 @@ fn beside_us_kubeadm_takes_a_cluster_from_1_33_and_3_5_to_1_34_and_3_6() {
     ];
     let upgrade = |node: &str, args: &[&str]| {
         lab.run(&[&["on", node, "kubeadm", "upgrade"], args, &offline].concat());
-        lab.shell(node, "systemctl restart kubelet");
     };
     upgrade("cp1", &["apply", "v1.34.3", "--yes"]);
     lab.await_status(&["KubeadmHalfway: cp1", "not cp2 and cp3", "kubeadm upgrade node", "3.5.32 or a later 3.5"]);
     ["cp2", "cp3"].iter().for_each(|node| upgrade(node, &["node"]));
     await_all_updated(&lab);
+    witness.finish().assert_never_two_down();
+
+    // The new kubelet starts every static pod anew, at a time of its own choosing.
+    let witness = Witness::of_members(&lab);
+    for node in lab.nodes() {
+        lab.shell(&node, "systemctl restart kubelet");
+        until("the new kubelet reports", || {
+            printed(&lab.attempt(&["kubectl", "get", "node", &node])).contains("v1.34.3")
+        });
+        lab.await_voters();
+    }
+    lab.settle();
     lab.run(&["join", "cp4"]);
     await_all_updated(&lab);
-    witness.finish().assert_never_two_down();
+    witness.finish();
     lab.assert_all_on(STOCK_ETCD);
     assert_eq!(lab.kubectl(&["get", "nodes"]).matches("v1.34.3").count(), 4);
     for flag in ["--feature-gates=InitialCorruptCheck=true", "--watch-progress-notify-interval=7s", "--max-wals=4"] {
