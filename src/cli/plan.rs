@@ -67,8 +67,9 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         (view, cluster::revisions(connection).await?, silence)
     } else {
         let mut view = forecast::before_adoption(spec.clone(), mirror_pods::members(&pods)?);
-        if !is_under_cluster_api(connection, &args.node_selector).await? {
-            view.kubeadm = kubeadm::get(connection).await?.as_ref().and_then(kubeadm::config_in);
+        let config = kubeadm::get(connection).await?.as_ref().and_then(kubeadm::config_in);
+        if config.is_some() && !is_under_cluster_api(connection, &args.node_selector).await? {
+            view.kubeadm = config;
         }
         (view, Vec::new(), None)
     };
