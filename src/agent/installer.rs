@@ -13,7 +13,7 @@ use super::Options;
 use crate::api::Notice;
 use crate::ids::digest;
 use crate::node::data::ROOM_TO_START;
-use crate::node::{RUN_DIR, disk};
+use crate::node::{RUN_DIR, disk, remove_keeper_binaries};
 use crate::render::MANIFEST_FILE;
 use crate::render::own_pods::{self, KEEPER_BINARY, KEEPER_FILE, KeeperPod, TRIAL_FILE};
 use crate::settings::version::check_reference;
@@ -113,7 +113,7 @@ impl<'a> Installer<'a> {
         if self.is_current() && Instant::now() < self.next_trial {
             self.end_trial()?;
             if is_running {
-                self.remove_binaries(Some(&self.binary()))?;
+                remove_keeper_binaries(&self.options.manifest_mount, Some(&self.binary()))?;
             }
             return Ok(true);
         }
@@ -169,16 +169,10 @@ impl<'a> Installer<'a> {
         disk::remove(&self.path(TRIAL_FILE))
     }
 
-    fn remove_binaries(&self, but: Option<&str>) -> Result<()> {
-        let names = disk::names_in(&self.options.manifest_mount)?;
-        let mut unused = names.iter().filter(|name| name.starts_with(KEEPER_BINARY) && Some(name.as_str()) != but);
-        unused.try_for_each(|name| disk::remove(&self.path(name)))
-    }
-
     /// For a node that is released. A keeper that has yet to leave may need its binary again.
     pub fn stand_down(&mut self) -> Result<()> {
         self.end_trial()?;
-        if self.has_keeper() { Ok(()) } else { self.remove_binaries(None) }
+        if self.has_keeper() { Ok(()) } else { remove_keeper_binaries(&self.options.manifest_mount, None) }
     }
 
     /// Set once every image has had its time.

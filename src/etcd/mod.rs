@@ -41,6 +41,10 @@ fn number(id: &MemberId) -> Result<u64> {
     Ok(u64::from_str_radix(&id.0, 16)?)
 }
 
+fn blames_a_certificate(error: &str) -> bool {
+    ["certificate", "keymismatch", "unknownca"].iter().any(|word| error.to_lowercase().contains(word))
+}
+
 impl Door {
     fn options(&self) -> Result<ConnectOptions> {
         let options = ConnectOptions::new().with_connect_timeout(ANSWER_WITHIN);
@@ -60,8 +64,7 @@ impl Door {
     pub async fn certificate_fault(&self) -> Option<String> {
         let error =
             http::get(&self.endpoint, "/version", || self.credentials.for_rustls(), ANSWER_WITHIN).await.err()?;
-        Some(format!("{error:#}"))
-            .filter(|text| ["certificate", "keymismatch"].iter().any(|word| text.to_lowercase().contains(word)))
+        Some(format!("{error:#}")).filter(|text| blames_a_certificate(text))
     }
 
     /// This must be the leader's door.
@@ -137,5 +140,17 @@ impl Door {
             Err(etcd_client::Error::GRpcStatus(status)) => anyhow::bail!("{}", status.message()),
             answer => Ok(answer.map(drop)?),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::AlertDescription::{BadCertificate, CertificateExpired, CertificateRequired, InternalError, UnknownCA};
+
+    #[test]
+    fn each_alert_with_which_etcd_turns_a_client_away_blames_a_certificate() {
+        let blames = |alert| super::blames_a_certificate(&rustls::Error::AlertReceived(alert).to_string());
+        assert_eq!([BadCertificate, CertificateExpired, CertificateRequired, UnknownCA].map(blames), [true; 4]);
+        assert!(!blames(InternalError));
     }
 }

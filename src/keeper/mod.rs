@@ -57,7 +57,7 @@ use crate::api::report::{Health, Report, Verdict};
 use crate::ids::NodeName;
 use crate::node::link::{Bulletin, REPEAT_EVERY};
 use crate::node::{RELEASED_FILE, RUN_DIR, SOCKET, STATE_DIR, disk};
-use crate::render::own_pods::{KEEPER_BINARY, KEEPER_FILE, TRIAL_FILE};
+use crate::render::own_pods::{KEEPER_FILE, TRIAL_FILE};
 
 use crate::step::journal::Journal;
 
@@ -185,9 +185,8 @@ fn return_free_memory() {
 
 /// Takes the keeper's pod and binaries off the node.
 pub fn uninstall(manifest_dir: &Path) -> Result<()> {
-    let names = disk::names_in(manifest_dir)?;
-    let binaries = names.iter().map(String::as_str).filter(|name| name.starts_with(KEEPER_BINARY));
-    [TRIAL_FILE, KEEPER_FILE].into_iter().chain(binaries).try_for_each(|file| disk::remove(&manifest_dir.join(file)))
+    [TRIAL_FILE, KEEPER_FILE].into_iter().try_for_each(|file| disk::remove(&manifest_dir.join(file)))?;
+    crate::node::remove_keeper_binaries(manifest_dir, None)
 }
 
 /// The journal as it is on disk, for commands typed on the node.

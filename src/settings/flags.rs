@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::text::quantity;
+use super::text::{TextMap, quantity};
 use super::{go, nearest};
 
 /// Flag names or keys, with their values.
@@ -228,6 +228,10 @@ pub fn keyed<'a>(spelt: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<
         keyed.extend(entries(&key, value).map_err(|why| (name.to_owned(), why))?);
     }
     Ok(keyed)
+}
+
+pub fn keyed_text(args: &TextMap) -> Result<Flags, (String, String)> {
+    keyed(args.iter().map(|(name, value)| (name.as_str(), value.0.as_str())))
 }
 
 /// Keyed flags in a form that `keyed` reads back: gates that were never flags are joined into `feature-gates`.

@@ -142,19 +142,15 @@ pub fn make_founding(members: &mut [MemberConfig]) {
     }
 }
 
-fn keyed(args: &TextMap) -> Result<Flags, (String, String)> {
-    flags::keyed(args.iter().map(|(name, value)| (name.as_str(), value.0.as_str())))
-}
-
 fn layered_flags(spec: &Spec, entry: &NodeSpec, base: &Base, minor: u32) -> Result<Flags, (String, String)> {
-    let mut all = keyed(&base.args)?;
+    let mut all = flags::keyed_text(&base.args)?;
     all.extend(flags_of_fields(base));
     if let Some(metrics) = &spec.metrics {
         all.insert("listen-metrics-urls".into(), metrics_url(metrics, base));
     }
     for (set, removed) in [(&spec.args, &spec.remove_args), (&entry.args, &entry.remove_args)] {
         all.retain(|key, _| !removed.iter().any(|removed| flags::is_covered_by(key, removed)));
-        all.extend(keyed(set)?);
+        all.extend(flags::keyed_text(set)?);
     }
     flags::spell(&all, minor)
 }

@@ -11,7 +11,7 @@ use super::observation::{Manifest, Observation};
 use crate::ids::digest;
 use crate::settings::base::{Base, Volume};
 use crate::settings::config::STAMP_VARIABLE;
-use crate::settings::flags::{self, Flags};
+use crate::settings::flags::{self, Flags, keyed_text};
 use crate::settings::version::Version;
 
 /// What kubeadm has done to the member.
@@ -36,11 +36,11 @@ impl Kubeadm {
 /// what kubeadm never knew of, such as a quota that was edited in before adoption.
 pub fn base(member: &Member) -> Base {
     let (Kubeadm { before, spec_flags, .. }, mut base) = (&member.kubeadm, member.base.clone());
-    let (Some(before), Some(mut args)) = (before, keyed(&base)) else { return base };
+    let (Some(before), Ok(mut args)) = (before, keyed_text(&base.args)) else { return base };
     args.retain(|key, _| !spec_flags.contains(key));
     let minor = base.image.as_deref().and_then(Version::in_tag).map_or(0, |version| version.minor);
     let is_taken = |flag: &(String, String)| flags::spell(&Flags::from([flag.clone()]), minor).is_ok();
-    let args = over(&args, &keyed(before).unwrap_or_default().into_iter().filter(is_taken).collect());
+    let args = over(&args, &keyed_text(&before.args).unwrap_or_default().into_iter().filter(is_taken).collect());
     base.args = flags::as_typed(args).into_iter().map(|(key, value)| (key, value.as_str().into())).collect();
     base.env = over(&base.env, &before.env);
     base.pod_labels = over(&base.pod_labels, &before.pod_labels);
@@ -58,10 +58,6 @@ pub fn base(member: &Member) -> Base {
 
 fn over<T: Clone>(upper: &BTreeMap<String, T>, lower: &BTreeMap<String, T>) -> BTreeMap<String, T> {
     lower.clone().into_iter().chain(upper.clone()).collect()
-}
-
-fn keyed(base: &Base) -> Option<Flags> {
-    flags::keyed(base.args.iter().map(|(name, value)| (name.as_str(), value.0.as_str()))).ok()
 }
 
 /// A manifest that was written anew, for no older version. An edit of ours keeps the stamp, and is drift.
@@ -111,8 +107,9 @@ pub fn update(journal: &Journal, seen: &Observation) -> Option<Journal> {
         kubeadm: Kubeadm { wrote: None, before: Some(base(member).into()), spec_flags },
         ..adopt::as_read(Some(member), edit, found, seen)
     };
-    let kubeadms = keyed(&edit.base).unwrap_or_default();
-    let kept = keyed(&base(&followed)).unwrap_or_default().into_keys().filter(|key| !kubeadms.contains_key(key));
+    let kubeadms = keyed_text(&edit.base.args).unwrap_or_default();
+    let kept =
+        keyed_text(&base(&followed).args).unwrap_or_default().into_keys().filter(|key| !kubeadms.contains_key(key));
     followed
         .notes
         .extend(kept.map(|key| format!("{key} is kept, though kubeadm's upgrade left it out; removeArgs drops it")));

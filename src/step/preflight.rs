@@ -60,18 +60,19 @@ pub struct V2Data {
 fn v2_fault(config: &MemberConfig, found: &Result<V2Data, String>) -> Option<String> {
     const REMEDY: &str = "stop that API's clients, and delete their keys through it. This clears at the member's next raft \
                           snapshot. If you need enable-v2, or a lower snapshot-count, roll that out with a 3.5 image first";
+    const HEALTH_CHECKS: &str = "etcd 3.6 exits on v2 requests in the member's log, such as health checks on 3.4 or under \
+                                 enable-v2 leave. With enable-v2 off, this clears at the member's next raft snapshot. \
+                                 For that, or a lower snapshot-count, roll out a 3.5 image first";
     let is_waived = config.flag("v2-deprecation") == Some("write-only-skip-check");
     match found {
         Err(why) => Some(format!("it is not known whether the member has v2 data ({why}); this is tried again")),
         Ok(V2Data { stored: Some(key), .. }) if !is_waived => {
             Some(format!("etcd 3.6 exits on data of the v2 API, such as {key}; {REMEDY}"))
         }
-        Ok(V2Data { logged: Some(key), .. }) if key.is_empty() => Some(
-"etcd 3.6 exits on v2 requests in the member's log, such as health checks on 3.4 or under enable-v2 leave. With \
-             enable-v2 off, this clears at the member's next raft snapshot. For that, or a lower snapshot-count, roll out a 3.5 image first".into()),
-Ok(V2Data { logged, .. }) => logged
-            .as_ref()
-            .map(|key| format!("etcd 3.6 exits on the v2 request for {key} in the member's log; {REMEDY}")),
+        Ok(V2Data { logged: Some(key), .. }) if key.is_empty() => Some(HEALTH_CHECKS.into()),
+        Ok(V2Data { logged, .. }) => {
+            Some(format!("etcd 3.6 exits on the v2 request for {} in the member's log; {REMEDY}", logged.as_ref()?))
+        }
     }
 }
 

@@ -224,7 +224,10 @@ async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Pee
                 Ok(format!("{} of cluster {} serves, on etcd {}", own.id, own.cluster, own.version))
             }
             Some(_) => Err("it answers, but serves no linearizable read; look at the other members first".into()),
-None => Err(refusal.clone().unwrap_or_else(|| format!("it does not answer at {}; read its log. If no other check has failed, `etcd-warden repair` starts it again", door.endpoint))),
+            None => Err(refusal.clone().unwrap_or_else(|| {
+                let remedy = "read its log. If no other check has failed, `etcd-warden repair` starts it again";
+                format!("it does not answer at {}; {remedy}", door.endpoint)
+            })),
         },
     );
     if let Some(own) = &own {

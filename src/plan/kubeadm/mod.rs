@@ -19,9 +19,13 @@ use crate::settings::spec::Spec;
 use crate::settings::version::Version;
 
 /// Cluster API writes `etcd.local` itself, in each of its rollouts.
+fn outside_cluster_api(view: &View) -> Option<&KubeadmConfig> {
+    view.kubeadm.as_ref().filter(|_| view.nodes.values().all(|node| !node.has_machine))
+}
+
 fn writable(view: &View) -> Option<(&KubeadmConfig, &Spec)> {
     let spec = view.spec.as_ref().ok().filter(|spec| spec.kubeadm.sync_config && view.typo.is_none())?;
-    view.kubeadm.as_ref().filter(|_| view.nodes.values().all(|node| !node.has_machine)).zip(Some(spec))
+    outside_cluster_api(view).zip(Some(spec))
 }
 
 /// The next change to `kubeadm-config`. Only what every member runs is handed on to nodes that join, but what the spec
@@ -70,8 +74,7 @@ pub(super) fn following(view: &View, spec: &Spec, node: &NodeName) -> Option<Fol
     let ours = view.kubeadm.as_ref().and_then(KubeadmConfig::local).map(|local| local.ours).unwrap_or_default();
     let lent = ours.keys().filter_map(|name| flags::known_key(name.strip_prefix(config::FLAG)?));
     let is_gate = |key: &String| key != flags::GATES_FLAG && flags::is_covered_by(key, flags::GATES_FLAG);
-    let gates = flags::keyed(spec.args.iter().map(|(name, value)| (name.as_str(), value.0.as_str())));
-    let gates = gates.unwrap_or_default().into_keys().filter(is_gate);
+    let gates = flags::keyed_text(&spec.args).unwrap_or_default().into_keys().filter(is_gate);
     let has_base = spec.node(node).is_some_and(|entry| !is_default(&entry.base));
     (spec.image.is_none() && !has_base).then(|| Following { spec_flags: lent.chain(gates).collect() })
 }
@@ -113,7 +116,7 @@ pub fn pin_warning(config: &KubeadmConfig, minor: Option<u32>) -> Option<Notice>
 }
 
 pub(super) fn warning(view: &View, roll: &RollCall<'_>) -> Option<Notice> {
-    let config = view.kubeadm.as_ref().filter(|_| view.nodes.values().all(|node| !node.has_machine))?;
+    let config = outside_cluster_api(view)?;
     let is_to_be_replaced = writable(view).is_some_and(|(_, spec)| spec.is_managed() && spec.image.is_some());
     let minor = roll.voters().filter_map(Seat::version).min().map(|version| version.minor);
     pin_warning(config, minor).filter(|_| !is_to_be_replaced)

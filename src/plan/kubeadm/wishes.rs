@@ -31,7 +31,7 @@ pub fn of(local: &Local, spec: &Spec, minor: u32) -> Option<Settings> {
     };
 
     let is_removed = |key: &str| spec.remove_args.iter().any(|removed| flags::is_covered_by(key, removed));
-    let set = flags::keyed(spec.args.iter().map(|(name, value)| (name.as_str(), value.0.as_str()))).ok()?;
+    let set = flags::keyed_text(&spec.args).ok()?;
     let mut spelt = flags::spell(&set, minor).ok()?;
     if spelt.contains_key(GATES_FLAG) {
         // An entry replaces the whole flag, so it repeats the gates that would be there without it.
