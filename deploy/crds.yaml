@@ -3960,9 +3960,10 @@ spec:
                   canWait:
                     description: "Neither its file nor its pod has the name of ours."
                     type: boolean
-                  followed:
-                    description: "`kubeadm upgrade` wrote it, after the member was adopted."
-                    type: boolean
+                  followedAt:
+                    description: "When it was taken from `kubeadm upgrade`, if that wrote it after the member was adopted."
+                    nullable: true
+                    type: string
                   hasStandby:
                     description: "Our pod is waiting beside it, with the same settings."
                     type: boolean

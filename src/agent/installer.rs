@@ -187,7 +187,8 @@ impl<'a> Installer<'a> {
             "with more room in the manifest folder, etcd's would be tried; "
         };
         let message = format!(
-            "the new keeper starts in none of {images}{kept}; {room}the log of the pod etcd-warden-trial says why, or else the kubelet's"
+            "the new keeper starts in none of {images}{kept}; {room}\
+             `kubectl -n etcd-warden logs -l app.kubernetes.io/component=trial` says why, or else the kubelet's log"
         );
         Some(Notice::new("KeeperDoesNotStart", message))
     }

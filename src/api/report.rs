@@ -248,9 +248,9 @@ pub struct Original {
     pub can_wait: bool,
     /// Our pod is waiting beside it, with the same settings.
     pub has_standby: bool,
-    /// `kubeadm upgrade` wrote it, after the member was adopted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub followed: bool,
+    /// When it was taken from `kubeadm upgrade`, if that wrote it after the member was adopted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub followed_at: Option<String>,
 }
 
 /// The manifest on the node is not the last good one.

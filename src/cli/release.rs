@@ -17,7 +17,7 @@ use crate::api::cluster::RESTORE_LEGACY_ANNOTATION;
 use crate::kube_api::{Connection, kubeadm};
 use crate::node::link::{Bulletin, Link};
 use crate::node::{MANIFEST_DIR, RELEASED_FILE, disk};
-use crate::plan::kubeadm::pin_warning;
+use crate::plan::kubeadm::{KubeadmConfig, pin_warning};
 use crate::render::own_pods::{KEEPER_FILE, TOOLS_FILE};
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::lay_over;
@@ -26,6 +26,8 @@ use crate::settings::version::Version;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+const KUBEADM_DROPS: &str = "before kubeadm next joins or upgrades a node, put any flag that etcd cannot do without, such as \
+                             a larger quota, in etcd.local.extraArgs there";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -68,6 +70,7 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         restore_legacy(connection).await?;
     }
     let reports = cluster::reports(connection).await?;
+    let before = kubeadm_config(connection).await;
     let patch = json!({"metadata": {"annotations": {RESTORE_LEGACY_ANNOTATION: null}}, "spec": {"managed": false}});
     cluster::patch(connection, patch).await?;
     follow(connection, None).await?;
@@ -81,13 +84,20 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         .for_each(|stays| eprintln!("{stays}"));
     let minor =
         reports.iter().filter_map(|(_, it)| it.version.as_ref()?.parse::<Version>().ok()).min().map(|it| it.minor);
-    // The release is done, whether or not this user may read the ConfigMap.
-    let config = kubeadm::get(connection).await.ok().flatten().as_ref().and_then(kubeadm::config_in);
+    let config = kubeadm_config(connection).await;
+    if let Some(changes) = before.zip(config.as_ref()).and_then(|(before, after)| before.describe(after)) {
+        eprintln!("kubeadm-config now has: {changes}\n{KUBEADM_DROPS}");
+    }
     config.and_then(|config| pin_warning(&config, minor)).inspect(|warning| eprintln!("{}", warning.message));
     eprintln!(
         "if the spec lives in Git, commit `managed: false`; uninstall once `kubectl -n etcd-warden get pods` shows no keeper"
     );
     Ok(())
+}
+
+/// A release goes ahead whether or not this user may read it.
+async fn kubeadm_config(connection: &Connection) -> Option<KubeadmConfig> {
+    kubeadm::config_in(&kubeadm::get(connection).await.ok()??)
 }
 
 /// What the members have that their originals lack, a line each.

@@ -7,6 +7,9 @@ use super::cluster::Access;
 use crate::kube_api::kubeadm;
 use crate::plan::kubeadm::NAME;
 
+const STILL_PINNED: &str = "etcd stays pinned to spec.image. Taking that out unpins it, and rolls the members back to the \
+                            image of their base; to avoid that, first pause the rollout until `kubeadm upgrade` has moved them\n";
+
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  etcd-warden unpin")]
 pub struct Args {
@@ -34,9 +37,11 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         connection.ask(write).await.context("cannot write kube-system/kubeadm-config; run this again")?;
     }
     super::print(&match next.and_then(|next| config.describe(&next)) {
-        _ if local.is_pinned_by_us() => "etcd stays pinned to spec.image. Taking that out unpins it, and rolls the members back to the image of their base; \
-             to avoid that, first pause the rollout until `kubeadm upgrade` has moved them\n".into(),
-        Some(changes) => format!("kubeadm-config now has: {changes}\n"),
+        _ if local.is_pinned_by_us() => STILL_PINNED.into(),
+        Some(changes) => {
+            let stays = |it| format!("imageRepository stays {it}, which must hold kubeadm's images of etcd\n");
+            format!("kubeadm-config now has: {changes}\n{}", local.own_repository().map(stays).unwrap_or_default())
+        }
         None if args.keep => "kubeadm-config stays as it is\n".into(),
         None => "kubeadm-config pins no etcd\n".into(),
     })

@@ -11,7 +11,7 @@ use crate::node::disk;
 use crate::settings::config::MemberConfig;
 use crate::step::observation::Chore;
 use crate::step::rebuild::Build;
-use crate::step::restore_tools::{PROGRAMS, REMEDY};
+use crate::step::restore_tools::{PROGRAMS, remedy};
 
 const MOUNT: &str = "/warden/data";
 
@@ -41,7 +41,8 @@ impl Builder {
             Some((builder, Ok(pod))) => match pod.outputs(0) {
                 None => (Chore::Running, pod.holds(&builder.image)),
                 Some(outputs) => {
-                    let made = judge(&builder.image, outputs).and_then(|()| data.accept(&builder.folder, token));
+                    let made =
+                        judge(&builder.image, config, outputs).and_then(|()| data.accept(&builder.folder, token));
                     (Chore::Finished(made.map_err(|error| format!("{error:#}"))), true)
                 }
             },
@@ -86,7 +87,7 @@ fn launch(manifest_dir: &Path, build: &Build, config: &MemberConfig, run: &str) 
     Pod::start(manifest_dir, vec![job], Some(&data.dir))
 }
 
-fn judge(image: &str, outputs: Vec<Output>) -> Result<()> {
+fn judge(image: &str, config: &MemberConfig, outputs: Vec<Output>) -> Result<()> {
     let Some(Output(Err(text))) = outputs
         .iter()
         .find(|Output(it)| !it.as_ref().is_err_and(|text| text.starts_with("cannot run")))
@@ -95,7 +96,7 @@ fn judge(image: &str, outputs: Vec<Output>) -> Result<()> {
         return Ok(());
     };
     let is_unfit = ["cannot run", "unknown flag", "unknown command"].iter().any(|words| text.contains(words));
-    ensure!(!is_unfit, "the tools in {image} are missing or too old; {REMEDY}");
+    ensure!(!is_unfit, "the tools in {image} are missing or too old; {}", remedy(config));
     let line = text.lines().find(|line| line.starts_with("Error") || line.starts_with("panic")).or(text.lines().last());
     Err(anyhow!("the tools in {image} failed: {:.300}", line.unwrap_or("they printed nothing")))
 }

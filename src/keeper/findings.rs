@@ -5,12 +5,11 @@ use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use futures::future::join_all;
-use tokio::task::JoinHandle;
 
 use super::detour::sockets;
 use super::process::{Pid, Tracker};
+use super::v2_search::V2Search;
 use crate::etcd::Door;
 use crate::etcd::survey::{own_door, peer_endpoint};
 use crate::node::data::Data;
@@ -19,7 +18,7 @@ use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::step::journal::Member;
 use crate::step::observation::{Process, ProcessId};
-use crate::step::preflight::{Findings, V2Data, minds_auth, minds_v2};
+use crate::step::preflight::{Findings, minds_auth, minds_v2};
 
 /// etcd logs each refused login.
 const ASK_FOR_AUTH_EVERY: Duration = Duration::from_secs(5);
@@ -31,28 +30,6 @@ pub struct Inspector {
     auth: Option<(Instant, Option<bool>)>,
     memory: Option<Memory>,
     v2: V2Search,
-}
-
-/// The log may be large, so it is read beside the keeper's turns.
-#[derive(Default)]
-struct V2Search {
-    running: Option<JoinHandle<Result<V2Data, String>>>,
-    last: Option<(Instant, Result<V2Data, String>)>,
-}
-
-impl V2Search {
-    fn latest(&mut self, config: &MemberConfig) -> Option<Result<V2Data, String>> {
-        if let Some(ended) = self.running.as_mut().and_then(FutureExt::now_or_never) {
-            (self.running, self.last) =
-                (None, Some((Instant::now(), ended.map_err(|error| error.to_string()).flatten())));
-        }
-        if self.running.is_none() && self.last.as_ref().is_none_or(|(at, _)| at.elapsed() >= SEARCH_V2_EVERY) {
-            let data = Data::of(config);
-            self.running =
-                Some(tokio::task::spawn_blocking(move || data.v2_data().map_err(|error| format!("{error:#}"))));
-        }
-        self.last.as_ref().map(|(_, found)| found.clone())
-    }
 }
 
 struct Memory {
@@ -100,7 +77,7 @@ impl Inspector {
             taken_port: new.find_map(|url| Some((url.to_string(), self.obstacle(&url, good)?.into()))),
             peak_memory: self.memory.as_ref().filter(|_| !is_disturbed).map_or(0, |memory| memory.needed),
             auth_enabled: if minds_auth(config, member) { self.has_auth_enabled(member).await } else { None },
-            v2_data: minds_v2(config, member).then(|| self.v2.latest(good)).flatten(),
+            v2_data: minds_v2(config, member).then(|| self.v2.latest(good, SEARCH_V2_EVERY)).flatten(),
             ..Findings::default()
         }
     }

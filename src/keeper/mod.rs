@@ -31,6 +31,7 @@ mod store;
 pub mod tools;
 mod trial;
 pub mod trust;
+mod v2_search;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

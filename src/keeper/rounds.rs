@@ -1,4 +1,4 @@
-//! What the keeper looks after beside the step machine: certificates, the backups in its folder, and former members.
+//! What the keeper looks after beside the step machine: certificates, the backups in its folder, former members and v2 data.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,6 +11,8 @@ use tokio::task::JoinHandle;
 use super::api_server::ApiServer;
 use super::errand_work::{MAX_FAULTS, MAX_LISTED};
 use super::trust::{self, OldCa};
+use super::v2_search::V2Search;
+use crate::api::Notice;
 use crate::api::report::{Certificate, Report};
 use crate::api::task::Origin;
 use crate::backup::shelf::{Listing, Shelf};
@@ -18,8 +20,8 @@ use crate::etcd::Door;
 use crate::etcd::survey::{Surveyor, peer_endpoint};
 use crate::etcd::tls::Credentials;
 use crate::settings::upkeep::{BACKUP_DIR, Certificates};
-use crate::step::Inbox;
 use crate::step::journal::{Journal, Member, Peer};
+use crate::step::{Inbox, follow, preflight};
 use crate::{backup, pki};
 
 /// Files that someone else has changed are noticed within this.
@@ -28,6 +30,9 @@ const EVERY: Duration = Duration::from_secs(15);
 const LISTED_WITHIN: Duration = Duration::from_millis(250);
 /// After this, what was last seen in it is no longer known to be there.
 const HUNG_AFTER: Duration = Duration::from_secs(60);
+/// A search reads the member's whole log, so it is made seldom unless someone may be waiting for a warning to end.
+const SEARCH_V2_EVERY: Duration = Duration::from_secs(600);
+const SEARCH_V2_AGAIN_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Rounds {
@@ -45,6 +50,8 @@ pub struct Rounds {
     is_listing_due: bool,
     lookout: Option<JoinHandle<Option<String>>>,
     pub second_cluster: Option<String>,
+    v2: V2Search,
+    v2_warning: Option<Notice>,
 }
 
 impl Rounds {
@@ -62,6 +69,7 @@ impl Rounds {
         if is_due {
             (self.last, self.terms, self.occasion, self.is_listing_due) = (Some(Instant::now()), terms, occasion, true);
             self.look_around(journal, member);
+            self.look_for_v2_data(journal);
         }
         if self.listing.is_none() && std::mem::take(&mut self.is_listing_due) {
             let (folder, discard, owners) =
@@ -107,7 +115,17 @@ impl Rounds {
         }
     }
 
+    fn look_for_v2_data(&mut self, journal: &Journal) {
+        let Some(config) = follow::awaits_3_6(journal) else {
+            (self.v2, self.v2_warning) = Default::default();
+            return;
+        };
+        let every = if self.v2_warning.is_some() { SEARCH_V2_AGAIN_AFTER } else { SEARCH_V2_EVERY };
+        self.v2_warning = self.v2.latest(config, every).and_then(|found| preflight::v2_warning(config, &found.ok()?));
+    }
+
     pub fn add_to(&self, report: &mut Report) {
+        report.warnings.extend(self.v2_warning.clone());
         let Listing { backups, faults } = &self.listed;
         (report.certificates, report.backups, report.backup_faults) =
             (self.certificates.clone(), backups.clone(), faults.clone());

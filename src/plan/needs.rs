@@ -156,8 +156,8 @@ impl<'a> Situation<'a> {
             return Some(reason);
         }
         let judged = || self.roll.voters().filter(|seat| !halfway::is_awaited(self.roll, seat));
-        if let Some(reason) =
-            halfway::hold(self.spec, self.roll).or_else(|| judged().find_map(|seat| self.version_refusal(seat)))
+        if let Some(reason) = halfway::hold(self.view, self.spec, self.roll)
+            .or_else(|| judged().find_map(|seat| self.version_refusal(seat)))
         {
             return Some(reason);
         }

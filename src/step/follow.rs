@@ -8,9 +8,10 @@ use super::adopt::{self, EDIT_RUNS_WITHIN};
 use super::journal::{Journal, Member, Phase};
 use super::moved;
 use super::observation::{Manifest, Observation};
+use crate::api::time_of;
 use crate::ids::digest;
 use crate::settings::base::{Base, Volume};
-use crate::settings::config::STAMP_VARIABLE;
+use crate::settings::config::{MemberConfig, STAMP_VARIABLE};
 use crate::settings::flags::{self, Flags, keyed_text};
 use crate::settings::version::Version;
 
@@ -24,12 +25,7 @@ pub struct Kubeadm {
     before: Option<Box<Base>>,
     /// The keys of flags that the original has from the spec.
     spec_flags: Vec<String>,
-}
-
-impl Kubeadm {
-    pub fn is_followed(&self) -> bool {
-        self.before.is_some()
-    }
+    pub followed_at: Option<String>,
 }
 
 /// The base that the spec is laid over. It lacks the spec's own flags, which could otherwise never be dropped. It keeps
@@ -77,6 +73,12 @@ fn is_kubeadms(member: &Member, found: &Manifest) -> bool {
     member.kubeadm.wrote == Some(digest(&found.text)) || version(found) > member.good.config.version()
 }
 
+/// The member's settings, if kubeadm may take it from 3.5 to 3.6, with no preflight of ours.
+pub fn awaits_3_6(journal: &Journal) -> Option<&MemberConfig> {
+    let config = &journal.member.as_ref()?.good.config;
+    (journal.follows.is_some() && config.version()?.minor == 5).then_some(config)
+}
+
 /// Whether the manifest may yet be followed. Until then it is no drift.
 pub fn is_pending(journal: &Journal, seen: &Observation) -> bool {
     let Some(member) = &journal.member else { return false };
@@ -100,19 +102,30 @@ pub fn update(journal: &Journal, seen: &Observation) -> Option<Journal> {
         return None;
     }
     let spec_flags = journal.follows.clone().unwrap_or_default().spec_flags;
+    let followed_at = Some(time_of((seen.date / 1000).cast_signed()));
     let mut followed = Member {
         // Orders that were written for the old base are declined.
         adoption: digest(&(&member.adoption, &found.text)),
         overrides: member.overrides.clone(),
-        kubeadm: Kubeadm { wrote: None, before: Some(base(member).into()), spec_flags },
+        kubeadm: Kubeadm { wrote: None, before: Some(base(member).into()), spec_flags, followed_at },
         ..adopt::as_read(Some(member), edit, found, seen)
     };
-    let kubeadms = keyed_text(&edit.base.args).unwrap_or_default();
-    let kept =
-        keyed_text(&base(&followed).args).unwrap_or_default().into_keys().filter(|key| !kubeadms.contains_key(key));
-    followed
-        .notes
-        .extend(kept.map(|key| format!("{key} is kept, though kubeadm's upgrade left it out; removeArgs drops it")));
+    followed.notes.extend(notes(&base(member), &edit.base, &base(&followed)));
     let step = journal.step.clone().filter(|step| !step.moves_manifest());
     Some(Journal { member: Some(followed), step, ..journal.clone() })
+}
+
+/// Where the new base differs from the old one, or from kubeadm's manifest.
+fn notes(old: &Base, kubeadms: &Base, new: &Base) -> Vec<String> {
+    let [old, kubeadms, new] = [old, kubeadms, new].map(|base| keyed_text(&base.args).unwrap_or_default());
+    let note = |(key, is): (&String, &String)| match old.get(key)? {
+        _ if !kubeadms.contains_key(key) => {
+            Some(format!("{key} is kept, though kubeadm's upgrade left it out; removeArgs drops it"))
+        }
+        was if was != is => {
+            Some(format!("kubeadm's upgrade changed {key} from {was} to {is}; spec.args outranks both"))
+        }
+        _ => None,
+    };
+    new.iter().filter_map(note).collect()
 }

@@ -9,7 +9,7 @@ mod changeover;
 mod clearance;
 pub mod clients;
 mod exit;
-mod follow;
+pub mod follow;
 mod gate;
 pub mod handoff;
 mod idle;

@@ -3,6 +3,7 @@
 use super::Inbox;
 use super::journal::{Journal, Member, Phase};
 use super::observation::Millis;
+use crate::api::Notice;
 use crate::api::report::{Preflight, Verdict};
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig};
 use crate::settings::spec::ProbeKind;
@@ -74,6 +75,11 @@ fn v2_fault(config: &MemberConfig, found: &Result<V2Data, String>) -> Option<Str
             Some(format!("etcd 3.6 exits on the v2 request for {} in the member's log; {REMEDY}", logged.as_ref()?))
         }
     }
+}
+
+pub fn v2_warning(config: &MemberConfig, found: &V2Data) -> Option<Notice> {
+    let fault = v2_fault(config, &Ok(found.clone()))?;
+    Some(Notice::new("V2Data", format!("`kubeadm upgrade` to Kubernetes 1.34 would fail here: {fault}")))
 }
 
 /// What was found out about some settings on this node.

@@ -56,7 +56,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
             in_use: member.good == member.original,
             can_wait: member.can_wait,
             has_standby: handoff::is_ready(member, seen),
-            followed: member.kubeadm.is_followed(),
+            followed_at: member.kubeadm.followed_at.clone(),
         }),
         notes: member.notes.clone(),
         member_id: member.id().cloned(),

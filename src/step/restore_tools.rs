@@ -3,11 +3,21 @@
 use super::journal::Member;
 use super::observation::Observation;
 use crate::api::Notice;
-use crate::settings::config::is_unit;
+use crate::settings::config::{MemberConfig, is_unit};
 
 /// From 3.6 only etcdutl restores, and older images lack it.
 pub const PROGRAMS: [&str; 2] = ["etcdutl", "etcdctl"];
-pub const REMEDY: &str = "pass --tools-image with an image of etcd 3.4.27, 3.5.10, 3.6.5 or later";
+
+/// The tools should be of the minor that will open what they write.
+pub fn remedy(config: &MemberConfig) -> String {
+    let release = match config.version().map(|version| version.minor) {
+        Some(4) => "etcd 3.4.27 or a later 3.4",
+        Some(5) => "etcd 3.5.10 or a later 3.5",
+        Some(6) => "etcd 3.6.5 or a later 3.6",
+        _ => "the same minor that has etcdutl",
+    };
+    format!("pass --tools-image with an image of {release}")
+}
 
 pub fn probes() -> Vec<Vec<String>> {
     PROGRAMS.map(|program| [program, "snapshot", "restore", "--help"].map(Into::into).into()).into()
@@ -46,7 +56,8 @@ pub fn fault(member: &Member, image: &str) -> Option<String> {
 
 pub fn warning(member: &Member) -> Option<Notice> {
     let fault = fault(member, &member.good.config.image)?;
+    let remedy = remedy(&member.good.config);
     let message =
-        format!("{fault}; roll out a later release. Until then, `restore` and `recover` work only if you {REMEDY}");
+        format!("{fault}; roll out a later release. Until then, `restore` and `recover` work only if you {remedy}");
     Some(Notice::new("NoRestoreTools", message))
 }

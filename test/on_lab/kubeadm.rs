@@ -9,6 +9,7 @@ use crate::insight::plan;
 use crate::support::lab::{Lab, ON_NODE};
 use crate::support::witness::Witness;
 use crate::support::{NEXT_ETCD, ROOT, STOCK_ETCD, assert_says, image, printed, until};
+use crate::versions::v2;
 
 fn write_config(lab: &Lab, change: impl FnOnce(&mut Value), annotations: Value) {
     let mut config = lab.kubeadm_config();
@@ -55,7 +56,9 @@ fn after_adoption_and_release_kubeadm_config_means_what_it_meant() {
     assert_ne!(lab.kubeadm_config(), found);
 
     let etcds = lab.etcds();
-    lab.ask(&["release"]);
+    let released = lab.warden(&["release"]);
+    assert!(released.status.success(), "{}", printed(&released));
+    assert_says(&printed(&released), &["no --feature-gates", "etcd.local.extraArgs"]);
     assert_eq!(lab.kubeadm_config(), found);
     assert!(!lab.kubectl(&["-n", "kube-system", "get", "cm/kubeadm-config", "-oyaml"]).contains("etcd-warden"));
     until("the keepers have left", || {
@@ -167,6 +170,35 @@ fn beside_us_an_old_pin_is_removed_and_the_spec_finishes_what_kubeadm_began() {
     lab.apply(spec);
     lab.settle();
     assert_eq!(tag(), Value::Null);
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn beside_us_etcd_is_handed_back_to_kubeadm_after_a_warning_of_v2_data() {
+    let lab = Lab::up(&["--etcd", "3.5.21"]);
+    lab.run(&["load-etcd", "3.5.37"]);
+    lab.install();
+    lab.apply(json!({"image": image("3.5.37"), "args": {"enable-v2": true, "snapshot-count": 500}}));
+    lab.settle();
+    let tag = || lab.kubeadm_config()["etcd"]["local"]["imageTag"].take();
+    until("the spec's image is pinned", || tag() == "3.5.37-0");
+    assert_says(&lab.ask(&["unpin"]), &["stays pinned to spec.image", "pause"]);
+    v2(&lab, "PUT");
+
+    let (etcds, witness) = (lab.etcds(), Witness::of_members(&lab));
+    lab.ask(&["rollout", "pause"]);
+    lab.patch(json!({"image": null, "args": {"enable-v2": null}}));
+    lab.await_status(&["`kubeadm upgrade` to Kubernetes 1.34 would fail here", "/flannel"]);
+    v2(&lab, "DELETE");
+    until("the warning and the pin have gone", || !lab.ask(&["status"]).contains("would fail") && tag().is_null());
+    assert_eq!(lab.etcds(), etcds);
+
+    lab.nodes().iter().for_each(|node| upgrade_node(&lab, node, "--etcd-upgrade=true"));
+    lab.ask(&["rollout", "resume"]);
+    await_all_updated(&lab);
+    lab.assert_all_on(STOCK_ETCD);
+    lab.assert_all_run("--snapshot-count=500");
+    witness.finish().assert_never_two_down();
 }
 
 fn printed_plan(lab: &Lab, spec: &Value) -> String {

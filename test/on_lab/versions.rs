@@ -38,7 +38,7 @@ fn day_two(lab: &Lab, version: &str) {
 }
 
 /// A request to etcd's v2 API.
-fn v2(lab: &Lab, method: &str) {
+pub fn v2(lab: &Lab, method: &str) {
     let pki = |file: &str| lab::dir().join("pki").join(file).display().to_string();
     let (ca, cert, key) = (pki("etcd/ca.crt"), pki("apiserver-etcd-client.crt"), pki("apiserver-etcd-client.key"));
     let url = format!("https://{}/v2/keys/flannel?value=1", lab.socket("cp1", 2379));

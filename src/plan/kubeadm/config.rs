@@ -159,6 +159,11 @@ impl Local {
         self.document[REPOSITORY].as_str()
     }
 
+    /// Where kubeadm looks for etcd's image, if that is a place of its own.
+    pub fn own_repository(&self) -> Option<String> {
+        text_of(&self.in_force(), REPOSITORY)
+    }
+
     pub fn is_pinned_by_us(&self) -> bool {
         self.ours.contains_key(TAG)
     }
@@ -184,11 +189,13 @@ impl Local {
         self.earlier_pin = None;
     }
 
-    /// A repository that is not the common one is where the image really comes from.
+    /// A repository that is not the common one is where the image really comes from, and stays. But one with etcd's own
+    /// tags, such as `v3.5.30`, has none of those that kubeadm asks for.
     pub fn unpin(&mut self) {
+        let has_other_tags = text_of(&self.theirs, TAG).is_some_and(|tag| tag.starts_with('v'));
         self.earlier_pin = None;
         self.theirs.remove(TAG);
-        if text_of(&self.theirs, REPOSITORY).as_deref() == self.common_repository() {
+        if has_other_tags || text_of(&self.theirs, REPOSITORY).as_deref() == self.common_repository() {
             self.theirs.remove(REPOSITORY);
         }
     }

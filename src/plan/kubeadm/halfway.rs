@@ -1,11 +1,17 @@
-//! A cluster in which kubeadm has moved some members to a newer etcd, and not the others.
+//! A cluster in which kubeadm has upgraded some members, and not the others.
 
+use crate::api::seconds;
+use crate::plan::View;
 use crate::plan::reason::Reason;
 use crate::plan::roll_call::{RollCall, Seat};
 use crate::render::MANIFEST_FILE;
 use crate::settings::spec::Spec;
 use crate::settings::upgrade::springboard;
 use crate::settings::version::Version;
+
+/// An upgrade goes on to the next node within this many minutes, and has reached the last within this many seconds.
+const NEXT_NODE_MINUTES: u64 = 5;
+const UPGRADE_LASTS: i64 = 3_600;
 
 /// The image in the node's manifest, if kubeadm may have put it there. Only an upgrade counts, unless it is of a
 /// later minor: nodes that joined at different times differ in their patch for good.
@@ -14,7 +20,7 @@ fn kubeadms_image<'a>(seat: &Seat<'a>, oldest: Version) -> Option<&'a String> {
     let original = seat.report.original.as_ref().filter(|it| it.in_use && it.path.ends_with(MANIFEST_FILE));
     let image = held.or_else(|| original.and(seat.report.base.as_ref()?.image.as_ref()))?;
     let version = Version::in_tag(image).filter(|version| *version > oldest)?;
-    (version.minor > oldest.minor || original.is_some_and(|original| original.followed)).then_some(image)
+    (version.minor > oldest.minor || original.is_some_and(|original| original.followed_at.is_some())).then_some(image)
 }
 
 /// Whether the members that are behind are on their way to a release from which they can follow this one.
@@ -29,7 +35,23 @@ pub fn is_awaited(roll: &RollCall<'_>, seat: &Seat<'_>) -> bool {
 }
 
 /// No member is restarted meanwhile, since kubeadm may be about to stop the next.
-pub fn hold(spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
+pub fn hold(view: &View, spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
+    between_versions(spec, roll).or_else(|| between_nodes(view, roll).filter(|_| spec.image.is_none()))
+}
+
+/// An upgrade that keeps etcd's version may also end at one node for good, so this wait has an end.
+fn between_nodes(view: &View, roll: &RollCall<'_>) -> Option<Reason> {
+    let followed_at = |seat: &Seat<'_>| seconds(seat.report.original.as_ref()?.followed_at.as_ref()?);
+    let (at, last) = roll.voters().filter_map(|seat| Some((followed_at(seat)?, seat.node))).max()?;
+    let behind = roll.voters().filter(|seat| followed_at(seat) < Some(at - UPGRADE_LASTS));
+    let behind = behind.map(|seat| seat.node.0.as_str()).collect::<Vec<_>>().join(" and ");
+    let message =
+        format!("kubeadm has just upgraded it; waiting up to {NEXT_NODE_MINUTES} minutes for it to do {behind}");
+    let is_recent = view.seconds().abs_diff(at) < NEXT_NODE_MINUTES * 60;
+    (is_recent && !behind.is_empty()).then(|| Reason::Rolling(last.clone(), message))
+}
+
+fn between_versions(spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
     let oldest = roll.voters().filter_map(Seat::version).min()?;
     let moved = roll.voters().filter_map(|seat| Some((seat, kubeadms_image(seat, oldest)?)));
     let (first, image) = moved.max_by_key(|(seat, image)| (Version::in_tag(image), std::cmp::Reverse(seat.node)))?;

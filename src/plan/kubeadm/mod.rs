@@ -8,7 +8,7 @@ mod wishes;
 mod tests;
 
 pub use self::config::{KEY, KubeadmConfig, NAME};
-use self::config::{TAG, text_of};
+use self::config::{Local, REPOSITORY, Settings, TAG, text_of};
 use super::View;
 use super::roll_call::{RollCall, Seat};
 use crate::api::Notice;
@@ -17,6 +17,10 @@ use crate::ids::{NodeName, is_default};
 use crate::settings::flags;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
+
+const WARNING: &str = "KubeadmVersion";
+/// The first Kubernetes whose kubeadm writes the flags of 3.6 whatever the tag.
+const ONLY_3_6_FROM: u32 = 36;
 
 /// Cluster API writes `etcd.local` itself, in each of its rollouts.
 fn outside_cluster_api(view: &View) -> Option<&KubeadmConfig> {
@@ -38,12 +42,21 @@ pub(super) fn next(view: &View, roll: &RollCall<'_>) -> Option<KubeadmConfig> {
     let (mut local, minor) = (config.local()?, roll.voters().filter_map(Seat::version).min()?.minor);
     // A revision that fails in its probation has been written already.
     if let Some(earlier) = local.undo(view.status.ledger.failed_revision) {
-        return local.with(&earlier);
+        return local.with(&taken_back(&local, earlier, minor));
     }
     let wishes = wishes::of(&local, spec, minor).filter(|_| roll.invalid.is_none())?;
     let mut ours = local.ours.clone();
     ours.retain(|name, _| wishes.contains_key(name) || !name.starts_with(config::FLAG) && wishes.contains_key(TAG));
     local.with(&ours).filter(|_| ours != local.ours)
+}
+
+/// Our settings from before a failed revision. Members do not go back from a new minor, so neither does the image.
+fn taken_back(local: &Local, mut earlier: Settings, minor: u32) -> Settings {
+    if joins_on(local, &earlier).is_some_and(|joins_on| joins_on < minor) {
+        earlier.retain(|name, _| name.strip_prefix(config::FLAG).is_some_and(|flag| wishes::suits_any(flag, minor)));
+        earlier.extend([TAG, REPOSITORY].iter().filter_map(|it| Some((it.to_string(), local.ours.get(*it)?.clone()))));
+    }
+    earlier
 }
 
 /// `kubeadm-config` once every member runs its target, if it differs.
@@ -88,14 +101,35 @@ fn stock_minor(kubernetes: u32) -> Option<u32> {
     }
 }
 
-/// A pin that the user may not know of, or a choice of kubeadm's that cannot join members that run `minor`.
-pub fn pin_warning(config: &KubeadmConfig, minor: Option<u32>) -> Option<Notice> {
-    let local = config.local().filter(|local| !local.is_pinned_by_us())?;
-    let tag = text_of(&local.theirs, TAG);
-    let joins_on = match &tag {
+/// The minor that a joining node would start, with these settings of ours.
+fn joins_on(local: &Local, ours: &Settings) -> Option<u32> {
+    match text_of(ours, TAG).or_else(|| text_of(&local.theirs, TAG)) {
         Some(tag) => tag.parse::<Version>().ok().map(|pinned| pinned.minor),
         None => local.kubernetes_minor().and_then(stock_minor),
-    };
+    }
+}
+
+/// A pin that the user may not know of, or a choice of kubeadm's that cannot join members that run `minor`.
+pub fn pin_warning(config: &KubeadmConfig, minor: Option<u32>) -> Option<Notice> {
+    let local = config.local()?;
+    outgrown(&local, minor).or_else(|| mismatch(&local, minor)).map(|message| Notice::new(WARNING, message))
+}
+
+fn outgrown(local: &Local, minor: Option<u32>) -> Option<String> {
+    let is_old = joins_on(local, &local.ours)? < 6 && minor? < 6;
+    (is_old && local.kubernetes_minor()? >= ONLY_3_6_FROM).then(|| {
+        format!(
+            "from Kubernetes 1.{ONLY_3_6_FROM} kubeadm writes flags that only etcd 3.6 takes, so it can neither join nor \
+             upgrade a node on the pinned release; first upgrade etcd to 3.6 with spec.image"
+        )
+    })
+}
+
+fn mismatch(local: &Local, minor: Option<u32>) -> Option<String> {
+    if local.is_pinned_by_us() {
+        return None;
+    }
+    let (joins_on, tag) = (joins_on(local, &local.ours), text_of(&local.theirs, TAG));
     let message = match (joins_on.zip(minor).filter(|(joins_on, minor)| joins_on < minor), tag) {
         (Some((_, minor)), Some(tag)) => {
             format!(
@@ -112,12 +146,14 @@ pub fn pin_warning(config: &KubeadmConfig, minor: Option<u32>) -> Option<Notice>
             local.earlier_pin()?
         ),
     };
-    Some(Notice::new("KubeadmVersion", message))
+    Some(message)
 }
 
 pub(super) fn warning(view: &View, roll: &RollCall<'_>) -> Option<Notice> {
-    let config = outside_cluster_api(view)?;
-    let is_to_be_replaced = writable(view).is_some_and(|(_, spec)| spec.is_managed() && spec.image.is_some());
+    let local = outside_cluster_api(view)?.local()?;
+    let image = writable(view).filter(|(_, spec)| spec.is_managed()).and_then(|(_, spec)| spec.image.as_deref());
+    let is_to_be_replaced = image.and_then(wishes::repository_and_tag).is_some();
     let minor = roll.voters().filter_map(Seat::version).min().map(|version| version.minor);
-    pin_warning(config, minor).filter(|_| !is_to_be_replaced)
+    let message = outgrown(&local, minor).or_else(|| mismatch(&local, minor).filter(|_| !is_to_be_replaced))?;
+    Some(Notice::new(WARNING, message))
 }

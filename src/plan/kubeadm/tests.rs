@@ -84,7 +84,14 @@ fn no_flag_is_written_that_the_etcd_of_kubeadms_choice_would_exit_on() {
     // This kubeadm adds the old spellings whatever the tag.
     let on_6 = format!("image: registry.k8s.io/etcd:3.6.5-0\n{}", args.replace("enable-v2: true, ", ""));
     assert_eq!(changes(&old, &on_6, 6), "--max-wals=3, imageTag=3.6.5-0");
-    assert_eq!(changes(&old, "args: {client-crl-file: /etc/ssl/crl}", 5), "");
+    for args in [
+        "client-crl-file: /etc/ssl/crl",
+        "log-outputs: 'stderr,/var/log/etcd/log', enable-log-rotation: true",
+        "auth-token: 'jwt,pub-key=/etc/jwt/key'",
+    ] {
+        assert_eq!(changes(&old, &format!("args: {{{args}}}"), 5), "");
+    }
+    assert_eq!(changes(&old, "args: {log-outputs: stdout}", 5), "--log-outputs=stdout");
 }
 
 #[test]
@@ -139,4 +146,37 @@ fn members_that_are_ahead_of_kubeadms_own_choice_are_warned_of() {
 fn a_record_of_a_later_release_is_left_alone() {
     let annotations = [("etcd-warden.io/changes".into(), r#"{"formatVersion": 2}"#.into())].into();
     assert_eq!(sync(&KubeadmConfig { annotations, ..config("1.34.3", "{}") }, "args: {max-wals: 3}", 6), None);
+}
+
+#[test]
+fn a_repository_without_kubeadms_tags_goes_with_the_first_releases_pin() {
+    let mut found = left_by_the_first_release("gcr.io/etcd-development");
+    found.text = found.text.replace("3.5.16-0", "v3.5.16");
+    let synced = sync(&found, "image: gcr.io/etcd-development/etcd:v3.5.16", 5).unwrap();
+    assert_eq!(document(&synced.given_back().unwrap())["etcd"]["local"], json!({}));
+}
+
+#[test]
+fn a_pin_of_3_5_is_warned_of_from_kubernetes_1_36_whoever_wrote_it() {
+    let warning = |kubernetes| {
+        let ours = sync(&config(kubernetes, "{}"), "image: registry.k8s.io/etcd:3.5.37-0", 5).unwrap();
+        [ours, config(kubernetes, "{imageTag: 3.5.37-0}")].map(|it| pin_warning(&it, Some(5)).is_some())
+    };
+    assert_eq!((warning("1.35.2"), warning("1.36.0")), ([false; 2], [true; 2]));
+}
+
+#[test]
+fn a_failed_revision_leaves_its_image_if_the_members_have_kept_its_minor() {
+    let args = "args: {max-wals: 3, enable-v2: true, initial-corrupt-check: true}";
+    let before = sync(&config("1.34.3", "{}"), &format!("image: r.io/etcd:3.5.37-0\n{args}"), 5).unwrap();
+    let back = |tag: &str, minor| {
+        let failed = sync(&before, &format!("{{image: 'r.io/etcd:{tag}', args: {{max-wals: 4}}}}"), minor).unwrap();
+        let local = failed.local().unwrap();
+        before.describe(&local.with(&taken_back(&local, before.local().unwrap().ours, minor)).unwrap())
+    };
+    assert_eq!(back("3.5.38-0", 5), None);
+    assert_eq!(
+        back("3.6.5-0", 6).unwrap(),
+        "imageTag=3.6.5-0, no --enable-v2, no --experimental-initial-corrupt-check"
+    );
 }

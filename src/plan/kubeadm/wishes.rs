@@ -24,10 +24,7 @@ pub fn of(local: &Local, spec: &Spec, minor: u32) -> Option<Settings> {
     let next = if ours.contains_key(TAG) { minor } else { (minor + 1).min(*MINORS.end()) };
     let spells_alike = if minor >= 6 { local.kubernetes_minor() >= Some(KNOWS_GATES_FROM) } else { next == minor };
     let is_safe = |name: &str, value: &str| {
-        let is_kubeadms = flags::known_key(name).is_some_and(|key| OWN_KEYS.contains(&key.as_str()));
-        // kubeadm's pod has only its own two mounts, and would not find a file elsewhere.
-        let is_unmounted = name.ends_with("-file") && !value.starts_with("/etc/kubernetes/pki/etcd/");
-        flags::is_taken(name, next) && !is_unmounted && (spells_alike || !is_kubeadms)
+        flags::is_taken(name, next) && !needs_a_mount(name, value) && (spells_alike || !is_kubeadms(name))
     };
 
     let is_removed = |key: &str| spec.remove_args.iter().any(|removed| flags::is_covered_by(key, removed));
@@ -56,7 +53,24 @@ pub fn of(local: &Local, spec: &Spec, minor: u32) -> Option<Settings> {
     Some(ours)
 }
 
+fn is_kubeadms(flag: &str) -> bool {
+    flags::known_key(flag).is_some_and(|key| OWN_KEYS.contains(&key.as_str()))
+}
+
+/// Whether etcd of this minor takes the flag, whichever kubeadm writes the rest.
+pub fn suits_any(flag: &str, minor: u32) -> bool {
+    flags::is_taken(flag, minor) && !is_kubeadms(flag)
+}
+
+/// kubeadm's pod has only its own two mounts, and would not find a path elsewhere. etcd exits if it is to rotate a log
+/// that is no file.
+fn needs_a_mount(flag: &str, value: &str) -> bool {
+    let is_path = |part: &&str| flag.ends_with("-file") || part.starts_with('/');
+    let mut paths = value.split([',', '=']).filter(is_path);
+    flag == "enable-log-rotation" || paths.any(|path| !path.starts_with("/etc/kubernetes/pki/etcd/"))
+}
+
 /// kubeadm can only name an image that is called `etcd`, and by its tag.
-fn repository_and_tag(image: &str) -> Option<(&str, &str)> {
+pub fn repository_and_tag(image: &str) -> Option<(&str, &str)> {
     image.split('@').next()?.rsplit_once("/etcd:")
 }

@@ -2,7 +2,8 @@
 
 use super::day_two::{cluster, report_of};
 use super::*;
-use crate::api::report::{Drift, Preflight, Verdict};
+use crate::api::report::{Drift, Original, Preflight, Verdict};
+use crate::api::time_of;
 
 /// cp1 runs kubeadm's 3.6.5 in place of our manifest, and the others 3.5.30. Every preflight passes.
 fn halfway(image: &str) -> View {
@@ -58,6 +59,34 @@ fn nothing_is_complete_while_kubeadms_manifest_has_yet_to_be_followed() {
     assert!(progress(&mut view).starts_with("Complete"));
     report_of(&mut view, "cp2").problem = Some(crate::api::Notice::new("EditUnproven", ""));
     assert!(progress(&mut view).starts_with("Rolling: cp2"));
+}
+
+#[test]
+fn an_upgrade_that_keeps_the_version_gets_five_minutes_for_each_next_node() {
+    let waits = |times: [Option<i64>; 3], now| {
+        let mut view = cluster("{}");
+        for (node, time) in ["cp1", "cp2", "cp3"].into_iter().zip(times) {
+            report_of(&mut view, node).original =
+                Some(Original { followed_at: time.map(time_of), ..Original::default() });
+        }
+        view.now = time_of(now);
+        progress(&mut view).split_once("for it to do ").map(|(_, nodes)| nodes.to_owned())
+    };
+    assert_eq!(waits([Some(9_000), None, Some(100)], 9_299).unwrap(), "cp2 and cp3");
+    assert_eq!(waits([Some(9_000), None, Some(100)], 9_300), None);
+    assert_eq!(waits([Some(9_000), Some(9_400), None], 9_500).unwrap(), "cp3");
+    assert_eq!(waits([Some(9_000), Some(9_400), Some(9_800)], 9_800), None);
+}
+
+#[test]
+fn an_old_pin_is_warned_of_unless_the_specs_image_will_replace_it() {
+    let is_warned_of = |image: &str| {
+        let mut view = cluster(&format!("image: {image}"));
+        view.kubeadm = Some(KubeadmConfig { text: "etcd: {local: {imageTag: 3.4.23-0}}".into(), ..Default::default() });
+        let targets = Targets::of(&view);
+        kubeadm::warning(&view, &RollCall::take(&view, &targets, &view.status.ledger)).is_some()
+    };
+    assert_eq!(["r.io/etcd:3.5.30", "r.io/etcd-fips:3.5.30"].map(is_warned_of), [false, true]);
 }
 
 fn next_config(view: &View) -> Option<String> {

@@ -117,7 +117,7 @@ fn the_originals_do_not_count_as_restored_while_a_report_shows_a_step_or_a_stand
                 in_use: true,
                 can_wait: false,
                 has_standby,
-                followed: false,
+                followed_at: None,
             });
         }
         report_of(&mut view, "cp2").step = step;

@@ -50,7 +50,7 @@ impl Founding {
             ));
         }
         if let Some(fault) = restore_tools::fault(member, &goal.config.image).filter(|_| self.tools_image.is_none()) {
-            return Err(format!("{fault}; {}", restore_tools::REMEDY));
+            return Err(format!("{fault}; {}", restore_tools::remedy(&goal.config)));
         }
         let mut lines = Vec::new();
         if self.snapshot.is_none() {

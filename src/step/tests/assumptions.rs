@@ -48,7 +48,7 @@ fn an_image_without_restore_tools_is_warned_of_and_refused_in_the_rehearsal() {
         let (snapshot, tools_image) = (Some(Default::default()), tools.map(Into::into));
         rebuild::Founding { snapshot, tools_image, ..Default::default() }.rehearse(&member, &member.good, &seen)
     };
-    assert!(rehearse(None).unwrap_err().contains("--tools-image"));
+    assert!(rehearse(None).unwrap_err().ends_with("--tools-image with an image of etcd 3.5.10 or a later 3.5"));
     assert!(rehearse(Some("etcd:3.5.30")).is_ok());
 }
 

@@ -4,6 +4,7 @@ use super::*;
 use crate::api::member::Following;
 use crate::settings::base::Base;
 use crate::step::observation::{Process, Reading};
+use crate::step::preflight::V2Data;
 
 fn base(args: &[(&str, &str)]) -> Base {
     Base { args: args.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(), ..Base::default() }
@@ -14,8 +15,10 @@ fn rewritten(version: &str) -> (Journal, Observation) {
     let (mut journal, mut seen) = node();
     journal.follows = Some(Following { spec_flags: vec!["max-wals".into(), "snapshot-count".into()] });
     let member = journal.member.as_mut().unwrap();
-    (member.base, member.original.text) =
-        (base(&[("snapshot-count", "10000"), ("log-level", "warn"), ("enable-v2", "true")]), "old".into());
+    (member.base, member.original.text) = (
+        base(&[("snapshot-count", "10000"), ("log-level", "warn"), ("enable-v2", "true"), ("max-txn-ops", "512")]),
+        "old".into(),
+    );
     member.base.env.insert("GOGC".into(), "90".into());
     let config = config(version, "");
     (seen.manifests[0].text, seen.manifests[0].image) = ("kind: Pod".into(), Some(config.image.clone()));
@@ -31,7 +34,7 @@ fn rewritten(version: &str) -> (Journal, Observation) {
 fn outcome(journal: &mut Journal, seen: &Observation) -> (bool, bool) {
     settle(journal, &Inbox::default(), seen);
     let report = report::describe(journal, seen, None);
-    (report.drift.is_some(), report.original.unwrap().followed)
+    (report.drift.is_some(), report.original.unwrap().followed_at.is_some())
 }
 
 #[test]
@@ -42,7 +45,13 @@ fn the_base_gains_kubeadms_flags_but_not_the_specs_and_keeps_what_the_new_minor_
     let args = base(&[("snapshot-count", "10000"), ("max-txn-ops", "256"), ("log-level", "warn")]);
     let (image, env) = (Some("etcd:3.6.5".into()), [("GOGC".into(), "90".into())].into());
     assert_eq!(report.base, Some(Base { image, env, ..args }));
-    assert_eq!(report.notes, ["log-level is kept, though kubeadm's upgrade left it out; removeArgs drops it"]);
+    assert_eq!(
+        report.notes,
+        [
+            "log-level is kept, though kubeadm's upgrade left it out; removeArgs drops it",
+            "kubeadm's upgrade changed max-txn-ops from 512 to 256; spec.args outranks both"
+        ]
+    );
 }
 
 #[test]
@@ -67,4 +76,17 @@ fn anything_else_is_drift() {
         change(&mut journal, &mut seen);
         assert_eq!(outcome(&mut journal, &seen), (true, false), "{index}");
     }
+}
+
+#[test]
+fn v2_data_is_warned_of_while_kubeadm_may_bring_3_6() {
+    let (mut journal, _) = rewritten("3.6.5");
+    let config = follow::awaits_3_6(&journal).unwrap();
+    let warning = |stored: Option<&str>| {
+        preflight::v2_warning(config, &V2Data { stored: stored.map(Into::into), logged: None }).map(|it| it.message)
+    };
+    assert!(warning(Some("/flannel")).unwrap().contains("such as /flannel"));
+    assert_eq!(warning(None), None);
+    journal.follows = None;
+    assert_eq!(follow::awaits_3_6(&journal), None);
 }
