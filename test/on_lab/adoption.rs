@@ -106,6 +106,7 @@ fn assert_render_gives_the_nodes_bytes(lab: &Lab) {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn canary_pause_pod_fields_and_a_change_in_mid_rollout_work() {
     let mut lab = Lab::adopted();
     let (order, etcds, witness) = (lab.rollout_order(), lab.etcds(), Witness::of_members(&lab));

@@ -39,6 +39,7 @@ fn run_schedule(lab: &Lab) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn a_schedule_keeps_exactly_its_count_in_s3_beside_another_clusters_objects() {
     let lab = Lab::adopted();
     let s3 = S3::start(&lab);

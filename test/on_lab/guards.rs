@@ -81,6 +81,7 @@ fn a_dead_node_closes_the_budget_while_its_guard_still_looks_ready() {
 
 /// `ROUNDS=20` in the soak.
 #[test]
+#[ignore = "slow: make soak"]
 fn drains_and_reboots_that_race_with_rollouts_never_have_two_members_down() {
     let lab = Lab::adopted();
     let rounds = std::env::var("ROUNDS").map_or(2, |rounds| rounds.parse().unwrap());

@@ -135,6 +135,7 @@ fn a_reboot_or_one_kill_is_not_the_revisions_fault_but_a_failed_liveness_probe_i
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn repair_undo_on_one_node_takes_every_member_back_with_no_api() {
     let lab = Lab::adopted();
     let (spec, before, witness) = (lab.spec(), manifests(&lab), Witness::of_members(&lab));
