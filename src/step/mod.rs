@@ -236,7 +236,7 @@ fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
         return action;
     }
     match (&turn.step.work, turn.step.phase) {
-        (Work::Disarm, _) => upkeep::disarm(turn),
+        (Work::Disarm, _) => upkeep::disarm(turn, turn.seen.now - memory.entered),
         (Work::Install(_) | Work::Stop | Work::Defragment, Phase::Waiting) => switch::claim(turn),
         (Work::Defragment, Phase::Claimed | Phase::Retiring | Phase::Gating) => upkeep::defragment(turn),
         (Work::Install(_) | Work::Stop, Phase::Claimed) => switch::disturb(turn),

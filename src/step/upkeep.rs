@@ -1,11 +1,13 @@
 //! Steps that make room in the database, and leave the manifest alone.
 
-use super::observation::{Answer, Chore, Detour};
+use super::observation::{Answer, Chore, Detour, Millis};
 use super::reason::Reason;
 use super::{Action, Turn, switch};
 
 /// A database that is within this share of its quota would raise the alarm again at once.
 const HEADROOM_PERCENT: u64 = 2;
+/// A keeper on a busy node may miss a question.
+const QUOTAS_WITHIN: Millis = 15_000;
 
 /// A defragmentation blocks the member's reads, so it is cleared like a restart.
 pub fn defragment(turn: &Turn<'_>) -> Action {
@@ -20,7 +22,7 @@ pub fn defragment(turn: &Turn<'_>) -> Action {
 }
 
 /// Lifts NOSPACE, but only once every member has room.
-pub fn disarm(turn: &Turn<'_>) -> Action {
+pub fn disarm(turn: &Turn<'_>, waited: Millis) -> Action {
     let survey = &turn.seen.survey;
     if !survey.alarms().contains("NOSPACE") {
         return turn.end(Ok("no NOSPACE alarm is raised".into()), |_| {});
@@ -36,6 +38,7 @@ pub fn disarm(turn: &Turn<'_>) -> Action {
     }
     let message = match (&short[..], &unknown[..]) {
         ([], []) => return Action::Disarm,
+        ([], _) if waited < QUOTAS_WITHIN => return Action::Wait(Reason::AskingForQuotas),
         ([], _) => format!(
             "NOSPACE stays raised, as neither etcd's metrics nor a keeper gives the quota of {}; open the keepers' \
              port between the nodes and run this again, or once every member has room, run `etcdctl alarm disarm`",

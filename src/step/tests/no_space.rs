@@ -1,8 +1,8 @@
 use super::*;
 use crate::step::observation::News;
 
-/// Asks cp1 to lift NOSPACE. cp2 has a database of 3 GiB, does not give its quota, and its keeper tells `news`.
-/// The error is the reply.
+/// Asks cp1 to lift NOSPACE. cp2 has a database of 3 GiB, does not give its quota, and its keeper tells `news`
+/// only after ten seconds. The error is the reply.
 fn disarm(news: Option<News>) -> Result<(), String> {
     let (mut journal, mut seen) = node();
     let own = seen.survey.own.as_mut().unwrap();
@@ -12,13 +12,20 @@ fn disarm(news: Option<News>) -> Result<(), String> {
     let roster = &mut journal.member.as_mut().unwrap().roster;
     roster.push(Peer { id: peer.id.clone(), name: "cp2".into(), ..Peer::default() });
     seen.survey.roster = Some(roster.clone());
-    seen.survey.news.extend(news.map(|news| (peer.id.clone(), news)));
+    let mut late = news.map(|news| (peer.id.clone(), news));
     seen.survey.peers.insert(peer.id.clone(), peer);
     let request = Request { id: "1".into(), task: Task::Disarm, allow_downtime: false, idle: Vec::new() };
-    match settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen) {
-        Action::Disarm => Ok(()),
-        _ => Err(journal.reply.unwrap().result.unwrap()),
+    let (inbox, mut memory) = (Inbox { request: Some(request), ..Inbox::default() }, Memory::default());
+    for second in 0..60 {
+        seen.now += 1_000;
+        match decide(&journal, &inbox, &seen, &mut memory).action {
+            Action::Disarm => return Ok(()),
+            Action::Record { journal: next, .. } => journal = *next,
+            Action::Wait(_) if second == 10 => seen.survey.news.extend(late.take()),
+            _ => {}
+        }
     }
+    Err(journal.reply.unwrap().result.unwrap())
 }
 
 #[test]
