@@ -28,7 +28,7 @@ fn a_plan_foretells_the_rollout_and_history_and_events_record_it() {
         &[
             &format!("1. {} restarts", order[0]),
             &format!("3. {} restarts", order[2]),
-            "+    - \"--listen-metrics-urls=http://10.77.0.11:2381",
+            &format!("+    - \"--listen-metrics-urls=http://{}", lab.socket(&order[0], 2381)),
         ],
     );
     spec["image"] = "registry.k8s.io/etcd:3.5.30-0".into();

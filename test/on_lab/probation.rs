@@ -88,6 +88,7 @@ fn a_limit_reaches_every_member_and_load_comes(after: Duration) {
 }
 
 #[test]
+#[ignore = "slow: make soak"]
 fn a_memory_limit_that_load_exceeds_is_undone_on_every_member() {
     a_limit_reaches_every_member_and_load_comes(Duration::ZERO);
 }
