@@ -91,15 +91,26 @@ impl<K: Resource + Clone> Cache<K> {
         }
     }
 
+    /// What we may no longer read would only grow stale. Any other failure may pass.
+    fn note_failed_list(&mut self, failure: &Failure) {
+        if matches!(failure, Failure::Refused { code: 403, .. }) {
+            *self = Self { writes: self.writes, ..Self::new() };
+        }
+    }
+
     fn snapshot(&self) -> Option<BTreeMap<String, K>> {
-        let mut objects = self.is_listed.then(|| self.objects.clone())?;
+        self.is_listed.then(|| self.last_known())
+    }
+
+    fn last_known(&self) -> BTreeMap<String, K> {
+        let mut objects = self.objects.clone();
         for (name, (_, own)) in &self.written {
             match own {
                 Some(object) => objects.insert(name.clone(), object.clone()),
                 None => objects.remove(name),
             };
         }
-        Some(objects)
+        objects
     }
 }
 
@@ -144,6 +155,11 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Mir
         self.cache.borrow().snapshot()
     }
 
+    /// The copy even while it is withheld, for objects that are written only by compare-and-swap.
+    pub fn last_known(&self) -> BTreeMap<String, K> {
+        self.cache.borrow().last_known()
+    }
+
     /// Takes the server's answer to a write.
     pub fn wrote(&self, object: K) {
         self.cache.send_modify(|cache| cache.wrote(object));
@@ -177,7 +193,8 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Fee
     /// Lists, then watches for as long as the version to resume from is good.
     async fn run(&self, backoff: &mut Backoff) {
         let outcome = async {
-            let mut resume = self.list().await?;
+            let note = |failure: &Failure| self.cache.send_modify(|cache| cache.note_failed_list(failure));
+            let mut resume = self.list().await.inspect_err(note)?;
             loop {
                 let began = tokio::time::Instant::now();
                 let watched = self.watch(&mut resume).await;
@@ -290,6 +307,16 @@ mod tests {
         let mut cache = listed(vec![object("a", 1), object("b", 2)]);
         cache.replace(vec![object("b", 7)], 9, 0);
         assert_eq!(seen(&cache), ["b@7"]);
+    }
+
+    #[test]
+    fn the_last_known_copy_outlasts_a_failed_list_but_not_the_right_to_read() {
+        let mut cache = listed(vec![object("a", 1)]);
+        cache.is_listed = false;
+        for (code, left) in [(500, 1), (429, 1), (403, 0)] {
+            cache.note_failed_list(&Failure::Refused { code, message: String::new() });
+            assert_eq!((cache.snapshot(), cache.last_known().len()), (None, left));
+        }
     }
 
     #[test]

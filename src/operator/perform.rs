@@ -176,6 +176,14 @@ pub async fn replace_kubeadm_config(connection: &Connection, world: &World, obje
     let write = |client| async {
         kube_api::kubeadm::configs(client).replace(kubeadm::NAME, &PostParams::default(), object).await
     };
-    world.kubeadm.wrote(connection.call(write).await?);
+    let stored = connection.call(write).await?;
+    let configs = [object, &stored].map(kube_api::kubeadm::config_in);
+    world.kubeadm.wrote(stored);
+    // The planner would ask for the same write again, for ever.
+    if let [Some(sent), Some(stored)] = configs
+        && let Some(change) = sent.describe(&stored)
+    {
+        return Err(Failure::Refused { code: 422, message: format!("it was changed on its way in, to have {change}") });
+    }
     Ok(())
 }

@@ -171,8 +171,8 @@ impl World {
         let (members, revisions) = (self.members.objects()?, self.revisions.objects()?);
         let (nodes, pods, tasks) = (self.nodes.objects()?, self.pods.objects()?, self.tasks.objects()?);
         let budget = self.budgets.objects()?.remove(BUDGET);
-        // Nothing else depends on this one, and its right may have been taken away.
-        let kubeadm = self.kubeadm.objects().and_then(|mut configs| configs.remove(kubeadm::NAME));
+        // Not waited for, since its right may have been taken away.
+        let kubeadm = self.kubeadm.last_known().remove(kubeadm::NAME);
         let status = kube_api::status_of(&cluster);
         // Starting from an empty ledger would free the slot.
         let status =

@@ -66,7 +66,7 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
         blocked,
         warnings: attention::unknown_nodes(&view).chain(kubeadm::warning(&view, &roll)).collect(),
         takes_snapshot: is_upgrade_near,
-        kubeadm: kubeadm::after_rollout(&view, &roll),
+        kubeadm: kubeadm::after_rollout(&view, &roll, number),
     })
 }
 

@@ -34,7 +34,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::budget::Budget;
 use self::kubeadm::KubeadmConfig;
-use self::reason::Reason;
+use self::reason::{Reason, Stage};
 use self::refusals::Refusal;
 use self::roll_call::RollCall;
 use self::targets::Targets;
@@ -246,6 +246,7 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
         return Some(delivery);
     }
     let on_tasks = || tasks.advance(outlook.wait.as_ref()).or_else(|| backups::due(&tasks, &outlook).filter(may));
+    let on_kubeadm = |status| kubeadm::next(view, &roll, status).map(Action::WriteKubeadmConfig).filter(may);
     if status != view.status {
         // After a restore, the stored ledger cannot tell which tasks came out of the backup.
         let is_same_epoch = status.ledger.last.epoch == view.status.ledger.last.epoch;
@@ -255,12 +256,18 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
                 .or_else(|| budget.upkeep(&view.status.ledger))
                 .or_else(|| tasks.prune().filter(may))
         };
+        // Whoever waits for the end of a rollout may start kubeadm at once. That write may hang, so tasks go first.
+        let is_ending = outlook.reason.stage() == Stage::Done
+            && status.condition("Progressing") != view.status.condition("Progressing");
+        if let Some(write) = is_ending.then(|| on_kubeadm(&status)).flatten() {
+            return is_same_epoch.then(without_status).flatten().or(Some(write));
+        }
         let write = Some(Action::WriteStatus(Box::new(status))).filter(may);
         return write.or_else(|| is_same_epoch.then(without_status).flatten());
     }
     // `release` ends when the EtcdMembers have gone, so kubeadm's configuration is given back before.
     on_tasks()
-        .or_else(|| kubeadm::next(view, &roll).map(Action::WriteKubeadmConfig).filter(may))
+        .or_else(|| on_kubeadm(&view.status))
         .or_else(|| enrol(view, &roll))
         .or_else(|| budget.upkeep(&view.status.ledger))
         .or_else(|| prune(view).filter(may))

@@ -18,7 +18,8 @@ pub fn member(node: &NodeName) -> String {
 }
 
 impl Action {
-    /// Whether the planner gives it only once the status is as it should be, or cannot be written.
+    /// Whether the planner gives it only once the status is as it should be, or cannot be written. A rollout is
+    /// not complete before `kubeadm-config` is written.
     pub fn follows_status(&self) -> bool {
         matches!(
             self,
@@ -29,6 +30,7 @@ impl Action {
                 | Self::WriteKubeadmConfig(_)
         )
     }
+
     /// What it writes. A refusal of one write stands for all with the same object.
     pub fn object(&self) -> String {
         match self {

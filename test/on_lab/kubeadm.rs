@@ -50,10 +50,10 @@ fn after_adoption_and_release_kubeadm_config_means_what_it_meant() {
     assert_says(&plan(&lab, wanted.clone()).1, &["In the ConfigMap kubeadm-config", gates]);
     lab.replace_spec(&wanted.to_string());
     lab.rolls_out();
+    assert_ne!(lab.kubeadm_config(), found);
     until("an Event tells of it", || {
         lab.kubectl(&["get", "events", "--field-selector=reason=KubeadmConfigChanged"]).contains(gates)
     });
-    assert_ne!(lab.kubeadm_config(), found);
 
     let etcds = lab.etcds();
     let released = lab.warden(&["release"]);
@@ -78,7 +78,7 @@ fn beside_us_kubeadm_takes_a_cluster_from_1_33_and_3_5_to_1_34_and_3_6() {
     let args = json!({"max-wals": 4, "watch-progress-notify-interval": "7s"});
     lab.apply(json!({"args": args, "rollout": {"allowDowntime": true}}));
     lab.settle();
-    until("kubeadm-config has the flag", || lab.kubeadm_config().to_string().contains("max-wals"));
+    assert_says(&lab.kubeadm_config().to_string(), &["max-wals"]);
     assert_eq!(lab.kubeadm_config()["etcd"]["local"]["imageTag"], Value::Null);
     let witness = Witness::of_members(&lab);
     lab.run(&["join", "cp3"]);
@@ -125,7 +125,7 @@ fn beside_us_kubeadm_takes_a_cluster_from_1_33_and_3_5_to_1_34_and_3_6() {
     lab.patch(json!({"args": null}));
     lab.settle();
     assert!(["cp1", "cp2"].iter().all(|node| !lab.etcd_command(node).contains("max-wals")));
-    until("the flag is taken back", || lab.kubeadm_config()["etcd"] == lab.kubeadm_config_as_found()["etcd"]);
+    assert_eq!(lab.kubeadm_config()["etcd"], lab.kubeadm_config_as_found()["etcd"]);
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn beside_us_a_newer_image_than_the_specs_is_held_and_nodes_join_and_reset() {
     rolls_in_order(&lab, || lab.apply(json!({"image": image(STOCK_ETCD), "args": {"max-wals": 4}})));
     let witness = Witness::of_members(&lab);
     let config = || lab.kubectl(&["-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "yaml"]);
-    until("kubeadm-config has the flag", || config().contains("max-wals"));
+    assert_says(&config(), &["max-wals"]);
     let etcds = lab.etcds();
     upgrade_node(&lab, "cp1", "--etcd-upgrade=false");
     assert_eq!(lab.etcds(), etcds);

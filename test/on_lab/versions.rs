@@ -123,7 +123,7 @@ fn adopts_upgrades_and_goes_back(options: &[&str], next: &str, node_says: &str) 
     rolls_in_order(&lab, || lab.apply(json!({})));
     rolls_in_order(&lab, || lab.patch(json!({"image": image(next), "args": {"max-wals": 4}})));
     lab.assert_all_on(next);
-    until("kubeadm-config has the flag", || lab.kubeadm_config().to_string().contains("max-wals"));
+    assert_says(&lab.kubeadm_config().to_string(), &["max-wals"]);
     let findings = lab.do_on("cp1", &["doctor"]);
     assert!(!findings.contains("Warning"), "{findings}");
     let witness = Witness::of_members(&lab);

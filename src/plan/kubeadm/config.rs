@@ -250,7 +250,7 @@ impl Local {
     }
 }
 
-fn laid_over(theirs: &Settings, ours: &Settings) -> Settings {
+pub fn laid_over(theirs: &Settings, ours: &Settings) -> Settings {
     let mut all: Settings = theirs.clone().into_iter().chain(ours.clone()).collect();
     all.retain(|_, values| !values.is_empty());
     all

@@ -36,15 +36,18 @@ pub fn is_awaited(roll: &RollCall<'_>, seat: &Seat<'_>) -> bool {
 
 /// No member is restarted meanwhile, since kubeadm may be about to stop the next.
 pub fn hold(view: &View, spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
-    between_versions(spec, roll).or_else(|| between_nodes(view, roll).filter(|_| spec.image.is_none()))
+    between_versions(spec, roll).or_else(|| spec.image.is_none().then(|| between_nodes(view, roll))?)
+}
+
+fn names<'a>(seats: impl Iterator<Item = &'a Seat<'a>>) -> String {
+    seats.map(|seat| seat.node.0.as_str()).collect::<Vec<_>>().join(" and ")
 }
 
 /// An upgrade that keeps etcd's version may also end at one node for good, so this wait has an end.
 fn between_nodes(view: &View, roll: &RollCall<'_>) -> Option<Reason> {
     let followed_at = |seat: &Seat<'_>| seconds(seat.report.original.as_ref()?.followed_at.as_ref()?);
     let (at, last) = roll.voters().filter_map(|seat| Some((followed_at(seat)?, seat.node))).max()?;
-    let behind = roll.voters().filter(|seat| followed_at(seat) < Some(at - UPGRADE_LASTS));
-    let behind = behind.map(|seat| seat.node.0.as_str()).collect::<Vec<_>>().join(" and ");
+    let behind = names(roll.voters().filter(|seat| followed_at(seat) < Some(at - UPGRADE_LASTS)));
     let message =
         format!("kubeadm has just upgraded it; waiting up to {NEXT_NODE_MINUTES} minutes for it to do {behind}");
     let is_recent = view.seconds().abs_diff(at) < NEXT_NODE_MINUTES * 60;
@@ -61,8 +64,7 @@ fn between_versions(spec: &Spec, roll: &RollCall<'_>) -> Option<Reason> {
     if wanted.is_some_and(|wanted| needed.is_none_or(|needed| wanted >= needed && wanted.minor == needed.minor)) {
         return None;
     }
-    let behind = roll.voters().filter(|seat| seat.version() < Some(newest) && seat.node != first.node);
-    let behind = behind.map(|seat| seat.node.0.as_str()).collect::<Vec<_>>().join(" and ");
+    let behind = names(roll.voters().filter(|seat| seat.version() < Some(newest) && seat.node != first.node));
     // kubeadm goes by the pin, which follows the spec.
     let unpin = if wanted.is_some() { "take spec.image out, and " } else { "" };
     let by_spec = match needed {

@@ -12,6 +12,7 @@ use self::config::{Local, REPOSITORY, Settings, TAG, text_of};
 use super::View;
 use super::roll_call::{RollCall, Seat};
 use crate::api::Notice;
+use crate::api::cluster::Status;
 use crate::api::member::Following;
 use crate::ids::{NodeName, is_default};
 use crate::settings::flags;
@@ -34,14 +35,14 @@ fn writable(view: &View) -> Option<(&KubeadmConfig, &Spec)> {
 
 /// The next change to `kubeadm-config`. Only what every member runs is handed on to nodes that join, but what the spec
 /// has dropped goes at once: a pin could otherwise outlast a rollout that only kubeadm can finish.
-pub(super) fn next(view: &View, roll: &RollCall<'_>) -> Option<KubeadmConfig> {
+pub(super) fn next(view: &View, roll: &RollCall<'_>, status: &Status) -> Option<KubeadmConfig> {
     let (config, spec) = writable(view)?;
     if !spec.is_managed() || roll.voters().all(Seat::is_updated) {
-        return after_rollout(view, roll);
+        return after_rollout(view, roll, status.target_revision);
     }
     let (mut local, minor) = (config.local()?, roll.voters().filter_map(Seat::version).min()?.minor);
     // A revision that fails in its probation has been written already.
-    if let Some(earlier) = local.undo(view.status.ledger.failed_revision) {
+    if let Some(earlier) = local.undo(status.ledger.failed_revision) {
         return local.with(&taken_back(&local, earlier, minor));
     }
     let wishes = wishes::of(&local, spec, minor).filter(|_| roll.invalid.is_none())?;
@@ -60,22 +61,23 @@ fn taken_back(local: &Local, mut earlier: Settings, minor: u32) -> Settings {
 }
 
 /// `kubeadm-config` once every member runs its target, if it differs.
-pub(super) fn after_rollout(view: &View, roll: &RollCall<'_>) -> Option<KubeadmConfig> {
+pub(super) fn after_rollout(view: &View, roll: &RollCall<'_>, revision: Option<i64>) -> Option<KubeadmConfig> {
     let (config, spec) = writable(view)?;
     if !spec.is_managed() {
         return config.given_back();
     }
     let minors = roll.voters().filter_map(|seat| Some(seat.target?.config.version()?.minor));
     let minor = minors.min().filter(|_| !view.steering.restore_legacy)?;
-    synced(config, spec, minor, view.status.target_revision)
+    synced(config, spec, minor, revision)
 }
 
 fn synced(config: &KubeadmConfig, spec: &Spec, minor: u32, revision: Option<i64>) -> Option<KubeadmConfig> {
     let mut local = config.local()?;
-    let ours = wishes::of(&local, spec, minor)?;
+    let mut ours = wishes::of(&local, spec, minor)?;
     // The first release wrote the spec's image, if there was one.
     if local.earlier_pin().is_some() && local.earlier_pin() == text_of(&ours, TAG).as_deref() {
         local.unpin();
+        ours = wishes::of(&local, spec, minor)?;
     }
     local.with(&ours)?;
     local.allow_undo(revision);
@@ -103,7 +105,7 @@ fn stock_minor(kubernetes: u32) -> Option<u32> {
 
 /// The minor that a joining node would start, with these settings of ours.
 fn joins_on(local: &Local, ours: &Settings) -> Option<u32> {
-    match text_of(ours, TAG).or_else(|| text_of(&local.theirs, TAG)) {
+    match text_of(&config::laid_over(&local.theirs, ours), TAG) {
         Some(tag) => tag.parse::<Version>().ok().map(|pinned| pinned.minor),
         None => local.kubernetes_minor().and_then(stock_minor),
     }
@@ -111,8 +113,12 @@ fn joins_on(local: &Local, ours: &Settings) -> Option<u32> {
 
 /// A pin that the user may not know of, or a choice of kubeadm's that cannot join members that run `minor`.
 pub fn pin_warning(config: &KubeadmConfig, minor: Option<u32>) -> Option<Notice> {
-    let local = config.local()?;
-    outgrown(&local, minor).or_else(|| mismatch(&local, minor)).map(|message| Notice::new(WARNING, message))
+    notice(&config.local()?, minor, false)
+}
+
+fn notice(local: &Local, minor: Option<u32>, is_pin_to_be_replaced: bool) -> Option<Notice> {
+    let message = outgrown(local, minor).or_else(|| mismatch(local, minor).filter(|_| !is_pin_to_be_replaced))?;
+    Some(Notice::new(WARNING, message))
 }
 
 fn outgrown(local: &Local, minor: Option<u32>) -> Option<String> {
@@ -152,8 +158,6 @@ fn mismatch(local: &Local, minor: Option<u32>) -> Option<String> {
 pub(super) fn warning(view: &View, roll: &RollCall<'_>) -> Option<Notice> {
     let local = outside_cluster_api(view)?.local()?;
     let image = writable(view).filter(|(_, spec)| spec.is_managed()).and_then(|(_, spec)| spec.image.as_deref());
-    let is_to_be_replaced = image.and_then(wishes::repository_and_tag).is_some();
     let minor = roll.voters().filter_map(Seat::version).min().map(|version| version.minor);
-    let message = outgrown(&local, minor).or_else(|| mismatch(&local, minor).filter(|_| !is_to_be_replaced))?;
-    Some(Notice::new(WARNING, message))
+    notice(&local, minor, image.and_then(wishes::repository_and_tag).is_some())
 }

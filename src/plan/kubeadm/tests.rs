@@ -153,6 +153,7 @@ fn a_repository_without_kubeadms_tags_goes_with_the_first_releases_pin() {
     let mut found = left_by_the_first_release("gcr.io/etcd-development");
     found.text = found.text.replace("3.5.16-0", "v3.5.16");
     let synced = sync(&found, "image: gcr.io/etcd-development/etcd:v3.5.16", 5).unwrap();
+    assert_eq!(found.describe(&synced).unwrap(), "no --max-wals");
     assert_eq!(document(&synced.given_back().unwrap())["etcd"]["local"], json!({}));
 }
 

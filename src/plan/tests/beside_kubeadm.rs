@@ -91,7 +91,7 @@ fn an_old_pin_is_warned_of_unless_the_specs_image_will_replace_it() {
 
 fn next_config(view: &View) -> Option<String> {
     let targets = Targets::of(view);
-    let next = kubeadm::next(view, &RollCall::take(view, &targets, &view.status.ledger))?;
+    let next = kubeadm::next(view, &RollCall::take(view, &targets, &view.status.ledger), &view.status)?;
     view.kubeadm.as_ref()?.describe(&next)
 }
 
@@ -107,7 +107,7 @@ fn only_what_every_member_runs_is_written_but_what_the_spec_drops_goes_at_once()
     assert_eq!(next_config(&under_cluster_api), None);
 
     let targets = Targets::of(&view);
-    view.kubeadm = kubeadm::next(&view, &RollCall::take(&view, &targets, &view.status.ledger));
+    view.kubeadm = kubeadm::next(&view, &RollCall::take(&view, &targets, &view.status.ledger), &view.status);
     for (text, change) in [
         ("{image: 'r.io/etcd:3.5.31', args: {max-wals: 4}}", None),
         ("args: {max-wals: 4}", Some("no imageTag")),
@@ -120,6 +120,26 @@ fn only_what_every_member_runs_is_written_but_what_the_spec_drops_goes_at_once()
 }
 
 #[test]
+fn it_is_written_before_the_status_says_complete_unless_that_write_is_refused() {
+    let mut view = cluster("args: {max-wals: 3}");
+    converge(&mut view);
+    view.kubeadm = Some(KubeadmConfig { text: "etcd: {local: {}}".into(), ..Default::default() });
+    (view.status.conditions, view.status.target_revision) = (Vec::new(), None);
+    let write = plan(&view, &Targets::of(&view)).unwrap();
+
+    let mut refused = view.clone();
+    refused.refusals.insert(write.object(), Refusal { message: "forbidden".into(), is_waiting: true });
+    assert!(progress(&mut refused).starts_with("Complete"));
+
+    let Action::WriteKubeadmConfig(config) = write else { panic!("{write:?}") };
+    view.kubeadm = Some(config);
+    assert!(progress(&mut view).starts_with("Complete"));
+    report_of(&mut view, "cp1").stamp = None;
+    view.status.ledger.failed_revision = view.status.target_revision;
+    assert_eq!(next_config(&view).unwrap(), "no --max-wals");
+}
+
+#[test]
 fn a_revision_that_fails_after_it_was_written_is_taken_back_to_the_one_before() {
     let mut config = Some(KubeadmConfig { text: "etcd: {local: {}}".into(), ..Default::default() });
     let mut view = cluster("{}");
@@ -127,7 +147,7 @@ fn a_revision_that_fails_after_it_was_written_is_taken_back_to_the_one_before() 
         view = cluster(&format!("args: {{max-wals: {number}}}"));
         (view.kubeadm, view.status.target_revision) = (config, Some(number));
         let targets = Targets::of(&view);
-        config = kubeadm::next(&view, &RollCall::take(&view, &targets, &view.status.ledger));
+        config = kubeadm::next(&view, &RollCall::take(&view, &targets, &view.status.ledger), &view.status);
     }
     view.kubeadm = config;
     report_of(&mut view, "cp1").stamp = None;
