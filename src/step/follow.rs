@@ -103,14 +103,15 @@ pub fn update(journal: &Journal, seen: &Observation) -> Option<Journal> {
     }
     let spec_flags = journal.follows.clone().unwrap_or_default().spec_flags;
     let followed_at = Some(time_of((seen.date / 1000).cast_signed()));
+    let old = base(member);
     let mut followed = Member {
         // Orders that were written for the old base are declined.
         adoption: digest(&(&member.adoption, &found.text)),
         overrides: member.overrides.clone(),
-        kubeadm: Kubeadm { wrote: None, before: Some(base(member).into()), spec_flags, followed_at },
+        kubeadm: Kubeadm { wrote: None, before: Some(old.clone().into()), spec_flags, followed_at },
         ..adopt::as_read(Some(member), edit, found, seen)
     };
-    followed.notes.extend(notes(&base(member), &edit.base, &base(&followed)));
+    followed.notes.extend(notes(&old, &edit.base, &base(&followed)));
     let step = journal.step.clone().filter(|step| !step.moves_manifest());
     Some(Journal { member: Some(followed), step, ..journal.clone() })
 }

@@ -58,7 +58,7 @@ pub struct V2Data {
     pub logged: Option<String>,
 }
 
-fn v2_fault(config: &MemberConfig, found: &Result<V2Data, String>) -> Option<String> {
+fn v2_fault(config: &MemberConfig, found: &V2Data) -> Option<String> {
     const REMEDY: &str = "stop that API's clients, and delete their keys through it. This clears at the member's next raft \
                           snapshot. If you need enable-v2, or a lower snapshot-count, roll that out with a 3.5 image first";
     const HEALTH_CHECKS: &str = "etcd 3.6 exits on v2 requests in the member's log, such as health checks on 3.4 or under \
@@ -66,19 +66,18 @@ fn v2_fault(config: &MemberConfig, found: &Result<V2Data, String>) -> Option<Str
                                  For that, or a lower snapshot-count, roll out a 3.5 image first";
     let is_waived = config.flag("v2-deprecation") == Some("write-only-skip-check");
     match found {
-        Err(why) => Some(format!("it is not known whether the member has v2 data ({why}); this is tried again")),
-        Ok(V2Data { stored: Some(key), .. }) if !is_waived => {
+        V2Data { stored: Some(key), .. } if !is_waived => {
             Some(format!("etcd 3.6 exits on data of the v2 API, such as {key}; {REMEDY}"))
         }
-        Ok(V2Data { logged: Some(key), .. }) if key.is_empty() => Some(HEALTH_CHECKS.into()),
-        Ok(V2Data { logged, .. }) => {
+        V2Data { logged: Some(key), .. } if key.is_empty() => Some(HEALTH_CHECKS.into()),
+        V2Data { logged, .. } => {
             Some(format!("etcd 3.6 exits on the v2 request for {} in the member's log; {REMEDY}", logged.as_ref()?))
         }
     }
 }
 
 pub fn v2_warning(config: &MemberConfig, found: &V2Data) -> Option<Notice> {
-    let fault = v2_fault(config, &Ok(found.clone()))?;
+    let fault = v2_fault(config, found)?;
     Some(Notice::new("V2Data", format!("`kubeadm upgrade` to Kubernetes 1.34 would fail here: {fault}")))
 }
 
@@ -161,8 +160,11 @@ fn fault(config: &MemberConfig, member: &Member, findings: &Findings) -> Option<
             "etcd cannot go from 3.4 to 3.5 with its own auth enabled; run `etcdctl auth disable` first".into(),
         );
     }
-    let v2_data = findings.v2_data.as_ref().filter(|_| minds_v2(config, member));
-    v2_data.and_then(|found| v2_fault(config, found)).or_else(|| image_fault(config, findings))
+    let v2_data = findings.v2_data.as_ref().filter(|_| minds_v2(config, member)).and_then(|found| match found {
+        Ok(found) => v2_fault(config, found),
+        Err(why) => Some(format!("it is not known whether the member has v2 data ({why}); this is tried again")),
+    });
+    v2_data.or_else(|| image_fault(config, findings))
 }
 
 /// What the image's own programs have against the settings.
