@@ -194,7 +194,7 @@ fn member(
             .drift
             .as_ref()
             .map(|drift| format!("the manifest {}", if drift.missing { "is missing" } else { "was edited" })),
-        report.plain_path.as_ref().map(|why| format!("restarted without the detour: {why}")),
+        report.plain_path.as_ref().map(|why| format!("its last step had no detour: {why}")),
     ];
     MemberStatus {
         node: seat.node.clone(),

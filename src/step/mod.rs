@@ -238,7 +238,9 @@ fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
     match (&turn.step.work, turn.step.phase) {
         (Work::Disarm, _) => upkeep::disarm(turn, turn.seen.now - memory.entered),
         (Work::Install(_) | Work::Stop | Work::Defragment, Phase::Waiting) => switch::claim(turn),
-        (Work::Defragment, Phase::Claimed | Phase::Retiring | Phase::Gating) => upkeep::defragment(turn),
+        (Work::Defragment, Phase::Claimed | Phase::Retiring | Phase::Gating) => {
+            upkeep::defragment(turn, turn.seen.now - memory.entered)
+        }
         (Work::Install(_) | Work::Stop, Phase::Claimed) => switch::disturb(turn),
         (Work::Install(_), Phase::Retiring) | (Work::Stop, Phase::Retiring | Phase::Gating) => {
             switch::await_retirement(turn, memory)

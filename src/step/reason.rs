@@ -93,8 +93,8 @@ pub enum Reason {
     PeerBusy(String),
     #[error("making sure that no other member is about to stop")]
     WatchingPeers,
-    #[error("asking the other members for their quotas")]
-    AskingForQuotas,
+    #[error("asking {0} whether the database has room")]
+    AskingForRoom(String),
     #[error(
         "with {0} member(s) a restart stops the cluster; a rollout needs rollout.allowDowntime, and a command --allow-downtime"
     )]

@@ -1,18 +1,23 @@
 //! Steps that make room in the database, and leave the manifest alone.
 
+use super::journal::Journal;
 use super::observation::{Answer, Chore, Detour, Millis};
 use super::reason::Reason;
-use super::{Action, Turn, switch};
+use super::{Action, Turn, record, switch};
 
 /// A database that is within this share of its quota would raise the alarm again at once.
 const HEADROOM_PERCENT: u64 = 2;
-/// A keeper on a busy node may miss a question.
-const QUOTAS_WITHIN: Millis = 15_000;
+/// On a busy node, a member or its keeper may miss a question.
+const ANSWERS_WITHIN: Millis = 15_000;
+/// Time for the keeper to try again after a slow handshake with the peers.
+const DETOUR_WITHIN: Millis = 10_000;
 
 /// A defragmentation blocks the member's reads, so it is cleared like a restart.
-pub fn defragment(turn: &Turn<'_>) -> Action {
+pub fn defragment(turn: &Turn<'_>, waited: Millis) -> Action {
     match &turn.seen.defrag {
-        Chore::NotStarted => switch::make_way(turn).unwrap_or(Action::Defragment),
+        Chore::NotStarted => {
+            switch::make_way(turn).or_else(|| await_detour(turn, waited)).unwrap_or(Action::Defragment)
+        }
         Chore::Running => Action::Wait(Reason::Defragmenting),
         Chore::Finished(_) if matches!(turn.seen.detour, Detour::Open | Detour::Draining) => {
             Action::Wait(Reason::ClosingDetour)
@@ -21,28 +26,48 @@ pub fn defragment(turn: &Turn<'_>) -> Action {
     }
 }
 
+/// Unlike in a restart, a detour that opens late is of no use: the API server's connections stay where they are.
+fn await_detour(turn: &Turn<'_>, waited: Millis) -> Option<Action> {
+    let plain_path = match &turn.seen.detour {
+        Detour::Unavailable(_) if waited < DETOUR_WITHIN => return Some(Action::Wait(Reason::OpeningDetour)),
+        Detour::Unavailable(why) => Some(why.clone()),
+        Detour::Open => None,
+        Detour::Closed | Detour::Draining => return None,
+    };
+    (plain_path != turn.journal.plain_path)
+        .then(|| record(turn.journal, Journal { plain_path, ..turn.journal.clone() }))
+}
+
 /// Lifts NOSPACE, but only once every member has room.
 pub fn disarm(turn: &Turn<'_>, waited: Millis) -> Action {
     let survey = &turn.seen.survey;
-    if !survey.alarms().contains("NOSPACE") {
+    if survey.known_alarms().is_some_and(|alarms| !alarms.contains("NOSPACE")) {
         return turn.end(Ok("no NOSPACE alarm is raised".into()), |_| {});
     }
     let quota_of = |answer: &Answer| answer.quota.or_else(|| survey.news.get(&answer.id)?.quota);
-    let (mut short, mut unknown) = (Vec::new(), Vec::new());
+    let (mut short, mut silent, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
     for peer in &turn.member.roster {
         match survey.answers().find(|answer| answer.id == peer.id).map(|answer| (answer.db_size, quota_of(answer))) {
             Some((size, Some(quota))) if size < quota / 100 * (100 - HEADROOM_PERCENT) => {}
+            Some((_, Some(_))) => short.push(peer.label()),
             Some((_, None)) => unknown.push(peer.label()),
-            Some(_) | None => short.push(peer.label()),
+            None => silent.push(peer.label()),
         }
     }
-    let message = match (&short[..], &unknown[..]) {
-        ([], []) => return Action::Disarm,
-        ([], _) if waited < QUOTAS_WITHIN => return Action::Wait(Reason::AskingForQuotas),
-        ([], _) => format!(
+    let message = match (&short[..], &silent[..], &unknown[..]) {
+        ([], [], []) => return Action::Disarm,
+        ([], ..) if waited < ANSWERS_WITHIN => {
+            return Action::Wait(Reason::AskingForRoom([silent, unknown].concat().join(", ")));
+        }
+        ([], [], _) => format!(
             "NOSPACE stays raised, as neither etcd's metrics nor a keeper gives the quota of {}; open the keepers' \
              port between the nodes and run this again, or once every member has room, run `etcdctl alarm disarm`",
             unknown.join(", ")
+        ),
+        ([], ..) => format!(
+            "NOSPACE is not lifted while there is no answer from {}; `etcd-warden doctor` there says why. Once every \
+             member answers, run `etcd-warden repair` again",
+            silent.join(", ")
         ),
         _ => format!(
             "NOSPACE stays raised until every member has room; run `etcd-warden repair` with \

@@ -74,7 +74,7 @@ fn without_net_admin_the_plain_path_is_taken_and_the_status_says_why() {
     let (first, witness) = (lab.rollout_order().remove(0), Witness::of_members(&lab));
     lab.patch(json!({"nodes": [{"name": first, "args": {"max-wals": 6}}]}));
     lab.rolls_out();
-    lab.await_status(&[&format!("Note on {first}: restarted without the detour: the keeper lacks NET_ADMIN")]);
+    lab.await_status(&[&format!("Note on {first}: its last step had no detour: the keeper lacks NET_ADMIN")]);
     assert_eq!(witness.finish().outages(), [first.as_str()]);
     set_agent_args(&["agent"]);
 }

@@ -110,7 +110,11 @@ impl Detour {
                 Err(error) => Self::Unavailable(format!("{error:#}"), Instant::now()),
             },
         };
-        before != std::mem::discriminant(self)
+        let has_changed = before != std::mem::discriminant(self);
+        if has_changed && let Self::Unavailable(why, _) = self {
+            tracing::warn!("no detour: {why}");
+        }
+        has_changed
     }
 }
 
