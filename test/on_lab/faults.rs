@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::support::lab::{Lab, MANIFEST, is_hitless};
@@ -99,9 +100,9 @@ fn a_reboot_in_each_phase_leaves_a_healthy_member_and_no_rule() {
 fn a_partitioned_or_dead_follower_halts_the_rollout_until_it_is_back() {
     let lab = Lab::adopted();
     let (order, etcds, witness) = (lab.rollout_order(), lab.etcds(), Witness::of_members(&lab));
-    let flag = lab.change();
+    let (began, flag) = (Timestamp::now(), lab.change());
     until("the first member settles", || {
-        lab.log(&order[0], "keeper").last().is_some_and(|line| line.contains("minReadySeconds"))
+        lab.log_since(&order[0], "keeper", began).iter().any(|line| line.contains("minReadySeconds"))
     });
     lab.run(&["partition", &order[1]]);
     until("the first member has passed", || lab.journal(&order[0])["step"].is_null());
@@ -124,8 +125,7 @@ fn a_real_410_after_compaction_is_survived() {
     let lab = Lab::adopted();
     let node = lab.rollout_order().remove(0);
     assert!(lab.signal(&node, "-STOP", "agent"));
-    let count_410 = || lab.log(&node, "agent").iter().filter(|line| line.contains("410 Gone")).count();
-    let before = count_410();
+    let began = Timestamp::now();
     // A restarted API server has no history, and etcd none after the compaction.
     for node in lab.nodes() {
         let old = lab.shell(&node, "pgrep -x kube-apiserver");
@@ -143,7 +143,7 @@ fn a_real_410_after_compaction_is_survived() {
     lab.await_status(&[&format!("{node}: waiting for preflight to start")]);
     assert!(lab.signal(&node, "-CONT", "agent"));
     lab.rolls_out();
-    assert!(count_410() > before, "the agent met no 410");
+    assert_says(&lab.log_since(&node, "agent", began).join("\n"), &["410 Gone"]);
     assert_says(&lab.etcd_command(&node), &["--max-wals=7"]);
 }
 

@@ -3,12 +3,13 @@
 use std::fs;
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{CertificateParams, DnType, Issuer, KeyPair};
 use serde_json::json;
 use time::OffsetDateTime;
 
-use crate::support::lab::{Lab, is_hitless};
+use crate::support::lab::Lab;
 use crate::support::witness::Witness;
 use crate::support::{assert_says, until};
 
@@ -36,7 +37,7 @@ fn age(lab: &Lab, node: &str, hours: i64) {
 }
 
 fn now() -> i64 {
-    k8s_openapi::jiff::Timestamp::now().as_second()
+    Timestamp::now().as_second()
 }
 
 fn expiry(lab: &Lab, node: &str, stem: &str) -> i64 {
@@ -75,7 +76,7 @@ fn certificates_about_to_expire_are_renewed_under_load_with_no_restart() {
             "--key",
             &pki("key"),
         ]);
-        let ends = k8s_openapi::jiff::Timestamp::from_second(expiry(&lab, &node, "etcd/server")).unwrap();
+        let ends = Timestamp::from_second(expiry(&lab, &node, "etcd/server")).unwrap();
         let expected = ends.strftime("expire date: %b %e %H:%M:%S %Y GMT").to_string();
         assert_says(&crate::support::printed(&served), &[&expected]);
     }
@@ -104,12 +105,10 @@ fn a_cluster_whose_certificates_have_expired_comes_back_by_itself() {
 /// How long the API stalls meanwhile is measured by `make bench`.
 #[test]
 fn a_fragmented_database_shrinks_by_threshold_behind_the_detour() {
-    let lab = Lab::adopted();
+    let (lab, began) = (Lab::adopted(), Timestamp::now());
     lab.fragment(64);
     assert!(lab.database_sizes().iter().all(|size| *size >= 64));
-    let detours = |node: &String| lab.log(node, "keeper").iter().filter(|line| line.contains("detour open")).count();
-    let (etcds, before, witness) =
-        (lab.etcds(), lab.nodes().iter().map(detours).collect::<Vec<_>>(), Witness::of_members_and_api(&lab));
+    let (etcds, witness) = (lab.etcds(), Witness::of_members_and_api(&lab));
     lab.patch(json!({"defrag": {"minFreeMiB": 32}}));
     until("every database has shrunk", || lab.database_sizes().iter().all(|size| *size < 32));
     // A write could be cut as the last detour closes.
@@ -117,7 +116,7 @@ fn a_fragmented_database_shrinks_by_threshold_behind_the_detour() {
     lab.patch(json!({"defrag": null}));
     lab.settle();
     assert_eq!(witness.finish().two_down(), Duration::ZERO);
-    assert!(lab.nodes().iter().zip(before).all(|(node, before)| (detours(node) > before) == is_hitless()));
+    lab.assert_detours_since(began);
     assert_says(&lab.ask(&["defrag", "cp2"]), &["defragmented cp2"]);
     assert_eq!(lab.etcds(), etcds);
 }

@@ -23,9 +23,10 @@ fn with_one_member_stopped_a_new_revision_disturbs_neither_of_the_others() {
     });
 
     // A command on another node obeys the same rule.
+    let began = k8s_openapi::jiff::Timestamp::now();
     let mut second = lab.command(&["on", &order[0], crate::support::lab::ON_NODE, "member", "stop"]).spawn().unwrap();
     until("the second stop waits", || {
-        lab.log(&order[0], "keeper").last().is_some_and(|line| line.contains("is not healthy"))
+        lab.log_since(&order[0], "keeper", began).iter().any(|line| line.contains("is not healthy"))
     });
     lab.shell(&order[0], "pkill -TERM -f '^/var/lib/etcd-warden/bin/etcd-warden member'");
     second.wait().unwrap();

@@ -52,14 +52,10 @@ fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
 fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
     let lab = Lab::up(&["--ipv6", "--etcd", "3.4.23"]).adopt();
     lab.run(&["load-etcd", "3.5.30"]);
+    let began = k8s_openapi::jiff::Timestamp::now();
     rolls_in_order(&lab, || lab.patch(json!({"image": image("3.5.30")})));
     lab.assert_all_on("3.5.30");
-    for node in lab.nodes() {
-        assert_eq!(
-            lab.log(&node, "keeper").iter().filter(|line| line.contains("detour open")).count() >= 2,
-            lab::is_hitless()
-        );
-    }
+    lab.assert_detours_since(began);
     let etcds = lab.etcds();
     assert!(lab.warden(&["rollout", "undo"]).status.success());
     assert_says(&lab.stops(), &["VersionRefused", "stay on 3.5 or later"]);

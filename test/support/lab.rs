@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use std::{env, fs};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{PATIENCE, ROOT, Server, WARDEN, printed, tool};
@@ -256,6 +257,13 @@ impl Lab {
         lines
     }
 
+    /// What one of our programs has logged since then. Counting lines would not do: the kubelet removes the logs of
+    /// ended containers at a time of its own.
+    pub fn log_since(&self, node: &str, container: &str, since: Timestamp) -> Vec<String> {
+        let time = |line: &str| line.split(' ').next()?.parse::<Timestamp>().ok();
+        self.log(node, container).into_iter().filter(|line| time(line) >= Some(since)).collect()
+    }
+
     /// The process id and start time of each node's etcd: equal means not restarted.
     pub fn etcds(&self) -> BTreeMap<String, String> {
         self.nodes().into_iter().map(|node| (node.clone(), self.etcd(&node))).collect()
@@ -279,6 +287,15 @@ impl Lab {
 
     pub fn has_detour_rule(&self, node: &str) -> bool {
         self.run(&["on", node, "nft", "list", "tables"]).contains("etcd-warden")
+    }
+
+    /// Every keeper has opened one, or on the plain path none has.
+    #[track_caller]
+    pub fn assert_detours_since(&self, since: Timestamp) {
+        for node in self.nodes() {
+            let log = self.log_since(&node, "keeper", since).join("\n");
+            assert_eq!(log.contains("detour open"), is_hitless(), "{node}:\n{log}");
+        }
     }
 
     pub fn is_api_ready(&self, node: &str) -> bool {
