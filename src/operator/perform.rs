@@ -181,7 +181,7 @@ pub async fn replace_kubeadm_config(connection: &Connection, world: &World, obje
     world.kubeadm.wrote(stored);
     // The planner would ask for the same write again, for ever.
     if let [Some(sent), Some(stored)] = configs
-        && let Some(change) = sent.describe(&stored)
+        && let Some(change) = sent.alteration_in(&stored)
     {
         return Err(Failure::Refused { code: 422, message: format!("it was changed on its way in, to have {change}") });
     }

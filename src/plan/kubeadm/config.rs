@@ -118,6 +118,12 @@ impl KubeadmConfig {
         let gone = before.keys().filter(|name| !after.contains_key(*name)).map(|name| format!("no {name}"));
         Some(set.chain(gone).collect::<Vec<_>>().join(", ")).filter(|changes| !changes.is_empty())
     }
+
+    /// What admission has made of this write, in words, if it concerns us.
+    pub fn alteration_in(&self, stored: &Self) -> Option<String> {
+        let of_record = || format!("other annotations than ours, such as {RECORD_ANNOTATION}");
+        self.describe(stored).or_else(|| (self.annotations != stored.annotations).then(of_record))
+    }
 }
 
 pub fn text_of(settings: &Settings, name: &str) -> Option<String> {

@@ -31,6 +31,17 @@ fn changes(before: &KubeadmConfig, spec: &str, minor: u32) -> String {
 }
 
 #[test]
+fn admission_has_altered_a_write_if_it_kept_an_older_setting_or_record() {
+    let older = sync(&config("1.34.3", "{}"), "args: {max-wals: 3}", 6).unwrap();
+    let sent = sync(&older, "args: {max-wals: 4}", 6).unwrap();
+    assert_eq!(sent.alteration_in(&older).unwrap(), "--max-wals=3");
+    let with_older_record = KubeadmConfig { text: sent.text.clone(), ..older };
+    assert!(sent.alteration_in(&with_older_record).unwrap().ends_with("etcd-warden.io/changes"));
+    let with_more = KubeadmConfig { text: format!("{}\ndns: {{}}\n", sent.text), ..sent.clone() };
+    assert_eq!((sent.alteration_in(&with_more), with_more.local().is_some()), (None, true));
+}
+
+#[test]
 fn an_empty_spec_pins_nothing() {
     assert_eq!(sync(&config("1.34.3", "{}"), "{}", 6), None);
     assert_eq!(sync(&config("1.33.4", "{imageTag: 3.5.16-0, extraArgs: []}"), "{}", 5), None);
