@@ -1442,7 +1442,7 @@ spec:
                 properties:
                   syncConfig:
                     default: true
-                    description: "After a rollout, write the image and flags to the ConfigMap `kubeadm-config`, for nodes that join later."
+                    description: "At the end of a rollout, write the image and flags to the ConfigMap `kubeadm-config`, for nodes that join later."
                     type: boolean
                 type: object
               managed:

@@ -10,6 +10,7 @@ use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use super::{Backoff, CALL_WITHIN, Connection, Failure};
 
@@ -17,6 +18,8 @@ use super::{Backoff, CALL_WITHIN, Connection, Failure};
 const WATCH_SECONDS: u32 = 30;
 /// A watch that has lasted this long has worked, and was not merely waited for.
 const SOUND_AFTER: Duration = Duration::from_secs(10);
+/// Time for a second try, after one that got no answer.
+const FIRST_LIST_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Selector {
@@ -38,6 +41,8 @@ pub struct Cache<K> {
     /// Counts own writes, so that a list can tell which of them it must already hold.
     writes: u64,
     is_listed: bool,
+    /// No list has yet been answered, or been refused for good.
+    is_new: bool,
 }
 
 /// An API server's versions are etcd's revisions, and Kubernetes guarantees their order for one resource.
@@ -47,7 +52,7 @@ fn version<K: Resource>(object: &K) -> u64 {
 
 impl<K: Resource + Clone> Cache<K> {
     fn new() -> Self {
-        Self { objects: BTreeMap::new(), written: BTreeMap::new(), writes: 0, is_listed: false }
+        Self { objects: BTreeMap::new(), written: BTreeMap::new(), writes: 0, is_listed: false, is_new: true }
     }
 
     /// A list replaces everything, which is how objects that vanished while no watch ran are noticed.
@@ -60,7 +65,7 @@ impl<K: Resource + Clone> Cache<K> {
             Some(_) => *at > list_version,
             None => self.objects.get(name).is_some_and(|listed| version(listed) <= *at),
         });
-        self.is_listed = true;
+        (self.is_listed, self.is_new) = (true, false);
     }
 
     fn apply(&mut self, object: K, is_deleted: bool) {
@@ -94,15 +99,19 @@ impl<K: Resource + Clone> Cache<K> {
     /// What we may no longer read would only grow stale. Any other failure may pass.
     fn note_failed_list(&mut self, failure: &Failure) {
         if matches!(failure, Failure::Refused { code: 403, .. }) {
-            *self = Self { writes: self.writes, ..Self::new() };
+            *self = Self { writes: self.writes, is_new: false, ..Self::new() };
         }
     }
 
     fn snapshot(&self) -> Option<BTreeMap<String, K>> {
-        self.is_listed.then(|| self.last_known())
+        self.is_listed.then(|| self.with_own_writes())
     }
 
-    fn last_known(&self) -> BTreeMap<String, K> {
+    fn last_known(&self, age: Duration) -> Option<BTreeMap<String, K>> {
+        (!self.is_new || age >= FIRST_LIST_WITHIN).then(|| self.with_own_writes())
+    }
+
+    fn with_own_writes(&self) -> BTreeMap<String, K> {
         let mut objects = self.objects.clone();
         for (name, (_, own)) in &self.written {
             match own {
@@ -118,6 +127,7 @@ pub struct Mirror<K> {
     cache: watch::Sender<Cache<K>>,
     relist: Arc<Notify>,
     task: tokio::task::AbortHandle,
+    started: Instant,
 }
 
 impl<K> Drop for Mirror<K> {
@@ -147,7 +157,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Mir
                 }
             }
         });
-        Self { cache, relist, task: task.abort_handle() }
+        Self { cache, relist, task: task.abort_handle(), started: Instant::now() }
     }
 
     /// By name. `None` until the first list has arrived.
@@ -156,8 +166,9 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Mir
     }
 
     /// The copy even while it is withheld, for objects that are written only by compare-and-swap.
-    pub fn last_known(&self) -> BTreeMap<String, K> {
-        self.cache.borrow().last_known()
+    /// `None` only for a short while, before the first list.
+    pub fn last_known(&self) -> Option<BTreeMap<String, K>> {
+        self.cache.borrow().last_known(self.started.elapsed())
     }
 
     /// Takes the server's answer to a write.
@@ -196,7 +207,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Fee
             let note = |failure: &Failure| self.cache.send_modify(|cache| cache.note_failed_list(failure));
             let mut resume = self.list().await.inspect_err(note)?;
             loop {
-                let began = tokio::time::Instant::now();
+                let began = Instant::now();
                 let watched = self.watch(&mut resume).await;
                 if began.elapsed() >= SOUND_AFTER {
                     *backoff = Backoff::default();
@@ -315,8 +326,18 @@ mod tests {
         cache.is_listed = false;
         for (code, left) in [(500, 1), (429, 1), (403, 0)] {
             cache.note_failed_list(&Failure::Refused { code, message: String::new() });
-            assert_eq!((cache.snapshot(), cache.last_known().len()), (None, left));
+            assert_eq!((cache.snapshot(), cache.last_known(Duration::ZERO).unwrap().len()), (None, left));
         }
+    }
+
+    #[test]
+    fn a_first_list_that_may_yet_work_is_waited_for_but_not_for_ever() {
+        let is_known = |code, seconds| {
+            let mut cache = Cache::<ConfigMap>::new();
+            cache.note_failed_list(&Failure::Refused { code, message: String::new() });
+            cache.last_known(Duration::from_secs(seconds)).is_some()
+        };
+        assert_eq!([is_known(429, 9), is_known(429, 10), is_known(403, 0)], [false, true, true]);
     }
 
     #[test]

@@ -171,8 +171,8 @@ impl World {
         let (members, revisions) = (self.members.objects()?, self.revisions.objects()?);
         let (nodes, pods, tasks) = (self.nodes.objects()?, self.pods.objects()?, self.tasks.objects()?);
         let budget = self.budgets.objects()?.remove(BUDGET);
-        // Not waited for, since its right may have been taken away.
-        let kubeadm = self.kubeadm.last_known().remove(kubeadm::NAME);
+        // Its right may have been taken away, and all else must go on without it.
+        let kubeadm = self.kubeadm.last_known()?.remove(kubeadm::NAME);
         let status = kube_api::status_of(&cluster);
         // Starting from an empty ledger would free the slot.
         let status =

@@ -241,7 +241,7 @@ impl Default for Guard {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Kubeadm {
-    /// After a rollout, write the image and flags to the ConfigMap `kubeadm-config`, for nodes that join later.
+    /// At the end of a rollout, write the image and flags to the ConfigMap `kubeadm-config`, for nodes that join later.
     pub sync_config: bool,
 }
 
