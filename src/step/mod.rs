@@ -34,7 +34,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use self::journal::{Journal, Member, Peer, Phase, Release, Source, Step, Work};
-use self::observation::{Millis, Observation, ProcessId};
+use self::observation::{Detour, Millis, Observation, ProcessId};
 use self::reason::Reason;
 use self::rebuild::{Founding, Move};
 use crate::api::member::EtcdMemberSpec;
@@ -139,6 +139,8 @@ pub struct Memory {
     contested_at: Option<Millis>,
     /// Since when the member's revision is known to have failed.
     failed_since: Option<Millis>,
+    /// Since when this step has tried for a detour in vain. It outlasts a claim.
+    no_detour_since: Option<Millis>,
     phase: PhaseMemory,
     probation: probation::Memory,
     rebuild: rebuild::Memory,
@@ -182,6 +184,8 @@ struct Turn<'a> {
     elapsed: Millis,
     /// The time since `Memory::contested_at`.
     uncontested_for: Option<Millis>,
+    /// The time since `Memory::no_detour_since`.
+    no_detour_for: Option<Millis>,
     /// Whether a stop that costs the quorum is agreed to, now.
     has_consent: bool,
 }
@@ -198,6 +202,12 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     let is_contested = !seen.survey.busy.is_empty() || is_local && memory.phase.key != key;
     memory.contested_at = is_contested.then_some(seen.now).or(memory.contested_at).filter(|_| key.is_some());
     let uncontested_for = memory.contested_at.map(|since| seen.now - since);
+    memory.no_detour_since = match seen.detour {
+        Detour::Unavailable(_) => memory.no_detour_since.or(Some(seen.now)),
+        Detour::Closed | Detour::Draining => memory.no_detour_since.filter(|_| key.is_some()),
+        Detour::Open => None,
+    };
+    let no_detour_for = memory.no_detour_since.map(|since| seen.now - since);
     if memory.phase.key != key {
         let has_signalled_in = memory.phase.has_signalled_in;
         memory.phase = PhaseMemory { key, entered: seen.now, has_signalled_in, ..PhaseMemory::default() };
@@ -213,7 +223,7 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     let turn = journal.member.as_ref().zip(journal.step.as_ref());
     let turn = turn.map(|(member, step)| {
         let has_consent = clearance::has_consent(journal, step, inbox);
-        Turn { journal, member, step, inbox, seen, unhealthy_for, elapsed, uncontested_for, has_consent }
+        Turn { journal, member, step, inbox, seen, unhealthy_for, elapsed, uncontested_for, no_detour_for, has_consent }
     });
     let action = (adopt::update(journal, inbox, seen)
         .or_else(|| follow::update(journal, seen))
@@ -238,9 +248,7 @@ fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
     match (&turn.step.work, turn.step.phase) {
         (Work::Disarm, _) => upkeep::disarm(turn, turn.seen.now - memory.entered),
         (Work::Install(_) | Work::Stop | Work::Defragment, Phase::Waiting) => switch::claim(turn),
-        (Work::Defragment, Phase::Claimed | Phase::Retiring | Phase::Gating) => {
-            upkeep::defragment(turn, turn.seen.now - memory.entered)
-        }
+        (Work::Defragment, Phase::Claimed | Phase::Retiring | Phase::Gating) => upkeep::defragment(turn),
         (Work::Install(_) | Work::Stop, Phase::Claimed) => switch::disturb(turn),
         (Work::Install(_), Phase::Retiring) | (Work::Stop, Phase::Retiring | Phase::Gating) => {
             switch::await_retirement(turn, memory)

@@ -13,11 +13,9 @@ const ANSWERS_WITHIN: Millis = 15_000;
 const DETOUR_WITHIN: Millis = 10_000;
 
 /// A defragmentation blocks the member's reads, so it is cleared like a restart.
-pub fn defragment(turn: &Turn<'_>, waited: Millis) -> Action {
+pub fn defragment(turn: &Turn<'_>) -> Action {
     match &turn.seen.defrag {
-        Chore::NotStarted => {
-            switch::make_way(turn).or_else(|| await_detour(turn, waited)).unwrap_or(Action::Defragment)
-        }
+        Chore::NotStarted => switch::make_way(turn).or_else(|| await_detour(turn)).unwrap_or(Action::Defragment),
         Chore::Running => Action::Wait(Reason::Defragmenting),
         Chore::Finished(_) if matches!(turn.seen.detour, Detour::Open | Detour::Draining) => {
             Action::Wait(Reason::ClosingDetour)
@@ -27,9 +25,11 @@ pub fn defragment(turn: &Turn<'_>, waited: Millis) -> Action {
 }
 
 /// Unlike in a restart, a detour that opens late is of no use: the API server's connections stay where they are.
-fn await_detour(turn: &Turn<'_>, waited: Millis) -> Option<Action> {
+fn await_detour(turn: &Turn<'_>) -> Option<Action> {
     let plain_path = match &turn.seen.detour {
-        Detour::Unavailable(_) if waited < DETOUR_WITHIN => return Some(Action::Wait(Reason::OpeningDetour)),
+        Detour::Unavailable(_) if turn.no_detour_for < Some(DETOUR_WITHIN) => {
+            return Some(Action::Wait(Reason::OpeningDetour));
+        }
         Detour::Unavailable(why) => Some(why.clone()),
         Detour::Open => None,
         Detour::Closed | Detour::Draining => return None,

@@ -61,3 +61,27 @@ fn a_defragmentation_waits_for_a_late_detour_and_says_why_it_had_none() {
     };
     assert_eq!([begins(8), begins(60)], [(true, None), (false, Some("too slow".into()))]);
 }
+
+#[test]
+fn a_defragmentation_that_keeps_losing_its_claim_waits_for_a_detour_only_once() {
+    let ((mut journal, well), mut memory) = (node_of_three(0), Memory::default());
+    let mut inbox = defragmenting();
+    inbox.orders.order.iter_mut().for_each(|order| order.terms.hitless = true);
+    let mut claims = 0;
+    let begins = (1..60).any(|second| {
+        let mut seen = Observation { now: well.now + second * 1_000, ..well.clone() };
+        let is_claimed = |journal: &Journal| journal.step.as_ref().is_some_and(|step| step.phase == Phase::Claimed);
+        let was_claimed = is_claimed(&journal);
+        seen.detour = if was_claimed { Detour::Unavailable("no NET_ADMIN".into()) } else { Detour::Closed };
+        if second % 8 == 0 {
+            seen.survey.peers.pop_last();
+        }
+        let action = decide(&journal, &inbox, &seen, &mut memory).action;
+        if let Action::Record { journal: next, .. } = &action {
+            journal = *next.clone();
+        }
+        claims += u32::from(is_claimed(&journal) && !was_claimed);
+        action == Action::Defragment
+    });
+    assert_eq!((begins, claims), (true, 2));
+}
