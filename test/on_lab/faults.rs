@@ -126,6 +126,9 @@ fn a_real_410_after_compaction_is_survived() {
     let node = lab.rollout_order().remove(0);
     assert!(lab.signal(&node, "-STOP", "agent"));
     let began = Timestamp::now();
+    // The restarts can outlast the agent's Lease, and the status then says only that it is silent.
+    lab.patch(json!({"nodes": [{"name": node, "args": {"max-wals": 6}}]}));
+    lab.await_status(&[&format!("{node}: waiting for preflight to start")]);
     // A restarted API server has no history, and etcd none after the compaction.
     for node in lab.nodes() {
         let old = lab.shell(&node, "pgrep -x kube-apiserver");
@@ -140,7 +143,6 @@ fn a_real_410_after_compaction_is_survived() {
         serde_json::from_str(&lab.run(&["etcdctl", "put", "/compact", "x", "-w", "json"])).unwrap();
     lab.run(&["etcdctl", "compact", &put["header"]["revision"].to_string()]);
     lab.patch(json!({"nodes": [{"name": node, "args": {"max-wals": 7}}]}));
-    lab.await_status(&[&format!("{node}: waiting for preflight to start")]);
     assert!(lab.signal(&node, "-CONT", "agent"));
     lab.rolls_out();
     assert_says(&lab.log_since(&node, "agent", began).join("\n"), &["410 Gone"]);
