@@ -4,6 +4,7 @@
 
 // Decisions: no I/O, clock or randomness.
 mod api;
+mod code;
 mod ids;
 mod legacy;
 mod plan;
@@ -11,6 +12,7 @@ mod render;
 mod settings;
 mod sim;
 mod step;
+mod wire;
 
 // Effects.
 mod agent;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Options;
-use crate::api::Notice;
+use crate::code::{Code, Notice};
 use crate::ids::digest;
 use crate::node::data::ROOM_TO_START;
 use crate::node::{RUN_DIR, disk, remove_keeper_binaries};
@@ -190,7 +190,7 @@ impl<'a> Installer<'a> {
             "the new keeper starts in none of {images}{kept}; {room}\
              `kubectl -n etcd-warden logs -l app.kubernetes.io/component=trial` says why, or else the kubelet's log"
         );
-        Some(Notice::new("KeeperDoesNotStart", message))
+        Some(Notice::new(Code::KeeperDoesNotStart, message))
     }
 }
 

@@ -16,9 +16,10 @@ use tokio::time::{Instant, timeout};
 
 use self::installer::Installer;
 use self::lease::Renewer;
+use crate::api::NAMESPACE;
 use crate::api::member::{Errand, EtcdMember};
 use crate::api::report::Report;
-use crate::api::{NAMESPACE, Notice};
+use crate::code::{Code, Notice};
 use crate::ids::NodeName;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{Backoff, Connection, Failure};
@@ -143,7 +144,7 @@ impl Agent<'_> {
         let is_installed = self.send_keys(member.spec.errand.as_ref()).await && matches!(installed, Ok(true));
         let failure = installed
             .err()
-            .map(|error| Notice::new("KeeperNotInstalled", format!("the keeper is not installed: {error}")));
+            .map(|error| Notice::new(Code::KeeperNotInstalled, format!("the keeper is not installed: {error}")));
         self.report(member, failure.or_else(|| self.installer.failure())).await && is_installed && self.link.is_some()
     }
 

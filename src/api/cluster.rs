@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::Notice;
 use super::freshness::Silence;
 use super::member::{OrderId, Verb};
 use super::report::Database;
+use crate::code::{Code, Notice};
 use crate::ids::{ClusterId, MemberId, NodeName, Stamp, is_default};
 use crate::settings::spec::Spec;
 use crate::settings::upkeep::Backup;
@@ -150,7 +150,8 @@ pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
-    pub reason: String,
+    #[schemars(with = "String")]
+    pub reason: Code,
     pub message: String,
     pub observed_generation: i64,
     pub last_transition_time: String,
@@ -255,7 +256,8 @@ pub struct Ledger {
     pub answered: BTreeMap<NodeName, Answered>,
     /// Why the target revision failed, by node. It is cleared when the target changes.
     #[serde(skip_serializing_if = "is_default")]
-    pub failures: BTreeMap<NodeName, String>,
+    #[schemars(with = "BTreeMap<NodeName, String>")]
+    pub failures: BTreeMap<NodeName, Setback>,
     /// Names the rollout of the target revision: the newest order id when that became the target.
     #[serde(skip_serializing_if = "is_default")]
     pub rollout: OrderId,
@@ -295,6 +297,40 @@ pub struct Ledger {
     /// For `autoRepair`: since when a majority has seen each member down.
     #[serde(skip_serializing_if = "is_default")]
     pub down_since: BTreeMap<MemberId, String>,
+}
+
+/// Why the target revision has stopped on a node. It is stored as its sentence, which only `from` reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(from = "String", into = "String")]
+pub enum Setback {
+    #[error("{0}")]
+    Step(String),
+    #[error("the drain did not finish {0}")]
+    Drain(String),
+    #[error("another member's keeper says that the revision has failed there")]
+    Hearsay,
+}
+
+impl Setback {
+    pub fn is_drain(&self) -> bool {
+        matches!(self, Self::Drain(_))
+    }
+}
+
+impl From<String> for Setback {
+    fn from(text: String) -> Self {
+        match text.strip_prefix(&Self::Drain(String::new()).to_string()) {
+            Some(rest) => Self::Drain(rest.into()),
+            None if text == Self::Hearsay.to_string() => Self::Hearsay,
+            None => Self::Step(text),
+        }
+    }
+}
+
+impl From<Setback> for String {
+    fn from(setback: Setback) -> Self {
+        setback.to_string()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cluster::{Status, UNKNOWN};
 use super::{seconds, time_of};
+use crate::code::Code;
 use crate::ids::NodeName;
 
 pub const OPERATOR_LEASE: &str = "etcd-warden-operator";
@@ -68,7 +69,7 @@ impl Status {
             ),
         };
         for condition in &mut self.conditions {
-            condition.reason = if refusal.is_some() { "WriteRefused" } else { "OperatorSilent" }.into();
+            condition.reason = if refusal.is_some() { Code::WriteRefused } else { Code::OperatorSilent };
             (condition.status, condition.message) = (UNKNOWN.into(), message.clone());
             condition.last_transition_time.clone_from(&since);
         }

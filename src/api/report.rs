@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Notice;
 use super::backup::Description;
 use super::member::OrderId;
 use super::task::{Outcome, Progress};
+use crate::code::{Code, Notice};
 use crate::ids::{ClusterId, MemberId, Stamp, is_default};
 use crate::settings::base::Base;
 use crate::settings::flags::Flags;
@@ -186,7 +186,8 @@ pub struct StepReport {
     /// The manifest has been changed, so the step must be finished or undone.
     pub disturbed: bool,
     pub undoing: bool,
-    pub reason: String,
+    #[schemars(with = "String")]
+    pub reason: Code,
     pub message: String,
 }
 

@@ -13,13 +13,14 @@ use super::progress::Display;
 use super::{cluster, status};
 use crate::api::cluster::{NAME, Status, Steering, UNKNOWN};
 use crate::api::task::Progress;
+use crate::code::Code;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{self, Connection, Failure};
 
 const LOOK_EVERY: Duration = Duration::from_secs(3);
 /// With no timeout given. It allows for an operator or an agent that is coming back after an outage.
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
-const ENDS: [&str; 3] = ["Complete", "Released", "LegacyRestored"];
+const ENDS: [Code; 3] = [Code::Complete, Code::Released, Code::LegacyRestored];
 
 /// The API may be away for a while in mid-rollout; the watch waits that out.
 pub async fn follow(connection: &Connection, timeout: Option<Duration>) -> Result<()> {
@@ -45,7 +46,7 @@ pub async fn follow(connection: &Connection, timeout: Option<Duration>) -> Resul
             match state.filter(|state| state.status == "False") {
                 // A watch can be behind without knowing it.
                 Some(_) if !is_latest(connection, &cluster).await => continue,
-                Some(state) if ENDS.contains(&state.reason.as_str()) => return Ok((state.message.clone(), status)),
+                Some(state) if ENDS.contains(&state.reason) => return Ok((state.message.clone(), status)),
                 Some(state) => bail!("{}: {}", state.reason, state.message),
                 None => {}
             }
@@ -54,7 +55,7 @@ pub async fn follow(connection: &Connection, timeout: Option<Duration>) -> Resul
             let is_silent = !evidence.is_fresh() || state.is_some_and(|state| state.status == UNKNOWN);
             silent_since = is_silent.then(|| silent_since.unwrap_or_else(Instant::now));
             if timeout.is_none() && silent_since.is_some_and(|since| since.elapsed() >= SILENCE_LIMIT) {
-                bail!("{}: {line}", state.map_or("OperatorSilent", |state| &state.reason));
+                bail!("{}: {line}", state.map_or(&Code::OperatorSilent, |state| &state.reason));
             }
         }
     };

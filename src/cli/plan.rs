@@ -17,11 +17,11 @@ use super::mirror_pods;
 use super::output::Output;
 use super::render::read_input;
 use crate::api::cluster::Document;
-use crate::api::{Notice, time_of};
+use crate::api::time_of;
+use crate::code::Notice;
 use crate::ids::NodeName;
 use crate::kube_api::{Connection, Failure, kubeadm};
 use crate::operator;
-
 use crate::plan::{View, forecast};
 use crate::settings::config::MemberConfig;
 use crate::settings::spec::Spec;
@@ -108,7 +108,7 @@ async fn as_the_operator_sees_it(connection: &Connection, node_selector: &str) -
             silence.filter(|it| it.part == crate::api::freshness::Part::Agent).map(|it| it.since.clone());
     }
     let state = status.condition("Progressing").filter(|_| !evidence.is_fresh());
-    Ok((view, state.map(|state| Notice::new(&state.reason, &state.message))))
+    Ok((view, state.map(|state| Notice::new(state.reason.clone(), &state.message))))
 }
 
 async fn is_under_cluster_api(connection: &Connection, node_selector: &str) -> Result<bool> {

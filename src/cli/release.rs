@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-
 use serde_json::json;
 
 use super::cluster::{self, Access};
@@ -13,7 +12,7 @@ use super::diff;
 use super::follow::follow;
 use crate::api::backup::left_behind;
 use crate::api::cluster::RESTORE_LEGACY_ANNOTATION;
-
+use crate::code::Code;
 use crate::kube_api::{Connection, kubeadm};
 use crate::node::link::{Bulletin, Link};
 use crate::node::{MANIFEST_DIR, RELEASED_FILE, disk};
@@ -151,7 +150,7 @@ async fn release_node(manifest_dir: &Path) -> Result<()> {
             !report.held,
             "the member is stopped, and only the keeper can start it; run `etcd-warden member start` first"
         );
-        if let Some(problem) = report.problem.filter(|problem| problem.reason == "JournalDamaged") {
+        if let Some(problem) = report.problem.filter(|problem| problem.reason == Code::JournalDamaged) {
             bail!(problem.message);
         }
         left_behind(&node, &report.backups).inspect(|stays| eprintln!("{stays}"));

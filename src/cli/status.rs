@@ -6,8 +6,8 @@ use indicatif::HumanBytes;
 use super::cluster::{self, Access};
 use super::evidence::Evidence;
 use super::output::{Output, or_dash, table};
-use crate::api::Notice;
 use crate::api::cluster::{Ledger, MemberStatus, Status, UNKNOWN};
+use crate::code::Notice;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  etcd-warden status -o json")]
@@ -82,7 +82,7 @@ fn describe(status: &Status, evidence: &Evidence) -> String {
         it.kind == "Progressing" || ["Degraded", "NeedsAttention"].contains(&it.kind.as_str()) && status.is(&it.kind)
     });
     let mut said = Vec::new();
-    for notice in shown.map(|it| Notice::new(&it.reason, &it.message)).chain(status.warnings.iter().cloned()) {
+    for notice in shown.map(|it| Notice::new(it.reason.clone(), &it.message)).chain(status.warnings.iter().cloned()) {
         if !said.contains(&notice.message) {
             text += &format!("{}: {}\n", notice.reason, notice.message);
             said.push(notice.message);

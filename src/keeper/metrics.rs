@@ -26,7 +26,7 @@ impl Figures {
         sheet.gauge("keeper_member_serving", "Whether the member has just served a linearizable read", serves);
         sheet.gauge("keeper_step_in_progress", "Whether a step is under way", Some(report.step.is_some().into()));
         sheet.counter("keeper_steps", "Steps that have begun on this node", self.steps.into());
-        let problem = report.problem.as_ref().map(|problem| ([problem.reason.as_str()], 1.0));
+        let problem = report.problem.as_ref().map(|problem| ([problem.reason.name()], 1.0));
         sheet.gauges("keeper_problem", "What keeps this node from taking any step", ["reason"], problem);
         let alarms = ["NOSPACE", "CORRUPT"].map(|alarm| ([alarm], report.alarms.iter().any(|it| it == alarm).into()));
         sheet.gauges("alarm", "Whether etcd has raised this alarm", ["alarm"], alarms);

@@ -38,7 +38,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-
 use tokio::sync::watch;
 
 use self::beacon::Beacon;
@@ -52,16 +51,12 @@ use self::perform::{Defrag, disk_fault};
 use self::rounds::Rounds;
 use self::store::Store;
 use self::trial::Trial;
-use crate::api::Notice;
 use crate::api::report::{Health, Report, Verdict};
-
 use crate::ids::NodeName;
 use crate::node::link::{Bulletin, REPEAT_EVERY};
 use crate::node::{RELEASED_FILE, RUN_DIR, SOCKET, STATE_DIR, disk};
 use crate::render::own_pods::{KEEPER_FILE, TRIAL_FILE};
-
 use crate::step::journal::Journal;
-
 use crate::step::reason::Reason;
 use crate::step::{self, Inbox, Memory};
 
@@ -209,8 +204,9 @@ impl Keeper {
             match self.store.load() {
                 Ok(journal) => break journal,
                 Err(why) if stands_in => return Err(Reason::JournalDamaged(why).into()),
-                Err(why) => self
-                    .publish(Report { problem: Some(Notice::of(&Reason::JournalDamaged(why))), ..Report::default() }),
+                Err(why) => {
+                    self.publish(Report { problem: Some(Reason::JournalDamaged(why).notice()), ..Report::default() })
+                }
             }
             tokio::time::sleep(PACE_CALM).await;
         };

@@ -9,24 +9,22 @@ use super::beacon::Beacon;
 use super::builder::Builder;
 use super::clients::Trier;
 use super::exits::{Exits, Subject};
-use super::findings;
 use super::kubelet::{Departure, Starts};
 use super::manifests::Manifests;
 use super::process::{self, Pid, Tracker};
-use super::reading;
 use super::trial::Trial;
 use super::trust::OldCa;
-use crate::api::Notice;
+use super::{findings, reading};
+use crate::code::{Code, Notice};
 use crate::etcd::survey::{self, Questions, Surveyor};
 use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::ids::NodeName;
 use crate::node::data::Data;
 use crate::settings::config::{MemberConfig, is_unit};
-use crate::step::Task;
 use crate::step::journal::{Journal, Member, Phase, Work};
 use crate::step::observation::{self, Detour, Observation, ProcessId};
 use crate::step::rebuild::{Rebuild, Stage};
-use crate::step::{self, Inbox};
+use crate::step::{self, Inbox, Task};
 
 /// An etcd that still runs this long after its manifest has gone may not be stopping at all.
 const STOPS_WITHIN: Duration = Duration::from_secs(5);
@@ -150,7 +148,7 @@ impl Observer {
         let now = k8s_openapi::jiff::Timestamp::now().as_second();
         let remedy = old_ca.map_or_else(|| "renew etcd's certificates".into(), |old| old.warning(now));
         let message = format!("no new connection to the member can be made ({fault}); {remedy}");
-        Some(Notice { reason: "CertificateRefused".into(), message })
+        Some(Notice { reason: Code::CertificateRefused, message })
     }
 
     /// Reads a legacy member again once for each of its processes, and looks for the waiter beside it.

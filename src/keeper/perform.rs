@@ -5,17 +5,15 @@ use futures::FutureExt;
 use rustix::process::Signal;
 use tokio::task::JoinHandle;
 
-use super::Keeper;
 use super::api_server::ApiServer;
 use super::detour::sockets;
-use super::kubelet_unit;
 use super::process::Pid;
-use crate::api::Notice;
+use super::{Keeper, kubelet_unit};
+use crate::code::{Code, Notice};
 use crate::etcd::Door;
 use crate::etcd::survey::{own_door, peer_endpoint};
 use crate::ids::MemberId;
 use crate::node::data::Data;
-
 use crate::step::Action;
 use crate::step::journal::{Journal, Phase, Work};
 use crate::step::observation::{Chore, Detour, Observation};
@@ -48,7 +46,7 @@ impl Keeper {
                 return self
                     .make_move(to_make, seen)
                     .await
-                    .map_err(|error| Notice::of(&Reason::Refused(format!("{error:#}; trying again"))));
+                    .map_err(|error| Reason::Refused(format!("{error:#}; trying again")).notice());
             }
             Action::Install(release) => {
                 tracing::info!("installing {} with {}", release.file, release.config.image);
@@ -184,9 +182,9 @@ impl Keeper {
 }
 
 pub fn disk_fault(error: &anyhow::Error) -> Notice {
-    Notice::of(&Reason::DiskFault(format!("{error:#}")))
+    Reason::DiskFault(format!("{error:#}")).notice()
 }
 
 fn etcd_fault(error: &anyhow::Error) -> Notice {
-    Notice { reason: "EtcdRefused".into(), message: format!("{error:#}; trying again, and etcd's log says more") }
+    Notice { reason: Code::EtcdRefused, message: format!("{error:#}; trying again, and etcd's log says more") }
 }

@@ -45,7 +45,7 @@ impl Figures {
             }),
         );
         let conditions =
-            status.conditions.iter().map(|it| ([it.kind.as_str(), it.reason.as_str()], (it.status == "True").into()));
+            status.conditions.iter().map(|it| ([it.kind.as_str(), it.reason.name()], (it.status == "True").into()));
         sheet.gauges(
             "cluster_condition",
             "Whether this condition of the EtcdCluster holds",

@@ -79,7 +79,7 @@ impl Writer<'_> {
     async fn write_status(&self, status: &Status) -> Result<(), Failure> {
         let before = self.seen.view.status.condition("Progressing");
         if let Some(news) = status.condition("Progressing").filter(|news| Some(*news) != before) {
-            tracing::info!(reason = news.reason, revision = status.target_revision, "{}", news.message);
+            tracing::info!(reason = news.reason.name(), revision = status.target_revision, "{}", news.message);
         }
         let mut cluster = self.seen.cluster.clone();
         cluster.data["status"] = json!(status);

@@ -4,17 +4,14 @@
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat, Standing};
 use super::{Action, Guard, NodeView, View, rollback};
-use crate::api::cluster::{Grant, Ledger};
+use crate::api::cluster::{Grant, Ledger, Setback};
 use crate::api::member::Verb;
 use crate::api::report::Health;
+use crate::code::Code;
 use crate::ids::NodeName;
 
 /// With fewer, any disruption costs quorum, and a budget would block every drain for good.
 const FEWEST_GUARDED: usize = 3;
-/// A step that reports this has its new pod running, so a guard that starts now does not slow it down.
-const SETTLING: &str = "Settling";
-/// How the record of a failed drain begins.
-pub const DRAIN_FAILED: &str = "the drain did not finish";
 
 pub struct Budget<'a> {
     pub view: &'a View,
@@ -117,11 +114,11 @@ impl Budget<'_> {
     }
 
     /// Why a drain has failed, once its time is up.
-    pub fn drain_failure(&self, node: &NodeName, grant: &Grant) -> Option<String> {
+    pub fn drain_failure(&self, node: &NodeName, grant: &Grant) -> Option<Setback> {
         let Some(Err(Reason::Draining(_, pods))) = self.toll(node, grant) else { return None };
         let limit = self.view.spec.as_ref().ok()?.rollout.drain_timeout_seconds;
         (self.view.age(grant.since.as_ref()?) >= i64::from(limit))
-            .then(|| format!("{DRAIN_FAILED} in {limit} s, so the member was not touched; these pods stay: {pods}"))
+            .then(|| Setback::Drain(format!("in {limit} s, so the member was not touched; these pods stay: {pods}")))
     }
 
     /// A dead node's guard stays Ready for most of a minute. Peers know better within seconds.
@@ -174,7 +171,7 @@ impl Budget<'_> {
             return Some(action);
         }
         // The keeper keeps a guard unready for as long as its step has the member disturbed. With a peer down,
-        // that guard is what keeps a drain of this node out.
+        // that guard is what keeps a drain of this node out. Once the new pod runs, a guard does not slow it down.
         let is_due = |seat: &&Seat<'_>| {
             let has_sick_peer =
                 self.roll.voters().any(|peer| peer.node != seat.node && peer.standing != Standing::Healthy);
@@ -182,7 +179,7 @@ impl Budget<'_> {
                 .report
                 .step
                 .as_ref()
-                .is_some_and(|step| step.disturbed && (step.reason == SETTLING || has_sick_peer));
+                .is_some_and(|step| step.disturbed && (step.reason == Code::Settling || has_sick_peer));
             self.guard(seat.node) == Guard::Absent
                 && self.node(seat.node).is_some_and(|node| !node.cordoned)
                 && (is_done_with(seat.node) || is_wanted_early)

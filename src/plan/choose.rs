@@ -12,6 +12,7 @@ use crate::api::advice;
 use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
 use crate::api::report::Health;
+use crate::code::Code;
 use crate::ids::NodeName;
 use crate::settings::upkeep::BeforeUpgrade;
 use crate::settings::version::Version;
@@ -215,7 +216,7 @@ impl Situation<'_> {
         if need.verb == Verb::Replace {
             // One at a time, but a node that has died in mid-replacement holds up no other.
             let is_at_it = |other: &Seat<'_>| {
-                let waits_for_us = other.report.step.as_ref().is_some_and(|step| step.reason == "JoinBlocked");
+                let waits_for_us = other.report.step.as_ref().is_some_and(|step| step.reason == Code::JoinBlocked);
                 other.report.rebuilding && self.view.is_ready(other.node) && !waits_for_us
             };
             let is_free = !self.roll.seats.iter().any(|other| other.node != seat.node && is_at_it(other));

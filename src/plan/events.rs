@@ -2,9 +2,10 @@
 
 use super::{Action, View};
 use crate::api::backup::left_behind;
-use crate::api::cluster::Status;
+use crate::api::cluster::{Setback, Status};
 use crate::api::member::Verb;
 use crate::api::task::{Job, Phase};
+use crate::code::Code;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -62,17 +63,20 @@ fn of_status(before: &Status, after: &Status) -> Vec<Event> {
     for (node, order) in
         after.ledger.relapses.iter().filter(|(node, order)| before.ledger.relapses.get(*node) != Some(*order))
     {
-        let why =
-            after.ledger.failures.get(node).cloned().unwrap_or_else(|| format!("the revision of order {order} failed"));
+        let why = after
+            .ledger
+            .failures
+            .get(node)
+            .map_or_else(|| format!("the revision of order {order} failed"), Setback::to_string);
         events.push(event(true, "ProbationFailed", format!("{node}: {why}")));
     }
     if after.current_revision != before.current_revision && after.current_revision == after.target_revision {
         events.push(event(false, "RolloutComplete", format!("every member runs revision {revision}")));
     }
     for kind in ["Degraded", "NeedsAttention"] {
-        let old = before.condition(kind).map_or("AsExpected", |old| &old.reason);
-        events.extend(after.condition(kind).filter(|new| new.reason != old).map(|new| match after.is(kind) {
-            true => event(true, &new.reason, new.message.clone()),
+        let old = before.condition(kind).map_or(&Code::AsExpected, |old| &old.reason);
+        events.extend(after.condition(kind).filter(|new| new.reason != *old).map(|new| match after.is(kind) {
+            true => event(true, new.reason.name(), new.message.clone()),
             false => event(false, "Resolved", format!("{old} is over")),
         }));
     }

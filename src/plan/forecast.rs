@@ -6,8 +6,8 @@ use super::reason::{Reason, Stage};
 use super::roll_call::RollCall;
 use super::targets::Targets;
 use super::{MemberView, NodeView, View, attention, choose, ledger};
-use crate::api::Notice;
 use crate::api::report::{self, Health, Original, Preflight, Report, Verdict};
+use crate::code::Notice;
 use crate::ids::NodeName;
 use crate::settings::Invalid;
 use crate::settings::base::Base;
@@ -56,7 +56,7 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
     let choose::Outlook { reason, is_upgrade_near, .. } = choose::choose(&budget, &mut ledger, number);
     let goes_on = reason.stage() == Stage::Done
         || matches!(reason, Reason::Rolling(..) | Reason::Baking(..) | Reason::Snapshot(_) | Reason::BudgetClosed(_));
-    let mut blocked = (!goes_on).then(|| Notice::of(&reason));
+    let mut blocked = (!goes_on).then(|| reason.notice());
     let silence = view.status.members.iter().find_map(|member| Some((&member.node, member.silent.as_ref()?)));
     if let Some((blocked, (node, silence))) = blocked.as_mut().zip(silence) {
         blocked.message += &format!(". The {} of {node} has been silent since {}", silence.part, silence.since);

@@ -1,7 +1,6 @@
 //! What became of each revision, and why it was made.
 
 use super::View;
-use super::budget::DRAIN_FAILED;
 use crate::api::cluster::{Ledger, RevisionOutcome, RevisionStatus};
 
 /// The status must stay small, however many revisions are kept.
@@ -21,7 +20,7 @@ pub fn of(
     history.extend(new.map(|number| RevisionStatus { number, outcome: RevisionOutcome::Unfinished, cause: None }));
     // As with a Deployment, the annotation may come before the change or after it.
     let is_cause_new = is_target_meant && (new.is_some() || cause(view) != view.status.change_cause);
-    let has_failures = ledger.failures.values().any(|why| !why.starts_with(DRAIN_FAILED));
+    let has_failures = ledger.failures.values().any(|why| !why.is_drain());
     for revision in &mut history {
         let number = Some(revision.number);
         if number == ledger.failed_revision || number == target && number != current && has_failures {

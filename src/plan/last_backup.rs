@@ -3,10 +3,10 @@
 use super::roll_call::{self, RollCall, Seat};
 use super::tasks::is_restored;
 use super::{TaskView, View, backups, errands};
-use crate::api::Notice;
 use crate::api::backup::Description;
 use crate::api::cluster::{BackupStatus, Ledger, Sighting};
 use crate::api::task::{Job, Origin, Phase};
+use crate::code::{Code, Notice};
 
 /// A backup that has not begun by then is not merely waiting for its turn.
 const OVERDUE_SECONDS: i64 = 120;
@@ -84,10 +84,10 @@ fn in_bucket(view: &View, ledger: &Ledger, place: String, counts: &impl Fn(&Desc
 pub fn trouble(view: &View, status: &BackupStatus) -> Option<Notice> {
     let since = status.due_since.as_ref()?;
     if let Some(why) = &status.failure {
-        return Some(Notice::new("BackupFailed", why));
+        return Some(Notice::new(Code::BackupFailed, why));
     }
     let mut open = view.tasks.values().filter(|task| task.spec.action == Job::Backup && !task.status.phase.is_final());
     let is_overdue = view.age(since) >= OVERDUE_SECONDS && !open.any(|task| errands::is_getting_on(view, task));
     let message = format!("a scheduled backup has been due since {since}; `kubectl get etcdtasks -o wide` says why");
-    is_overdue.then(|| Notice::new("BackupOverdue", message))
+    is_overdue.then(|| Notice::new(Code::BackupOverdue, message))
 }

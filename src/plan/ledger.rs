@@ -1,13 +1,11 @@
 //! Brings the ledger up to date with the nodes' answers, and enters new orders in it.
 
-use super::budget::DRAIN_FAILED;
 use super::needs::Need;
 use super::targets::Targets;
 use super::{View, roll_call, rollback};
-use crate::api::cluster::{Answered, Bake, Grant, Ledger};
+use crate::api::cluster::{Answered, Bake, Grant, Ledger, Setback};
 use crate::api::member::{OrderId, Verb};
 use crate::api::report::{Report, WayBack};
-
 use crate::ids::{ClusterId, NodeName};
 
 pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> Ledger {
@@ -65,7 +63,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
                 failure.stamp.as_ref() == target || is_revision
             };
             if is_target || is_reinstatement || targets.revision.is_err() {
-                ledger.failures.insert(node.clone(), failure.message.clone());
+                ledger.failures.insert(node.clone(), Setback::Step(failure.message.clone()));
             }
         }
         rollback::note(&mut ledger, targets, target_revision, node, report);
@@ -98,7 +96,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         !has_left(node) && targets.nodes.get(node).is_none_or(|target| report.stamp.as_ref() != Some(&target.stamp))
     };
     let is_unfinished = reports().any(is_outdated) || rollback::has_target_failed(&ledger, target_revision);
-    ledger.failures.retain(|node, why| !has_left(node) || is_unfinished && !why.starts_with(DRAIN_FAILED));
+    ledger.failures.retain(|node, why| !has_left(node) || is_unfinished && !why.is_drain());
     ledger.answered.retain(|node, _| !has_left(node));
     ledger.relapses.retain(|node, _| view.members.contains_key(node));
     // One snapshot serves a change of version, whatever else changes meanwhile. One that was undone begins anew.

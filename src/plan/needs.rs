@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::budget::DRAIN_FAILED;
 use super::kubeadm::halfway;
 use super::reason::Reason;
 use super::roll_call::{RollCall, Seat, Standing};
 use super::{View, handoff, rollback};
-use crate::api::cluster::{Grant, Ledger};
+use crate::api::cluster::{Grant, Ledger, Setback};
 use crate::api::member::Verb;
 use crate::api::report::Verdict;
+use crate::code::Code;
 use crate::ids::{NodeName, Stamp};
 use crate::settings::spec::{DriftPolicy, Spec};
 use crate::settings::upgrade;
@@ -93,8 +93,8 @@ impl<'a> Situation<'a> {
             let has_failed_before =
                 seat.report.failure.as_ref().is_some_and(|failure| failure.stamp == seat.report.stamp)
                     && ledger.failures.contains_key(seat.node);
-            let cannot_drain = seat.standing != Standing::Broken
-                && ledger.failures.get(seat.node).is_some_and(|why| why.starts_with(DRAIN_FAILED));
+            let cannot_drain =
+                seat.standing != Standing::Broken && ledger.failures.get(seat.node).is_some_and(Setback::is_drain);
             (reverts && has_drifted && !has_failed_before && !cannot_drain).then_some(Need {
                 seat,
                 verb: Verb::Reinstate,
@@ -214,9 +214,9 @@ impl<'a> Situation<'a> {
 
 /// A problem on a node that no order can mend.
 pub fn blockage(seat: &Seat<'_>) -> Option<Reason> {
-    const PASSING: [&str; 7] =
-        ["EditUnproven", "SecondCluster", "NoManifest", "NotIdentified", "Learner", "Removed", "MissingFile"];
-    let problem = seat.report.problem.as_ref().filter(|problem| !PASSING.contains(&problem.reason.as_str()))?;
+    use Code::{EditUnproven, Learner, MissingFile, NoManifest, NotIdentified, Removed, SecondCluster};
+    const PASSING: [Code; 7] = [EditUnproven, SecondCluster, NoManifest, NotIdentified, Learner, Removed, MissingFile];
+    let problem = seat.report.problem.as_ref().filter(|problem| !PASSING.contains(&problem.reason))?;
     Some(Reason::NodeBlocked(seat.node.clone(), problem.message.clone()))
 }
 

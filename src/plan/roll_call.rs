@@ -8,6 +8,7 @@ use crate::api::cluster::Ledger;
 use crate::api::freshness::Part;
 use crate::api::member::Verb;
 use crate::api::report::{Health, Lineage, MemberView, Report};
+use crate::code::Code;
 use crate::ids::{MemberId, NodeName};
 use crate::settings::Invalid;
 use crate::settings::version::Version;
@@ -232,22 +233,22 @@ impl Seat<'_> {
         })
     }
 
-    fn has_problem(&self, reason: &str) -> bool {
+    fn has_problem(&self, reason: Code) -> bool {
         self.report.problem.as_ref().is_some_and(|problem| problem.reason == reason)
     }
 
     pub fn is_wiped(&self) -> bool {
-        self.has_problem("NoData")
+        self.has_problem(Code::NoData)
     }
 
     /// Its keeper cannot connect to the member, which a revision may have caused.
     pub fn is_blind(&self) -> bool {
-        self.has_problem("CertificateRefused")
+        self.has_problem(Code::CertificateRefused)
     }
 
     /// Its base may be about to change, and with that its target.
     pub fn awaits_edit(&self) -> bool {
-        self.has_problem("EditUnproven")
+        self.has_problem(Code::EditUnproven)
     }
 
     /// For a node of which too little is known. A member that may serve is never one to remove, nor one on a Ready Node.

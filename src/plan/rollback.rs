@@ -3,12 +3,10 @@
 use super::needs::{Need, blockage};
 use super::roll_call::Seat;
 use super::targets::Targets;
-use crate::api::cluster::Ledger;
+use crate::api::cluster::{Ledger, Setback};
 use crate::api::member::{OrderId, Verb};
 use crate::api::report::{Report, WayBack};
 use crate::ids::NodeName;
-
-const HEARSAY: &str = "another member's keeper says that the revision has failed there";
 
 /// Enters what one node says of revisions that have failed on it.
 pub fn note(ledger: &mut Ledger, targets: &Targets, target_revision: Option<i64>, node: &NodeName, report: &Report) {
@@ -21,13 +19,13 @@ pub fn note(ledger: &mut Ledger, targets: &Targets, target_revision: Option<i64>
             ledger.failed_revision = (rollout.epoch == ledger.last.epoch).then_some(revision);
             // The node that it failed on may be unable to report.
             if is_hearsay && has_target_failed(ledger, target_revision) {
-                ledger.failures.entry(node.clone()).or_insert_with(|| HEARSAY.into());
+                ledger.failures.entry(node.clone()).or_insert(Setback::Hearsay);
             }
         }
     }
     note_relapse(ledger, targets, target_revision, node, report);
-    if ledger.failures.values().any(|why| why != HEARSAY) {
-        ledger.failures.retain(|_, why| why != HEARSAY);
+    if ledger.failures.values().any(|why| *why != Setback::Hearsay) {
+        ledger.failures.retain(|_, why| *why != Setback::Hearsay);
     }
 }
 
@@ -44,7 +42,7 @@ fn note_relapse(
         || relapse.order.epoch == ledger.last.epoch && Some(relapse.revision) == target_revision;
     let is_latest = report.failure.as_ref().is_none_or(|failure| failure.order < relapse.order);
     if is_target && (is_news || is_latest && ledger.failures.contains_key(node)) {
-        ledger.failures.insert(node.clone(), relapse.message.clone());
+        ledger.failures.insert(node.clone(), Setback::Step(relapse.message.clone()));
     }
 }
 

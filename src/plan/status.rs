@@ -4,9 +4,10 @@ use super::choose::Outlook;
 use super::reason::{Reason, Stage};
 use super::roll_call::{RollCall, Seat, Standing};
 use super::{View, attention, history, last_backup, rollback};
+use crate::api::advice;
 use crate::api::cluster::{Condition, Ledger, MemberStatus, Status, UNKNOWN};
 use crate::api::freshness::{Part, Silence};
-use crate::api::{Notice, advice};
+use crate::code::{Code, Notice};
 
 pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Option<i64>, outlook: &Outlook) -> Status {
     let before = &view.status;
@@ -27,15 +28,15 @@ pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Optio
     let members = roll.seats.iter().map(|seat| member(view, seat, &ledger, [target, current], waited));
     let members: Vec<_> = members.collect();
     let backup = last_backup::status(view, roll, &ledger);
-    let mut state = Notice::of(&outlook.reason);
+    let mut state = outlook.reason.notice();
     state.message = advice::after(&state.message, waited).into();
 
     let stage = outlook.reason.stage();
     let refusals = view.refusals.keys().filter_map(|object| view.refusal_of(object));
     let silence = |seat: &Seat<'_>| members.iter().find(|it| it.node == *seat.node)?.silent.as_ref();
     let troubles: Vec<_> = ((stage == Stage::Stopped).then(|| state.clone()).into_iter())
-        .chain(Reason::of_failures(&ledger).as_ref().map(Notice::of))
-        .chain(refusals.map(|message| Notice::new("WriteRefused", message)))
+        .chain(Reason::of_failures(&ledger).as_ref().map(Reason::notice))
+        .chain(refusals.map(|message| Notice::new(Code::WriteRefused, message)))
         .chain(roll.guarded().filter_map(|seat| trouble(seat, &ledger, silence(seat))))
         .chain(last_backup::trouble(view, &backup))
         .collect();
@@ -92,9 +93,9 @@ fn conditions(
     let is_available = healthy > voters / 2;
     let is_open = !is_available && (voters == 0 || voters - broken > voters / 2);
     let count = format!("{healthy} of {voters} voters are known to be healthy");
-    let available = Notice::new(if is_available { "Quorum" } else { "NoQuorumKnown" }, count);
+    let available = Notice::new(if is_available { Code::Quorum } else { Code::NoQuorumKnown }, count);
     let (is_known, is_stopped) = (stage != Stage::Unknown, stage == Stage::Stopped);
-    let or_well = |notice: Option<&Notice>| notice.cloned().unwrap_or_else(|| Notice::new("AsExpected", ""));
+    let or_well = |notice: Option<&Notice>| notice.cloned().unwrap_or_else(|| Notice::new(Code::AsExpected, ""));
     let ready = trouble.filter(|_| matches!(stage, Stage::Done | Stage::Unknown)).unwrap_or(&state).clone();
     let all = [
         ("Available", (!is_open).then_some(is_available), available),
@@ -122,22 +123,22 @@ fn conditions(
 /// What is wrong with a member that is not in a step, or of which nothing is heard.
 fn trouble(seat: &Seat<'_>, ledger: &Ledger, silence: Option<&Silence>) -> Option<Notice> {
     let (node, report) = (seat.node, seat.report);
-    let notice = |reason: &str, message: &str| Some(Notice::new(reason, format!("{node}: {message}")));
+    let notice = |reason: Code, message: &str| Some(Notice::new(reason, format!("{node}: {message}")));
     if seat.is_left_behind {
         let remedy = "it rejoins once its keeper runs and reaches a member. Only if the machine is gone for good, delete its Node";
-        return notice("NotRejoined", &format!("it has data from before the restore; {remedy}"));
+        return notice(Code::NotRejoined, &format!("it has data from before the restore; {remedy}"));
     }
     if let Some(Silence { part: Part::Agent, since }) = silence {
-        return notice("AgentSilent", &format!("its agent has been silent since {since}; {}", seat.remedy()));
+        return notice(Code::AgentSilent, &format!("its agent has been silent since {since}; {}", seat.remedy()));
     }
     if ledger.open.contains_key(node) || report.step.is_some() {
         return None;
     }
     if let Some(problem) = &report.problem {
-        return notice(&problem.reason, &problem.message);
+        return notice(problem.reason.clone(), &problem.message);
     }
     if let Some(alarm) = report.alarms.first() {
-        return notice("Alarm", &format!("etcd has raised {alarm}; run `etcd-warden doctor` there"));
+        return notice(Code::Alarm, &format!("etcd has raised {alarm}; run `etcd-warden doctor` there"));
     }
     let cause = match (&seat.standing, silence) {
         (Standing::Healthy, _) => return None,
@@ -148,7 +149,7 @@ fn trouble(seat: &Seat<'_>, ledger: &Ledger, silence: Option<&Silence>) -> Optio
         }
         (Standing::Unknown(why), None) => format!("{why}; check the node"),
     };
-    notice("MemberUnhealthy", &cause)
+    notice(Code::MemberUnhealthy, &cause)
 }
 
 fn member(

@@ -4,6 +4,7 @@ use super::membership::Role;
 use super::pod::{FLAW_FLAG, Flaw, SOUND_VALUE};
 use super::scenario::{Change, Founder};
 use super::world::World;
+use crate::code::Code;
 use crate::render::MANIFEST_FILE;
 use crate::settings::flags::Flags;
 use crate::settings::spec::Spec;
@@ -101,7 +102,7 @@ impl World {
     /// A step that has begun must end, even in a cluster that has since become too small for it.
     fn allow_downtime(&mut self) -> bool {
         let progress = self.api.status.condition("Progressing");
-        let is_asked = progress.is_some_and(|it| it.reason == "Rolling" && it.message.contains("allowDowntime"));
+        let is_asked = progress.is_some_and(|it| it.reason == Code::Rolling && it.message.contains("allowDowntime"));
         if !is_asked || !self.site.takes_writes() {
             return false;
         }

@@ -25,7 +25,7 @@ impl World {
             return Err(format!("{}: its moment never came", cue.field));
         }
         let condition = self.api.status.condition("Progressing");
-        let (reason, message) = condition.map_or(("", ""), |condition| (&condition.reason, &condition.message));
+        let (reason, message) = condition.map_or(("", ""), |condition| (condition.reason.name(), &condition.message));
         expect("reason", wanted.reason.as_deref(), (reason, message), |wanted| *wanted == reason)?;
         expect("message", wanted.message.as_deref(), message, |part| message.contains(part))?;
 

@@ -12,7 +12,6 @@ use super::restore::Dump;
 use super::scenario::Moment;
 use super::site::Rule;
 use super::world::World;
-use crate::api::Notice;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::ids::MemberId;
@@ -112,7 +111,7 @@ impl World {
         self.start_keeper(node);
         let Some(mut process) = self.keepers[node].process.take() else { return };
         let action = if self.keepers[node].is_journal_torn {
-            let problem = Some(Notice::of(&Reason::JournalDamaged("it ends too early".into())));
+            let problem = Some(Reason::JournalDamaged("it ends too early".into()).notice());
             self.publish_report(node, &mut process, Report { problem, ..Report::default() });
             Action::Rest
         } else {
@@ -333,5 +332,5 @@ impl World {
 
 fn disk_fault(journal: &Journal, seen: &Observation) -> Report {
     let problem = Reason::DiskFault("the journal cannot be written".into());
-    Report { problem: Some(Notice::of(&problem)), ..step::report::describe(journal, seen, Some(&problem)) }
+    Report { problem: Some(problem.notice()), ..step::report::describe(journal, seen, Some(&problem)) }
 }

@@ -7,6 +7,7 @@ use super::layout::Layout;
 use super::membership::{Role, Seat};
 use super::site::Machine;
 use super::world::World;
+use crate::code::Code;
 use crate::settings::version::Version;
 
 const OWNER_REACTS: RangeInclusive<Millis> = 2 * SECOND..=10 * SECOND;
@@ -110,7 +111,7 @@ impl World {
         if !wish.restore_legacy || !is_seen || status.is("Progressing") || !self.site.takes_writes() {
             return;
         }
-        if status.condition("Progressing").is_some_and(|condition| condition.reason == "LegacyRestored") {
+        if status.condition("Progressing").is_some_and(|condition| condition.reason == Code::LegacyRestored) {
             self.checker.legacy_restored(&self.site);
             self.edit_wish("the command releases the cluster", |wish| {
                 wish.spec.iter_mut().for_each(|spec| spec.managed = Some(false));

@@ -12,7 +12,7 @@ use crate::api::advice;
 use crate::api::cluster::{Grant, Status};
 use crate::api::member::OrderId;
 use crate::api::report::Report;
-
+use crate::code::Code;
 use crate::ids::NodeName;
 use crate::plan::targets::Targets;
 use crate::plan::{Action, MemberView, NodeView, TaskView, View, plan, plan_standing_by};
@@ -75,7 +75,7 @@ impl Operator {
             || status.ledger.bake.is_some()
             || status.waiting_since.is_some()
                 && status.condition("Progressing").is_some_and(|it| advice::after(&it.message, 0) == it.message)
-            || status.condition("Progressing").is_some_and(|it| it.reason == "Snapshot")
+            || status.condition("Progressing").is_some_and(|it| it.reason == Code::Snapshot)
     }
 
     /// Adds to the view what no watch brings.

@@ -11,6 +11,7 @@ use super::tasks::describe;
 use super::world::World;
 use crate::api::cluster::{Condition, Status};
 use crate::api::member::EtcdMemberSpec;
+use crate::code::Code;
 use crate::plan::Action;
 
 impl World {
@@ -110,11 +111,11 @@ impl World {
 
     fn write_status(&mut self, status: Status) {
         let before = self.api.status.condition("Progressing");
-        let is_new = |now: &&Condition| match now.reason.as_str() {
-            "Rolling" | "BudgetClosed" => false,
+        let is_new = |now: &&Condition| match &now.reason {
+            Code::Rolling | Code::BudgetClosed => false,
 
-            "AwaitingLegacy" => before.is_none_or(|before| before.message != now.message),
-            reason => before.is_none_or(|before| before.reason != reason),
+            Code::AwaitingLegacy => before.is_none_or(|before| before.message != now.message),
+            reason => before.is_none_or(|before| before.reason != *reason),
         };
         if let Some(now) = status.condition("Progressing").filter(is_new) {
             self.clock.log("status", format_args!("{}: {}", now.reason, now.message));

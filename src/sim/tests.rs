@@ -56,7 +56,7 @@ fn the_seeds_that_once_broke_a_promise_break_none() {
 /// The outcome, and for each node its manifest and how often that was replaced.
 fn end_state(world: &World) -> (String, Vec<String>, Vec<u32>) {
     let manifests = world.site.machines.iter().map(|machine| machine.manifest.as_ref().unwrap().text.clone());
-    let reason = world.api.status.condition("Progressing").unwrap().reason.clone();
+    let reason = world.api.status.condition("Progressing").unwrap().reason.to_string();
     (reason, manifests.collect(), world.checker.installs.clone())
 }
 

@@ -3,8 +3,8 @@
 use super::Inbox;
 use super::journal::{Journal, Member, Phase};
 use super::observation::Millis;
-use crate::api::Notice;
 use crate::api::report::{Preflight, Verdict};
+use crate::code::{Code, Notice};
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig};
 use crate::settings::spec::ProbeKind;
 use crate::settings::version::{Version, remedy_for_pull};
@@ -78,7 +78,7 @@ fn v2_fault(config: &MemberConfig, found: &V2Data) -> Option<String> {
 
 pub fn v2_warning(config: &MemberConfig, found: &V2Data) -> Option<Notice> {
     let fault = v2_fault(config, found)?;
-    Some(Notice::new("V2Data", format!("`kubeadm upgrade` to Kubernetes 1.34 would fail here: {fault}")))
+    Some(Notice::new(Code::V2Data, format!("`kubeadm upgrade` to Kubernetes 1.34 would fail here: {fault}")))
 }
 
 /// What was found out about some settings on this node.

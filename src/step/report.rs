@@ -4,8 +4,8 @@ use super::journal::{Journal, Member, Peer, Phase, Work};
 use super::observation::{Answer, NOBODY, Observation};
 use super::reason::Reason;
 use super::{Action, adopt, clearance, follow, handoff, moved, restore_tools, rollback};
-use crate::api::Notice;
 use crate::api::report::{Database, Drift, Health, MemberView, Original, Report, StepReport};
+use crate::code::Notice;
 
 /// The report to send along with `action`. Only a turn that waits or rests has one: the others are about to change it.
 pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<Report> {
@@ -33,7 +33,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
         lineage: journal.restoration.as_ref().map(|record| record.lineage.clone()),
         outcome: journal.outcome.clone(),
         failure: journal.failure.clone(),
-        problem: problem(journal, seen).map(|problem| Notice::of(&problem)),
+        problem: problem(journal, seen).map(|problem| problem.notice()),
         plain_path: journal.plain_path.clone(),
         ..Report::default()
     };
@@ -83,7 +83,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
 }
 
 fn describe_work(journal: &Journal, waiting_for: Option<&Reason>) -> Option<StepReport> {
-    let Notice { reason, message } = waiting_for.map(Notice::of).unwrap_or_default();
+    let Notice { reason, message } = waiting_for.map(Reason::notice).unwrap_or_default();
     if let Some(rebuild) = &journal.rebuild {
         let message = format!("{}: {message}", rebuild.describe());
         return Some(StepReport { disturbed: true, undoing: false, reason, message });

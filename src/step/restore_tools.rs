@@ -2,7 +2,7 @@
 
 use super::journal::Member;
 use super::observation::Observation;
-use crate::api::Notice;
+use crate::code::{Code, Notice};
 use crate::settings::config::{MemberConfig, is_unit};
 
 /// From 3.6 only etcdutl restores, and older images lack it.
@@ -59,5 +59,5 @@ pub fn warning(member: &Member) -> Option<Notice> {
     let remedy = remedy(&member.good.config);
     let message =
         format!("{fault}; roll out a later release. Until then, `restore` and `recover` work only if you {remedy}");
-    Some(Notice::new("NoRestoreTools", message))
+    Some(Notice::new(Code::NoRestoreTools, message))
 }

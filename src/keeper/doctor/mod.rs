@@ -10,10 +10,11 @@ use serde::Serialize;
 
 use super::api_server::ApiServer;
 use super::manifests::Manifests;
-use super::process::Tracker;
-use super::{findings, process, reading, trust};
+use super::process::{self, Tracker};
+use super::{findings, reading, trust};
 use crate::api::UNDO_ON_A_NODE;
 use crate::api::report::{Database, Report};
+use crate::code::Code;
 use crate::etcd::Door;
 use crate::etcd::survey::{self, Surveyor, own_door, peer_endpoint};
 use crate::ids::{MemberId, NodeName};
@@ -71,7 +72,7 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
     let config = match journal.member.as_ref().filter(|_| !journal.released) {
         Some(member) => {
             report = ask_keeper(&mut found).await;
-            let is_moved = report.problem.as_ref().is_some_and(|problem| problem.reason == "Moved");
+            let is_moved = report.problem.as_ref().is_some_and(|problem| problem.reason == Code::Moved);
             let edit = if is_moved { read_manifest(node, manifest_dir).await.ok() } else { None };
             Some(edit.map_or_else(|| member.good.config.clone(), |edit| edit.config))
         }

@@ -11,15 +11,14 @@ pub use self::config::{KEY, KubeadmConfig, NAME};
 use self::config::{Local, REPOSITORY, Settings, TAG, text_of};
 use super::View;
 use super::roll_call::{RollCall, Seat};
-use crate::api::Notice;
 use crate::api::cluster::Status;
 use crate::api::member::Following;
+use crate::code::{Code, Notice};
 use crate::ids::{NodeName, is_default};
 use crate::settings::flags;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
 
-const WARNING: &str = "KubeadmVersion";
 /// The first Kubernetes whose kubeadm writes the flags of 3.6 whatever the tag.
 const ONLY_3_6_FROM: u32 = 36;
 
@@ -118,7 +117,7 @@ pub fn pin_warning(config: &KubeadmConfig, minor: Option<u32>) -> Option<Notice>
 
 fn notice(local: &Local, minor: Option<u32>, is_pin_to_be_replaced: bool) -> Option<Notice> {
     let message = outgrown(local, minor).or_else(|| mismatch(local, minor).filter(|_| !is_pin_to_be_replaced))?;
-    Some(Notice::new(WARNING, message))
+    Some(Notice::new(Code::KubeadmVersion, message))
 }
 
 fn outgrown(local: &Local, minor: Option<u32>) -> Option<String> {

@@ -7,6 +7,7 @@ use super::*;
 use crate::api::backup::Description;
 use crate::api::task::{Job, Origin, Outcome, Phase, Progress};
 use crate::api::time_of;
+use crate::code::Code;
 use crate::settings::salvage;
 
 const HOURLY: &str = "backup: {schedule: '@hourly'}";
@@ -63,7 +64,7 @@ fn a_job_moves_on_only_once_it_has_stopped_getting_further() {
         runner(&view).unwrap()
     });
     assert_eq!(runners, ["cp1", "cp1", "cp2"]);
-    assert!(view.status.warnings.iter().any(|it| it.reason == "BackupMoved"));
+    assert!(view.status.warnings.iter().any(|it| it.reason == Code::BackupMoved));
 }
 
 #[test]
@@ -79,7 +80,7 @@ fn a_mistake_anywhere_in_the_spec_leaves_the_schedule_running() {
         answer(&mut view, Ok("saved"), Vec::new());
         (view.spec, view.typo) = salvage::read(&mistaken);
         assert!(asked_for(&mut view, 3_600).is_some() && runner(&view).is_some(), "{mistaken}");
-        assert_eq!(view.status.condition("Stalled").unwrap().reason, "InvalidSpec");
+        assert_eq!(view.status.condition("Stalled").unwrap().reason, Code::InvalidSpec);
     }
 }
 

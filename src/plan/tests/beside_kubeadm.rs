@@ -4,6 +4,7 @@ use super::day_two::{cluster, report_of};
 use super::*;
 use crate::api::report::{Drift, Original, Preflight, Verdict};
 use crate::api::time_of;
+use crate::code::Code;
 
 /// cp1 runs kubeadm's 3.6.5 in place of our manifest, and the others 3.5.30. Every preflight passes.
 fn halfway(image: &str) -> View {
@@ -57,7 +58,7 @@ fn the_way_through_the_spec_leaves_kubeadms_member_alone_and_ends_at_its_image()
 fn nothing_is_complete_while_kubeadms_manifest_has_yet_to_be_followed() {
     let mut view = cluster("{}");
     assert!(progress(&mut view).starts_with("Complete"));
-    report_of(&mut view, "cp2").problem = Some(crate::api::Notice::new("EditUnproven", ""));
+    report_of(&mut view, "cp2").problem = Some(crate::code::Notice::new(Code::EditUnproven, ""));
     assert!(progress(&mut view).starts_with("Rolling: cp2"));
 }
 

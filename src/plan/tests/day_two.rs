@@ -3,7 +3,8 @@
 use super::*;
 use crate::api::report::{self, Database, Health, Verdict};
 use crate::api::task::{EtcdTaskSpec, Job, Origin, Outcome, Phase};
-use crate::api::{Notice, time_of};
+use crate::api::time_of;
+use crate::code::{Code, Notice};
 use crate::settings::base::{Base, Volume};
 
 pub const NOW: i64 = 1_800_000_000;
@@ -44,7 +45,7 @@ fn wipe(view: &mut View, node: &str) {
     }
     let report = report_of(view, node);
     (report.health, report.problem) =
-        (Some(Health::Unreachable), Some(Notice { reason: "NoData".into(), message: "empty".into() }));
+        (Some(Health::Unreachable), Some(Notice { reason: Code::NoData, message: "empty".into() }));
 }
 
 pub fn add_task(view: &mut View, name: &str, spec: EtcdTaskSpec) {
@@ -122,11 +123,12 @@ fn the_originals_do_not_count_as_restored_while_a_report_shows_a_step_or_a_stand
         }
         report_of(&mut view, "cp2").step = step;
         converge(&mut view);
-        view.status.condition("Progressing").unwrap().reason.clone()
+        view.status.condition("Progressing").unwrap().reason.to_string()
     };
     assert_eq!(reason(None, false), "LegacyRestored");
     assert_eq!(reason(None, true), "AwaitingLegacy");
-    let step = report::StepReport { disturbed: false, undoing: false, reason: "Waiting".into(), message: "…".into() };
+    let step =
+        report::StepReport { disturbed: false, undoing: false, reason: Default::default(), message: "…".into() };
     assert_eq!(reason(Some(step), false), "NotUpdated");
 }
 
@@ -201,7 +203,7 @@ fn a_failed_snapshot_is_tried_again_while_a_defragmentation_waits_for_a_drained_
         EtcdTaskSpec { action: Job::Defragment, target: Some("cp1".into()), origin: Origin::User },
     );
     assert_eq!(asked_for(&mut view, 59), None);
-    assert_eq!(view.status.condition("Progressing").unwrap().reason, "BudgetHeld");
+    assert_eq!(view.status.condition("Progressing").unwrap().reason, Code::BudgetHeld);
     assert_eq!(asked_for(&mut view, 60).unwrap().0, Job::Backup);
 }
 
@@ -213,7 +215,7 @@ fn nothing_is_ordered_under_corrupt_and_no_defragmentation_in_a_rollout() {
         change(&mut view);
         converge(&mut view);
         let verbs: Vec<_> = view.status.ledger.open.values().map(|grant| grant.verb).collect();
-        (verbs, view.status.condition("Progressing").unwrap().reason.clone())
+        (verbs, view.status.condition("Progressing").unwrap().reason.to_string())
     };
     fn outdate(view: &mut View) {
         report_of(view, "cp3").stamp = Some("old".into());

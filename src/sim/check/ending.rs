@@ -64,8 +64,8 @@ impl Checker {
         let condition = status.condition("Progressing").filter(|_| status.observed_generation == wish.generation);
         let condition = condition.ok_or("P8: the status does not speak of the last spec")?;
         let is_true = match &wish.spec {
-            Ok(spec) => self.is_true(&condition.reason, site, wish, spec),
-            Err(_) => condition.reason == "InvalidSpec",
+            Ok(spec) => self.is_true(condition.reason.name(), site, wish, spec),
+            Err(_) => condition.reason.name() == "InvalidSpec",
         };
         if is_true {
             Ok(())

@@ -136,13 +136,13 @@ impl Checker {
     pub fn status_written(&mut self, site: &Site, status: &Status) {
         let waits = status
             .condition("Progressing")
-            .filter(|now| !["Complete", "Released", "LegacyRestored"].contains(&now.reason.as_str()));
+            .filter(|now| !["Complete", "Released", "LegacyRestored"].contains(&now.reason.name()));
         let trouble = status.condition("Degraded").filter(|degraded| degraded.status == "True");
         for condition in waits.into_iter().chain(trouble) {
             let message = condition.message.trim_end();
             let names_node = site.machines.iter().any(|machine| message.contains(&machine.name.0));
             let is_helpful = names_node
-                || condition.reason == "InvalidSpec"
+                || condition.reason.name() == "InvalidSpec"
                 || REMEDIES.iter().any(|remedy| message.contains(remedy));
             if !is_helpful || message.ends_with(':') {
                 self.violated(format!("P10: {} lacks a node, a cause or a remedy: {message:?}", condition.reason));

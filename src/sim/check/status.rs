@@ -31,7 +31,7 @@ impl Checker {
         if !self.nodes.iter().any(|past| is_old(past.evidence.serving) || is_old(past.evidence.heard)) {
             return;
         }
-        let is_complete = status.condition("Progressing").is_some_and(|it| it.reason == "Complete");
+        let is_complete = status.condition("Progressing").is_some_and(|it| it.reason.name() == "Complete");
         let untruth = site.machines.iter().zip(&self.nodes).enumerate().find_map(|(node, (machine, past))| {
             let shown = status.members.iter().find(|member| member.node == machine.name)?;
             let (is_down, is_unheard) = (is_old(past.evidence.serving), is_old(past.evidence.heard));

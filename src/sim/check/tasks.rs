@@ -33,7 +33,8 @@ impl Checker {
 
     /// With nothing else to do and every member serving, a task has nothing to wait for.
     pub fn check_tasks(site: &Site, status: &Status, tasks: &BTreeMap<String, TaskView>) -> Result<(), String> {
-        let is_idle = site.is_api_up() && status.condition("Progressing").is_some_and(|it| it.reason == "Complete");
+        let is_idle =
+            site.is_api_up() && status.condition("Progressing").is_some_and(|it| it.reason.name() == "Complete");
         match tasks.values().find(|task| is_idle && !task.status.phase.is_final()) {
             Some(task) => Err(format!("P8: the task {:?} never ends: {}", task.spec.action, task.status.message)),
             None => Ok(()),

@@ -1,6 +1,7 @@
 //! A closed port between the keepers, an image without tools, and data of the v2 API.
 
 use super::*;
+use crate::code::Code;
 use crate::step::preflight::V2Data;
 use crate::step::rebuild::{Asker, Plan, Rebuild, Record, Stage};
 
@@ -42,7 +43,7 @@ fn an_image_without_restore_tools_is_warned_of_and_refused_in_the_rehearsal() {
     let (mut journal, mut seen) = node();
     seen.can_restore.insert("etcd:3.5.16".into(), false);
     settle(&mut journal, &Inbox::default(), &seen);
-    assert_eq!(report::describe(&journal, &seen, None).warnings[0].reason, "NoRestoreTools");
+    assert_eq!(report::describe(&journal, &seen, None).warnings[0].reason, Code::NoRestoreTools);
     let member = journal.member.unwrap();
     let rehearse = |tools: Option<&str>| {
         let (snapshot, tools_image) = (Some(Default::default()), tools.map(Into::into));

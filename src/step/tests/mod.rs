@@ -10,6 +10,7 @@ use super::preflight::{Findings, judge};
 use super::*;
 use crate::api::member::{Order, OrderId, Terms, Verb};
 use crate::api::report::Verdict;
+use crate::code::Code;
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
@@ -253,7 +254,7 @@ fn a_former_member_that_serves_another_cluster_is_reported() {
     assert_eq!(report::describe(&journal, &seen, None).problem, None);
     seen.second_cluster = Some("cp2".into());
     let problem = report::describe(&journal, &seen, None).problem.unwrap();
-    assert!(problem.reason == "SecondCluster" && problem.message.contains("cp2"), "{problem:?}");
+    assert!(problem.reason == Code::SecondCluster && problem.message.contains("cp2"), "{problem:?}");
 }
 
 fn sound() -> Findings {
