@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use self::installer::Installer;
 use self::lease::Renewer;
 use crate::api::NAMESPACE;
-use crate::api::member::{Errand, EtcdMember};
+use crate::api::member::{EtcdMember, NodeJob};
 use crate::api::report::Report;
 use crate::code::{Code, Notice};
 use crate::ids::NodeName;
@@ -25,7 +25,7 @@ use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{Backoff, Connection, Failure};
 use crate::node::RELEASED_FILE;
 use crate::node::keys::Keys;
-use crate::node::link::{Bulletin, KEEPER_SILENT_AFTER, Link, ToKeeper};
+use crate::node::link::{KEEPER_SILENT_AFTER, KeeperStatus, Link, ToKeeper};
 
 /// How often a missing keeper is looked for.
 const RETRY: Duration = Duration::from_millis(500);
@@ -54,7 +54,7 @@ struct Agent<'a> {
     link: Option<Link>,
     /// What was last sent on this link, and last heard on it.
     sent: Option<ToKeeper>,
-    heard: Option<Bulletin>,
+    heard: Option<KeeperStatus>,
     /// The task whose keys were last sent on it.
     keys_sent_for: Option<String>,
     last_contact: Instant,
@@ -141,7 +141,7 @@ impl Agent<'_> {
             self.lease.stop();
             return self.link.is_some() || !self.installer.has_keeper();
         };
-        let is_installed = self.send_keys(member.spec.errand.as_ref()).await && matches!(installed, Ok(true));
+        let is_installed = self.send_keys(member.spec.node_job.as_ref()).await && matches!(installed, Ok(true));
         let failure = installed
             .err()
             .map(|error| Notice::new(Code::KeeperNotInstalled, format!("the keeper is not installed: {error}")));
@@ -165,9 +165,10 @@ impl Agent<'_> {
     }
 
     /// The keeper has no way to the API. Returns whether nothing is left to try again.
-    async fn send_keys(&mut self, errand: Option<&Errand>) -> bool {
-        let unsent = errand.filter(|errand| errand.has_secret() && self.keys_sent_for.as_ref() != Some(&errand.task));
-        let Some((errand, s3)) = unsent.and_then(|errand| Some((errand, errand.storage.s3.as_ref()?))) else {
+    async fn send_keys(&mut self, node_job: Option<&NodeJob>) -> bool {
+        let unsent =
+            node_job.filter(|node_job| node_job.has_secret() && self.keys_sent_for.as_ref() != Some(&node_job.task));
+        let Some((node_job, s3)) = unsent.and_then(|node_job| Some((node_job, node_job.storage.s3.as_ref()?))) else {
             return true;
         };
         let name = &s3.secret_name;
@@ -183,8 +184,8 @@ impl Agent<'_> {
         };
         let Some(link) = &mut self.link else { return false };
         let is_sent =
-            matches!(timeout(KEEPER_GRACE, link.send(&ToKeeper::Keys(errand.task.clone(), keys))).await, Ok(Ok(())));
-        self.keys_sent_for = is_sent.then(|| errand.task.clone());
+            matches!(timeout(KEEPER_GRACE, link.send(&ToKeeper::Keys(node_job.task.clone(), keys))).await, Ok(Ok(())));
+        self.keys_sent_for = is_sent.then(|| node_job.task.clone());
         is_sent
     }
 
@@ -199,14 +200,14 @@ impl Agent<'_> {
     /// Waits for the keeper's next report, and passes over those that it has already replaced.
     async fn listen(&mut self) {
         let Some(link) = &mut self.link else { return std::future::pending().await };
-        let mut received = link.receive::<Bulletin>().await;
+        let mut received = link.receive::<KeeperStatus>().await;
         while received.is_ok()
             && let Some(newer) = futures::FutureExt::now_or_never(link.receive())
         {
             received = newer;
         }
         match received {
-            Ok(bulletin) => (self.heard, self.last_contact) = (Some(bulletin), Instant::now()),
+            Ok(status) => (self.heard, self.last_contact) = (Some(status), Instant::now()),
             Err(_) => self.lose_keeper(),
         }
     }

@@ -250,7 +250,7 @@ pub struct Ledger {
     pub slot: Option<NodeName>,
     /// Orders that their node has not answered yet.
     #[serde(skip_serializing_if = "is_default")]
-    pub open: BTreeMap<NodeName, Grant>,
+    pub open: BTreeMap<NodeName, OpenOrder>,
     /// Each node's last answered order. A report from before it is stale.
     #[serde(skip_serializing_if = "is_default")]
     pub answered: BTreeMap<NodeName, Answered>,
@@ -282,9 +282,9 @@ pub struct Ledger {
     /// When that was noticed. Tasks from before then came out of the backup.
     #[serde(skip_serializing_if = "is_default")]
     pub restored_at: Option<String>,
-    /// The cluster that the last known restore founded.
-    #[serde(skip_serializing_if = "is_default")]
-    pub founded: Option<ClusterId>,
+    /// The cluster that the last known restore created.
+    #[serde(skip_serializing_if = "is_default", rename = "founded")]
+    pub created_cluster: Option<ClusterId>,
     /// The cluster that the members were first seen in. It tells of a restore that has left no record.
     #[serde(skip_serializing_if = "is_default")]
     pub cluster: Option<ClusterId>,
@@ -350,13 +350,13 @@ pub struct Answered {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Grant {
+pub struct OpenOrder {
     pub id: OrderId,
     pub verb: Verb,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stamp: Option<Stamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mend: bool,
+    #[serde(default, skip_serializing_if = "is_default", rename = "mend")]
+    pub fix: bool,
     /// When the slot was taken, from which a drain is timed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub since: Option<String>,

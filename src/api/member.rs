@@ -40,8 +40,8 @@ pub struct EtcdMemberSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub join_image: Option<String>,
     /// Work for a task that leaves this node's member alone.
-    #[serde(skip_serializing_if = "is_default")]
-    pub errand: Option<Errand>,
+    #[serde(skip_serializing_if = "is_default", rename = "errand")]
+    pub node_job: Option<NodeJob>,
     /// The folder whose backups the node reports.
     #[serde(skip_serializing_if = "is_default")]
     pub backup_directory: Option<String>,
@@ -74,23 +74,23 @@ pub struct Following {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Errand {
+pub struct NodeJob {
     /// The task's uid.
     pub task: String,
     pub job: Job,
     pub origin: Origin,
-    /// When the task was made. A backup is named after that, so that doing the errand again makes no second one.
+    /// When the task was made. A backup is named after that, so that doing the node job again makes no second one.
     pub asked_at: String,
     /// A keeper in another cluster, as after a restore, declines.
     pub cluster: ClusterId,
     /// The name of a backup, or the id of a member.
     #[serde(default, skip_serializing_if = "is_default")]
     pub target: String,
-    /// With `s3` only if this errand is to use it.
+    /// With `s3` only if this node job is to use it.
     pub storage: Backup,
 }
 
-impl Errand {
+impl NodeJob {
     /// Whether the agent must hand over what a Secret holds.
     pub fn has_secret(&self) -> bool {
         self.storage.s3.as_ref().is_some_and(|s3| !s3.secret_name.is_empty())
@@ -138,8 +138,8 @@ pub struct Order {
     #[serde(default, skip_serializing_if = "is_default")]
     pub adoption: Option<String>,
     /// The order is for a broken member and holds no slot: a member that serves declines it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub mend: bool,
+    #[serde(default, skip_serializing_if = "is_default", rename = "mend")]
+    pub fix: bool,
     /// The updated members, to one of which a leader hands over.
     #[serde(default, skip_serializing_if = "is_default")]
     pub successors: Vec<MemberId>,
@@ -158,8 +158,10 @@ pub struct Order {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Verb {
     Apply,
-    Reinstate,
-    Restore,
+    #[serde(rename = "Reinstate")]
+    RevertToLastGood,
+    #[serde(rename = "Restore")]
+    RevertToOriginal,
     Withdraw,
     Defragment,
     Replace,

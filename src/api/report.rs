@@ -90,12 +90,12 @@ pub struct Report {
     /// How the last order that belonged to a task ended.
     #[serde(skip_serializing_if = "is_default")]
     pub outcome: Option<Outcome>,
-    /// How the errand ended.
-    #[serde(skip_serializing_if = "is_default")]
-    pub errand: Option<Outcome>,
+    /// How the node job ended.
+    #[serde(skip_serializing_if = "is_default", rename = "errand")]
+    pub node_job: Option<Outcome>,
     /// How far it has got, while it runs.
-    #[serde(skip_serializing_if = "is_default")]
-    pub errand_progress: Option<Progress>,
+    #[serde(skip_serializing_if = "is_default", rename = "errandProgress")]
+    pub node_job_progress: Option<Progress>,
     /// The newest backups in the node's folder.
     #[serde(skip_serializing_if = "is_default")]
     pub backups: Vec<Description>,

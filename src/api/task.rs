@@ -38,8 +38,8 @@ pub enum Job {
 }
 
 impl Job {
-    /// An errand leaves the member of the node that runs it alone, and so needs no order.
-    pub fn is_errand(self) -> bool {
+    /// A node job leaves the member of the node that runs it alone, and so needs no order.
+    pub fn is_node_job(self) -> bool {
         !matches!(self, Self::Defragment | Self::ReplaceMember)
     }
 }

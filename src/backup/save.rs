@@ -13,9 +13,9 @@ use super::shelf::{NAME_START, Shelf};
 use super::sink::Sink;
 use super::{owners, wait};
 use crate::api::backup::{Description, FORMAT_VERSION, surplus};
-use crate::api::member::Errand;
+use crate::api::member::NodeJob;
 use crate::api::task::Progress;
-use crate::etcd::survey::own_door;
+use crate::etcd::survey::own_client;
 use crate::ids::NodeName;
 use crate::node::data::ROOM_TO_START;
 use crate::node::disk;
@@ -28,7 +28,7 @@ const CHUNK_WITHIN: Duration = Duration::from_secs(60);
 const ROOM_FOR_THE_LOG: u64 = 512 << 20;
 
 pub struct Order<'a> {
-    pub errand: &'a Errand,
+    pub node_job: &'a NodeJob,
     pub node: &'a NodeName,
     pub config: &'a MemberConfig,
     /// The free bytes in the folder below which the kubelet evicts pods.
@@ -38,10 +38,10 @@ pub struct Order<'a> {
 
 /// Returns the backup, and a warning if older ones could not be removed.
 pub fn save(order: &Order<'_>, shelf: &Shelf) -> Result<(Description, Option<String>)> {
-    let Order { errand, node, config, .. } = *order;
-    let (owners, recipients) = (owners(&errand.cluster, config), &errand.storage.age_recipients);
-    let time = errand.asked_at.parse::<Timestamp>()?.strftime("%Y%m%dT%H%M%SZ");
-    let (task, ending) = (crate::ids::digest(&errand.task), if recipients.is_empty() { "" } else { ".age" });
+    let Order { node_job, node, config, .. } = *order;
+    let (owners, recipients) = (owners(&node_job.cluster, config), &node_job.storage.age_recipients);
+    let time = node_job.asked_at.parse::<Timestamp>()?.strftime("%Y%m%dT%H%M%SZ");
+    let (task, ending) = (crate::ids::digest(&node_job.task), if recipients.is_empty() { "" } else { ".age" });
     let name = format!("{NAME_START}{time}-{node}-{}.db{ending}", &task[..6]);
     let backup = match shelf.description(&name)? {
         Some(earlier) => earlier,
@@ -50,11 +50,11 @@ pub fn save(order: &Order<'_>, shelf: &Shelf) -> Result<(Description, Option<Str
             let blank = Description {
                 format_version: FORMAT_VERSION,
                 name,
-                cluster_id: errand.cluster.clone(),
+                cluster_id: node_job.cluster.clone(),
                 owner: owners[0].clone(),
                 taken_at: crate::api::time_of(Timestamp::now().as_second()),
                 node: node.clone(),
-                origin: errand.origin,
+                origin: node_job.origin,
                 encrypted: !recipients.is_empty(),
                 ..Description::default()
             };
@@ -64,7 +64,7 @@ pub fn save(order: &Order<'_>, shelf: &Shelf) -> Result<(Description, Option<Str
         }
     };
     // Backups in folders are counted across nodes, by the operator.
-    let pruned = matches!(shelf, Shelf::Bucket { .. }).then(|| prune(shelf, &owners, errand.storage.keep));
+    let pruned = matches!(shelf, Shelf::Bucket { .. }).then(|| prune(shelf, &owners, node_job.storage.keep));
     Ok((backup, pruned.and_then(Result::err).map(|error| format!("{error:#}"))))
 }
 
@@ -73,8 +73,8 @@ fn prune(shelf: &Shelf, owners: &[String], keep: u32) -> Result<()> {
 }
 
 fn take(order: &Order<'_>, shelf: &Shelf, blank: Description) -> Result<Description> {
-    let (config, recipients) = (order.config, &order.errand.storage.age_recipients);
-    let mut client = wait(own_door(config).context("the member has no client URL")?.client())?;
+    let (config, recipients) = (order.config, &order.node_job.storage.age_recipients);
+    let mut client = wait(own_client(config).context("the member has no client URL")?.client())?;
     let status =
         wait(async { timeout(CHUNK_WITHIN, client.status()).await }).context("the member does not answer")??;
     let header = status.header().context("the member does not say who it is")?;

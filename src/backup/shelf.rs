@@ -155,7 +155,7 @@ impl Shelf {
         })
     }
 
-    /// Removes the drafts that killed runs left on this node, which runs one errand at a time.
+    /// Removes the drafts that killed runs left on this node, which runs one node job at a time.
     pub fn tidy(&self, node: &NodeName) -> Result<()> {
         let Self::Folder(folder) = self else { return Ok(()) };
         let is_left = |name: &String| {

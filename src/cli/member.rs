@@ -15,12 +15,12 @@ use crate::api::task::Job;
 use crate::ids::{MemberId, NodeName, is_default};
 use crate::keeper;
 
-use crate::node::link::{Bulletin, Link};
-use crate::step::Task;
+use crate::node::link::{KeeperStatus, Link};
+use crate::step::Command;
 use crate::step::journal::Peer;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum Verb {
     /// List etcd's members, learners and those without a node included
     #[command(after_help = "Example:\n  etcd-warden member list -o json")]
     List {
@@ -76,18 +76,18 @@ struct Listed {
     silent: Option<Silence>,
 }
 
-pub async fn run(command: Command, access: &Access) -> Result<()> {
-    let (job, target) = match command {
-        Command::List { output } => return list(access, &output).await,
-        Command::Stop { for_restore: true, consent } => {
-            return ask(vec![Task::Yield], &Consent { allow_downtime: true, ..consent }).await;
+pub async fn run(verb: Verb, access: &Access) -> Result<()> {
+    let (job, target) = match verb {
+        Verb::List { output } => return list(access, &output).await,
+        Verb::Stop { for_restore: true, consent } => {
+            return ask(vec![Command::StopForRestore], &Consent { allow_downtime: true, ..consent }).await;
         }
-        Command::Stop { consent, .. } => return ask(vec![Task::Stop], &consent).await,
-        Command::Start => return ask(vec![Task::Start], &Consent::default()).await,
-        Command::Replace { node, local: true, peers } => return replace_here(node, peers).await,
-        Command::Replace { node, .. } => (Job::ReplaceMember, node),
-        Command::Remove { member, local: true } => return remove_here(&member).await,
-        Command::Remove { member, .. } => (Job::RemoveMember, Some(member)),
+        Verb::Stop { consent, .. } => return ask(vec![Command::Stop], &consent).await,
+        Verb::Start => return ask(vec![Command::Start], &Consent::default()).await,
+        Verb::Replace { node, local: true, peers } => return replace_here(node, peers).await,
+        Verb::Replace { node, .. } => (Job::ReplaceMember, node),
+        Verb::Remove { member, local: true } => return remove_here(&member).await,
+        Verb::Remove { member, .. } => (Job::RemoveMember, Some(member)),
     };
     super::print(&(task::run(&access.connect().await?, job, target).await?.message + "\n"))
 }
@@ -102,10 +102,10 @@ async fn remove_here(member: &str) -> Result<()> {
 
 async fn replace_here(node: Option<String>, peers: Peers) -> Result<()> {
     if let Some(node) = node {
-        let here = Link::to_keeper().await?.receive::<Bulletin>().await?.node;
+        let here = Link::to_keeper().await?.receive::<KeeperStatus>().await?.node;
         ensure!(here.0 == node, "this is {here}, and not {node}; run it there, or without --local");
     }
-    ask(vec![Task::Replace], &Consent { peers, ..Consent::default() }).await
+    ask(vec![Command::Replace], &Consent { peers, ..Consent::default() }).await
 }
 
 async fn list(access: &Access, output: &Output) -> Result<()> {

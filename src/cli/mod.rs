@@ -75,7 +75,7 @@ enum Command {
     Defrag(task::DefragArgs),
     /// List, replace or remove members; on a node, stop or start one
     #[command(subcommand)]
-    Member(member::Command),
+    Member(member::Verb),
     /// Stop managing the cluster, or one node; etcd runs on
     Release(release::Args),
     /// Take the tag of etcd out of kubeadm-config, so that kubeadm chooses it again
@@ -84,9 +84,9 @@ enum Command {
     Repair(on_node::RepairArgs),
     /// On a node: say what is wrong, or whether the node can be adopted, with no API
     Doctor(doctor::Args),
-    /// On a node: found the cluster anew from a snapshot, with no API
+    /// On a node: create the cluster anew from a snapshot, with no API
     Restore(restore::RestoreArgs),
-    /// On a node: found the cluster anew from this member's data, after quorum is lost
+    /// On a node: create the cluster anew from this member's data, after quorum is lost
     Recover(restore::RecoverArgs),
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  etcd-warden completions bash >/etc/bash_completion.d/etcd-warden")]
@@ -104,7 +104,7 @@ enum Command {
     #[command(hide = true)]
     Tool(pods::ToolArgs),
     #[command(hide = true)]
-    Errand,
+    NodeJob,
 }
 
 /// Runs the command line of this process.
@@ -160,7 +160,7 @@ fn dispatch(Cli { command, access }: Cli) -> Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "etcd-warden", &mut script);
             print(&String::from_utf8(script)?)
         }
-        Command::Errand => block_on(pods::errand()),
+        Command::NodeJob => block_on(pods::node_job()),
         Command::Operator(args) => block_on(pods::operator(args)),
         Command::Agent(args) => block_on(pods::agent(args)),
         Command::Keeper(args) => block_on(pods::keeper(args)),

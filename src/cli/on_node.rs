@@ -10,10 +10,10 @@ use super::progress::Display;
 use crate::api::advice;
 use crate::keeper::api_server::ApiServer;
 use crate::keeper::{self, stand_in, trust};
-use crate::node::link::{Bulletin, Link, ToKeeper};
+use crate::node::link::{KeeperStatus, Link, ToKeeper};
 use crate::settings::text::TextMap;
 use crate::settings::validate::keyed_args;
-use crate::step::{Request, Task};
+use crate::step::{Command, Request};
 
 /// The kubelet starts a keeper that has died again within its back-off.
 const KEEPER_BACK_WITHIN: Duration = Duration::from_secs(360);
@@ -82,17 +82,17 @@ pub async fn repair(args: RepairArgs) -> Result<()> {
     }
     let flags = keyed_args("--set ", &typed)?;
     let is_plain = flags.is_empty() && !(args.defrag || args.undo || args.forget || args.adopt);
-    let restart = (!flags.is_empty() || !args.defrag).then_some(Task::Repair(flags));
-    let tasks = if args.forget {
-        vec![Task::ForgetOverrides]
+    let restart = (!flags.is_empty() || !args.defrag).then_some(Command::Repair(flags));
+    let commands = if args.forget {
+        vec![Command::ForgetOverrides]
     } else if args.adopt {
-        vec![Task::Adopt]
+        vec![Command::Adopt]
     } else if args.undo {
-        vec![Task::Undo(args.revision)]
+        vec![Command::Undo(args.revision)]
     } else {
-        restart.into_iter().chain(args.defrag.then_some(Task::Defragment)).chain([Task::Disarm]).collect()
+        restart.into_iter().chain(args.defrag.then_some(Command::Defragment)).chain([Command::Disarm]).collect()
     };
-    ask(tasks, &args.consent).await?;
+    ask(commands, &args.consent).await?;
     if is_plain { renew_api_servers_ca(args.consent.allow_downtime).await } else { Ok(()) }
 }
 
@@ -128,10 +128,14 @@ pub fn fresh_id() -> Result<String> {
     Ok(format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed()?.as_nanos()))
 }
 
-pub async fn ask(tasks: Vec<Task>, consent: &Consent) -> Result<()> {
-    for task in tasks {
-        let request =
-            Request { id: fresh_id()?, task, allow_downtime: consent.allow_downtime, idle: consent.peers.idle.clone() };
+pub async fn ask(commands: Vec<Command>, consent: &Consent) -> Result<()> {
+    for command in commands {
+        let request = Request {
+            id: fresh_id()?,
+            command,
+            allow_downtime: consent.allow_downtime,
+            idle: consent.peers.idle.clone(),
+        };
         super::print(&(send(&request).await? + "\n"))?;
     }
     Ok(())
@@ -181,7 +185,7 @@ async fn await_reply(link: &mut Link, request: &Request, display: &Display) -> R
     let mut waiting = (String::new(), Instant::now());
     link.send(&ToKeeper::Request(request.clone())).await?;
     loop {
-        let Bulletin { node, report, reply, .. } = link.receive().await?;
+        let KeeperStatus { node, report, reply, .. } = link.receive().await?;
         if let Some(reply) = reply.filter(|reply| reply.request == request.id) {
             return Ok(reply.result.map(|done| format!("{node}: {done}")).map_err(|why| format!("{node}: {why}")));
         }

@@ -199,8 +199,8 @@ pub async fn tool(args: ToolArgs) -> Result<()> {
     .await
 }
 
-pub async fn errand() -> Result<()> {
-    super::print(&serde_json::to_string(&keeper::errand_work::work().await?)?)
+pub async fn node_job() -> Result<()> {
+    super::print(&serde_json::to_string(&keeper::job_work::work().await?)?)
 }
 
 /// A guard is only something to evict. The keeper answers its probe.

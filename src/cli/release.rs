@@ -14,7 +14,7 @@ use crate::api::backup::left_behind;
 use crate::api::cluster::RESTORE_LEGACY_ANNOTATION;
 use crate::code::Code;
 use crate::kube_api::{Connection, kubeadm};
-use crate::node::link::{Bulletin, Link};
+use crate::node::link::{KeeperStatus, Link};
 use crate::node::{MANIFEST_DIR, RELEASED_FILE, disk};
 use crate::plan::kubeadm::{KubeadmConfig, pin_warning};
 use crate::render::own_pods::{KEEPER_FILE, TOOLS_FILE};
@@ -144,7 +144,7 @@ async fn restore_legacy(connection: &Connection) -> Result<()> {
 async fn release_node(manifest_dir: &Path) -> Result<()> {
     let (marker, keeper) = (manifest_dir.join(RELEASED_FILE), manifest_dir.join(KEEPER_FILE));
     if let Ok(mut link) = Link::to_keeper().await {
-        let Bulletin { node, report, .. } =
+        let KeeperStatus { node, report, .. } =
             tokio::time::timeout(ANSWER_WITHIN, link.receive()).await.context("the keeper does not answer")??;
         ensure!(
             !report.held,

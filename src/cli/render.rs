@@ -15,7 +15,7 @@ use crate::pki::bootstrap::Authority;
 use crate::render::{self, MANIFEST_FILE};
 use crate::settings::base::Base;
 use crate::settings::config::MemberConfig;
-use crate::settings::resolve::make_founding;
+use crate::settings::resolve::new_cluster;
 use crate::settings::spec::{NodeSpec, Spec};
 use crate::settings::version::Version;
 use crate::settings::{Invalid, addresses, upgrade};
@@ -34,7 +34,7 @@ pub struct Args {
     /// Write DIR/NODE/etcd.yaml instead of printing
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Render manifests that found a new cluster of the listed nodes. Never put one over an existing member
+    /// Render manifests that create a new cluster of the listed nodes. Never put one over an existing member
     #[arg(long)]
     bootstrap: bool,
     /// Also write a new CA and each node's certificates and keys, below DIR/NODE/root
@@ -113,7 +113,7 @@ fn configs(text: &str, args: &Args) -> Result<(BTreeMap<NodeName, MemberConfig>,
     addresses::check_among(&revision.spec, nodes.iter().zip(&configs))?;
     check_versions(&revision.spec, &configs, args.bootstrap)?;
     if args.bootstrap {
-        make_founding(&mut configs);
+        new_cluster(&mut configs);
     }
     let wanted =
         nodes.into_iter().zip(configs).filter(|(node, _)| args.node.as_ref().is_none_or(|only| *only == node.0));
@@ -121,12 +121,12 @@ fn configs(text: &str, args: &Args) -> Result<(BTreeMap<NodeName, MemberConfig>,
 }
 
 /// A base's image is the one that runs. A base that names none may run any, and a member with no base is new.
-fn check_versions(spec: &Spec, configs: &[MemberConfig], is_founding: bool) -> Result<(), Invalid> {
+fn check_versions(spec: &Spec, configs: &[MemberConfig], creates_cluster: bool) -> Result<(), Invalid> {
     let running = |node: &NodeSpec| node.base.image.as_deref().and_then(Version::in_tag);
     let all: Vec<_> = spec.nodes.iter().filter_map(running).collect();
     for (node, target) in spec.nodes.iter().zip(configs).filter_map(|(node, config)| Some((node, config.version()?))) {
         let verdict = match running(node) {
-            _ if is_founding || node.base == Base::default() => upgrade::check_release(target),
+            _ if creates_cluster || node.base == Base::default() => upgrade::check_release(target),
             Some(own) => upgrade::check(own, &all, None, target),
             None => Ok(()),
         };

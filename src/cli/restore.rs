@@ -15,11 +15,11 @@ use crate::backup::{self, Draft, blocking};
 use crate::keeper::stored_journal;
 use crate::node::data::{Data, ROOM_TO_START};
 use crate::node::disk;
-use crate::node::link::{Bulletin, Link};
+use crate::node::link::{KeeperStatus, Link};
 use crate::settings::version::{Version, check_reference};
 use crate::step::journal::{Journal, Member};
-use crate::step::rebuild::{Asker, Founding, Snapshot};
-use crate::step::{Request, Task};
+use crate::step::rebuild::{Asker, NewCluster, Snapshot};
+use crate::step::{Command, Request};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -63,25 +63,30 @@ fn own_member(journal: &Journal) -> Result<&Member> {
 }
 
 impl RecoverArgs {
-    fn founding(&self) -> Result<Founding> {
+    fn new_cluster(&self) -> Result<NewCluster> {
         let token = format!("warden-{}", fresh_id()?);
-        Ok(Founding { token, gone: self.gone.clone(), tools_image: self.tools_image.clone(), ..Founding::default() })
+        Ok(NewCluster {
+            token,
+            gone: self.gone.clone(),
+            tools_image: self.tools_image.clone(),
+            ..NewCluster::default()
+        })
     }
 }
 
 pub async fn recover(args: RecoverArgs) -> Result<()> {
     let journal = stored_journal().map_err(|why| anyhow!(why))?;
     own_member(&journal)?;
-    found(&journal, args.founding()?, args.yes).await
+    create_cluster(&journal, args.new_cluster()?, args.yes).await
 }
 
 pub async fn restore(args: RestoreArgs) -> Result<()> {
     let journal = stored_journal().map_err(|why| anyhow!(why))?;
     let member = own_member(&journal)?;
-    let mut founding = Founding { image: args.image.clone(), ..args.common.founding()? };
+    let mut new_cluster = NewCluster { image: args.image.clone(), ..args.common.new_cluster()? };
     let ((shelf, name), keys) = (args.storage.find(&args.snapshot)?, identities(args.identity.as_ref())?);
     let data = Data::of(&member.good.config);
-    let copy = data.dir.join(Data::snapshot_file(&founding.token));
+    let copy = data.dir.join(Data::snapshot_file(&new_cluster.token));
     if journal.rebuild.is_none() {
         data.clear_work();
     }
@@ -98,18 +103,18 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     });
     let outcome = async {
         let verified = verified.await?;
-        founding.snapshot = Some(judge(&journal, member, &verified, args.allow_foreign)?);
+        new_cluster.snapshot = Some(judge(&journal, member, &verified, args.allow_foreign)?);
         eprintln!("{}", verified.describe(&args.snapshot));
         if verified.facts.as_ref().is_some_and(|facts| facts.has_encrypted_values) && api_check::lacks_encryption() {
             eprintln!(
                 "WARNING: the snapshot holds values that an API server has encrypted, and this node's has no --encryption-provider-config. Give it that file first."
             );
         }
-        found(&stored_journal().map_err(|why| anyhow!(why))?, founding.clone(), args.common.yes).await
+        create_cluster(&stored_journal().map_err(|why| anyhow!(why))?, new_cluster.clone(), args.common.yes).await
     };
     let outcome = outcome.await;
     let is_in_use =
-        stored_journal().ok().is_none_or(|now| now.rebuild.is_some_and(|it| it.founding() == Some(&founding)));
+        stored_journal().ok().is_none_or(|now| now.rebuild.is_some_and(|it| it.new_cluster() == Some(&new_cluster)));
     if !is_in_use {
         let _ = disk::remove(&copy).map(|()| std::fs::remove_dir(data.work("")));
     }
@@ -150,28 +155,28 @@ fn judge(journal: &Journal, member: &Member, verified: &Verified, allow_foreign:
     })
 }
 
-async fn found(journal: &Journal, founding: Founding, is_confirmed: bool) -> Result<()> {
-    let request = |id: String, task: Task| Request { id, task, allow_downtime: true, idle: Vec::new() };
-    let source = |founding: &Founding| founding.snapshot.as_ref().map(|snapshot| snapshot.sha256.clone());
-    let is_same = |it: &&Founding| {
-        (source(it), &it.image, &it.tools_image) == (source(&founding), &founding.image, &founding.tools_image)
+async fn create_cluster(journal: &Journal, new_cluster: NewCluster, is_confirmed: bool) -> Result<()> {
+    let request = |id: String, command: Command| Request { id, command, allow_downtime: true, idle: Vec::new() };
+    let source = |new_cluster: &NewCluster| new_cluster.snapshot.as_ref().map(|snapshot| snapshot.sha256.clone());
+    let is_same = |it: &&NewCluster| {
+        (source(it), &it.image, &it.tools_image) == (source(&new_cluster), &new_cluster.image, &new_cluster.tools_image)
     };
-    let running = journal.rebuild.as_ref().and_then(|it| Some((&it.asker, it.founding().filter(is_same)?)));
+    let running = journal.rebuild.as_ref().and_then(|it| Some((&it.asker, it.new_cluster().filter(is_same)?)));
     let request = match running {
         Some((Asker::Command(id), earlier)) => {
             eprintln!("carrying on with what was begun");
-            request(id.clone(), Task::Found(Box::new(earlier.clone())))
+            request(id.clone(), Command::Create(Box::new(earlier.clone())))
         }
         Some(_) | None => {
-            let was_done = journal.restoration.as_ref().is_some_and(|record| record.source == source(&founding));
+            let was_done = journal.restoration.as_ref().is_some_and(|record| record.source == source(&new_cluster));
             if was_done && is_serving().await {
                 let again = "to do it again, first run `etcd-warden member stop --for-restore` on each node";
                 let seen = api_check::check().await?;
                 return super::print(&format!("this has been done already, and the member serves; {again}\n{seen}\n"));
             }
-            eprintln!("{}", send(&request(fresh_id()?, Task::Rehearse(Box::new(founding.clone())))).await?);
+            eprintln!("{}", send(&request(fresh_id()?, Command::Rehearse(Box::new(new_cluster.clone())))).await?);
             ensure!(is_confirmed || confirm()?, "nothing was changed; answer yes, or pass --yes");
-            request(fresh_id()?, Task::Found(Box::new(founding)))
+            request(fresh_id()?, Command::Create(Box::new(new_cluster)))
         }
     };
     let done = send(&request).await?;
@@ -179,6 +184,6 @@ async fn found(journal: &Journal, founding: Founding, is_confirmed: bool) -> Res
 }
 
 async fn is_serving() -> bool {
-    let report = async { anyhow::Ok(Link::to_keeper().await?.receive::<Bulletin>().await?.report) };
+    let report = async { anyhow::Ok(Link::to_keeper().await?.receive::<KeeperStatus>().await?.report) };
     report.await.is_ok_and(|report| report.health == Some(Health::Healthy))
 }

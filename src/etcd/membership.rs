@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use etcd_client::{AlarmType, MemberAddOptions};
 use tokio::time::timeout;
 
-use super::survey::{self, Surveyor, own_door, peer_endpoint};
-use super::{CHANGE_WITHIN, Door, RECORD_KEY, number};
+use super::survey::{self, Surveyor, own_client, peer_endpoint};
+use super::{CHANGE_WITHIN, EtcdClient, RECORD_KEY, number};
 use crate::ids::MemberId;
 use crate::settings::config::MemberConfig;
 use crate::step::rebuild::Record;
@@ -18,7 +18,7 @@ async fn change<T>(call: impl Future<Output = Result<T, etcd_client::Error>>) ->
     }
 }
 
-impl Door {
+impl EtcdClient {
     /// Also lifts the member's alarms, which would outlive it.
     pub async fn remove_member(&self, id: &MemberId) -> Result<()> {
         match change(self.client().await?.member_remove(number(id)?)).await {
@@ -52,18 +52,18 @@ impl Door {
 
 /// Removing a member that is down never costs a cluster its quorum. `None` if there is no such member.
 pub async fn remove_silent(config: &MemberConfig, member: &str) -> Result<Option<String>> {
-    let door = own_door(config).context("the member has no client URL")?;
-    let roster = survey::roster(door.client().await?).await.context("the member does not list the others")?;
+    let etcd = own_client(config).context("the member has no client URL")?;
+    let roster = survey::roster(etcd.client().await?).await.context("the member does not list the others")?;
     let Some(gone) = roster.iter().find(|peer| peer.id.0 == member || peer.name == member) else { return Ok(None) };
     let name = gone.label();
     if let Some(endpoint) = peer_endpoint(gone) {
-        let answer = Surveyor::default().ask_one(Door { endpoint, ..door.clone() }).await;
+        let answer = Surveyor::default().ask_one(EtcdClient { endpoint, ..etcd.clone() }).await;
         let remedy = "to retire its machine, run `etcd-warden member stop` there first";
         ensure!(
             answer.is_none_or(|answer| answer.id != gone.id),
             "{name} still answers, so it is not removed; {remedy}"
         );
     }
-    door.remove_member(&gone.id).await?;
+    etcd.remove_member(&gone.id).await?;
     Ok(Some(format!("{name} is no longer a member")))
 }

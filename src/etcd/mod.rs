@@ -32,7 +32,7 @@ const TRIAL_KEY: &str = "/etcd-warden.io/gate";
 
 /// One member's client port.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Door {
+pub struct EtcdClient {
     pub endpoint: Endpoint,
     pub credentials: Credentials,
 }
@@ -45,7 +45,7 @@ fn blames_a_certificate(error: &str) -> bool {
     ["certificate", "keymismatch", "unknownca"].iter().any(|word| error.to_lowercase().contains(word))
 }
 
-impl Door {
+impl EtcdClient {
     fn options(&self) -> Result<ConnectOptions> {
         let options = ConnectOptions::new().with_connect_timeout(ANSWER_WITHIN);
         Ok(if self.endpoint.tls { options.with_tls(self.credentials.for_grpc()?) } else { options })
@@ -67,7 +67,7 @@ impl Door {
         Some(format!("{error:#}")).filter(|text| blames_a_certificate(text))
     }
 
-    /// This must be the leader's door.
+    /// This must be the leader's client.
     pub async fn move_leader(&self, to: &MemberId) -> Result<()> {
         let id = number(to)?;
         timeout(CHANGE_WITHIN, self.client().await?.move_leader(id)).await.context("leadership did not move")??;

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::{ANSWER_WITHIN, Door, http};
+use super::{ANSWER_WITHIN, EtcdClient, http};
 use crate::settings::config::{DEFAULT_QUOTA, MemberConfig};
 use crate::settings::urls::Endpoint;
 use crate::settings::version::Version;
@@ -12,16 +12,16 @@ pub fn in_status(version: Version, bytes: i64) -> Option<u64> {
     (version.minor >= 6).then(|| if bytes == 0 { DEFAULT_QUOTA } else { bytes.try_into().unwrap_or(u64::MAX) })
 }
 
-/// `own` is the settings of this node's member, whoever is behind the door.
-pub async fn in_metrics(door: &Door, own: &MemberConfig, is_own: bool) -> Option<u64> {
+/// `own` is the settings of this node's member, whoever the client dials.
+pub async fn in_metrics(etcd: &EtcdClient, own: &MemberConfig, is_own: bool) -> Option<u64> {
     let ask = async |url: Endpoint| {
-        let (_, metrics) = http::get(&url, "/metrics", || door.credentials.for_rustls(), ANSWER_WITHIN).await.ok()?;
+        let (_, metrics) = http::get(&url, "/metrics", || etcd.credentials.for_rustls(), ANSWER_WITHIN).await.ok()?;
         let value = metrics.lines().find_map(|line| line.strip_prefix("etcd_server_quota_backend_bytes "))?;
         value.trim().parse().ok().map(|bytes: f64| if bytes < 0.0 { u64::MAX } else { bytes as u64 })
     };
-    match ask(door.endpoint.clone()).await {
+    match ask(etcd.endpoint.clone()).await {
         Some(quota) => Some(quota),
-        None => join_all(other_listeners(&door.endpoint, own, is_own).map(ask)).await.into_iter().flatten().next(),
+        None => join_all(other_listeners(&etcd.endpoint, own, is_own).map(ask)).await.into_iter().flatten().next(),
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::hashes::Hashes;
 use super::tls::Credentials;
-use super::{ANSWER_WITHIN, Door, RECORD_KEY, http, quota};
+use super::{ANSWER_WITHIN, EtcdClient, RECORD_KEY, http, quota};
 use crate::ids::{ClusterId, MemberId};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
@@ -19,7 +19,7 @@ use crate::step::rebuild::Record;
 /// Keeps connections between surveys: a TLS handshake costs more than all the questions.
 #[derive(Default)]
 pub struct Surveyor {
-    clients: BTreeMap<String, (Door, Client)>,
+    clients: BTreeMap<String, (EtcdClient, Client)>,
     /// Why TLS with the own member failed in the last survey.
     pub certificate_fault: Option<String>,
     had_quorum: bool,
@@ -32,12 +32,12 @@ pub struct Questions {
     pub quotas: bool,
     /// If the own member gives no answer, find out whether a certificate is why.
     pub diagnosis: bool,
-    /// A cluster is being founded here, so a member of unknown identity is not taken for ours.
-    pub founding: bool,
+    /// A cluster is being created here, so a member of unknown identity is not taken for ours.
+    pub new_cluster: bool,
 }
 
-pub fn own_door(config: &MemberConfig) -> Option<Door> {
-    Some(Door { endpoint: config.probe_endpoint()?, credentials: Credentials::of(config) })
+pub fn own_client(config: &MemberConfig) -> Option<EtcdClient> {
+    Some(EtcdClient { endpoint: config.probe_endpoint()?, credentials: Credentials::of(config) })
 }
 
 /// A loopback URL would lead to this node, not to the peer.
@@ -51,9 +51,9 @@ impl Surveyor {
         self.clients.clear();
     }
 
-    pub async fn ask_one(&mut self, door: Door) -> Option<Answer> {
-        let (client, answer) = ask_at(&door, std::mem::take(&mut self.clients).into_values().next()).await?;
-        self.clients.insert(door.endpoint.to_string(), (door, client));
+    pub async fn ask_one(&mut self, etcd: EtcdClient) -> Option<Answer> {
+        let (client, answer) = ask_at(&etcd, std::mem::take(&mut self.clients).into_values().next()).await?;
+        self.clients.insert(etcd.endpoint.to_string(), (etcd, client));
         Some(answer)
     }
 
@@ -75,25 +75,25 @@ impl Surveyor {
         let known: Vec<_> =
             member.roster.iter().chain(former.iter().filter(|_| !self.had_quorum).filter(is_absent)).collect();
         let peers = known.iter().filter(|peer| Some(&peer.id) != member.id()).filter_map(|peer| {
-            Some((Some(&peer.id), Door { endpoint: peer_endpoint(peer)?, credentials: credentials.clone() }))
+            Some((Some(&peer.id), EtcdClient { endpoint: peer_endpoint(peer)?, credentials: credentials.clone() }))
         });
-        let doors = own_door(config).filter(|_| questions.own).map(|door| (None, door)).into_iter().chain(peers);
+        let etcds = own_client(config).filter(|_| questions.own).map(|etcd| (None, etcd)).into_iter().chain(peers);
         let mut kept = std::mem::take(&mut self.clients);
-        let asked = join_all(doors.map(|(expected, door)| {
-            let known = kept.remove(&door.endpoint.to_string());
+        let asked = join_all(etcds.map(|(expected, etcd)| {
+            let known = kept.remove(&etcd.endpoint.to_string());
             async move {
-                let (client, mut answer) = ask_at(&door, known).await?;
+                let (client, mut answer) = ask_at(&etcd, known).await?;
                 if questions.quotas && answer.quota.is_none() {
-                    answer.quota = quota::in_metrics(&door, config, expected.is_none()).await;
+                    answer.quota = quota::in_metrics(&etcd, config, expected.is_none()).await;
                 }
-                Some((expected, door, client, answer))
+                Some((expected, etcd, client, answer))
             }
         }));
 
         let mut survey = Survey::default();
         let (mut source, mut voters) = (None, Vec::new());
-        for (expected, door, client, answer) in asked.await.into_iter().flatten() {
-            let is_ours = member.identity.as_ref().map_or(!questions.founding, |it| it.cluster == answer.cluster);
+        for (expected, etcd, client, answer) in asked.await.into_iter().flatten() {
+            let is_ours = member.identity.as_ref().map_or(!questions.new_cluster, |it| it.cluster == answer.cluster);
             if is_ours && answer.serves && source.is_none() {
                 source = Some(client.clone());
             }
@@ -105,16 +105,16 @@ impl Surveyor {
                 let (record, roster) = tokio::join!(record(&client), roster(client.clone()));
                 survey.strangers.push(Stranger { name, answer: answer.clone(), record, roster });
             }
-            self.clients.insert(door.endpoint.to_string(), (door, client));
+            self.clients.insert(etcd.endpoint.to_string(), (etcd, client));
             match expected {
                 None => survey.own = Some(answer),
                 Some(id) if is_ours && *id == answer.id => drop(survey.peers.insert(answer.id.clone(), answer)),
                 Some(_) => {}
             }
         }
-        let silent = own_door(config).filter(|door| questions.own && survey.own.is_none() && door.endpoint.tls);
+        let silent = own_client(config).filter(|etcd| questions.own && survey.own.is_none() && etcd.endpoint.tls);
         self.certificate_fault = match silent.filter(|_| questions.diagnosis) {
-            Some(door) => door.certificate_fault().await,
+            Some(etcd) => etcd.certificate_fault().await,
             None => None,
         };
         if let Some(client) = source {
@@ -170,11 +170,11 @@ async fn record(client: &Client) -> Option<Record> {
     serde_json::from_slice(found.kvs().first()?.value()).ok()
 }
 
-/// Dials unless a connection through the same door is known. One that gives no answer is dropped.
-async fn ask_at(door: &Door, known: Option<(Door, Client)>) -> Option<(Client, Answer)> {
-    let client = match known.filter(|(same, _)| same == door) {
+/// Dials unless a connection with the same endpoint and certificates is known. One that gives no answer is dropped.
+async fn ask_at(etcd: &EtcdClient, known: Option<(EtcdClient, Client)>) -> Option<(Client, Answer)> {
+    let client = match known.filter(|(same, _)| same == etcd) {
         Some((_, client)) => client,
-        None => door.client().await.inspect_err(|error| tracing::debug!("{error:#}")).ok()?,
+        None => etcd.client().await.inspect_err(|error| tracing::debug!("{error:#}")).ok()?,
     };
     let answer = ask(&client).await?;
     Some((client, answer))

@@ -22,7 +22,7 @@ const STARTS_WITHIN: Duration = Duration::from_secs(15);
 pub struct ApiServer(Pid);
 
 /// How the API server reaches etcd.
-pub struct EtcdClient {
+pub struct EtcdAccess {
     pub servers: Vec<Endpoint>,
     pub credentials: Option<Credentials>,
 }
@@ -42,7 +42,7 @@ fn manifest() -> Option<String> {
     folder.api_server().map(str::to_owned)
 }
 
-impl EtcdClient {
+impl EtcdAccess {
     pub fn find(manifest: Option<&str>) -> Option<Self> {
         let command = command(manifest)?;
         let flag = |name: &str| process::flag_in(&command, name);

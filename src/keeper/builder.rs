@@ -9,7 +9,7 @@ use super::tools::{Job, Output, Pod};
 use crate::node::data::{DATABASE, Data, WORK_DIR};
 use crate::node::disk;
 use crate::settings::config::MemberConfig;
-use crate::step::observation::Chore;
+use crate::step::observation::Background;
 use crate::step::rebuild::Build;
 use crate::step::restore_tools::{PROGRAMS, remedy};
 
@@ -25,25 +25,25 @@ pub struct Builder {
 
 impl Builder {
     pub fn start(manifest_dir: &Path, build: &Build, config: &MemberConfig) -> Self {
-        let (data, token) = (Data::of(config), build.founding.token.clone());
+        let (data, token) = (Data::of(config), build.new_cluster.token.clone());
         let run = format!("run-{}", k8s_openapi::jiff::Timestamp::now().as_millisecond());
         let pod = launch(manifest_dir, build, config, &run).map_err(|error| format!("{error:#}"));
         Self { token, image: build.image.clone(), folder: data.work(&run), pod }
     }
 
     /// How the data for `token` stands, and whether the tools have started.
-    pub fn look(builder: Option<&Self>, token: &str, config: &MemberConfig) -> (Chore, bool) {
+    pub fn look(builder: Option<&Self>, token: &str, config: &MemberConfig) -> (Background, bool) {
         let data = Data::of(config);
         match builder.filter(|builder| builder.token == token).map(|builder| (builder, &builder.pod)) {
-            _ if data.is_built(token) => (Chore::Finished(Ok(())), true),
-            None => (Chore::NotStarted, false),
-            Some((_, Err(why))) => (Chore::Finished(Err(why.clone())), false),
+            _ if data.is_built(token) => (Background::Finished(Ok(())), true),
+            None => (Background::NotStarted, false),
+            Some((_, Err(why))) => (Background::Finished(Err(why.clone())), false),
             Some((builder, Ok(pod))) => match pod.outputs(0) {
-                None => (Chore::Running, pod.holds(&builder.image)),
+                None => (Background::Running, pod.holds(&builder.image)),
                 Some(outputs) => {
                     let made =
                         judge(&builder.image, config, outputs).and_then(|()| data.accept(&builder.folder, token));
-                    (Chore::Finished(made.map_err(|error| format!("{error:#}"))), true)
+                    (Background::Finished(made.map_err(|error| format!("{error:#}"))), true)
                 }
             },
         }
@@ -51,12 +51,12 @@ impl Builder {
 }
 
 fn launch(manifest_dir: &Path, build: &Build, config: &MemberConfig, run: &str) -> Result<Pod> {
-    let (data, founding) = (Data::of(config), &build.founding);
+    let (data, new_cluster) = (Data::of(config), &build.new_cluster);
     disk::make_private_dir(&data.work(""))?;
     for earlier in disk::names_in(&data.work(""))?.iter().filter(|name| name.starts_with("run-")) {
         let _ = fs::remove_dir_all(data.work(earlier));
     }
-    let source = if founding.snapshot.is_some() { Data::snapshot_file(&founding.token) } else { DATABASE.into() };
+    let source = if new_cluster.snapshot.is_some() { Data::snapshot_file(&new_cluster.token) } else { DATABASE.into() };
     let size = fs::metadata(data.dir.join(&source)).map_err(|error| anyhow!("cannot read {source}: {error}"))?.len();
     let room = data.room().unwrap_or(0);
     ensure!(
@@ -76,8 +76,8 @@ fn launch(manifest_dir: &Path, build: &Build, config: &MemberConfig, run: &str) 
         format!("--name={}", identity.name),
         format!("--initial-cluster={}", members.join(",")),
         format!("--initial-advertise-peer-urls={}", identity.peer_urls),
-        format!("--initial-cluster-token={}", founding.token),
-        format!("--skip-hash-check={}", founding.snapshot.is_none()),
+        format!("--initial-cluster-token={}", new_cluster.token),
+        format!("--skip-hash-check={}", new_cluster.snapshot.is_none()),
         format!("--bump-revision={}", build.bump),
         "--mark-compacted".into(),
     ];

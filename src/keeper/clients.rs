@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 
-use super::api_server::EtcdClient;
-use crate::etcd::Door;
-use crate::etcd::survey::{Surveyor, own_door};
+use super::api_server::EtcdAccess;
+use crate::etcd::EtcdClient;
+use crate::etcd::survey::{Surveyor, own_client};
 use crate::etcd::tls::Credentials;
 use crate::settings::config::MemberConfig;
 use crate::step::clients::{admit_differently, dialled_by_api_server, large_write_bytes};
@@ -27,7 +27,7 @@ impl Trier {
         &mut self,
         (member, step): (&Member, &Step),
         (process, live): (&ProcessId, &MemberConfig),
-        api_server: impl FnOnce() -> Option<EtcdClient>,
+        api_server: impl FnOnce() -> Option<EtcdAccess>,
     ) -> Clients {
         let key = (step.number, step.phase, process.clone());
         if let Some((same, at, found)) = &self.last {
@@ -36,13 +36,13 @@ impl Trier {
                 return found.clone();
             }
         }
-        let is_unreached = async |door: Door| {
-            let answer = Surveyor::default().ask_one(door.clone()).await;
-            answer.is_none_or(|answer| Some(&answer.id) != member.id()).then(|| door.endpoint.to_string())
+        let is_unreached = async |etcd: EtcdClient| {
+            let answer = Surveyor::default().ask_one(etcd.clone()).await;
+            answer.is_none_or(|answer| Some(&answer.id) != member.id()).then(|| etcd.endpoint.to_string())
         };
-        let unreached = join_all(doors(member, step, live, api_server()).into_iter().map(is_unreached)).await;
-        let large_write = match own_door(live).filter(|_| step.phase == Phase::Gating) {
-            Some(door) => Some(door.try_write(large_write_bytes(member)).await.map_err(|error| format!("{error:#}"))),
+        let unreached = join_all(etcds(member, step, live, api_server()).into_iter().map(is_unreached)).await;
+        let large_write = match own_client(live).filter(|_| step.phase == Phase::Gating) {
+            Some(etcd) => Some(etcd.try_write(large_write_bytes(member)).await.map_err(|error| format!("{error:#}"))),
             None => None,
         };
         let found = Clients { unreached: unreached.into_iter().flatten().collect(), large_write };
@@ -51,7 +51,7 @@ impl Trier {
     }
 }
 
-fn doors(member: &Member, step: &Step, live: &MemberConfig, api_server: Option<EtcdClient>) -> Vec<Door> {
+fn etcds(member: &Member, step: &Step, live: &MemberConfig, api_server: Option<EtcdAccess>) -> Vec<EtcdClient> {
     let (good, own) = (&member.good.config, Credentials::of(live));
     let (servers, credentials) = api_server.map(|client| (client.servers, client.credentials)).unzip();
     // The API server's key is used only where ours could get another answer.
@@ -61,6 +61,6 @@ fn doors(member: &Member, step: &Step, live: &MemberConfig, api_server: Option<E
     let dialled = dialled_by_api_server(servers, good).into_iter().map(|url| (url, &credentials));
     advertised
         .chain(dialled)
-        .map(|(endpoint, credentials)| Door { endpoint, credentials: credentials.clone() })
+        .map(|(endpoint, credentials)| EtcdClient { endpoint, credentials: credentials.clone() })
         .collect()
 }

@@ -10,8 +10,8 @@ use futures::future::join_all;
 use super::detour::sockets;
 use super::process::{Pid, Tracker};
 use super::v2_search::V2Search;
-use crate::etcd::Door;
-use crate::etcd::survey::{own_door, peer_endpoint};
+use crate::etcd::EtcdClient;
+use crate::etcd::survey::{own_client, peer_endpoint};
 use crate::node::data::Data;
 use crate::settings::base::PathType;
 use crate::settings::config::MemberConfig;
@@ -62,7 +62,7 @@ pub fn lost_address(config: &MemberConfig) -> Option<String> {
 }
 
 impl Inspector {
-    /// What was found for an earlier trial may be long out of date.
+    /// What was found for an earlier preflight may be long out of date.
     pub fn forget(&mut self) {
         self.v2 = V2Search::default();
     }
@@ -118,12 +118,12 @@ impl Inspector {
         if let Some((_, answer)) = self.auth.filter(|(at, _)| at.elapsed() < ASK_FOR_AUTH_EVERY) {
             return answer;
         }
-        let own = own_door(&member.good.config)?;
+        let own = own_client(&member.good.config)?;
         let mut answer = own.has_auth_enabled().await;
         if answer.is_none() {
             let peers =
-                member.other_voters().filter_map(peer_endpoint).map(|endpoint| Door { endpoint, ..own.clone() });
-            answer = join_all(peers.map(async |door| door.has_auth_enabled().await)).await.into_iter().flatten().max();
+                member.other_voters().filter_map(peer_endpoint).map(|endpoint| EtcdClient { endpoint, ..own.clone() });
+            answer = join_all(peers.map(async |etcd| etcd.has_auth_enabled().await)).await.into_iter().flatten().max();
         }
         self.auth = Some((Instant::now(), answer));
         answer

@@ -14,8 +14,8 @@ use crate::node::disk;
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::is_unit;
 use crate::settings::yaml;
-use crate::step::journal::{Member, Release, Step};
-use crate::step::observation::Manifest;
+use crate::step::journal::{Manifest, Member, Step};
+use crate::step::observation::ManifestFile;
 
 const STAGED: &str = ".etcd-warden-staged-";
 
@@ -23,7 +23,7 @@ pub struct Manifests {
     folder: PathBuf,
     state: PathBuf,
     /// Each file's text when it was last parsed, and what it turned out to be.
-    parsed: BTreeMap<String, (String, Option<Manifest>)>,
+    parsed: BTreeMap<String, (String, Option<ManifestFile>)>,
 }
 
 impl Manifests {
@@ -37,7 +37,7 @@ impl Manifests {
 
     /// The files that are the member's manifest, by their content or their name. A folder that cannot be read is
     /// an error and not an empty one, or a fault of the disk would pass for a missing manifest.
-    pub fn read(&mut self, good_file: Option<&str>) -> Result<Vec<Manifest>> {
+    pub fn read(&mut self, good_file: Option<&str>) -> Result<Vec<ManifestFile>> {
         let names = disk::names_in(&self.folder).with_context(|| format!("cannot read {}", self.folder.display()))?;
         let mut earlier = std::mem::take(&mut self.parsed);
         for file in names.into_iter().filter(|name| !name.starts_with('.')) {
@@ -51,7 +51,7 @@ impl Manifests {
                 Err(_) => continue,
             };
             let entry = earlier.remove(&file).filter(|(same, _)| *same == text).unwrap_or_else(|| {
-                let manifest = || Manifest { file: file.clone(), image: member_image(&text), text: text.clone() };
+                let manifest = || ManifestFile { file: file.clone(), image: member_image(&text), text: text.clone() };
                 (text.clone(), (is_named || legacy::is_etcd_pod(&text)).then(manifest))
             });
             self.parsed.insert(file, entry);
@@ -70,7 +70,7 @@ impl Manifests {
 
     /// Writes ahead all that a step may need, so that finishing or undoing it takes only renames, which work on a
     /// full disk. Whatever is about to be replaced and is not our own last good manifest is copied first.
-    pub fn prepare(&self, member: &Member, step: &Step, found: Option<&Manifest>) -> Result<()> {
+    pub fn prepare(&self, member: &Member, step: &Step, found: Option<&ManifestFile>) -> Result<()> {
         if found.is_some_and(|found| is_unit(&found.file)) {
             return Ok(());
         }
@@ -78,10 +78,10 @@ impl Manifests {
             self.preserve(member, found)?;
         }
         let goal = step.goal().filter(|goal| !goal.is(found));
-        goal.into_iter().chain([&step.fallback]).try_for_each(|release| self.stage(release).map(drop))
+        goal.into_iter().chain([&step.fallback]).try_for_each(|manifest| self.stage(manifest).map(drop))
     }
 
-    pub fn preserve(&self, member: &Member, found: &Manifest) -> Result<()> {
+    pub fn preserve(&self, member: &Member, found: &ManifestFile) -> Result<()> {
         if member.original.is(Some(found)) {
             self.keep(&self.state.join("original").join(&found.file), found)
         } else if member.good.is(Some(found)) {
@@ -100,7 +100,7 @@ impl Manifests {
         self.state.join("aside").join(format!("{}-{file}", digest(text)))
     }
 
-    fn keep(&self, copy: &Path, found: &Manifest) -> Result<()> {
+    fn keep(&self, copy: &Path, found: &ManifestFile) -> Result<()> {
         disk::make_private_dir(&self.state.join("original"))?;
         disk::make_private_dir(&self.state.join("aside"))?;
         match fs::read_to_string(copy) {
@@ -111,16 +111,16 @@ impl Manifests {
         disk::write_private(copy, &found.text)
     }
 
-    fn stage(&self, release: &Release) -> Result<PathBuf> {
-        let staged = self.path(&format!("{STAGED}{}", digest(&release.text)));
-        if !fs::read_to_string(&staged).is_ok_and(|text| text == release.text) {
-            disk::write_private(&staged, &release.text)?;
+    fn stage(&self, manifest: &Manifest) -> Result<PathBuf> {
+        let staged = self.path(&format!("{STAGED}{}", digest(&manifest.text)));
+        if !fs::read_to_string(&staged).is_ok_and(|text| text == manifest.text) {
+            disk::write_private(&staged, &manifest.text)?;
         }
         Ok(staged)
     }
 
-    pub fn install(&self, release: &Release) -> Result<()> {
-        disk::rename(&self.stage(release)?, &self.own_path(&release.file)?)
+    pub fn install(&self, manifest: &Manifest) -> Result<()> {
+        disk::rename(&self.stage(manifest)?, &self.own_path(&manifest.file)?)
     }
 
     pub fn retire(&self, file: &str) -> Result<()> {

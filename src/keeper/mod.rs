@@ -1,35 +1,35 @@
 //! The keeper: the only code that touches etcd or its files. It observes, asks the step machine, and acts.
 
 pub mod api_server;
-mod beacon;
 mod builder;
 mod clients;
 mod detour;
 pub mod doctor;
-pub mod errand_work;
-mod errands;
 mod etcd_log;
 mod exits;
 mod findings;
+mod housekeeping;
+pub mod job_work;
 mod kubelet;
 pub mod kubelet_config;
 mod kubelet_unit;
 mod manifests;
 mod metrics;
 mod moves;
+mod node_jobs;
 mod observe;
 mod perform;
+mod preflight_pod;
 pub mod process;
 mod reading;
-mod rounds;
 mod runtime;
 mod scratch;
 mod search;
 mod socket;
 pub mod stand_in;
+mod status_port;
 mod store;
 pub mod tools;
-mod trial;
 pub mod trust;
 mod v2_search;
 
@@ -40,20 +40,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use tokio::sync::watch;
 
-use self::beacon::Beacon;
 use self::detour::Detour;
 use self::detour::sockets::StreamCloser;
-use self::errands::{Delivery, Errands};
+use self::housekeeping::Housekeeping;
 use self::manifests::Manifests;
 use self::metrics::Figures;
+use self::node_jobs::{Delivery, NodeJobs};
 use self::observe::Observer;
 use self::perform::{Defrag, disk_fault};
-use self::rounds::Rounds;
+use self::preflight_pod::PreflightPod;
+use self::status_port::StatusPort;
 use self::store::Store;
-use self::trial::Trial;
 use crate::api::report::{Health, Report, Verdict};
 use crate::ids::NodeName;
-use crate::node::link::{Bulletin, REPEAT_EVERY};
+use crate::node::link::{KeeperStatus, REPEAT_EVERY};
 use crate::node::{RELEASED_FILE, RUN_DIR, SOCKET, STATE_DIR, disk};
 use crate::render::own_pods::{KEEPER_FILE, TRIAL_FILE};
 use crate::step::journal::Journal;
@@ -82,9 +82,9 @@ pub struct Options {
 struct Keeper {
     build: String,
     manifest_dir: PathBuf,
-    errands: Errands,
+    node_jobs: NodeJobs,
     keys: watch::Receiver<Delivery>,
-    rounds: Rounds,
+    housekeeping: Housekeeping,
     observer: Observer,
     store: Store,
     journal: Journal,
@@ -94,7 +94,7 @@ struct Keeper {
     detour: Detour,
     closer: StreamCloser,
     defrag: Option<Defrag>,
-    bulletin: watch::Sender<Option<Bulletin>>,
+    status: watch::Sender<Option<KeeperStatus>>,
     last_news: Instant,
     last_sent: Instant,
 }
@@ -108,27 +108,27 @@ pub async fn run(options: Options) -> Result<()> {
         tokio::time::sleep(PACE_ALERT).await;
     }
     let (inbox_sender, mut inbox) = watch::channel(Inbox::default());
-    let bulletin = watch::Sender::new(None);
+    let status = watch::Sender::new(None);
     let (key_sender, keys) = watch::channel(None);
-    socket::serve(inbox_sender.clone(), key_sender, bulletin.subscribe())?;
+    socket::serve(inbox_sender.clone(), key_sender, status.subscribe())?;
     let store = Store::new(Path::new(STATE_DIR));
-    let beacon = Beacon::serve(options.port, &store.load().unwrap_or_default())?;
+    let status_port = StatusPort::serve(options.port, &store.load().unwrap_or_default())?;
     // On a starved node this takes longer than the liveness probe waits, so the port must answer meanwhile.
     if let Err(error) = tokio::task::spawn_blocking(tools::install_binary).await? {
         tracing::warn!("{error:#}");
     }
 
     if options.stands_in {
-        tokio::spawn(stand_in::watch_kubelet(beacon.clone()));
+        tokio::spawn(stand_in::watch_kubelet(status_port.clone()));
     }
     let manifests = Manifests::new(&options.manifest_dir, Path::new(STATE_DIR));
     let mut keeper = Keeper {
         build: options.build,
         manifest_dir: options.manifest_dir.clone(),
-        errands: Errands::default(),
+        node_jobs: NodeJobs::default(),
         keys,
-        rounds: Rounds::default(),
-        observer: Observer::new(options.node, manifests, Trial::new(&options.manifest_dir), beacon),
+        housekeeping: Housekeeping::default(),
+        observer: Observer::new(options.node, manifests, PreflightPod::new(&options.manifest_dir), status_port),
         store,
         journal: Journal::default(),
         is_unsaved: false,
@@ -136,7 +136,7 @@ pub async fn run(options: Options) -> Result<()> {
         detour: Detour::new(),
         closer: StreamCloser::default(),
         defrag: None,
-        bulletin,
+        status,
         last_news: Instant::now(),
         last_sent: Instant::now(),
     };
@@ -210,7 +210,7 @@ impl Keeper {
             }
             tokio::time::sleep(PACE_CALM).await;
         };
-        self.observer.beacon.follow(&self.journal);
+        self.observer.status_port.follow(&self.journal);
         Ok(())
     }
 
@@ -218,10 +218,10 @@ impl Keeper {
     async fn turn(&mut self, inbox: &Inbox) -> Duration {
         self.is_unsaved = self.is_unsaved && self.store.save(&self.journal).is_err();
         let has_news = self.journal.member.as_ref().is_some_and(|member| {
-            self.errands.tend(inbox.orders.errand.as_ref(), &self.keys.borrow(), &self.observer.node, member)
+            self.node_jobs.tend(inbox.orders.node_job.as_ref(), &self.keys.borrow(), &self.observer.node, member)
         });
-        if self.rounds.make(&self.journal, inbox, has_news).await
-            && self.rounds.doubts_connections()
+        if self.housekeeping.make(&self.journal, inbox, has_news).await
+            && self.housekeeping.doubts_connections()
             && !self.journal.is_busy()
         {
             self.observer.hang_up();
@@ -229,21 +229,21 @@ impl Keeper {
         let mut seen = match self.observer.observe(&self.journal, inbox, self.detour.observe()).await {
             Ok(seen) => seen,
             Err(error) => {
-                let last = self.bulletin.borrow().clone().unwrap_or_default().report;
+                let last = self.status.borrow().clone().unwrap_or_default().report;
                 self.publish(Report { problem: Some(disk_fault(&error)), health: None, ..last });
                 return PACE_CALM;
             }
         };
         seen.defrag = self.defrag_state();
         let old_ca = self
-            .rounds
+            .housekeeping
             .old_cas
             .iter()
             .find(|old| seen.process.as_ref().is_some_and(|it| it.id.pid == old.pid.0))
             .cloned();
         seen.has_old_ca = old_ca.is_some();
-        seen.wrong_ca = self.rounds.old_cas.iter().filter(|_| seen.has_old_ca).find_map(trust::OldCa::fault);
-        seen.second_cluster = self.rounds.second_cluster.clone();
+        seen.wrong_ca = self.housekeeping.old_cas.iter().filter(|_| seen.has_old_ca).find_map(trust::OldCa::fault);
+        seen.second_cluster = self.housekeeping.second_cluster.clone();
         let decision = step::decide(&self.journal, inbox, &seen, &mut self.memory);
         let report = step::report::report(&self.journal, &seen, &decision.action);
         let outcome = self.perform(decision.action, &seen).await;
@@ -273,9 +273,9 @@ impl Keeper {
     fn pace(&self, report: &Report) -> Duration {
         let is_hasty = self.last_news.elapsed() < HASTE_LASTS;
         let is_alert = report.step.is_some()
-            || self.errands.is_running()
-            || self.rounds.is_listing()
-            || report.preflight.as_ref().is_some_and(|trial| trial.verdict == Verdict::Running)
+            || self.node_jobs.is_running()
+            || self.housekeeping.is_listing()
+            || report.preflight.as_ref().is_some_and(|preflight| preflight.verdict == Verdict::Running)
             || report.members.iter().any(|member| member.health != Health::Healthy);
         match (self.journal.is_busy(), is_hasty) {
             (true, true) => PACE_DISTURBED,
@@ -286,26 +286,26 @@ impl Keeper {
     }
 
     fn publish(&mut self, mut report: Report) {
-        self.rounds.add_to(&mut report);
-        (report.errand, report.errand_progress) = (self.errands.outcome.clone(), self.errands.progress);
+        self.housekeeping.add_to(&mut report);
+        (report.node_job, report.node_job_progress) = (self.node_jobs.outcome.clone(), self.node_jobs.progress);
         let (node, steps, database) = (self.observer.node.clone(), self.journal.steps, report.database);
-        let told = self.bulletin.borrow().as_ref().and_then(|bulletin| bulletin.report.database);
+        let told = self.status.borrow().as_ref().and_then(|status| status.report.database);
         report.database = told.filter(|told| database.is_none_or(|now| told.is_close_to(now))).or(database);
-        self.observer.beacon.show(Figures {
+        self.observer.status_port.show(Figures {
             node,
             steps,
             report: report.clone(),
             database,
             looked: Some(Instant::now()),
         });
-        let next = Some(Bulletin {
+        let next = Some(KeeperStatus {
             build: self.build.clone(),
             node: self.observer.node.clone(),
             report,
             reply: self.journal.reply.clone(),
         });
-        let saying = |bulletin: &Option<Bulletin>| {
-            let report = &bulletin.as_ref()?.report;
+        let saying = |status: &Option<KeeperStatus>| {
+            let report = &status.as_ref()?.report;
             report
                 .problem
                 .as_ref()
@@ -313,17 +313,17 @@ impl Keeper {
                 .or(report.step.as_ref().map(|step| &step.message))
                 .cloned()
         };
-        if *self.bulletin.borrow() != next {
+        if *self.status.borrow() != next {
             if let Some(message) =
-                saying(&next).filter(|message| Some(message) != saying(&self.bulletin.borrow()).as_ref())
+                saying(&next).filter(|message| Some(message) != saying(&self.status.borrow()).as_ref())
             {
                 tracing::info!("{message}");
             }
             self.last_news = Instant::now();
         }
-        if *self.bulletin.borrow() != next || self.last_sent.elapsed() >= REPEAT_EVERY {
+        if *self.status.borrow() != next || self.last_sent.elapsed() >= REPEAT_EVERY {
             self.last_sent = Instant::now();
-            self.bulletin.send_replace(next);
+            self.status.send_replace(next);
         }
     }
 }

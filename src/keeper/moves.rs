@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 
 use super::Keeper;
 use super::builder::Builder;
-use crate::etcd::Door;
-use crate::etcd::survey::{own_door, peer_endpoint};
+use crate::etcd::EtcdClient;
+use crate::etcd::survey::{own_client, peer_endpoint};
 use crate::node::data::Data;
 use crate::step::observation::Observation;
 use crate::step::rebuild::Move;
@@ -15,13 +15,13 @@ impl Keeper {
         let (rebuild, member) =
             self.journal.rebuild.as_ref().zip(self.journal.member.as_ref()).context("nothing is being rebuilt")?;
         let config = &rebuild.goal.config;
-        let own = own_door(config).context("the member has no client URL")?;
+        let own = own_client(config).context("the member has no client URL")?;
         // The leader judges whether a learner has caught up.
         let serving = member.other_voters().filter(|peer| seen.survey.peer_serves(&peer.id));
         let peer = serving.max_by_key(|peer| seen.survey.peers.get(&peer.id).map(|answer| answer.is_leader));
         let peer = peer
             .and_then(peer_endpoint)
-            .map(|endpoint| Door { endpoint, ..own.clone() })
+            .map(|endpoint| EtcdClient { endpoint, ..own.clone() })
             .context("no other member serves");
         match to_make {
             Move::Build(build) => {

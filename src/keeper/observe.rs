@@ -4,15 +4,15 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
-use super::api_server::{ApiServer, EtcdClient};
-use super::beacon::Beacon;
+use super::api_server::{ApiServer, EtcdAccess};
 use super::builder::Builder;
 use super::clients::Trier;
 use super::exits::{Exits, Subject};
 use super::kubelet::{Departure, Starts};
 use super::manifests::Manifests;
+use super::preflight_pod::PreflightPod;
 use super::process::{self, Pid, Tracker};
-use super::trial::Trial;
+use super::status_port::StatusPort;
 use super::trust::OldCa;
 use super::{findings, reading};
 use crate::code::{Code, Notice};
@@ -24,7 +24,7 @@ use crate::settings::config::{MemberConfig, is_unit};
 use crate::step::journal::{Journal, Member, Phase, Work};
 use crate::step::observation::{self, Detour, Observation, ProcessId};
 use crate::step::rebuild::{Rebuild, Stage};
-use crate::step::{self, Inbox, Task};
+use crate::step::{self, Command, Inbox};
 
 /// An etcd that still runs this long after its manifest has gone may not be stopping at all.
 const STOPS_WITHIN: Duration = Duration::from_secs(5);
@@ -32,8 +32,8 @@ const STOPS_WITHIN: Duration = Duration::from_secs(5);
 pub struct Observer {
     pub node: NodeName,
     pub manifests: Manifests,
-    pub trial: Trial,
-    pub beacon: Beacon,
+    pub preflight_pod: PreflightPod,
+    pub status_port: StatusPort,
     pub builder: Option<Builder>,
     began: Instant,
     boot: String,
@@ -57,12 +57,12 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(node: NodeName, manifests: Manifests, trial: Trial, beacon: Beacon) -> Self {
+    pub fn new(node: NodeName, manifests: Manifests, preflight_pod: PreflightPod, status_port: StatusPort) -> Self {
         Self {
             node,
             manifests,
-            trial,
-            beacon,
+            preflight_pod,
+            status_port,
             builder: None,
             began: Instant::now(),
             boot: process::boot(),
@@ -114,13 +114,13 @@ impl Observer {
             self.look_at_step(journal, member, &mut seen);
             // Last, so that the answers are fresh when the decision is made.
             let refusing =
-                async { if may_found(journal, inbox) { survey::refusing(member).await } else { Default::default() } };
+                async { if may_create(journal, inbox) { survey::refusing(member).await } else { Default::default() } };
             let is_enrolling = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.stage == Stage::Enrolling);
             let alive = async { if is_enrolling { survey::alive_learners(member).await } else { Default::default() } };
             ((), seen.survey.refusing, seen.survey.alive) =
                 tokio::join!(self.ask_around(journal, inbox, member, &mut seen), refusing, alive);
             self.look_for_exit(journal, member, &mut seen).await;
-            self.trial.inspector.follow_memory(seen.process.as_ref());
+            self.preflight_pod.inspector.follow_memory(seen.process.as_ref());
             self.try_as_client(journal, member, &mut seen).await;
             self.follow_legacy(journal, member, &mut seen).await;
             let before = std::mem::take(&mut seen.manifests);
@@ -133,7 +133,7 @@ impl Observer {
                 }
             }
         }
-        seen.kubelet_syncing = self.beacon.is_kubelet_syncing() && !self.exits.is_runtime_stuck;
+        seen.kubelet_syncing = self.status_port.is_kubelet_syncing() && !self.exits.is_runtime_stuck;
         seen.now = self.began.elapsed().as_millis() as u64;
         Ok(seen)
     }
@@ -192,20 +192,23 @@ impl Observer {
             None => seen.manifest().and_then(|manifest| manifest.image.clone()).unwrap_or_else(|| good.image.clone()),
         };
         let on_probation = step::preflight::image_to_hold(member, seen.date).filter(|_| !inbox.leave);
-        let kubelet_syncing = self.beacon.is_kubelet_syncing();
+        let kubelet_syncing = self.status_port.is_kubelet_syncing();
         match step::preflight::wanted(journal, inbox) {
             Some(config) => {
                 let images: Vec<_> = [&old_image].into_iter().chain(on_probation).collect();
-                seen.preflight = Some(self.trial.run(config, (journal, member), &images, kubelet_syncing).await);
+                seen.preflight =
+                    Some(self.preflight_pod.run(config, (journal, member), &images, kubelet_syncing).await);
             }
             None => {
                 let untried = step::restore_tools::untried(member).filter(|_| !inbox.leave && journal.step.is_none());
                 let images: Vec<_> = on_probation.into_iter().chain(untried).collect();
-                self.trial.only_hold(&images, kubelet_syncing).unwrap_or_else(|error| tracing::warn!("{error:#}"))
+                self.preflight_pod
+                    .only_hold(&images, kubelet_syncing)
+                    .unwrap_or_else(|error| tracing::warn!("{error:#}"))
             }
         }
-        seen.can_restore = self.trial.can_restore();
-        seen.old_image_held = self.trial.holds(&old_image);
+        seen.can_restore = self.preflight_pod.can_restore();
+        seen.old_image_held = self.preflight_pod.holds(&old_image);
     }
 
     fn look_at_step(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
@@ -246,7 +249,7 @@ impl Observer {
         let ours =
             journal.step.iter().filter_map(|step| step.goal()).chain([&member.good]).find(|it| it.is(seen.manifest()));
         let written = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file));
-        let stamp = ours.map(|release| release.stamp.as_ref());
+        let stamp = ours.map(|manifest| manifest.stamp.as_ref());
         let subject = written.map(|written| Subject { written, booted: self.booted_at, stamp });
         seen.exit = self.exits.last(&self.node, subject, has_gone).await;
 
@@ -282,14 +285,15 @@ impl Observer {
         let is_direct = !matches!(seen.detour, Detour::Open | Detour::Draining);
         if is_due && is_direct && member.serves(seen) && step::clients::are_checked(member, step) {
             let live = journal.live_config(seen.manifest()).unwrap_or(&member.good.config);
-            let api_server = || EtcdClient::find(self.manifests.api_server());
+            let api_server = || EtcdAccess::find(self.manifests.api_server());
             seen.clients = Some(self.trier.try_member((member, step), (&process.id, live), api_server).await);
         }
     }
 
     async fn look_at_rebuild(&mut self, rebuild: &Rebuild, seen: &mut Observation) {
-        self.trial.forget();
-        let (config, token) = (&rebuild.goal.config, rebuild.founding().map(|founding| founding.token.as_str()));
+        self.preflight_pod.forget();
+        let (config, token) =
+            (&rebuild.goal.config, rebuild.new_cluster().map(|new_cluster| new_cluster.token.as_str()));
         if let Some(token) = token.filter(|_| rebuild.stage == Stage::Building) {
             (seen.tools, seen.tools_started) = Builder::look(self.builder.as_ref(), token, config);
         }
@@ -333,7 +337,7 @@ impl Observer {
                 || (phase == Some(Phase::Gating) || is_left_running) && before.is_some(),
             quotas: journal.step.as_ref().is_some_and(|step| step.work == Work::Disarm),
             diagnosis: phase.is_none() && journal.rebuild.is_none() && before.is_some(),
-            founding: journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.founding().is_some()),
+            new_cluster: journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.new_cluster().is_some()),
         };
         let asks_api = before.is_some()
             && (is_claiming && journal.step.as_ref().is_some_and(|step| !step.disturbed && !step.before.api_ready)
@@ -343,13 +347,14 @@ impl Observer {
         };
         let asks_keepers = is_claiming
             || journal.rebuild.as_ref().is_some_and(|it| matches!(it.stage, Stage::Removing | Stage::Enrolling));
-        let busy = async { if asks_keepers { self.beacon.ask_peers(member).await } else { Default::default() } };
+        let busy = async { if asks_keepers { self.status_port.ask_peers(member).await } else { Default::default() } };
         let is_untouched = journal.rebuild.is_none() && journal.step.as_ref().is_none_or(|step| !step.disturbed);
         let is_on_probation = is_untouched && member.on_probation(seen.date).is_some();
         let is_moving = config.flag("advertise-client-urls") != member.good.config.flag("advertise-client-urls");
-        let is_undo_asked = inbox.request.as_ref().is_some_and(|request| matches!(request.task, Task::Undo(_)));
+        let is_undo_asked = inbox.request.as_ref().is_some_and(|request| matches!(request.command, Command::Undo(_)));
         let asks_for_news = is_claiming || is_on_probation || is_moving || is_undo_asked;
-        let news = async { if asks_for_news { self.beacon.ask_for_news(member).await } else { Default::default() } };
+        let news =
+            async { if asks_for_news { self.status_port.ask_for_news(member).await } else { Default::default() } };
         let is_live = async { if is_on_probation && before.is_some() { is_live(config).await } else { None } };
         let waits_to_go_back = is_untouched && journal.is_on_failed_revision() && before.is_some();
         let api_server =
@@ -361,7 +366,7 @@ impl Observer {
         };
         let ((busy, survey), api_ready, news, is_live, api_server) =
             tokio::join!(busy_first, api, news, is_live, api_server);
-        self.beacon.tell_whom_it_reaches(member, &survey);
+        self.status_port.tell_whom_it_reaches(member, &survey);
         (seen.survey, seen.api_ready, seen.is_live, seen.api_server) = (survey, api_ready, is_live, api_server);
         seen.survey.news = news;
         [seen.survey.busy, seen.survey.silent] = busy;
@@ -400,12 +405,14 @@ async fn is_live(config: &MemberConfig) -> Option<bool> {
 }
 
 /// Whether it must be known which members are down for certain.
-fn may_found(journal: &Journal, inbox: &Inbox) -> bool {
-    let is_asked =
-        inbox.request.as_ref().is_some_and(|request| matches!(request.task, Task::Rehearse(_) | Task::Found(_)));
+fn may_create(journal: &Journal, inbox: &Inbox) -> bool {
+    let is_asked = inbox
+        .request
+        .as_ref()
+        .is_some_and(|request| matches!(request.command, Command::Rehearse(_) | Command::Create(_)));
     is_asked
         || journal
             .rebuild
             .as_ref()
-            .is_some_and(|it| it.founding().is_some() && matches!(it.stage, Stage::Building | Stage::Stopping))
+            .is_some_and(|it| it.new_cluster().is_some() && matches!(it.stage, Stage::Building | Stage::Stopping))
 }

@@ -10,20 +10,20 @@ use super::detour::sockets;
 use super::process::Pid;
 use super::{Keeper, kubelet_unit};
 use crate::code::{Code, Notice};
-use crate::etcd::Door;
-use crate::etcd::survey::{own_door, peer_endpoint};
+use crate::etcd::EtcdClient;
+use crate::etcd::survey::{own_client, peer_endpoint};
 use crate::ids::MemberId;
 use crate::node::data::Data;
 use crate::step::Action;
 use crate::step::journal::{Journal, Phase, Work};
-use crate::step::observation::{Chore, Detour, Observation};
+use crate::step::observation::{Background, Detour, Observation};
 use crate::step::reason::Reason;
 
 /// A defragmentation, which runs beside the keeper's turns.
 pub struct Defrag {
     step: u32,
     task: JoinHandle<Result<()>>,
-    state: Chore,
+    state: Background,
 }
 
 impl Keeper {
@@ -48,9 +48,9 @@ impl Keeper {
                     .await
                     .map_err(|error| Reason::Refused(format!("{error:#}; trying again")).notice());
             }
-            Action::Install(release) => {
-                tracing::info!("installing {} with {}", release.file, release.config.image);
-                manifests.install(&release)
+            Action::Install(manifest) => {
+                tracing::info!("installing {} with {}", manifest.file, manifest.config.image);
+                manifests.install(&manifest)
             }
             Action::Terminate(by_force) => {
                 tracing::warn!(by_force, "stopping etcd, which the kubelet has left running");
@@ -64,18 +64,18 @@ impl Keeper {
                 kubelet_unit::restart();
                 Ok(())
             }
-            Action::Leave => self.observer.trial.stop().and_then(|()| super::uninstall(&self.manifest_dir)),
+            Action::Leave => self.observer.preflight_pod.stop().and_then(|()| super::uninstall(&self.manifest_dir)),
             Action::MoveLeader(to) => {
                 tracing::info!("moving leadership to {to}");
-                return self.door(seen)?.move_leader(&to).await.map_err(|error| etcd_fault(&error));
+                return self.etcd(seen)?.move_leader(&to).await.map_err(|error| etcd_fault(&error));
             }
             Action::Disarm => {
                 tracing::info!("disarming NOSPACE");
-                return self.door(seen)?.disarm_nospace().await.map_err(|error| etcd_fault(&error));
+                return self.etcd(seen)?.disarm_nospace().await.map_err(|error| etcd_fault(&error));
             }
             Action::Defragment => {
                 tracing::info!("defragmenting");
-                let (door, is_full) = (self.door(seen)?, seen.survey.alarms().contains("NOSPACE"));
+                let (etcd, is_full) = (self.etcd(seen)?, seen.survey.alarms().contains("NOSPACE"));
                 let room =
                     self.journal.live_config(seen.manifest()).and_then(|config| Data::of(config).room()).unwrap_or(0);
                 // The detour takes only new connections, and this member is not going to close the old ones.
@@ -84,8 +84,8 @@ impl Keeper {
                 {
                     tracing::warn!("cannot move the API server's connections: {error}");
                 }
-                let task = tokio::spawn(async move { door.defragment(is_full, room).await });
-                self.defrag = Some(Defrag { step: self.journal.steps, task, state: Chore::Running });
+                let task = tokio::spawn(async move { etcd.defragment(is_full, room).await });
+                self.defrag = Some(Defrag { step: self.journal.steps, task, state: Background::Running });
                 Ok(())
             }
         };
@@ -119,30 +119,30 @@ impl Keeper {
             None => tracing::info!(step = journal.steps, "the rebuild has ended"),
         }
         if let Some(ended) = self.journal.rebuild.as_ref().filter(|it| {
-            it.founding().is_some() && journal.rebuild.as_ref().is_none_or(|next| next.founding().is_none())
+            it.new_cluster().is_some() && journal.rebuild.as_ref().is_none_or(|next| next.new_cluster().is_none())
         }) {
             self.observer.builder = None;
             Data::of(&ended.goal.config).clear_work();
         }
-        self.observer.beacon.follow(&journal);
+        self.observer.status_port.follow(&journal);
         self.journal = journal;
         Ok(())
     }
 
-    fn door(&self, seen: &Observation) -> Result<Door, Notice> {
-        let door = self.journal.live_config(seen.manifest()).and_then(own_door);
-        door.ok_or_else(|| etcd_fault(&anyhow::anyhow!("the member has no client URL")))
+    fn etcd(&self, seen: &Observation) -> Result<EtcdClient, Notice> {
+        let etcd = self.journal.live_config(seen.manifest()).and_then(own_client);
+        etcd.ok_or_else(|| etcd_fault(&anyhow::anyhow!("the member has no client URL")))
     }
 
-    pub(super) fn defrag_state(&mut self) -> Chore {
+    pub(super) fn defrag_state(&mut self) -> Background {
         let Some(defrag) = self.defrag.as_mut().filter(|defrag| defrag.step == self.journal.steps) else {
-            return Chore::NotStarted;
+            return Background::NotStarted;
         };
-        if defrag.state == Chore::Running
+        if defrag.state == Background::Running
             && let Some(joined) = (&mut defrag.task).now_or_never()
         {
             let result = joined.map_err(anyhow::Error::from).flatten();
-            defrag.state = Chore::Finished(result.map_err(|error| format!("{error:#}")));
+            defrag.state = Background::Finished(result.map_err(|error| format!("{error:#}")));
         }
         defrag.state.clone()
     }
@@ -151,7 +151,7 @@ impl Keeper {
         let roster = self.journal.member.iter().flat_map(|member| &member.roster);
         let peers: Vec<_> = roster.filter(|peer| peers.contains(&peer.id)).filter_map(peer_endpoint).collect();
         let good = self.journal.member.as_ref().map(|member| &member.good.config);
-        let is_probed_apart = |config: &_| own_door(config).is_some_and(|door| door.endpoint.is_routable());
+        let is_probed_apart = |config: &_| own_client(config).is_some_and(|etcd| etcd.endpoint.is_routable());
         // The detour is vetted with the settings that are known to work, unless the new ones rule it out.
         let config = self.journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live)).or(good);
         // A member that is being defragmented closes no connection, so the detour alone would move none.

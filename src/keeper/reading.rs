@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use super::api_server::ApiServer;
 use super::process::{Pid, Tracker};
 use super::search;
-use crate::etcd::survey::own_door;
+use crate::etcd::survey::own_client;
 use crate::ids::NodeName;
 use crate::legacy::choice::Candidate;
 use crate::legacy::{self, Context};
@@ -19,16 +19,16 @@ use crate::settings::config::is_unit;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
 use crate::settings::version::{MINORS, Version};
-use crate::step::observation::{Manifest, Reading};
+use crate::step::observation::{ManifestFile, Reading};
 
 /// The kubelet acts on a changed manifest within this. After it, a process that differs is the truth.
 const REPLACED_WITHIN: Duration = Duration::from_secs(120);
 
 /// A unit stands in for a manifest, under its absolute path, for as long as it is enabled.
-pub fn unit_as_manifest(path: &str) -> Option<Manifest> {
+pub fn unit_as_manifest(path: &str) -> Option<ManifestFile> {
     let name = Path::new(path).file_name()?.to_str()?;
     let is_enabled = is_in_force(Path::new(UNIT_DIR), name).unwrap_or(true);
-    is_enabled.then(|| Manifest {
+    is_enabled.then(|| ManifestFile {
         file: path.to_owned(),
         text: fs::read_to_string(path).unwrap_or_default(),
         image: None,
@@ -36,7 +36,7 @@ pub fn unit_as_manifest(path: &str) -> Option<Manifest> {
 }
 
 /// The unit of an etcd that runs on the host. The error says why there is none to wait for.
-pub fn find_unit() -> Option<Result<Manifest, String>> {
+pub fn find_unit() -> Option<Result<ManifestFile, String>> {
     search::main_unit()?.map(|path| unit_as_manifest(&path)).transpose()
 }
 
@@ -93,5 +93,5 @@ pub async fn read(node: &NodeName, path: &Path, written: Option<SystemTime>) -> 
 async fn running_version(node: &NodeName, base: &Base) -> Option<Version> {
     let with_minor = |minor| Base { image: Some(format!("etcd:{}", Version::v3(minor, 0))), ..base.clone() };
     let config = MINORS.clone().find_map(|minor| resolve(&Spec::default(), node, Some(&with_minor(minor))).ok())?;
-    own_door(&config)?.version().await.ok()?.parse().ok()
+    own_client(&config)?.version().await.ok()?.parse().ok()
 }

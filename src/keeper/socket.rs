@@ -8,16 +8,16 @@ use anyhow::{Context, Result};
 use tokio::net::UnixListener;
 use tokio::sync::watch;
 
-use super::errands::Delivery;
-use crate::node::link::{Bulletin, Link, ToKeeper};
+use super::node_jobs::Delivery;
+use crate::node::link::{KeeperStatus, Link, ToKeeper};
 use crate::node::{SOCKET, disk};
 use crate::step::Inbox;
 use crate::step::journal::Reply;
 
 /// `None` until the keeper has looked at its node.
-pub type Bulletins = watch::Receiver<Option<Bulletin>>;
+pub type Statuses = watch::Receiver<Option<KeeperStatus>>;
 
-pub fn serve(inbox: watch::Sender<Inbox>, keys: watch::Sender<Delivery>, bulletins: Bulletins) -> Result<()> {
+pub fn serve(inbox: watch::Sender<Inbox>, keys: watch::Sender<Delivery>, statuses: Statuses) -> Result<()> {
     disk::remove(Path::new(SOCKET))?;
     let listener = UnixListener::bind(SOCKET).with_context(|| format!("cannot listen on {SOCKET}"))?;
     // The kubelet may have made the folder, and open to all.
@@ -31,10 +31,10 @@ pub fn serve(inbox: watch::Sender<Inbox>, keys: watch::Sender<Delivery>, bulleti
             if !stream.peer_cred().is_ok_and(|peer| peer.uid() == 0) {
                 continue;
             }
-            let (inbox, keys, bulletins) = (inbox.clone(), keys.clone(), bulletins.clone());
+            let (inbox, keys, statuses) = (inbox.clone(), keys.clone(), statuses.clone());
             tokio::spawn(async move {
                 let mut has_request = false;
-                if let Err(error) = converse(Link::new(stream), &inbox, &keys, bulletins, &mut has_request).await {
+                if let Err(error) = converse(Link::new(stream), &inbox, &keys, statuses, &mut has_request).await {
                     tracing::debug!("{error:#}");
                 }
                 if has_request {
@@ -50,17 +50,17 @@ async fn converse(
     mut link: Link,
     inbox: &watch::Sender<Inbox>,
     keys: &watch::Sender<Delivery>,
-    mut bulletins: Bulletins,
+    mut statuses: Statuses,
     has_request: &mut bool,
 ) -> Result<()> {
-    bulletins.mark_changed();
+    statuses.mark_changed();
     loop {
         tokio::select! {
-            changed = bulletins.changed() => {
+            changed = statuses.changed() => {
                 changed?;
-                let bulletin = bulletins.borrow_and_update().clone();
-                if let Some(bulletin) = bulletin {
-                    link.send(&bulletin).await?;
+                let status = statuses.borrow_and_update().clone();
+                if let Some(status) = status {
+                    link.send(&status).await?;
                 }
             }
             message = link.receive() => match message? {
@@ -74,8 +74,8 @@ async fn converse(
                 ToKeeper::Request(request) if inbox.borrow().request.as_ref().is_some_and(|it| it.id == request.id) => {}
                 ToKeeper::Request(request) if !*has_request && inbox.borrow().request.is_some() => {
                     let result = Err("another command is running on this node; wait for it, or interrupt it".to_owned());
-                    let bulletin = bulletins.borrow().clone().unwrap_or_default();
-                    link.send(&Bulletin { reply: Some(Reply { request: request.id, result }), ..bulletin }).await?;
+                    let status = statuses.borrow().clone().unwrap_or_default();
+                    link.send(&KeeperStatus { reply: Some(Reply { request: request.id, result }), ..status }).await?;
                 }
                 ToKeeper::Request(request) => {
                     *has_request = true;

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::beacon::Beacon;
 use super::kubelet_config::KubeletConfig;
 use super::process;
+use super::status_port::StatusPort;
 use crate::node::{KEEPER_PORT, RUN_DIR, disk};
 use crate::render::own_pods::KEEPER_FILE;
 use crate::settings::yaml;
@@ -55,10 +55,10 @@ pub fn start() -> Result<Child> {
 }
 
 /// The kubelet probes no keeper that is not its pod, so that it runs is all there is to go by.
-pub async fn watch_kubelet(beacon: Beacon) {
+pub async fn watch_kubelet(status_port: StatusPort) {
     loop {
         if process::kubelets().next().is_some() {
-            beacon.note_probe();
+            status_port.note_probe();
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }

@@ -75,9 +75,9 @@ mod tests {
     fn a_journal_of_format_1_opens_whole() {
         let journal = decode(include_bytes!("../../test/golden/journal.v1.json")).unwrap();
         let step = journal.step.unwrap();
-        for release in [step.goal().unwrap(), &step.fallback] {
-            assert_eq!(Some(release.config.stamp()), release.stamp);
-            assert_eq!(crate::render::manifest(&release.config).unwrap(), release.text);
+        for manifest in [step.goal().unwrap(), &step.fallback] {
+            assert_eq!(Some(manifest.config.stamp()), manifest.stamp);
+            assert_eq!(crate::render::manifest(&manifest.config).unwrap(), manifest.text);
         }
         assert!(step.disturbed && step.fallback.config.awaits.is_some());
         assert_eq!(journal.member.unwrap().roster.len(), 3);

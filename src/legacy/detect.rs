@@ -33,7 +33,7 @@ pub fn layout(reader: &mut Reader, path: &str) -> Result<Layout, String> {
     } else if documents.as_ref().is_ok_and(Vec::is_empty) {
         return Err("it is empty; name the file that starts etcd".into());
     } else if let Some(why) = documents.err().filter(|_| is_yaml) {
-        return Err(if why.contains("; ") { why } else { format!("{why}; mend the YAML there") });
+        return Err(if why.contains("; ") { why } else { format!("{why}; fix the YAML there") });
     } else {
         return Err("this is no pod manifest, systemd unit, script, file of ETCD_* variables or etcd configuration; \
                     name the file that starts etcd"

@@ -34,7 +34,7 @@ impl Manifest {
         }
         quote_scalars(&mut raw);
         let pod: Pod = serde_path_to_error::deserialize(&raw)
-            .map_err(|error| format!("{error}; the kubelet rejects this too, so mend that field"))?;
+            .map_err(|error| format!("{error}; the kubelet rejects this too, so fix that field"))?;
         Ok(Self { metadata: pod.metadata, spec: pod.spec.unwrap_or_default(), raw })
     }
 

@@ -179,7 +179,7 @@ fn user(manifest: &Manifest, container: &Container) -> Result<User, String> {
     let pod = manifest.spec.security_context.clone().unwrap_or_default();
     let own = container.security_context.clone().unwrap_or_default();
     let id = |id: Option<i64>| {
-        id.map(|id| u32::try_from(id).map_err(|_| format!("securityContext: {id} is no user or group id; mend it")))
+        id.map(|id| u32::try_from(id).map_err(|_| format!("securityContext: {id} is no user or group id; fix it")))
     };
     let capabilities = own.capabilities.unwrap_or_default();
     Ok(User {

@@ -19,7 +19,7 @@ pub fn on(reader: &mut Reader, base: &Base) -> Result<(), String> {
         ));
         return Ok(());
     }
-    // No spec can mend a value in the base, since it is checked before anything is laid over it.
+    // No spec can fix a value in the base, since it is checked before anything is laid over it.
     flags::keyed_text(&base.args).map_err(|(flag, why)| format!("--{flag}: {why}"))?;
     for name in base.args.keys().filter(|name| flags::kind(name).is_none()) {
         reader.note(format!("--{name} is in none of the flag tables; it is kept as it is"));

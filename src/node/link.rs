@@ -27,14 +27,14 @@ pub enum ToKeeper {
     Leave,
     /// Stands for as long as the connection does.
     Request(Request),
-    /// The keys for the errand of this task, or why there are none. The keeper stores them nowhere.
+    /// The keys for the node job of this task, or why there are none. The keeper stores them nowhere.
     Keys(String, Result<Keys, String>),
 }
 
 /// Sent on connecting, whenever it changes, and after `REPEAT_EVERY` to show that the keeper still looks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Bulletin {
+pub struct KeeperStatus {
     pub node: NodeName,
     pub build: String,
     pub report: Report,

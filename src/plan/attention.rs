@@ -1,36 +1,39 @@
 //! What works now and will not for long.
 
-use super::roll_call::{RollCall, Seat};
-use super::{View, errands, kubeadm};
+use super::cluster_state::{ClusterState, NodeState};
+use super::{View, kubeadm, node_jobs};
 use crate::api::backup::left_behind;
 use crate::api::cluster::BackupStatus;
 use crate::code::{Code, Notice};
 use crate::settings::nearest;
 
 /// The most pressing first. A stale report warns of nothing.
-pub fn all(view: &View, roll: &RollCall<'_>, backup: &BackupStatus) -> Vec<Notice> {
-    let fresh = || roll.voters().filter(|seat| seat.silent.is_none());
-    let at = |seat: &Seat<'_>, reason: Code, message: &str| Notice::new(reason, format!("{}: {message}", seat.node));
-    let quotas = fresh().filter_map(|seat| Some(at(seat, Code::QuotaNear, &seat.report.database?.warning()?)));
-    let certificates = fresh().filter_map(|seat| {
-        Some(at(seat, Code::Certificate, seat.report.certificates.iter().find_map(|it| it.warning.as_ref())?))
+pub fn all(view: &View, cluster: &ClusterState<'_>, backup: &BackupStatus) -> Vec<Notice> {
+    let fresh = || cluster.voters().filter(|state| state.silent.is_none());
+    let at =
+        |state: &NodeState<'_>, reason: Code, message: &str| Notice::new(reason, format!("{}: {message}", state.node));
+    let quotas = fresh().filter_map(|state| Some(at(state, Code::QuotaNear, &state.report.database?.warning()?)));
+    let certificates = fresh().filter_map(|state| {
+        Some(at(state, Code::Certificate, state.report.certificates.iter().find_map(|it| it.warning.as_ref())?))
     });
     let failed = backup.failure.clone().filter(|_| view.is_managed()).map(|why| Notice::new(Code::BackupFailed, why));
-    let moved = fresh().filter(|_| backup.failure.is_none()).filter_map(|seat| {
-        let (_, why) = errands::last_failure(view, seat.node)?;
-        Some(at(seat, Code::BackupMoved, &format!("its last backup failed, so other nodes are asked first: {why}")))
+    let moved = fresh().filter(|_| backup.failure.is_none()).filter_map(|state| {
+        let (_, why) = node_jobs::last_failure(view, state.node)?;
+        Some(at(state, Code::BackupMoved, &format!("its last backup failed, so other nodes are asked first: {why}")))
     });
     let unreadable =
-        fresh().filter_map(|seat| Some(at(seat, Code::BackupUnreadable, seat.report.backup_faults.first()?)));
-    let retired = roll.seats.iter().filter(|seat| !roll.roster.is_empty() && !seat.is_voter && !seat.is_returning);
-    let stranded = retired.filter_map(|seat| left_behind(seat.node, &seat.report.backups));
+        fresh().filter_map(|state| Some(at(state, Code::BackupUnreadable, state.report.backup_faults.first()?)));
+    let retired =
+        cluster.nodes.iter().filter(|state| !cluster.roster.is_empty() && !state.is_voter && !state.is_returning);
+    let stranded = retired.filter_map(|state| left_behind(state.node, &state.report.backups));
     (quotas.chain(certificates).chain(failed).chain(moved).chain(unreadable))
         .chain(stranded.map(|message| Notice::new(Code::BackupsLeftBehind, message)))
         .chain(
-            fresh()
-                .flat_map(|seat| seat.report.warnings.iter().map(move |it| at(seat, it.reason.clone(), &it.message))),
+            fresh().flat_map(|state| {
+                state.report.warnings.iter().map(move |it| at(state, it.reason.clone(), &it.message))
+            }),
         )
-        .chain(kubeadm::warning(view, roll))
+        .chain(kubeadm::warning(view, cluster))
         .chain(unknown_nodes(view))
         .collect()
 }

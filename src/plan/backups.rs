@@ -1,10 +1,10 @@
 //! Which backup is due, whether an upgrade has its snapshot, and which backups on nodes may go.
 
 use super::choose::Outlook;
+use super::cluster_state::NodeState;
 use super::reason::Reason;
-use super::roll_call::Seat;
 use super::tasks::Tasks;
-use super::{Action, TaskView, View, errands};
+use super::{Action, TaskView, View, node_jobs};
 use crate::api::backup::surplus;
 use crate::api::seconds;
 use crate::api::task::{EtcdTaskSpec, Job, Origin, Phase};
@@ -57,7 +57,7 @@ impl<'a> Tries<'a> {
 /// Names say what a task is for, so two operators cannot both ask for it.
 pub fn due(tasks: &Tasks<'_, '_>, outlook: &Outlook) -> Option<Action> {
     let view = tasks.view;
-    if !view.is_managed() || tasks.roll.roster.is_empty() {
+    if !view.is_managed() || tasks.cluster.roster.is_empty() {
         return None;
     }
     let upgrade = for_upgrade(tasks);
@@ -72,7 +72,7 @@ pub fn due(tasks: &Tasks<'_, '_>, outlook: &Outlook) -> Option<Action> {
         return Some(upgrade.next(Origin::Upgrade));
     }
     let is_under_way = tasks.open().iter().any(|task| {
-        task.spec.origin == Origin::Schedule && (task.status.node.is_none() || errands::is_getting_on(view, task))
+        task.spec.origin == Origin::Schedule && (task.status.node.is_none() || node_jobs::is_getting_on(view, task))
     });
     let wanted = scheduled(view).map(|(_, tries)| tries).into_iter().chain(for_the_missed(tasks));
     wanted.filter(|_| !is_under_way).find_map(|tries| tries.until_it_works(view))
@@ -93,7 +93,8 @@ pub fn is_owed(view: &View, last_success: Option<&str>) -> bool {
 fn for_the_missed<'a>(tasks: &Tasks<'a, '_>) -> Option<Tries<'a>> {
     let (view, backup) = (tasks.view, &tasks.view.status.backup);
     let missed = backup.on_node.as_ref().filter(|it| it.taken_at > backup.last_success)?;
-    let stays = tasks.roll.guarded().any(|seat| seat.node.0 == missed.place && view.nodes.contains_key(seat.node));
+    let stays =
+        tasks.cluster.guarded().any(|state| state.node.0 == missed.place && view.nodes.contains_key(state.node));
     let member = view.status.members.iter().find(|member| member.node.0 == missed.place);
     let is_long = member.and_then(|it| it.silent.as_ref()).is_some_and(|it| view.age(&it.since) >= MISSED_SECONDS);
     let taken_at = seconds(missed.taken_at.as_ref()?)?;
@@ -128,10 +129,10 @@ pub fn before_upgrade(tasks: &Tasks<'_, '_>) -> Result<(), String> {
 }
 
 /// Backups on a node that may be gone do not count as kept.
-pub fn discard(tasks: &Tasks<'_, '_>, seat: &Seat<'_>) -> Vec<String> {
+pub fn discard(tasks: &Tasks<'_, '_>, state: &NodeState<'_>) -> Vec<String> {
     let Some(settings) = tasks.view.backup().filter(|_| !tasks.ledger.restored) else { return Vec::new() };
-    let within_reach = tasks.roll.voters().filter(|seat| seat.serves).flat_map(|seat| &seat.report.backups);
-    let is_here = |name: &&String| seat.report.backups.iter().any(|backup| backup.name == **name);
-    let surplus = surplus(within_reach, &tasks.roll.backup_owners(), settings.keep);
+    let within_reach = tasks.cluster.voters().filter(|state| state.serves).flat_map(|state| &state.report.backups);
+    let is_here = |name: &&String| state.report.backups.iter().any(|backup| backup.name == **name);
+    let surplus = surplus(within_reach, &tasks.cluster.backup_owners(), settings.keep);
     surplus.into_iter().map(|backup| &backup.name).filter(is_here).cloned().collect()
 }

@@ -1,10 +1,10 @@
 //! The one disruption budget that drains and rollouts both spend: a guard pod for each voter, under a
 //! PodDisruptionBudget that lets one go.
 
+use super::cluster_state::{ClusterState, KnownHealth, NodeState};
 use super::reason::Reason;
-use super::roll_call::{RollCall, Seat, Standing};
 use super::{Action, Guard, NodeView, View, rollback};
-use crate::api::cluster::{Grant, Ledger, Setback};
+use crate::api::cluster::{Ledger, OpenOrder, Setback};
 use crate::api::member::Verb;
 use crate::api::report::Health;
 use crate::code::Code;
@@ -15,17 +15,17 @@ const FEWEST_GUARDED: usize = 3;
 
 pub struct Budget<'a> {
     pub view: &'a View,
-    pub roll: &'a RollCall<'a>,
+    pub cluster: &'a ClusterState<'a>,
 }
 
 impl Budget<'_> {
     /// While the spec cannot be read, or the cluster's size is not known, what is in force stays in force.
     fn is_on(&self) -> bool {
-        let is_regrowing = self.roll.seats.iter().any(|seat| seat.is_returning);
+        let is_regrowing = self.cluster.nodes.iter().any(|state| state.is_returning);
         match &self.view.spec {
             Ok(spec) if !spec.is_managed() || !spec.guard.enabled => false,
-            Ok(_) if !self.roll.roster.is_empty() => {
-                self.roll.strength() >= FEWEST_GUARDED || is_regrowing && self.view.budget.is_some()
+            Ok(_) if !self.cluster.roster.is_empty() => {
+                self.cluster.strength() >= FEWEST_GUARDED || is_regrowing && self.view.budget.is_some()
             }
             Ok(_) | Err(_) => self.view.budget.is_some(),
         }
@@ -54,14 +54,14 @@ impl Budget<'_> {
 
     /// Members go in this order: a broken one, a drained one as it holds the budget anyway, and then followers, so
     /// that leadership moves only once.
-    pub fn rank(&self, seat: &Seat<'_>) -> (bool, bool, bool) {
-        (seat.standing != Standing::Broken, !self.is_held_by(seat.node), seat.is_leader())
+    pub fn rank(&self, state: &NodeState<'_>) -> (bool, bool, bool) {
+        (state.health != KnownHealth::Broken, !self.is_held_by(state.node), state.is_leader())
     }
 
     /// Whether the budget has room for `node`. If not, names the node that holds it.
     pub fn check(&self, node: &NodeName) -> Result<(), Reason> {
-        let mut others = self.roll.guarded().filter(|seat| self.is_on() && seat.node != node);
-        let Some(holder) = others.find(|seat| self.guard(seat.node) != Guard::Ready) else { return Ok(()) };
+        let mut others = self.cluster.guarded().filter(|state| self.is_on() && state.node != node);
+        let Some(holder) = others.find(|state| self.guard(state.node) != Guard::Ready) else { return Ok(()) };
         let why = match self.guard(holder.node) {
             _ if holder.is_returning => {
                 "it has yet to join again; if that lasts, check its machine. Only if that is gone for good, delete its Node"
@@ -79,22 +79,22 @@ impl Budget<'_> {
 
     /// What an order still needs before it may be handed to its node: permission first, files second.
     /// `Some(Ok)` is a write that brings that nearer, and `Some(Err)` a wait.
-    pub fn toll(&self, node: &NodeName, grant: &Grant) -> Option<Result<Action, Reason>> {
-        let is_delivered = self.view.members.get(node)?.spec.order.as_ref().is_some_and(|order| order.id >= grant.id);
-        if grant.mend || grant.verb == Verb::Withdraw || is_delivered {
+    pub fn prerequisite(&self, node: &NodeName, open: &OpenOrder) -> Option<Result<Action, Reason>> {
+        let is_delivered = self.view.members.get(node)?.spec.order.as_ref().is_some_and(|order| order.id >= open.id);
+        if open.fix || open.verb == Verb::Withdraw || is_delivered {
             return None;
         }
         if let Err(held) = self.check(node) {
             return Some(Err(held));
         }
-        let doubted = self.roll.seat(&node.0).filter(|seat| seat.is_doubted);
+        let doubted = self.cluster.state(&node.0).filter(|state| state.is_doubted);
         // The budget is closed for this very guard, so no drain can have got in.
-        if doubted.is_some_and(|seat| self.is_falsely_ready(seat)) {
+        if doubted.is_some_and(|state| self.is_falsely_ready(state)) {
             return Some(Ok(Action::DeleteGuard(node.clone())));
         }
         // No pod may stand in the way back, and none leaves a node that is NotReady.
-        let is_pressing = grant.verb == Verb::RollBack || doubted.is_some_and(rollback::is_revert);
-        let drained = self.node(node).filter(|_| self.drains() && grant.verb != Verb::Defragment && !is_pressing);
+        let is_pressing = open.verb == Verb::RollBack || doubted.is_some_and(rollback::is_revert);
+        let drained = self.node(node).filter(|_| self.drains() && open.verb != Verb::Defragment && !is_pressing);
         if drained.is_some_and(|node| !node.cordoned) {
             return Some(Ok(Action::Cordon(node.clone())));
         }
@@ -114,32 +114,32 @@ impl Budget<'_> {
     }
 
     /// Why a drain has failed, once its time is up.
-    pub fn drain_failure(&self, node: &NodeName, grant: &Grant) -> Option<Setback> {
-        let Some(Err(Reason::Draining(_, pods))) = self.toll(node, grant) else { return None };
+    pub fn drain_failure(&self, node: &NodeName, open: &OpenOrder) -> Option<Setback> {
+        let Some(Err(Reason::Draining(_, pods))) = self.prerequisite(node, open) else { return None };
         let limit = self.view.spec.as_ref().ok()?.rollout.drain_timeout_seconds;
-        (self.view.age(grant.since.as_ref()?) >= i64::from(limit))
+        (self.view.age(open.since.as_ref()?) >= i64::from(limit))
             .then(|| Setback::Drain(format!("in {limit} s, so the member was not touched; these pods stay: {pods}")))
     }
 
     /// A dead node's guard stays Ready for most of a minute. Peers know better within seconds.
-    fn is_falsely_ready(&self, seat: &Seat<'_>) -> bool {
-        let accuses = |peer: &Seat<'_>| {
+    fn is_falsely_ready(&self, state: &NodeState<'_>) -> bool {
+        let accuses = |peer: &NodeState<'_>| {
             let is_credible =
-                peer.node != seat.node && peer.silent.is_none() && self.node(peer.node).is_some_and(|node| node.ready);
-            let seen = seat.report.member_id.as_ref().and_then(|id| peer.report.view_of(id));
+                peer.node != state.node && peer.silent.is_none() && self.node(peer.node).is_some_and(|node| node.ready);
+            let seen = state.report.member_id.as_ref().and_then(|id| peer.report.view_of(id));
             is_credible && seen.is_some_and(|seen| seen.health == Health::Unreachable)
         };
         // A restored API holds the guards as they were, and their kubelets may be cut off.
-        self.guard(seat.node) == Guard::Ready && (seat.is_returning || self.roll.voters().any(accuses))
+        self.guard(state.node) == Guard::Ready && (state.is_returning || self.cluster.voters().any(accuses))
     }
 
     /// A change to the budget's spec refuses evictions at once, even while the controller manager is down.
     fn min_available(&self) -> Option<u32> {
-        if self.roll.roster.is_empty() && self.is_on() {
+        if self.cluster.roster.is_empty() && self.is_on() {
             return self.view.budget.map(|budget| budget.min_available);
         }
-        let guarded = self.roll.strength().max(self.view.guards.len());
-        let is_closed = self.roll.guarded().any(|seat| self.is_falsely_ready(seat));
+        let guarded = self.cluster.strength().max(self.view.guards.len());
+        let is_closed = self.cluster.guarded().any(|state| self.is_falsely_ready(state));
         self.is_on().then(|| (guarded + usize::from(is_closed)).saturating_sub(1) as u32)
     }
 
@@ -162,8 +162,8 @@ impl Budget<'_> {
             return Some(Action::SetBudget(wanted)).filter(may);
         }
         // While some voter's node is unknown, any guard may be its own, and a drain that finds none spends no budget.
-        let is_unsure = self.roll.roster.is_empty() || self.roll.unseated().is_some();
-        let is_voter = |node: &NodeName| is_unsure || self.roll.guarded().any(|seat| seat.node == node);
+        let is_unsure = self.cluster.roster.is_empty() || self.cluster.unreported().is_some();
+        let is_voter = |node: &NodeName| is_unsure || self.cluster.guarded().any(|state| state.node == node);
         let needless = self.view.guards.iter().filter(|(node, guard)| {
             self.has_guard(node) && (!self.is_on() || !is_voter(node) || **guard == Guard::Ended)
         });
@@ -172,23 +172,23 @@ impl Budget<'_> {
         }
         // The keeper keeps a guard unready for as long as its step has the member disturbed. With a peer down,
         // that guard is what keeps a drain of this node out. Once the new pod runs, a guard does not slow it down.
-        let is_due = |seat: &&Seat<'_>| {
+        let is_due = |state: &&NodeState<'_>| {
             let has_sick_peer =
-                self.roll.voters().any(|peer| peer.node != seat.node && peer.standing != Standing::Healthy);
-            let is_wanted_early = seat
+                self.cluster.voters().any(|peer| peer.node != state.node && peer.health != KnownHealth::Healthy);
+            let is_wanted_early = state
                 .report
                 .step
                 .as_ref()
                 .is_some_and(|step| step.disturbed && (step.reason == Code::Settling || has_sick_peer));
-            self.guard(seat.node) == Guard::Absent
-                && self.node(seat.node).is_some_and(|node| !node.cordoned)
-                && (is_done_with(seat.node) || is_wanted_early)
+            self.guard(state.node) == Guard::Absent
+                && self.node(state.node).is_some_and(|node| !node.cordoned)
+                && (is_done_with(state.node) || is_wanted_early)
         };
-        self.roll
+        self.cluster
             .guarded()
             .filter(|_| self.is_on())
             .filter(is_due)
-            .map(|seat| Action::CreateGuard(seat.node.clone()))
+            .map(|state| Action::CreateGuard(state.node.clone()))
             .find(may)
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::budget::Budget;
+use super::cluster_state::{KnownHealth, NodeState};
 use super::needs::{Need, Situation, blockage, passed_preflight};
 use super::reason::Reason;
-use super::roll_call::{Seat, Standing};
 use super::tasks::Tasks;
 use super::{backups, bake, handoff, ledger};
 use crate::api::advice;
@@ -31,11 +31,11 @@ pub struct Outlook {
 
 /// Enters in the ledger whatever is to be ordered or withdrawn now.
 pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -> Outlook {
-    let Budget { view, roll } = *budget;
+    let Budget { view, cluster } = *budget;
     let failed_drains =
-        ledger.open.iter().filter_map(|(node, grant)| Some((node.clone(), budget.drain_failure(node, grant)?)));
+        ledger.open.iter().filter_map(|(node, open)| Some((node.clone(), budget.drain_failure(node, open)?)));
     ledger.failures.extend(failed_drains);
-    let situation = view.spec.as_ref().map(|spec| Situation { view, roll, spec });
+    let situation = view.spec.as_ref().map(|spec| Situation { view, cluster, spec });
     let (mut needs, hold, preflight) = match &situation {
         Ok(situation) => situation.needs(ledger),
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),
@@ -47,28 +47,28 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
     let is_held_up = |need: &Need<'_>| {
         (lacks_snapshot || matches!(hold, Some(Reason::PreflightFailed(..))))
             && need.verb == Verb::Apply
-            && need.seat.standing == Standing::Healthy
+            && need.state.health == KnownHealth::Healthy
     };
     let is_idle = needs.iter().all(is_held_up) && !matches!(hold, Some(Reason::Corrupt(_)));
-    let for_tasks = Tasks { view, roll, ledger }.needs(is_idle);
+    let for_tasks = Tasks { view, cluster, ledger }.needs(is_idle);
     needs.retain(|need| for_tasks.is_empty() || !is_held_up(need));
-    needs.retain(|need| for_tasks.iter().all(|other| other.seat.node != need.seat.node));
+    needs.retain(|need| for_tasks.iter().all(|other| other.state.node != need.state.node));
     needs.extend(for_tasks);
     withdraw(budget, &needs, ledger);
     let going_back = needs.iter().filter(|need| need.verb == Verb::RollBack);
-    let rolls_back: BTreeSet<_> = going_back.map(|need| need.seat.node.clone()).collect();
+    let rolls_back: BTreeSet<_> = going_back.map(|need| need.state.node.clone()).collect();
     let wait = situation.ok().and_then(|situation| situation.order(budget, &needs, ledger).err());
 
-    let under_way = ledger.open.first_key_value().map(|(node, grant)| {
-        if let Some(Err(wait)) = budget.toll(node, grant) {
+    let under_way = ledger.open.first_key_value().map(|(node, open)| {
+        if let Some(Err(wait)) = budget.prerequisite(node, open) {
             return wait;
         }
         let step = view.members.get(node).and_then(|member| member.report.as_ref()?.step.as_ref());
-        let seat = roll.seats.iter().find(|seat| seat.node == node);
+        let state = cluster.nodes.iter().find(|state| state.node == node);
         let is_silent =
-            !view.nodes.get(node).is_some_and(|node| node.ready) || seat.is_some_and(|seat| seat.silent.is_some());
+            !view.nodes.get(node).is_some_and(|node| node.ready) || state.is_some_and(|state| state.silent.is_some());
         const SILENT: &str = "its step is open, but its node, agent or keeper is down";
-        let remedy = seat.map_or_else(|| "check the machine".into(), Seat::remedy);
+        let remedy = state.map_or_else(|| "check the machine".into(), NodeState::remedy);
         let doing = match step {
             // A node is NotReady too while its API server cannot use its member, and its agent still reports then.
             Some(step) if is_silent => {
@@ -92,22 +92,24 @@ fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
     // A legacy member that is down may have just been removed by its owner, and a restore ends in a release.
     let restores = budget.view.steering.restore_legacy;
     // One in a step may be leaving its original behind, and a standby may have taken over since it was reported.
-    let has_standby = |seat: &Seat<'_>| seat.report.original.as_ref().is_some_and(|original| original.has_standby);
-    let is_unsettled =
-        |seat: &Seat<'_>| seat.standing != Standing::Healthy || seat.report.step.is_some() || has_standby(seat);
+    let has_standby =
+        |state: &NodeState<'_>| state.report.original.as_ref().is_some_and(|original| original.has_standby);
+    let is_unsettled = |state: &NodeState<'_>| {
+        state.health != KnownHealth::Healthy || state.report.step.is_some() || has_standby(state)
+    };
     // A member that is joining may have become a voter meanwhile.
-    let silent = budget.roll.guarded().filter(|seat| !seat.is_left_behind).find_map(|seat| match &seat.standing {
-        Standing::Unknown(why) if seat.silent.is_some() => {
-            Some(Reason::Unconfirmed(seat.node.clone(), why.clone(), seat.remedy()))
+    let silent = budget.cluster.guarded().filter(|state| !state.is_left_behind).find_map(|state| match &state.health {
+        KnownHealth::Unknown(why) if state.silent.is_some() => {
+            Some(Reason::Unconfirmed(state.node.clone(), why.clone(), state.remedy()))
         }
-        Standing::Unknown(_) | Standing::Healthy | Standing::Broken => None,
+        KnownHealth::Unknown(_) | KnownHealth::Healthy | KnownHealth::Broken => None,
     });
-    match budget.roll.voters().find(|seat| !seat.is_updated() || restores && is_unsettled(seat)) {
-        Some(seat) if restores && has_standby(seat) => Reason::AwaitingLegacy(
-            seat.node.clone(),
+    match budget.cluster.voters().find(|state| !state.is_updated() || restores && is_unsettled(state)) {
+        Some(state) if restores && has_standby(state) => Reason::AwaitingLegacy(
+            state.node.clone(),
             "our pod stands by for as long as the legacy member is removed or disabled; put that back".into(),
         ),
-        Some(seat) => Reason::NotUpdated(seat.node.clone()),
+        Some(state) => Reason::NotUpdated(state.node.clone()),
         None if restores => silent.unwrap_or(Reason::LegacyRestored),
         None => silent.unwrap_or(Reason::Complete(revision.unwrap_or_default())),
     }
@@ -115,47 +117,47 @@ fn ending(budget: &Budget<'_>, revision: Option<i64>) -> Reason {
 
 /// Takes back each order that is no longer wanted. A keeper that has already disturbed its member carries on.
 fn withdraw(budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) {
-    let roll = budget.roll;
+    let cluster = budget.cluster;
     let allow_downtime = budget.view.spec.as_ref().is_ok_and(|spec| spec.rollout.allow_downtime);
-    for (node, grant) in ledger.open.clone().into_iter().filter(|(_, grant)| grant.verb != Verb::Withdraw) {
-        let report = roll.seats.iter().find(|seat| *seat.node == node).map(|seat| seat.report);
-        let step = report.filter(|report| report.taken == grant.id).and_then(|report| report.step.as_ref());
+    for (node, open) in ledger.open.clone().into_iter().filter(|(_, open)| open.verb != Verb::Withdraw) {
+        let report = cluster.nodes.iter().find(|state| *state.node == node).map(|state| state.report);
+        let step = report.filter(|report| report.taken == open.id).and_then(|report| report.step.as_ref());
         if step.is_some_and(|step| step.disturbed) {
             continue;
         }
-        let is_wanted = needs.iter().any(|need| *need.seat.node == node && need.is_granted_by(&grant));
-        // A broken member goes first, and its mend must not wait behind an order that waits for it. Nor may a
+        let is_wanted = needs.iter().any(|need| *need.state.node == node && need.is_covered_by(&open));
+        // A broken member goes first, and its fix must not wait behind an order that waits for it. Nor may a
         // node stay without its guard while a peer is down, or a drain of it would cost nothing.
-        let is_sick = |seat: &Seat<'_>| {
-            seat.standing == Standing::Broken || *seat.node != node && seat.standing != Standing::Healthy
+        let is_sick = |state: &NodeState<'_>| {
+            state.health == KnownHealth::Broken || *state.node != node && state.health != KnownHealth::Healthy
         };
-        let is_in_the_way =
-            !grant.mend && (step.is_some() && roll.voters().any(is_sick) || roll.roster.len() < 3 && !allow_downtime);
+        let is_in_the_way = !open.fix
+            && (step.is_some() && cluster.voters().any(is_sick) || cluster.roster.len() < 3 && !allow_downtime);
         // A drain that got to the budget first may need the slot for its own node.
-        let is_outrun = matches!(budget.toll(&node, &grant), Some(Err(Reason::BudgetHeld(..))));
+        let is_outrun = matches!(budget.prerequisite(&node, &open), Some(Err(Reason::BudgetHeld(..))));
         if !is_wanted || is_in_the_way || is_outrun {
             ledger::withdraw(ledger, &node);
         }
     }
 }
 
-fn changes_version(seat: &Seat<'_>) -> bool {
+fn changes_version(state: &NodeState<'_>) -> bool {
     // An original that kubeadm has just rewritten names another version than the process that still answers.
-    let is_original = seat.report.original.as_ref().is_some_and(|original| original.in_use);
-    let image = seat.report.base.as_ref().filter(|_| is_original).and_then(|base| base.image.as_deref());
-    let coming = image.and_then(Version::in_tag).or(seat.version());
-    seat.target.is_some_and(|target| [seat.version(), coming] != [target.config.version(); 2])
+    let is_original = state.report.original.as_ref().is_some_and(|original| original.in_use);
+    let image = state.report.base.as_ref().filter(|_| is_original).and_then(|base| base.image.as_deref());
+    let coming = image.and_then(Version::in_tag).or(state.version());
+    state.target.is_some_and(|target| [state.version(), coming] != [target.config.version(); 2])
 }
 
 impl Situation<'_> {
     /// Orders what can be ordered now, or says what is waited for. `Ok` with no order means that nothing is needed.
     fn order(&self, budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) -> Result<(), Reason> {
-        if let Some(need) = needs.iter().find(|need| self.may_mend(need, ledger)) {
+        if let Some(need) = needs.iter().find(|need| self.may_fix(need, ledger)) {
             ledger::enter(ledger, need, true);
             return Ok(());
         }
-        if let Some(member) = self.roll.unseated() {
-            let label = self.roll.label(&member.id);
+        if let Some(member) = self.cluster.unreported() {
+            let label = self.cluster.label(&member.id);
             // An id alone says nothing of where to look.
             let place = if label == member.id.0 {
                 "; `kubectl -n etcd-warden get pods` shows each node's agent and keeper"
@@ -165,123 +167,124 @@ impl Situation<'_> {
             return Err(Reason::MemberWithoutNode(label, place));
         }
         let next = needs.iter().min_by_key(|need| {
-            let (is_sound, is_undrained, leads) = budget.rank(need.seat);
-            let is_suspect = need.seat.is_doubted && need.is_way_back();
-            let can_wait = !matches!(need.verb, Verb::Reinstate | Verb::Replace | Verb::RollBack);
+            let (is_sound, is_undrained, leads) = budget.rank(need.state);
+            let is_suspect = need.state.is_doubted && need.is_way_back();
+            let can_wait = !matches!(need.verb, Verb::RevertToLastGood | Verb::Replace | Verb::RollBack);
             (is_sound, !is_suspect, is_undrained, can_wait, leads)
         });
-        let is_unfinished = self.roll.voters().any(|seat| !seat.is_updated() || seat.awaits_edit());
+        let is_unfinished = self.cluster.voters().any(|state| !state.is_updated() || state.awaits_edit());
         if next.is_none() && !is_unfinished {
             return Ok(());
         }
-        self.check_cluster(next.filter(|need| need.is_way_back()).map(|need| need.seat.node))?;
+        self.check_cluster(next.filter(|need| need.is_way_back()).map(|need| need.state.node))?;
         let Some(next) = next.filter(|_| ledger.open.is_empty()) else { return Ok(()) };
         if next.verb == Verb::Apply {
-            self.roll.voters().filter(|seat| !seat.is_updated()).try_for_each(passed_preflight)?;
+            self.cluster.voters().filter(|state| !state.is_updated()).try_for_each(passed_preflight)?;
             bake::check(self.spec, ledger)?;
         }
-        if self.roll.roster.len() < 3 && !self.spec.rollout.allow_downtime {
-            return Err(Reason::DowntimeNotAllowed(self.roll.roster.len()));
+        if self.cluster.roster.len() < 3 && !self.spec.rollout.allow_downtime {
+            return Err(Reason::DowntimeNotAllowed(self.cluster.roster.len()));
         }
-        budget.check(next.seat.node)?;
-        let tasks = Tasks { view: self.view, roll: self.roll, ledger };
-        if tasks.is_backing_up(next.seat.node) {
-            return Err(Reason::Rolling(next.seat.node.clone(), "waiting for its backup to finish".into()));
+        budget.check(next.state.node)?;
+        let tasks = Tasks { view: self.view, cluster: self.cluster, ledger };
+        if tasks.is_backing_up(next.state.node) {
+            return Err(Reason::Rolling(next.state.node.clone(), "waiting for its backup to finish".into()));
         }
         if self.needs_snapshot(next, ledger) {
             backups::before_upgrade(&tasks).map_err(Reason::Snapshot)?;
             ledger.has_snapshot = true;
-            if changes_version(next.seat) {
-                ledger.snapshot_for = Some(self.roll.versions.clone());
+            if changes_version(next.state) {
+                ledger.snapshot_for = Some(self.cluster.versions.clone());
             }
         }
         ledger::enter(ledger, next, false);
-        ledger.open.entry(next.seat.node.clone()).and_modify(|grant| grant.since = Some(self.view.now.clone()));
-        ledger.slot = Some(next.seat.node.clone());
+        ledger.open.entry(next.state.node.clone()).and_modify(|open| open.since = Some(self.view.now.clone()));
+        ledger.slot = Some(next.state.node.clone());
         Ok(())
     }
 
     /// Whether this would be the first member to be adopted or to change its version, which waits for a snapshot.
     fn needs_snapshot(&self, need: &Need<'_>, ledger: &Ledger) -> bool {
         let is_first = !ledger.has_snapshot && self.view.status.current_revision.is_none();
-        let adopts = is_first && handoff::legacy(need.seat).is_some();
-        let upgrades = changes_version(need.seat) && ledger.snapshot_for.is_none();
+        let adopts = is_first && handoff::legacy(need.state).is_some();
+        let upgrades = changes_version(need.state) && ledger.snapshot_for.is_none();
         need.verb == Verb::Apply && (adopts || upgrades) && self.spec.backup.before_upgrade != BeforeUpgrade::Skip
     }
 
     /// A broken member needs no slot, but a revision that no member has proved goes to one at a time.
-    fn may_mend(&self, need: &Need<'_>, ledger: &Ledger) -> bool {
-        let seat = need.seat;
-        let own = ledger.open.get(seat.node);
+    fn may_fix(&self, need: &Need<'_>, ledger: &Ledger) -> bool {
+        let state = need.state;
+        let own = ledger.open.get(state.node);
         if need.verb == Verb::Replace {
             // One at a time, but a node that has died in mid-replacement holds up no other.
-            let is_at_it = |other: &Seat<'_>| {
+            let is_at_it = |other: &NodeState<'_>| {
                 let waits_for_us = other.report.step.as_ref().is_some_and(|step| step.reason == Code::JoinBlocked);
                 other.report.rebuilding && self.view.is_ready(other.node) && !waits_for_us
             };
-            let is_free = !self.roll.seats.iter().any(|other| other.node != seat.node && is_at_it(other));
-            let is_down = seat.report.health != Some(Health::Healthy) || !seat.is_voter;
-            return is_down && is_free && own.is_none_or(|grant| !need.is_granted_by(grant));
+            let is_free = !self.cluster.nodes.iter().any(|other| other.node != state.node && is_at_it(other));
+            let is_down = state.report.health != Some(Health::Healthy) || !state.is_voter;
+            return is_down && is_free && own.is_none_or(|open| !need.is_covered_by(open));
         }
         // A member that is being defragmented only looks broken.
         if need.verb == Verb::Defragment
-            || own.is_some_and(|grant| grant.verb == Verb::Defragment)
-                && seat.report.step.as_ref().is_some_and(|step| step.disturbed)
+            || own.is_some_and(|open| open.verb == Verb::Defragment)
+                && state.report.step.as_ref().is_some_and(|step| step.disturbed)
         {
             return false;
         }
-        if seat.standing != Standing::Broken || own.is_some_and(|grant| need.is_granted_by(grant)) {
+        if state.health != KnownHealth::Broken || own.is_some_and(|open| need.is_covered_by(open)) {
             return false;
         }
-        if matches!(need.verb, Verb::Reinstate | Verb::RollBack) {
-            return own.is_none() && seat.report.step.is_none();
+        if matches!(need.verb, Verb::RevertToLastGood | Verb::RollBack) {
+            return own.is_none() && state.report.step.is_none();
         }
         // A step whose order was withdrawn too late may be running this very target.
-        let is_trying = own.is_some_and(|grant| grant.verb == Verb::Withdraw)
-            && seat.report.step.as_ref().is_none_or(|step| !step.undoing);
-        let is_proved = self.roll.voters().any(Seat::is_updated);
-        let is_alone = ledger.open.keys().all(|node| node == seat.node);
+        let is_trying = own.is_some_and(|open| open.verb == Verb::Withdraw)
+            && state.report.step.as_ref().is_none_or(|step| !step.undoing);
+        let is_proved = self.cluster.voters().any(NodeState::is_updated);
+        let is_alone = ledger.open.keys().all(|node| node == state.node);
         // A new minor is started only from a healthy cluster.
-        let target = seat.target.and_then(|target| target.config.version()).map(|version| version.minor);
-        let is_minor_in_use = self.roll.voters().filter_map(Seat::version).any(|version| Some(version.minor) >= target);
-        !is_trying && passed_preflight(seat).is_ok() && (is_proved || is_alone) && is_minor_in_use
+        let target = state.target.and_then(|target| target.config.version()).map(|version| version.minor);
+        let is_minor_in_use =
+            self.cluster.voters().filter_map(NodeState::version).any(|version| Some(version.minor) >= target);
+        !is_trying && passed_preflight(state).is_ok() && (is_proved || is_alone) && is_minor_in_use
     }
 
     /// P1, as far as reports can tell. The keeper asks every member again. No doubt about the member that is
     /// `going_back` holds that up, since its revision may be the cause.
     fn check_cluster(&self, going_back: Option<&NodeName>) -> Result<(), Reason> {
-        let is_joining = |seat: &&Seat<'_>| seat.report.rebuilding && self.view.is_ready(seat.node);
-        if let Some(seat) = self.roll.seats.iter().find(is_joining) {
-            return Err(Reason::Rolling(seat.node.clone(), "it is joining as a new member".into()));
+        let is_joining = |state: &&NodeState<'_>| state.report.rebuilding && self.view.is_ready(state.node);
+        if let Some(state) = self.cluster.nodes.iter().find(is_joining) {
+            return Err(Reason::Rolling(state.node.clone(), "it is joining as a new member".into()));
         }
-        for seat in self.roll.voters() {
+        for state in self.cluster.voters() {
             let wait = |cause: &str, remedy: &str| {
-                Err(Reason::MemberUnhealthy(seat.node.clone(), cause.into(), remedy.into()))
+                Err(Reason::MemberUnhealthy(state.node.clone(), cause.into(), remedy.into()))
             };
-            match (&seat.report.step, &seat.standing) {
-                _ if seat.report.held => return wait("the member is stopped", "run `etcd-warden member start` there"),
-                (None, _) if seat.is_doubted && Some(seat.node) == going_back => {}
-                (None, _) if seat.awaits_edit() => {
+            match (&state.report.step, &state.health) {
+                _ if state.report.held => return wait("the member is stopped", "run `etcd-warden member start` there"),
+                (None, _) if state.is_doubted && Some(state.node) == going_back => {}
+                (None, _) if state.awaits_edit() => {
                     return Err(Reason::Rolling(
-                        seat.node.clone(),
+                        state.node.clone(),
                         "waiting for etcd to serve on its edited manifest".into(),
                     ));
                 }
-                (_, Standing::Unknown(why)) if seat.is_doubted && seat.report.way_back.is_some() => {
+                (_, KnownHealth::Unknown(why)) if state.is_doubted && state.report.way_back.is_some() => {
                     return wait(
                         why,
                         "if that lasts, check the node. If its revision is the cause, run `etcd-warden rollout undo`",
                     );
                 }
-                (_, Standing::Unknown(why)) => return wait(why, &format!("if that lasts, {}", seat.remedy())),
-                (Some(step), _) => return Err(Reason::Rolling(seat.node.clone(), step.message.clone())),
-                (None, Standing::Broken) => {
+                (_, KnownHealth::Unknown(why)) => return wait(why, &format!("if that lasts, {}", state.remedy())),
+                (Some(step), _) => return Err(Reason::Rolling(state.node.clone(), step.message.clone())),
+                (None, KnownHealth::Broken) => {
                     return wait("the member is not healthy", "if that lasts, run `etcd-warden doctor` there");
                 }
-                (None, Standing::Healthy) => {}
+                (None, KnownHealth::Healthy) => {}
             }
         }
-        let mut others = self.roll.voters().filter(|seat| !(seat.is_blind() && Some(seat.node) == going_back));
+        let mut others = self.cluster.voters().filter(|state| !(state.is_blind() && Some(state.node) == going_back));
         others.find_map(blockage).map_or(Ok(()), Err)
     }
 }

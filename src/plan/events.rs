@@ -42,23 +42,25 @@ pub fn of(view: &View, action: &Action) -> Vec<Event> {
 fn of_status(before: &Status, after: &Status) -> Vec<Event> {
     let mut events = Vec::new();
     let revision = after.target_revision.unwrap_or_default();
-    for (node, grant) in before.ledger.open.iter().filter(|(node, _)| !after.ledger.open.contains_key(*node)) {
+    for (node, open) in before.ledger.open.iter().filter(|(node, _)| !after.ledger.open.contains_key(*node)) {
         match after.ledger.failures.get(node) {
             Some(why) => events.push(event(true, "StepFailed", format!("{node}: {why}"))),
-            None if grant.verb == Verb::Withdraw => {}
-            None => events.push(event(false, "StepFinished", format!("{node}: order {} has ended", grant.id))),
+            None if open.verb == Verb::Withdraw => {}
+            None => events.push(event(false, "StepFinished", format!("{node}: order {} has ended", open.id))),
         }
     }
-    for (node, grant) in after.ledger.open.iter().filter(|(_, grant)| grant.id > before.ledger.last) {
-        let (reason, what) = match grant.verb {
+    for (node, open) in after.ledger.open.iter().filter(|(_, open)| open.id > before.ledger.last) {
+        let (reason, what) = match open.verb {
             Verb::Apply => ("StepStarted", format!("moves the member to revision {revision}")),
-            Verb::Reinstate | Verb::Restore => ("StepStarted", "puts the member's manifest back".into()),
+            Verb::RevertToLastGood | Verb::RevertToOriginal => {
+                ("StepStarted", "puts the member's manifest back".into())
+            }
             Verb::RollBack => ("StepStarted", "takes the member back from a failed revision".into()),
             Verb::Defragment => ("StepStarted", "defragments the member".into()),
             Verb::Replace => ("StepStarted", "replaces the member".into()),
             Verb::Withdraw => ("StepWithdrawn", "withdraws the one before it".into()),
         };
-        events.push(event(false, reason, format!("{node}: order {} {what}", grant.id)));
+        events.push(event(false, reason, format!("{node}: order {} {what}", open.id)));
     }
     for (node, order) in
         after.ledger.relapses.iter().filter(|(node, order)| before.ledger.relapses.get(*node) != Some(*order))

@@ -1,9 +1,9 @@
 //! What applying a spec would do, by the planner's own rules.
 
 use super::budget::Budget;
+use super::cluster_state::ClusterState;
 use super::kubeadm::{self, KubeadmConfig};
 use super::reason::{Reason, Stage};
-use super::roll_call::RollCall;
 use super::targets::Targets;
 use super::{MemberView, NodeView, View, attention, choose, ledger};
 use crate::api::report::{self, Health, Original, Preflight, Report, Verdict};
@@ -37,21 +37,23 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
             let fault = report.database.and_then(|now| quota_fault(target.config.quota(), now.quota, now.size));
             let verdict = if fault.is_some() { Verdict::Failed } else { Verdict::Passed };
             let foreseen = Preflight { stamp: target.stamp.clone(), verdict, message: fault.unwrap_or_default() };
-            report.preflight.take_if(|trial| trial.stamp != target.stamp || trial.verdict == Verdict::Running);
+            report
+                .preflight
+                .take_if(|preflight| preflight.stamp != target.stamp || preflight.verdict == Verdict::Running);
             report.preflight.get_or_insert(foreseen);
         }
     }
     view.tasks.clear();
     let mut ledger = ledger::settle(&view, &targets, number);
-    let roll = RollCall::take(&view, &targets, &ledger);
-    let budget = Budget { view: &view, roll: &roll };
-    let mut seats: Vec<_> = roll.voters().filter(|seat| !seat.is_updated()).collect();
-    seats.sort_by_key(|seat| budget.rank(seat));
+    let cluster = ClusterState::take(&view, &targets, &ledger);
+    let budget = Budget { view: &view, cluster: &cluster };
+    let mut nodes: Vec<_> = cluster.voters().filter(|state| !state.is_updated()).collect();
+    nodes.sort_by_key(|state| budget.rank(state));
     let is_managed = view.is_managed();
-    let steps = seats
+    let steps = nodes
         .iter()
         .filter(|_| is_managed)
-        .filter_map(|seat| Some((seat.node.clone(), seat.target?.config.clone())))
+        .filter_map(|state| Some((state.node.clone(), state.target?.config.clone())))
         .collect();
     let choose::Outlook { reason, is_upgrade_near, .. } = choose::choose(&budget, &mut ledger, number);
     let goes_on = reason.stage() == Stage::Done
@@ -64,9 +66,9 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
     Ok(Forecast {
         steps,
         blocked,
-        warnings: attention::unknown_nodes(&view).chain(kubeadm::warning(&view, &roll)).collect(),
+        warnings: attention::unknown_nodes(&view).chain(kubeadm::warning(&view, &cluster)).collect(),
         takes_snapshot: is_upgrade_near,
-        kubeadm: kubeadm::after_rollout(&view, &roll, number),
+        kubeadm: kubeadm::after_rollout(&view, &cluster, number),
     })
 }
 

@@ -1,8 +1,8 @@
 //! The newest backup that is known to exist, and whether the schedule is being kept.
 
-use super::roll_call::{self, RollCall, Seat};
+use super::cluster_state::{self, ClusterState, NodeState};
 use super::tasks::is_restored;
-use super::{TaskView, View, backups, errands};
+use super::{TaskView, View, backups, node_jobs};
 use crate::api::backup::Description;
 use crate::api::cluster::{BackupStatus, Ledger, Sighting};
 use crate::api::task::{Job, Origin, Phase};
@@ -11,28 +11,27 @@ use crate::code::{Code, Notice};
 /// A backup that has not begun by then is not merely waiting for its turn.
 const OVERDUE_SECONDS: i64 = 120;
 
-pub fn status(view: &View, roll: &RollCall<'_>, ledger: &Ledger) -> BackupStatus {
+pub fn status(view: &View, cluster: &ClusterState<'_>, ledger: &Ledger) -> BackupStatus {
     let (before, settings) = (&view.status.backup, view.backup());
-    let owners = roll.backup_owners();
-    let replaced = roll_call::lineage(view).map_or(&[][..], |lineage| &lineage.replaces);
+    let owners = cluster.backup_owners();
+    let replaced = cluster_state::lineage(view).map_or(&[][..], |lineage| &lineage.replaces);
     let counts = |it: &Description| {
         !it.damaged && it.origin != Origin::Upgrade && (owners.contains(&it.owner) || replaced.contains(&it.cluster_id))
     };
     let bucket = settings.and_then(|settings| settings.s3.as_ref());
     let in_bucket = bucket.and_then(|s3| in_bucket(view, ledger, s3.url(), &counts));
-    let newest_on = |seat: &Seat<'_>| {
-        let taken_at = seat.report.backups.iter().filter(|it| counts(it)).map(|it| it.taken_at.clone()).max()?;
-        Some(Sighting { place: seat.node.0.clone(), taken_at: Some(taken_at), seen_at: None })
+    let newest_on = |state: &NodeState<'_>| {
+        let taken_at = state.report.backups.iter().filter(|it| counts(it)).map(|it| it.taken_at.clone()).max()?;
+        Some(Sighting { place: state.node.0.clone(), taken_at: Some(taken_at), seen_at: None })
     };
-    let holders = || roll.guarded().filter(|seat| seat.silent.is_none() && view.nodes.contains_key(seat.node));
+    let holders = || cluster.guarded().filter(|state| state.silent.is_none() && view.nodes.contains_key(state.node));
     let on_node = holders().filter_map(newest_on).max_by(|a, b| a.taken_at.cmp(&b.taken_at));
     let last = in_bucket.iter().chain(&on_node).filter(|it| it.taken_at.is_some()).max_by_key(|it| &it.taken_at);
     let last_success = last.and_then(|last| last.taken_at.clone());
     // One that someone has deleted from a node that stays is not missed.
-    let missed = before
-        .on_node
-        .clone()
-        .filter(|it| view.is_managed() && it.taken_at > last_success && holders().all(|seat| seat.node.0 != it.place));
+    let missed = before.on_node.clone().filter(|it| {
+        view.is_managed() && it.taken_at > last_success && holders().all(|state| state.node.0 != it.place)
+    });
 
     let finished = view.tasks.values().filter(|task| {
         let is_backup = task.spec.action == Job::Backup && task.spec.origin != Origin::Upgrade;
@@ -87,7 +86,7 @@ pub fn trouble(view: &View, status: &BackupStatus) -> Option<Notice> {
         return Some(Notice::new(Code::BackupFailed, why));
     }
     let mut open = view.tasks.values().filter(|task| task.spec.action == Job::Backup && !task.status.phase.is_final());
-    let is_overdue = view.age(since) >= OVERDUE_SECONDS && !open.any(|task| errands::is_getting_on(view, task));
+    let is_overdue = view.age(since) >= OVERDUE_SECONDS && !open.any(|task| node_jobs::is_getting_on(view, task));
     let message = format!("a scheduled backup has been due since {since}; `kubectl get etcdtasks -o wide` says why");
     is_overdue.then(|| Notice::new(Code::BackupOverdue, message))
 }

@@ -2,8 +2,8 @@
 
 use super::needs::Need;
 use super::targets::Targets;
-use super::{View, roll_call, rollback};
-use crate::api::cluster::{Answered, Bake, Grant, Ledger, Setback};
+use super::{View, cluster_state, rollback};
+use crate::api::cluster::{Answered, Bake, Ledger, OpenOrder, Setback};
 use crate::api::member::{OrderId, Verb};
 use crate::api::report::{Report, WayBack};
 use crate::ids::{ClusterId, NodeName};
@@ -14,24 +14,26 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
 
     // A node that is ahead of the ledger has taken orders from an earlier EtcdCluster, or from this one before a restore.
     let newest = reports().map(|(_, report)| report.taken).max().unwrap_or_default();
-    let founded = roll_call::lineage(view).map(|lineage| lineage.cluster.clone());
-    let cluster = agreed_cluster(view).filter(|_| founded.is_none() && ledger.founded.is_none());
+    let created_cluster = cluster_state::lineage(view).map(|lineage| lineage.cluster.clone());
+    let cluster = agreed_cluster(view).filter(|_| created_cluster.is_none() && ledger.created_cluster.is_none());
     let is_other_cluster = cluster.zip(ledger.cluster.as_ref()).is_some_and(|(now, before)| now != before);
-    let is_refounded = founded.is_some() && founded != ledger.founded || is_other_cluster;
-    if ledger.last.epoch == 0 || newest > ledger.last || is_refounded {
+    let is_recreated = created_cluster.is_some() && created_cluster != ledger.created_cluster || is_other_cluster;
+    if ledger.last.epoch == 0 || newest > ledger.last || is_recreated {
         // The snapshot before a first upgrade holds no order yet. A new EtcdCluster has known no member at all, and
         // waits only for a restore that no order has followed.
         let knew_members = view.status.members.iter().any(|member| member.id.is_some());
-        let is_fresh = is_refounded && (knew_members || newest.sequence == 0);
+        let is_fresh = is_recreated && (knew_members || newest.sequence == 0);
         let restored =
             ledger.restored || is_fresh || view.status.current_revision.is_some() || ledger.last.sequence > 0;
         let last = OrderId { epoch: newest.epoch.max(ledger.last.epoch) + 1, sequence: 0 };
         // Nodes may still hold orders of the old epoch, so each open one is withdrawn and answered.
         // After a restore none can take one, and a node that never comes back must not hold the slot.
-        let unanswered: Vec<_> = ledger.open.into_keys().filter(|_| !is_refounded).collect();
-        let (restored_at, founded) = (restored.then(|| view.now.clone()), founded.or(ledger.founded));
+        let unanswered: Vec<_> = ledger.open.into_keys().filter(|_| !is_recreated).collect();
+        let (restored_at, created_cluster) =
+            (restored.then(|| view.now.clone()), created_cluster.or(ledger.created_cluster));
         let (slot, proven) = (ledger.slot, ledger.proven);
-        ledger = Ledger { last, rollout: last, restored, restored_at, founded, slot, proven, ..Ledger::default() };
+        ledger =
+            Ledger { last, rollout: last, restored, restored_at, created_cluster, slot, proven, ..Ledger::default() };
         unanswered.iter().for_each(|node| withdraw(&mut ledger, node));
     }
     ledger.cluster = cluster.cloned().or(ledger.cluster);
@@ -49,27 +51,27 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
         let is_news = |order: OrderId| ledger.answered.get(node).is_none_or(|answered| order > answered.order);
         if let Some(failure) = report.failure.as_ref().filter(|failure| is_news(failure.order)) {
             let target = targets.nodes.get(node).map(|target| &target.stamp);
-            let is_reinstatement = failure.stamp == report.stamp && report.drift.is_some();
+            let is_revert = failure.stamp == report.stamp && report.drift.is_some();
             // A `repair` since then may have changed the node's stamp, but not the revision.
             let is_revision = Some(failure.revision) == target_revision;
             // A restore keeps the revision's number, but a step that was under way before it is none of its own.
             let is_restore = || {
-                let grant = ledger.open.get(node).filter(|grant| grant.id == failure.order);
-                failure.stamp.is_none() || grant.is_some_and(|grant| grant.stamp.as_ref() == target)
+                let open = ledger.open.get(node).filter(|open| open.id == failure.order);
+                failure.stamp.is_none() || open.is_some_and(|open| open.stamp.as_ref() == target)
             };
             let is_target = if view.steering.restore_legacy {
                 is_restore()
             } else {
                 failure.stamp.as_ref() == target || is_revision
             };
-            if is_target || is_reinstatement || targets.revision.is_err() {
+            if is_target || is_revert || targets.revision.is_err() {
                 ledger.failures.insert(node.clone(), Setback::Step(failure.message.clone()));
             }
         }
         rollback::note(&mut ledger, targets, target_revision, node, report);
-        let is_answered = ledger.open.get(node).is_some_and(|grant| report.taken >= grant.id && report.step.is_none());
+        let is_answered = ledger.open.get(node).is_some_and(|open| report.taken >= open.id && report.step.is_none());
         if is_answered && !report.keeper_down {
-            let tried = ledger.open.remove(node).and_then(|grant| grant.stamp);
+            let tried = ledger.open.remove(node).and_then(|open| open.stamp);
             // An order that was withdrawn too late has been carried out all the same.
             if report.stamp.is_some()
                 && (report.stamp == tried || report.way_back.as_ref().is_some_and(is_of_this_rollout))
@@ -82,15 +84,15 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
 
     // Besides its answer, only its member's removal ends a node's order: never a timeout.
     let has_left = |node: &NodeName| match view.members.get(node) {
-        Some(_) => roll_call::is_removed(view, node),
+        Some(_) => cluster_state::is_removed(view, node),
         None => !view.nodes.contains_key(node),
     };
     // A replacement begins with a removal.
-    let is_replacing = |grant: &Grant| {
+    let is_replacing = |open: &OpenOrder| {
         let mut open_tasks = view.tasks.values().filter(|task| !task.status.phase.is_final());
-        grant.verb == Verb::Replace && open_tasks.any(|task| Some(&task.uid) == grant.task.as_ref())
+        open.verb == Verb::Replace && open_tasks.any(|task| Some(&task.uid) == open.task.as_ref())
     };
-    ledger.open.retain(|node, grant| !has_left(node) || is_replacing(grant));
+    ledger.open.retain(|node, open| !has_left(node) || is_replacing(open));
     // A revision that has failed must not go on to the next member because the first is gone.
     let is_outdated = |(node, report): (&NodeName, &Report)| {
         !has_left(node) && targets.nodes.get(node).is_none_or(|target| report.stamp.as_ref() != Some(&target.stamp))
@@ -120,14 +122,14 @@ fn agreed_cluster(view: &View) -> Option<&ClusterId> {
 }
 
 /// Enters an order, in place of any that the node has not answered yet.
-pub fn enter(ledger: &mut Ledger, need: &Need<'_>, mend: bool) {
-    let Need { seat, verb, stamp, task } = need.clone();
+pub fn enter(ledger: &mut Ledger, need: &Need<'_>, fix: bool) {
+    let Need { state, verb, stamp, task } = need.clone();
     ledger.last.sequence += 1;
-    ledger.open.insert(seat.node.clone(), Grant { id: ledger.last, verb, stamp, mend, since: None, task });
+    ledger.open.insert(state.node.clone(), OpenOrder { id: ledger.last, verb, stamp, fix, since: None, task });
 }
 
 pub fn withdraw(ledger: &mut Ledger, node: &NodeName) {
     ledger.last.sequence += 1;
-    let grant = Grant { id: ledger.last, verb: Verb::Withdraw, stamp: None, mend: false, since: None, task: None };
-    ledger.open.insert(node.clone(), grant);
+    let open = OpenOrder { id: ledger.last, verb: Verb::Withdraw, stamp: None, fix: false, since: None, task: None };
+    ledger.open.insert(node.clone(), open);
 }

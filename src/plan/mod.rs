@@ -8,8 +8,8 @@ mod backups;
 mod bake;
 mod budget;
 mod choose;
+mod cluster_state;
 mod deliver;
-mod errands;
 pub mod events;
 pub mod forecast;
 mod handoff;
@@ -18,9 +18,9 @@ pub mod kubeadm;
 mod last_backup;
 mod ledger;
 mod needs;
+mod node_jobs;
 pub mod reason;
 pub mod refusals;
-mod roll_call;
 mod rollback;
 mod status;
 pub mod targets;
@@ -33,10 +33,10 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::budget::Budget;
+use self::cluster_state::ClusterState;
 use self::kubeadm::KubeadmConfig;
 use self::reason::{Reason, Stage};
 use self::refusals::Refusal;
-use self::roll_call::RollCall;
 use self::targets::Targets;
 use self::tasks::Tasks;
 use crate::api::cluster::{Status, Steering};
@@ -227,31 +227,31 @@ pub fn plan(view: &View, targets: &Targets) -> Option<Action> {
 fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: Option<String>) -> Option<Action> {
     let may = |action: &Action| view.may(action);
     let mut ledger = ledger::settle(view, targets, revision);
-    let roll = RollCall::take(view, targets, &ledger);
-    let budget = Budget { view, roll: &roll };
+    let cluster = ClusterState::take(view, targets, &ledger);
+    let budget = Budget { view, cluster: &cluster };
     if let Some(action) = budget.tighten().filter(may) {
         return Some(action);
     }
-    upkeep::note_the_fallen(view, &roll, &mut ledger);
-    bake::tend(view, &roll, &mut ledger, revision);
+    upkeep::note_the_fallen(view, &cluster, &mut ledger);
+    bake::tend(view, &cluster, &mut ledger, revision);
     let mut outlook = choose::choose(&budget, &mut ledger, revision);
     if let Some(why) = unsaved.filter(|_| matches!(outlook.reason, Reason::InvalidSpec(_))) {
         outlook.reason = Reason::WriteRefused(why);
     }
-    let tasks = Tasks { view, roll: &roll, ledger: &view.status.ledger };
-    let status = status::summarize(view, &roll, ledger, revision, &outlook);
+    let tasks = Tasks { view, cluster: &cluster, ledger: &view.status.ledger };
+    let status = status::summarize(view, &cluster, ledger, revision, &outlook);
     // Orders that the ledger already holds go out first: a changing report must not keep them waiting.
     let is_entered = status.ledger == view.status.ledger;
     if let Some(delivery) = is_entered.then(|| deliver::next(&budget, revision, &outlook)).flatten() {
         return Some(delivery);
     }
     let on_tasks = || tasks.advance(outlook.wait.as_ref()).or_else(|| backups::due(&tasks, &outlook).filter(may));
-    let on_kubeadm = |status| kubeadm::next(view, &roll, status).map(Action::WriteKubeadmConfig).filter(may);
+    let on_kubeadm = |status| kubeadm::next(view, &cluster, status).map(Action::WriteKubeadmConfig).filter(may);
     if status != view.status {
         // After a restore, the stored ledger cannot tell which tasks came out of the backup.
         let is_same_epoch = status.ledger.last.epoch == view.status.ledger.last.epoch;
         let without_status = || {
-            deliver::errands(&tasks)
+            deliver::node_jobs(&tasks)
                 .or_else(on_tasks)
                 .or_else(|| budget.upkeep(&view.status.ledger))
                 .or_else(|| tasks.prune().filter(may))
@@ -268,7 +268,7 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
     // `release` ends when the EtcdMembers have gone, so kubeadm's configuration is given back before.
     on_tasks()
         .or_else(|| on_kubeadm(&view.status))
-        .or_else(|| enrol(view, &roll))
+        .or_else(|| enrol(view, &cluster))
         .or_else(|| budget.upkeep(&view.status.ledger))
         .or_else(|| prune(view).filter(may))
         .or_else(|| upkeep::due(&tasks, &outlook.reason).filter(may))
@@ -277,21 +277,25 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
 
 /// The one write that a replica without the Lease makes: the holder may be on the node that has just died.
 pub fn plan_standing_by(view: &View, targets: &Targets) -> Option<Action> {
-    Budget { view, roll: &RollCall::take(view, targets, &view.status.ledger) }
+    Budget { view, cluster: &ClusterState::take(view, targets, &view.status.ledger) }
         .tighten()
         .filter(|action| view.may(action))
 }
 
 /// Each control-plane node has an EtcdMember while the cluster is managed. Its agent installs the keeper for it.
-fn enrol(view: &View, roll: &RollCall<'_>) -> Option<Action> {
+fn enrol(view: &View, cluster: &ClusterState<'_>) -> Option<Action> {
     let may = |action: &Action| view.may(action);
     if !view.is_managed() {
         let is_idle = |node: &&NodeName| !view.status.ledger.open.contains_key(*node);
         return view.members.keys().filter(is_idle).cloned().map(Action::DeleteMember).find(may);
     }
     let missing = view.nodes.keys().filter(|node| !view.members.contains_key(*node));
-    let left = roll.seats.iter().filter(|seat| !view.nodes.contains_key(seat.node) && !seat.is_voter);
-    missing.cloned().map(Action::CreateMember).chain(left.map(|seat| Action::DeleteMember(seat.node.clone()))).find(may)
+    let left = cluster.nodes.iter().filter(|state| !view.nodes.contains_key(state.node) && !state.is_voter);
+    missing
+        .cloned()
+        .map(Action::CreateMember)
+        .chain(left.map(|state| Action::DeleteMember(state.node.clone())))
+        .find(may)
 }
 
 fn prune(view: &View) -> Option<Action> {

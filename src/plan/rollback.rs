@@ -1,7 +1,7 @@
 //! Counts a rollout as failed, and finds the members that must go back from it.
 
+use super::cluster_state::NodeState;
 use super::needs::{Need, blockage};
-use super::roll_call::Seat;
 use super::targets::Targets;
 use crate::api::cluster::{Ledger, Setback};
 use crate::api::member::{OrderId, Verb};
@@ -59,21 +59,21 @@ fn is_due(way_back: &WayBack, ledger: &Ledger) -> bool {
     way_back.due || way_back.rollout.is_some_and(has_failed)
 }
 
-pub fn need<'a>(seat: &'a Seat<'a>, ledger: &Ledger) -> Option<Need<'a>> {
-    let is_due = is_due(seat.report.way_back.as_ref()?, ledger);
-    let is_free = !seat.report.rebuilding && (blockage(seat).is_none() || seat.is_blind());
-    (is_due && is_free).then_some(Need { seat, verb: Verb::RollBack, stamp: None, task: None })
+pub fn need<'a>(state: &'a NodeState<'a>, ledger: &Ledger) -> Option<Need<'a>> {
+    let is_due = is_due(state.report.way_back.as_ref()?, ledger);
+    let is_free = !state.report.rebuilding && (blockage(state).is_none() || state.is_blind());
+    (is_due && is_free).then_some(Need { state, verb: Verb::RollBack, stamp: None, task: None })
 }
 
 /// Whether the member's target is what it ran before its revision.
-pub fn is_revert(seat: &Seat<'_>) -> bool {
-    let pair = seat.report.way_back.as_ref().zip(seat.target).filter(|_| !seat.is_updated());
+pub fn is_revert(state: &NodeState<'_>) -> bool {
+    let pair = state.report.way_back.as_ref().zip(state.target).filter(|_| !state.is_updated());
     pair.is_some_and(|(way_back, target)| way_back.stamp.as_ref() == Some(&target.stamp))
 }
 
 /// The first revision has no spec before it, so any change may be meant to take it back.
-pub fn may_be_revert(seat: &Seat<'_>) -> bool {
-    is_revert(seat) || !seat.is_updated() && seat.report.way_back.as_ref().is_some_and(|way_back| way_back.foreign)
+pub fn may_be_revert(state: &NodeState<'_>) -> bool {
+    is_revert(state) || !state.is_updated() && state.report.way_back.as_ref().is_some_and(|way_back| way_back.foreign)
 }
 
 /// Whether the member has gone back from this revision.

@@ -1,19 +1,25 @@
-//! The EtcdCluster's status, from the roll call and the outlook.
+//! The EtcdCluster's status, from the state of the cluster and the outlook.
 
 use super::choose::Outlook;
+use super::cluster_state::{ClusterState, KnownHealth, NodeState};
 use super::reason::{Reason, Stage};
-use super::roll_call::{RollCall, Seat, Standing};
 use super::{View, attention, history, last_backup, rollback};
 use crate::api::advice;
 use crate::api::cluster::{Condition, Ledger, MemberStatus, Status, UNKNOWN};
 use crate::api::freshness::{Part, Silence};
 use crate::code::{Code, Notice};
 
-pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Option<i64>, outlook: &Outlook) -> Status {
+pub fn summarize(
+    view: &View,
+    cluster: &ClusterState<'_>,
+    ledger: Ledger,
+    target: Option<i64>,
+    outlook: &Outlook,
+) -> Status {
     let before = &view.status;
-    let voters = roll.roster.len();
-    let healthy = roll.healthy().count();
-    let updated = roll.voters().filter(|seat| seat.is_updated()).count();
+    let voters = cluster.roster.len();
+    let healthy = cluster.healthy().count();
+    let updated = cluster.voters().filter(|state| state.is_updated()).count();
     // The originals are no revision, and must not pass for the target having run.
     let is_complete = voters > 0 && updated == voters && ledger.open.is_empty() && !view.steering.restore_legacy;
     let (current, previous) = match (before.current_revision, before.previous_revision) {
@@ -25,31 +31,31 @@ pub fn summarize(view: &View, roll: &RollCall<'_>, ledger: Ledger, target: Optio
         (current, previous) => (current, previous.filter(|_| previous != ledger.failed_revision)),
     };
     let (waiting_since, waited) = wait(view, &outlook.reason);
-    let members = roll.seats.iter().map(|seat| member(view, seat, &ledger, [target, current], waited));
+    let members = cluster.nodes.iter().map(|state| member(view, state, &ledger, [target, current], waited));
     let members: Vec<_> = members.collect();
-    let backup = last_backup::status(view, roll, &ledger);
-    let mut state = outlook.reason.notice();
-    state.message = advice::after(&state.message, waited).into();
+    let backup = last_backup::status(view, cluster, &ledger);
+    let mut progress = outlook.reason.notice();
+    progress.message = advice::after(&progress.message, waited).into();
 
     let stage = outlook.reason.stage();
     let refusals = view.refusals.keys().filter_map(|object| view.refusal_of(object));
-    let silence = |seat: &Seat<'_>| members.iter().find(|it| it.node == *seat.node)?.silent.as_ref();
-    let troubles: Vec<_> = ((stage == Stage::Stopped).then(|| state.clone()).into_iter())
+    let silence = |state: &NodeState<'_>| members.iter().find(|it| it.node == *state.node)?.silent.as_ref();
+    let troubles: Vec<_> = ((stage == Stage::Stopped).then(|| progress.clone()).into_iter())
         .chain(Reason::of_failures(&ledger).as_ref().map(Reason::notice))
         .chain(refusals.map(|message| Notice::new(Code::WriteRefused, message)))
-        .chain(roll.guarded().filter_map(|seat| trouble(seat, &ledger, silence(seat))))
+        .chain(cluster.guarded().filter_map(|state| trouble(state, &ledger, silence(state))))
         .chain(last_backup::trouble(view, &backup))
         .collect();
-    let attention = attention::all(view, roll, &backup);
-    let conditions = conditions(view, roll, (stage, state), troubles.first(), attention.first());
+    let attention = attention::all(view, cluster, &backup);
+    let conditions = conditions(view, cluster, (stage, progress), troubles.first(), attention.first());
     let mut warnings = Vec::new();
     for warning in troubles.into_iter().chain(attention) {
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
     }
-    let is_meant = roll.invalid.is_none();
-    let known_updated = roll.voters().filter(|seat| seat.is_updated() && seat.silent.is_none()).count();
+    let is_meant = cluster.invalid.is_none();
+    let known_updated = cluster.voters().filter(|state| state.is_updated() && state.silent.is_none()).count();
     Status {
         observed_generation: view.generation,
         observed_annotations: view.steering.clone(),
@@ -83,26 +89,26 @@ fn wait(view: &View, reason: &Reason) -> (Option<String>, i64) {
 
 fn conditions(
     view: &View,
-    roll: &RollCall<'_>,
-    (stage, state): (Stage, Notice),
+    cluster: &ClusterState<'_>,
+    (stage, progress): (Stage, Notice),
     trouble: Option<&Notice>,
     warning: Option<&Notice>,
 ) -> Vec<Condition> {
-    let (voters, healthy) = (roll.roster.len(), roll.healthy().count());
-    let broken = roll.voters().filter(|seat| seat.standing == Standing::Broken).count();
+    let (voters, healthy) = (cluster.roster.len(), cluster.healthy().count());
+    let broken = cluster.voters().filter(|state| state.health == KnownHealth::Broken).count();
     let is_available = healthy > voters / 2;
     let is_open = !is_available && (voters == 0 || voters - broken > voters / 2);
     let count = format!("{healthy} of {voters} voters are known to be healthy");
     let available = Notice::new(if is_available { Code::Quorum } else { Code::NoQuorumKnown }, count);
     let (is_known, is_stopped) = (stage != Stage::Unknown, stage == Stage::Stopped);
     let or_well = |notice: Option<&Notice>| notice.cloned().unwrap_or_else(|| Notice::new(Code::AsExpected, ""));
-    let ready = trouble.filter(|_| matches!(stage, Stage::Done | Stage::Unknown)).unwrap_or(&state).clone();
+    let ready = trouble.filter(|_| matches!(stage, Stage::Done | Stage::Unknown)).unwrap_or(&progress).clone();
     let all = [
         ("Available", (!is_open).then_some(is_available), available),
-        ("Progressing", is_known.then_some(stage == Stage::Progressing), state.clone()),
+        ("Progressing", is_known.then_some(stage == Stage::Progressing), progress.clone()),
         ("Degraded", Some(trouble.is_some()), or_well(trouble)),
         ("Ready", is_known.then_some(stage == Stage::Done && trouble.is_none()), ready),
-        ("Stalled", Some(is_stopped), or_well(Some(&state).filter(|_| is_stopped))),
+        ("Stalled", Some(is_stopped), or_well(Some(&progress).filter(|_| is_stopped))),
         ("NeedsAttention", Some(warning.is_some()), or_well(warning)),
     ];
     let condition = |(kind, holds, notice): (&str, Option<bool>, Notice)| {
@@ -121,15 +127,15 @@ fn conditions(
 }
 
 /// What is wrong with a member that is not in a step, or of which nothing is heard.
-fn trouble(seat: &Seat<'_>, ledger: &Ledger, silence: Option<&Silence>) -> Option<Notice> {
-    let (node, report) = (seat.node, seat.report);
+fn trouble(state: &NodeState<'_>, ledger: &Ledger, silence: Option<&Silence>) -> Option<Notice> {
+    let (node, report) = (state.node, state.report);
     let notice = |reason: Code, message: &str| Some(Notice::new(reason, format!("{node}: {message}")));
-    if seat.is_left_behind {
+    if state.is_left_behind {
         let remedy = "it rejoins once its keeper runs and reaches a member. Only if the machine is gone for good, delete its Node";
         return notice(Code::NotRejoined, &format!("it has data from before the restore; {remedy}"));
     }
     if let Some(Silence { part: Part::Agent, since }) = silence {
-        return notice(Code::AgentSilent, &format!("its agent has been silent since {since}; {}", seat.remedy()));
+        return notice(Code::AgentSilent, &format!("its agent has been silent since {since}; {}", state.remedy()));
     }
     if ledger.open.contains_key(node) || report.step.is_some() {
         return None;
@@ -140,30 +146,30 @@ fn trouble(seat: &Seat<'_>, ledger: &Ledger, silence: Option<&Silence>) -> Optio
     if let Some(alarm) = report.alarms.first() {
         return notice(Code::Alarm, &format!("etcd has raised {alarm}; run `etcd-warden doctor` there"));
     }
-    let cause = match (&seat.standing, silence) {
-        (Standing::Healthy, _) => return None,
-        (Standing::Broken, _) if report.held => "the member is stopped; run `etcd-warden member start` there".into(),
-        (Standing::Broken, _) => "the member is not healthy; run `etcd-warden doctor` there".into(),
-        (Standing::Unknown(why), Some(it)) => {
-            format!("{why}, and has been silent since {}; {}", it.since, seat.remedy())
+    let cause = match (&state.health, silence) {
+        (KnownHealth::Healthy, _) => return None,
+        (KnownHealth::Broken, _) if report.held => "the member is stopped; run `etcd-warden member start` there".into(),
+        (KnownHealth::Broken, _) => "the member is not healthy; run `etcd-warden doctor` there".into(),
+        (KnownHealth::Unknown(why), Some(it)) => {
+            format!("{why}, and has been silent since {}; {}", it.since, state.remedy())
         }
-        (Standing::Unknown(why), None) => format!("{why}; check the node"),
+        (KnownHealth::Unknown(why), None) => format!("{why}; check the node"),
     };
     notice(Code::MemberUnhealthy, &cause)
 }
 
 fn member(
     view: &View,
-    seat: &Seat<'_>,
+    state: &NodeState<'_>,
     ledger: &Ledger,
     [target, current]: [Option<i64>; 2],
     waited: i64,
 ) -> MemberStatus {
-    let report = seat.report;
-    let before = view.status.members.iter().find(|member| member.node == *seat.node);
-    let silent = seat.silent.map(|part| {
+    let report = state.report;
+    let before = view.status.members.iter().find(|member| member.node == *state.node);
+    let silent = state.silent.map(|part| {
         let known = before.and_then(|before| before.silent.as_ref()).filter(|known| known.part == part);
-        let last_heard = view.members.get(seat.node).and_then(|member| member.silent_since.as_ref());
+        let last_heard = view.members.get(state.node).and_then(|member| member.silent_since.as_ref());
         Silence { part, since: known.map(|known| &known.since).or(last_heard).unwrap_or(&view.now).clone() }
     });
     let earlier = match before.and_then(|before| before.revision) {
@@ -171,17 +177,17 @@ fn member(
         earlier => earlier,
     };
     let role = match report.own_view() {
-        _ if seat.is_left_behind => "None",
-        _ if seat.silent.is_some() => UNKNOWN,
+        _ if state.is_left_behind => "None",
+        _ if state.silent.is_some() => UNKNOWN,
         Some(own) if own.learner => "Learner",
         Some(own) if own.leader => "Leader",
         Some(_) => "Follower",
         None => "None",
     };
-    let (health, doubt) = match &seat.standing {
-        Standing::Healthy => ("Healthy", None),
-        Standing::Broken => ("Broken", None),
-        Standing::Unknown(why) => (UNKNOWN, Some(why.clone())),
+    let (health, doubt) = match &state.health {
+        KnownHealth::Healthy => ("Healthy", None),
+        KnownHealth::Broken => ("Broken", None),
+        KnownHealth::Unknown(why) => (UNKNOWN, Some(why.clone())),
     };
     let overrides =
         report.overrides.iter().map(|(flag, value)| format!("`repair` set {flag}={value}, until the spec matches"));
@@ -198,12 +204,12 @@ fn member(
         report.plain_path.as_ref().map(|why| format!("its last step had no detour: {why}")),
     ];
     MemberStatus {
-        node: seat.node.clone(),
+        node: state.node.clone(),
         id: report.member_id.clone(),
         role: role.into(),
         health: health.into(),
         version: report.version.clone(),
-        revision: if seat.is_updated() {
+        revision: if state.is_updated() {
             target
         } else {
             earlier.filter(|_| report.stamp.is_some() || report.base.is_none())

@@ -1,8 +1,8 @@
-//! Takes each EtcdTask from Pending to its end: as an errand on any node that serves, or as orders to the nodes it names.
+//! Takes each EtcdTask from Pending to its end: as a node job on any node that serves, or as orders to the nodes it names.
 
+use super::cluster_state::{ClusterState, NodeState};
 use super::needs::Need;
 use super::reason::Reason;
-use super::roll_call::{RollCall, Seat};
 use super::{Action, TaskView, View, backups};
 use crate::api::advice;
 use crate::api::cluster::Ledger;
@@ -15,7 +15,7 @@ const KEEP_FINISHED: usize = 20;
 
 pub struct Tasks<'a, 'l> {
     pub view: &'a View,
-    pub roll: &'a RollCall<'a>,
+    pub cluster: &'a ClusterState<'a>,
     pub ledger: &'l Ledger,
 }
 
@@ -37,14 +37,14 @@ impl<'a> Tasks<'a, '_> {
     /// The orders that tasks call for. A defragmentation goes only while the cluster `is_idle`.
     pub fn needs(&self, is_idle: bool) -> Vec<Need<'a>> {
         let mut needs: Vec<Need<'a>> = Vec::new();
-        let has_learner = self.roll.healthy().any(|seat| seat.report.members.iter().any(|member| member.learner));
+        let has_learner = self.cluster.healthy().any(|state| state.report.members.iter().any(|member| member.learner));
         for (job, verb) in [(Job::ReplaceMember, Verb::Replace), (Job::Defragment, Verb::Defragment)] {
             let may_go = verb == Verb::Replace || is_idle && !has_learner && needs.is_empty();
             for task in self.open().into_iter().filter(|task| may_go && task.spec.action == job) {
-                let is_due = |seat: &&Seat<'_>| !self.has_unrecorded_outcome(seat) && !is_needless(task, seat);
-                for seat in self.remaining(task).into_iter().filter(is_due) {
-                    if needs.iter().all(|need| need.seat.node != seat.node) {
-                        needs.push(Need { seat, verb, stamp: None, task: Some(task.uid.clone()) });
+                let is_due = |state: &&NodeState<'_>| !self.has_unrecorded_outcome(state) && !is_needless(task, state);
+                for state in self.remaining(task).into_iter().filter(is_due) {
+                    if needs.iter().all(|need| need.state.node != state.node) {
+                        needs.push(Need { state, verb, stamp: None, task: Some(task.uid.clone()) });
                     }
                 }
             }
@@ -53,18 +53,18 @@ impl<'a> Tasks<'a, '_> {
     }
 
     /// The nodes that a task of orders has yet to finish with.
-    fn remaining(&self, task: &TaskView) -> Vec<&'a Seat<'a>> {
-        let is_meant = |seat: &&Seat<'_>| match &task.spec.target {
-            Some(node) => seat.node.0 == *node && seat.report.base.is_some(),
-            None => seat.is_voter && task.spec.action == Job::Defragment,
+    fn remaining(&self, task: &TaskView) -> Vec<&'a NodeState<'a>> {
+        let is_meant = |state: &&NodeState<'_>| match &task.spec.target {
+            Some(node) => state.node.0 == *node && state.report.base.is_some(),
+            None => state.is_voter && task.spec.action == Job::Defragment,
         };
-        self.roll.seats.iter().filter(is_meant).filter(|seat| !task.status.done.contains(seat.node)).collect()
+        self.cluster.nodes.iter().filter(is_meant).filter(|state| !task.status.done.contains(state.node)).collect()
     }
 
     /// A node keeps one outcome. If the next task's replaced it before it is in its own task, that would be done again.
-    fn has_unrecorded_outcome(&self, seat: &Seat<'_>) -> bool {
-        let awaits = |task: &TaskView| self.remaining(task).iter().any(|other| other.node == seat.node);
-        self.open().into_iter().any(|task| outcome(task, seat).is_some() && awaits(task))
+    fn has_unrecorded_outcome(&self, state: &NodeState<'_>) -> bool {
+        let awaits = |task: &TaskView| self.remaining(task).iter().any(|other| other.node == state.node);
+        self.open().into_iter().any(|task| outcome(task, state).is_some() && awaits(task))
     }
 
     /// The next change to a task's status. `wait` is why no order goes out now.
@@ -74,8 +74,8 @@ impl<'a> Tasks<'a, '_> {
                 self.ended(task, Err("it was asked for before etcd was restored; ask again if it is needed".into()))
             } else if self.view.spec.as_ref().is_ok_and(|spec| !spec.is_managed()) {
                 self.ended(task, Err("the cluster is released; set spec.managed to true".into()))
-            } else if task.spec.action.is_errand() {
-                self.follow_errand(task)
+            } else if task.spec.action.is_node_job() {
+                self.follow_node_job(task)
             } else {
                 self.follow_orders(task, wait)
             };
@@ -91,40 +91,40 @@ impl<'a> Tasks<'a, '_> {
         TaskStatus { phase, message, finished_at: Some(self.view.now.clone()), ..task.status.clone() }
     }
 
-    pub(super) fn answered(&self, task: &TaskView, seat: &Seat<'_>, outcome: &Outcome) -> TaskStatus {
-        let message = format!("{}: {}", seat.node, outcome.message);
+    pub(super) fn answered(&self, task: &TaskView, state: &NodeState<'_>, outcome: &Outcome) -> TaskStatus {
+        let message = format!("{}: {}", state.node, outcome.message);
         let status = self.ended(task, if outcome.succeeded { Ok(message) } else { Err(message) });
-        TaskStatus { backups: outcome.backups.clone(), node: Some(seat.node.clone()), ..status }
+        TaskStatus { backups: outcome.backups.clone(), node: Some(state.node.clone()), ..status }
     }
 
     fn follow_orders(&self, task: &TaskView, wait: Option<&Reason>) -> TaskStatus {
         let remaining = self.remaining(task);
-        if let Some((seat, outcome)) = remaining.iter().find_map(|seat| Some((seat, outcome(task, seat)?))) {
-            let done = task.status.done.iter().chain(outcome.succeeded.then_some(seat.node)).cloned().collect();
+        if let Some((state, outcome)) = remaining.iter().find_map(|state| Some((state, outcome(task, state)?))) {
+            let done = task.status.done.iter().chain(outcome.succeeded.then_some(state.node)).cloned().collect();
             let is_last = !outcome.succeeded || remaining.len() == 1;
             return TaskStatus {
                 done,
-                ..if is_last { self.answered(task, seat, outcome) } else { task.status.clone() }
+                ..if is_last { self.answered(task, state, outcome) } else { task.status.clone() }
             };
         }
-        if let Some(seat) = remaining.iter().find(|seat| is_needless(task, seat)) {
-            return self.ended(task, Ok(format!("{}: the member is healthy, and is left as it is", seat.node)));
+        if let Some(state) = remaining.iter().find(|state| is_needless(task, state)) {
+            return self.ended(task, Ok(format!("{}: the member is healthy, and is left as it is", state.node)));
         }
-        if remaining.is_empty() && !self.roll.roster.is_empty() {
+        if remaining.is_empty() && !self.cluster.roster.is_empty() {
             let name = task.spec.target.as_deref().unwrap_or_default();
             let unknown = format!("no node {name} reports an etcd manifest; `etcd-warden status` shows the nodes");
             return self.ended(task, if task.status.done.is_empty() { Err(unknown) } else { Ok("done".into()) });
         }
-        let granted = self.ledger.open.iter().find(|(_, grant)| grant.task.as_ref() == Some(&task.uid));
-        let step = granted.and_then(|(node, _)| Some((node, self.roll.seat(&node.0)?.report.step.as_ref()?)));
+        let ordered = self.ledger.open.iter().find(|(_, open)| open.task.as_ref() == Some(&task.uid));
+        let step = ordered.and_then(|(node, _)| Some((node, self.cluster.state(&node.0)?.report.step.as_ref()?)));
         let message = match (step, wait) {
             (Some((node, step)), _) if self.view.is_ready(node) => format!("{node}: {}", step.message),
             (_, Some(wait)) => wait.to_string(),
             (_, None) => "waiting until no member is joining or being rolled".into(),
         };
         let message = advice::after(&message, self.view.age(&task.created)).to_owned();
-        let phase = if granted.is_some() { Phase::Running } else { task.status.phase };
-        TaskStatus { phase, message, node: granted.map(|(node, _)| node.clone()), ..task.status.clone() }
+        let phase = if ordered.is_some() { Phase::Running } else { task.status.phase };
+        TaskStatus { phase, message, node: ordered.map(|(node, _)| node.clone()), ..task.status.clone() }
     }
 
     /// The newest scheduled task stays, since it is what says that its backup is no longer due.
@@ -139,18 +139,19 @@ impl<'a> Tasks<'a, '_> {
 
     /// Whether a majority of the voters say that this member does not answer.
     pub fn is_seen_down(&self, member: &MemberView) -> bool {
-        let sees_it_down =
-            |seat: &&Seat<'_>| seat.report.view_of(&member.id).is_some_and(|it| it.health == Health::Unreachable);
-        self.roll.healthy().filter(sees_it_down).count() > self.roll.roster.len() / 2
+        let sees_it_down = |state: &&NodeState<'_>| {
+            state.report.view_of(&member.id).is_some_and(|it| it.health == Health::Unreachable)
+        };
+        self.cluster.healthy().filter(sees_it_down).count() > self.cluster.roster.len() / 2
     }
 }
 
-pub(super) fn outcome<'a>(task: &TaskView, seat: &Seat<'a>) -> Option<&'a Outcome> {
-    seat.report.errand.iter().chain(&seat.report.outcome).find(|outcome| outcome.task == task.uid)
+pub(super) fn outcome<'a>(task: &TaskView, state: &NodeState<'a>) -> Option<&'a Outcome> {
+    state.report.node_job.iter().chain(&state.report.outcome).find(|outcome| outcome.task == task.uid)
 }
 
-/// `autoRepair` replaces only what is broken, and the member may have been mended since it asked.
-fn is_needless(task: &TaskView, seat: &Seat<'_>) -> bool {
-    let is_sound = seat.is_voter && seat.report.health == Some(Health::Healthy) && !seat.report.rebuilding;
+/// `autoRepair` replaces only what is broken, and the member may have been fixed since it asked.
+fn is_needless(task: &TaskView, state: &NodeState<'_>) -> bool {
+    let is_sound = state.is_voter && state.report.health == Some(Health::Healthy) && !state.report.rebuilding;
     (task.spec.action, task.spec.origin) == (Job::ReplaceMember, Origin::Upkeep) && is_sound
 }

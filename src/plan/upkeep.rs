@@ -1,7 +1,7 @@
 //! The tasks that the operator asks for by itself: repairs of membership, and defragmentation.
 
+use super::cluster_state::ClusterState;
 use super::reason::Reason;
-use super::roll_call::RollCall;
 use super::tasks::Tasks;
 use super::{Action, View, backups};
 use crate::api::cluster::Ledger;
@@ -14,10 +14,10 @@ use crate::settings::upkeep::Defrag;
 const RESPITE_SECONDS: i64 = 3_600;
 
 /// Times how long a majority has seen each voter down. A learner may be another tool's, and is never timed.
-pub fn note_the_fallen(view: &View, roll: &RollCall<'_>, ledger: &mut Ledger) {
+pub fn note_the_fallen(view: &View, cluster: &ClusterState<'_>, ledger: &mut Ledger) {
     let repairs = view.spec.as_ref().is_ok_and(|spec| spec.membership.auto_repair);
-    let tasks = Tasks { view, roll, ledger };
-    let fallen = roll.roster.iter().filter(|member| repairs && tasks.is_seen_down(member));
+    let tasks = Tasks { view, cluster, ledger };
+    let fallen = cluster.roster.iter().filter(|member| repairs && tasks.is_seen_down(member));
     let since =
         fallen.map(|member| (member.id.clone(), ledger.down_since.get(&member.id).unwrap_or(&view.now).clone()));
     ledger.down_since = since.collect();
@@ -43,10 +43,10 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
             | Reason::HandoffRefused(..)
             | Reason::CanaryReached(_)
     ) || matches!(reason, Reason::Snapshot(_)) && backups::has_failed_before_upgrade(view);
-    let is_settled = tasks.open().iter().all(|task| task.spec.action.is_errand())
+    let is_settled = tasks.open().iter().all(|task| task.spec.action.is_node_job())
         && is_idle
         && tasks.ledger.open.is_empty()
-        && tasks.roll.healthy().count() == tasks.roll.strength();
+        && tasks.cluster.healthy().count() == tasks.cluster.strength();
     let wishes = repairs(tasks, spec).into_iter().chain(fragmented(tasks, spec).into_iter().filter(|_| is_settled));
     let mut wishes =
         wishes.map(|(action, target)| EtcdTaskSpec { action, target: Some(target), origin: Origin::Upkeep });
@@ -66,29 +66,29 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
 
 /// Only lost data and lost nodes: a member that is down for any other cause would come back no better.
 fn repairs(tasks: &Tasks<'_, '_>, spec: &Spec) -> Vec<(Job, String)> {
-    let Tasks { view, roll, ledger } = *tasks;
+    let Tasks { view, cluster, ledger } = *tasks;
     if view.nodes.values().any(|node| node.has_machine) {
         return Vec::new();
     }
     let overdue =
         ledger.down_since.iter().filter(|(_, since)| view.age(since) >= i64::from(spec.membership.grace_seconds));
     let remedies = overdue.filter_map(|(id, _)| {
-        let seat = roll.seats.iter().find(|seat| seat.report.member_id.as_ref() == Some(id))?;
-        if !view.nodes.contains_key(seat.node) {
+        let state = cluster.nodes.iter().find(|state| state.report.member_id.as_ref() == Some(id))?;
+        if !view.nodes.contains_key(state.node) {
             return Some((Job::RemoveMember, id.0.clone()));
         }
-        (seat.is_wiped() && !seat.report.held && seat.silent.is_none())
-            .then(|| (Job::ReplaceMember, seat.node.0.clone()))
+        (state.is_wiped() && !state.report.held && state.silent.is_none())
+            .then(|| (Job::ReplaceMember, state.node.0.clone()))
     });
     remedies.collect()
 }
 
 /// Followers first, so that leadership moves once.
 fn fragmented(tasks: &Tasks<'_, '_>, spec: &Spec) -> Vec<(Job, String)> {
-    let is_due = |database: Database| tasks.roll.roster.len() >= 3 && is_past(spec.defrag, database);
-    let mut seats: Vec<_> = tasks.roll.healthy().filter(|seat| seat.report.database.is_some_and(is_due)).collect();
-    seats.sort_by_key(|seat| seat.is_leader());
-    seats.into_iter().map(|seat| (Job::Defragment, seat.node.0.clone())).collect()
+    let is_due = |database: Database| tasks.cluster.roster.len() >= 3 && is_past(spec.defrag, database);
+    let mut nodes: Vec<_> = tasks.cluster.healthy().filter(|state| state.report.database.is_some_and(is_due)).collect();
+    nodes.sort_by_key(|state| state.is_leader());
+    nodes.into_iter().map(|state| (Job::Defragment, state.node.0.clone())).collect()
 }
 
 fn is_past(defrag: Defrag, database: Database) -> bool {

@@ -100,8 +100,8 @@ fn an_adopted_oddity_blocks_only_a_change_that_makes_another() {
     assert!(error("args: {max-request-bytes: 2048}").starts_with("spec.args.max-request-bytes"));
     assert!(error("removeArgs: [election-timeout]").starts_with("spec.removeArgs[election-timeout]"));
     assert!(error("nodes: [{name: cp1, args: {election-timeout: 900}}]").starts_with("spec.nodes[cp1].args.election"));
-    let mended = config("removeArgs: [max-request-bytes]", Some(&base)).unwrap();
-    assert_eq!(mended.max_request_bytes(), KUBERNETES_REQUEST_BYTES);
+    let fixed = config("removeArgs: [max-request-bytes]", Some(&base)).unwrap();
+    assert_eq!(fixed.max_request_bytes(), KUBERNETES_REQUEST_BYTES);
 }
 
 #[test]

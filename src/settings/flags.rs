@@ -105,9 +105,9 @@ pub fn protection(key: &str) -> Option<&'static str> {
         "name" | "initial-advertise-peer-urls" => Some("it would change the member's identity"),
         "data-dir" | "wal-dir" => Some("it would part the member from its data"),
         "initial-cluster" | "initial-cluster-state" | "initial-cluster-token" | "force-new-cluster" => {
-            Some("it could found a second cluster")
+            Some("it could create a second cluster")
         }
-        _ if key.starts_with("discovery") => Some("it could found a second cluster"),
+        _ if key.starts_with("discovery") => Some("it could create a second cluster"),
         "config-file" => Some("etcd would then ignore every other flag"),
         "version" | "proxy" => Some("etcd would not run as a member"),
         "unsafe-no-fsync" => Some("acknowledged writes could be lost"),

@@ -132,8 +132,8 @@ fn declared_ports(base: &Base, config: &MemberConfig) -> BTreeMap<String, u16> {
     ports.filter(|(_, port)| taken.insert(*port)).collect()
 }
 
-/// Turns steady settings into those that found a cluster of exactly these members.
-pub fn make_founding(members: &mut [MemberConfig]) {
+/// Turns steady settings into those that create a cluster of exactly these members.
+pub fn new_cluster(members: &mut [MemberConfig]) {
     let own_entries: Vec<_> = members.iter().filter_map(|member| member.flag("initial-cluster")).collect();
     let cluster = own_entries.join(",");
     for member in members {
@@ -166,7 +166,7 @@ fn flags_of_fields(base: &Base) -> Flags {
         ("listen-peer-urls".into(), Some(base.listen_peer_urls.join(","))),
         ("advertise-client-urls".into(), Some(base.client_urls.join(","))),
         ("listen-client-urls".into(), Some(base.listen_client_urls.join(","))),
-        // With these two, an emptied data directory can neither found a cluster nor vote.
+        // With these two, an emptied data directory can neither create a cluster nor vote.
         ("initial-cluster".into(), Some(own_entries.join(","))),
         ("initial-cluster-state".into(), Some("existing".into())),
     ];

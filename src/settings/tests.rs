@@ -108,7 +108,7 @@ fn each_mistake_names_its_field_and_the_remedy() {
         ("args: {max-wals: 1, --max-wals: 2}", "also set under another spelling"),
         ("args: {max-wals: 1, max-wals: 2}", "given twice"),
         ("args: {--Data-Dir: /x}", "`data-dir` cannot be changed here"),
-        ("args: {force-new-cluster: true}", "could found a second cluster"),
+        ("args: {force-new-cluster: true}", "could create a second cluster"),
         ("args: {client-crl-file: /nowhere/crl}", "no volume holds /nowhere/crl"),
         ("removeArgs: [name]", "member's identity"),
         ("removeArgs: [listen-client-urls]", "etcd needs a URL"),

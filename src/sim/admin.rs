@@ -1,15 +1,15 @@
-//! The administrator who mends what is left broken at the end, as the messages advise.
+//! The administrator who fixes what is left broken at the end, as the messages advise.
 
 use super::membership::Role;
 use super::pod::{FLAW_FLAG, Flaw, SOUND_VALUE};
-use super::scenario::{Change, Founder};
+use super::scenario::{Change, RestoreOptions};
 use super::world::World;
 use crate::code::Code;
 use crate::render::MANIFEST_FILE;
 use crate::settings::flags::Flags;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
-use crate::step::Task;
+use crate::step::Command;
 use crate::step::journal::Peer;
 
 impl World {
@@ -21,7 +21,7 @@ impl World {
             || self.remove_without_api()
             || self.tidy_api()
             || self.name_the_newer_minor()
-            || self.mend_members()
+            || self.fix_members()
             || self.allow_downtime()
     }
 
@@ -58,12 +58,12 @@ impl World {
         let Some(node) = best.or_else(fallback).filter(|_| whole.len() < site.raft.quorum()) else { return false };
         let running: Vec<_> = site.remaining().filter(|other| *other != node && site.serves(*other)).collect();
         if !running.is_empty() {
-            running.into_iter().for_each(|other| self.type_command(other, Task::Yield));
+            running.into_iter().for_each(|other| self.type_command(other, Command::StopForRestore));
             return true;
         }
         let others = self.keepers[node].journal().member.iter().flat_map(|member| member.other_voters());
         let image = self.backups.last().filter(|_| best.is_none()).map(|backup| backup.image.clone());
-        self.type_founding(node, Founder { gone: others.map(Peer::label).collect(), image }, best.is_none());
+        self.type_restore(node, RestoreOptions { gone: others.map(Peer::label).collect(), image }, best.is_none());
         true
     }
 
@@ -74,12 +74,12 @@ impl World {
             let is_blank = self.keepers[*node].journal().member.as_ref().is_none_or(|member| member.roster.is_empty());
             site.machines[*node].is_gone || site.machines[*node].is_empty && is_blank
         };
-        let gone = site.nodes().filter(is_lost).find_map(|node| site.raft.seat(node));
+        let gone = site.nodes().filter(is_lost).find_map(|node| site.raft.listing(node));
         let here =
             site.remaining().find(|node| site.raft.is_out_of_space && site.is_current(*node) && site.serves(*node));
-        let Some((node, seat)) = here.zip(gone) else { return false };
-        let id = seat.peer.id.0.clone();
-        self.checker.removal_asked(site, seat.node);
+        let Some((node, listing)) = here.zip(gone) else { return false };
+        let id = listing.peer.id.0.clone();
+        self.checker.removal_asked(site, listing.node);
         self.clock
             .log("user", format_args!("on {}: etcd-warden member remove --local {id}", self.site.machines[node].name));
         let is_removed = self.remove_the_silent(node, &id).is_ok();
@@ -90,7 +90,8 @@ impl World {
     fn tidy_api(&mut self) -> bool {
         let gone = || self.site.nodes().filter(|node| self.site.machines[*node].is_gone);
         let resume = self.api.status.ledger.restored.then_some((Change::Resume, 0));
-        let remove = gone().find(|node| self.site.raft.seat(*node).is_some()).map(|node| (Change::MemberRemove, node));
+        let remove =
+            gone().find(|node| self.site.raft.listing(*node).is_some()).map(|node| (Change::MemberRemove, node));
         let delete = gone().find(|node| !self.api.deleted_nodes.contains(node)).map(|node| (Change::DeleteNode, node));
         let Some((change, node)) = remove.or(delete).or(resume).filter(|_| self.site.takes_writes()) else {
             return false;
@@ -132,7 +133,7 @@ impl World {
         true
     }
 
-    fn mend_members(&mut self) -> bool {
+    fn fix_members(&mut self) -> bool {
         // kubeadm's learner waits only for a quorum.
         let is_joining = |node: usize| self.neighbours.learner.is_some_and(|(learner, _)| learner == node);
         let has_quorum = self.site.raft.leader.is_some();
@@ -152,14 +153,14 @@ impl World {
             let is_held = member.is_some_and(|member| member.held);
             let knows_cluster = member.is_some_and(|member| !member.roster.is_empty());
             if self.is_whole(node) || journal.rebuild.is_some() || is_held && !self.site.is_current(node) {
-                self.type_command(node, if is_held { Task::Start } else { Task::Repair(flags) });
+                self.type_command(node, if is_held { Command::Start } else { Command::Repair(flags) });
             } else if knows_cluster {
                 self.change(Change::MemberReplaceLocal, node);
             } else if self.site.takes_writes() {
                 self.change(Change::MemberReplace, node);
             }
         }
-        full.iter().for_each(|node| self.type_command(*node, Task::Defragment));
+        full.iter().for_each(|node| self.type_command(*node, Command::Defragment));
         !broken.is_empty() || !full.is_empty()
     }
 }

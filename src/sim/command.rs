@@ -8,7 +8,7 @@ use super::world::World;
 
 use crate::settings::flags::Flags;
 use crate::step::journal::Journal;
-use crate::step::{Request, Task};
+use crate::step::{Command, Request};
 
 /// After this, whoever typed the command presses Ctrl-C.
 const PATIENCE: Millis = 240 * SECOND;
@@ -33,69 +33,69 @@ impl Commands {
 }
 
 impl World {
-    pub fn type_command(&mut self, node: usize, task: Task) {
+    pub fn type_command(&mut self, node: usize, command: Command) {
         // Whoever types a command on one of two nodes knows what a restart costs.
-        let is_rebuild = matches!(task, Task::Yield | Task::Replace | Task::Found(_));
+        let is_rebuild = matches!(command, Command::StopForRestore | Command::Replace | Command::Create(_));
         let allow_downtime = self.site.cluster_of(node).voters().count() < 3 && !is_rebuild;
-        self.type_as_given(node, task, allow_downtime);
+        self.type_as_given(node, command, allow_downtime);
     }
 
-    pub fn type_as_given(&mut self, node: usize, task: Task, allow_downtime: bool) {
+    pub fn type_as_given(&mut self, node: usize, command: Command, allow_downtime: bool) {
         let name = &self.site.machines[node].name;
-        let words = match &task {
-            Task::Repair(flags) => {
+        let words = match &command {
+            Command::Repair(flags) => {
                 flags.iter().fold("repair".into(), |text, (flag, value)| format!("{text} --set {flag}={value}"))
             }
-            Task::Undo(_) => "repair --undo".into(),
-            Task::ForgetOverrides => "repair --forget".into(),
-            Task::Adopt => "repair --adopt".into(),
-            Task::Defragment => "repair --defrag".into(),
-            Task::Disarm => "repair".into(),
-            Task::Stop => "member stop".into(),
-            Task::Yield => "member stop --for-restore".into(),
-            Task::Replace => "member replace --local".into(),
-            Task::Rehearse(founding) | Task::Found(founding) => {
-                let verb = if founding.snapshot.is_some() { "restore" } else { "recover" };
-                let gone = (!founding.gone.is_empty()).then(|| format!(" --gone {}", founding.gone.join(",")));
-                let image = founding.image.as_ref().map(|image| format!(" --image {image}"));
+            Command::Undo(_) => "repair --undo".into(),
+            Command::ForgetOverrides => "repair --forget".into(),
+            Command::Adopt => "repair --adopt".into(),
+            Command::Defragment => "repair --defrag".into(),
+            Command::Disarm => "repair".into(),
+            Command::Stop => "member stop".into(),
+            Command::StopForRestore => "member stop --for-restore".into(),
+            Command::Replace => "member replace --local".into(),
+            Command::Rehearse(new_cluster) | Command::Create(new_cluster) => {
+                let verb = if new_cluster.snapshot.is_some() { "restore" } else { "recover" };
+                let gone = (!new_cluster.gone.is_empty()).then(|| format!(" --gone {}", new_cluster.gone.join(",")));
+                let image = new_cluster.image.as_ref().map(|image| format!(" --image {image}"));
                 format!("{verb}{}{}", gone.unwrap_or_default(), image.unwrap_or_default())
             }
-            Task::Start => "member start".to_owned(),
+            Command::Start => "member start".to_owned(),
         };
         let suffix = if allow_downtime { " --allow-downtime" } else { "" };
         // On a released cluster no other keeper is there to say that it is idle, and the message asks for the flag.
         let is_released = self.api.wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed());
-        let is_unheard = is_released && task == Task::Defragment && self.site.raft.is_out_of_space;
+        let is_unheard = is_released && command == Command::Defragment && self.site.raft.is_out_of_space;
         let others = self.site.machines.iter().filter(|other| is_unheard && other.name != *name);
         let idle: Vec<_> = others.map(|other| other.name.0.clone()).collect();
         let vouched = if idle.is_empty() { String::new() } else { format!(" --idle {}", idle.join(",")) };
         self.clock.log("user", format_args!("on {name}: etcd-warden {words}{suffix}{vouched}"));
-        match &task {
-            Task::Yield => self.checker.yield_typed(node),
-            Task::Replace => self.checker.replacement_asked(&self.site, node, true),
-            Task::Found(it) => {
-                self.checker.founding_typed(&self.site, node, &it.token, it.snapshot.is_none(), !it.gone.is_empty())
+        match &command {
+            Command::StopForRestore => self.checker.stop_for_restore_typed(node),
+            Command::Replace => self.checker.replacement_asked(&self.site, node, true),
+            Command::Create(it) => {
+                self.checker.restore_typed(&self.site, node, &it.token, it.snapshot.is_none(), !it.gone.is_empty())
             }
-            Task::Repair(flags) => self.checker.command_typed(node, flags),
-            Task::Undo(_) => self.checker.command_typed(node, &Flags::new()),
-            Task::Adopt
-            | Task::ForgetOverrides
-            | Task::Defragment
-            | Task::Disarm
-            | Task::Stop
-            | Task::Start
-            | Task::Rehearse(_) => self.checker.command_typed(node, &Flags::new()),
+            Command::Repair(flags) => self.checker.command_typed(node, flags),
+            Command::Undo(_) => self.checker.command_typed(node, &Flags::new()),
+            Command::Adopt
+            | Command::ForgetOverrides
+            | Command::Defragment
+            | Command::Disarm
+            | Command::Stop
+            | Command::Start
+            | Command::Rehearse(_) => self.checker.command_typed(node, &Flags::new()),
         }
 
-        let disarms = matches!(task, Task::Repair(_) | Task::Defragment) && self.site.raft.is_out_of_space;
+        let disarms = matches!(command, Command::Repair(_) | Command::Defragment) && self.site.raft.is_out_of_space;
         // Where there is no keeper, a command runs the keeper's code itself.
         self.keepers[node].is_installed = true;
         let commands = &mut self.keepers[node].commands;
-        for task in std::iter::once(task).chain(disarms.then_some(Task::Disarm)) {
+        for command in std::iter::once(command).chain(disarms.then_some(Command::Disarm)) {
             commands.typed += 1;
             commands.queue.push_back(Request {
                 id: commands.typed.to_string(),
-                task,
+                command,
                 allow_downtime,
                 idle: idle.clone(),
             });

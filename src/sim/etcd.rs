@@ -1,7 +1,7 @@
 //! etcd as a cluster: quorum, leadership, the cluster's version, the alarm, and a client that keeps writing.
 
 use super::clock::{Actor, Clock, Millis};
-use super::membership::{Role, Seat};
+use super::membership::{Listing, Role};
 use super::pod::{Flaw, Pod};
 use super::site::Site;
 use crate::ids::ClusterId;
@@ -12,10 +12,10 @@ const ELECTION: std::ops::RangeInclusive<Millis> = 1_000..=2_000;
 
 #[derive(Default)]
 pub struct Raft {
-    /// How many clusters were founded before this one.
+    /// How many clusters were created before this one.
     pub generation: usize,
     pub id: ClusterId,
-    pub seats: Vec<Seat>,
+    pub listings: Vec<Listing>,
     pub leader: Option<usize>,
     pub leader_changes: u32,
     election_ends: Option<Millis>,
@@ -31,20 +31,20 @@ pub struct Raft {
 }
 
 impl Raft {
-    pub fn new(generation: usize, minor: u32, seats: Vec<Seat>) -> Self {
-        Self { generation, id: ClusterId(format!("c{}", generation + 1)), seats, minor, ..Self::default() }
+    pub fn new(generation: usize, minor: u32, listings: Vec<Listing>) -> Self {
+        Self { generation, id: ClusterId(format!("c{}", generation + 1)), listings, minor, ..Self::default() }
     }
 
     pub fn voters(&self) -> impl Iterator<Item = usize> {
-        self.seats.iter().filter(|seat| !seat.peer.learner).map(|seat| seat.node)
+        self.listings.iter().filter(|listing| !listing.peer.learner).map(|listing| listing.node)
     }
 
     pub fn quorum(&self) -> usize {
         self.voters().count() / 2 + 1
     }
 
-    pub fn seat(&self, node: usize) -> Option<&Seat> {
-        self.seats.iter().find(|seat| seat.node == node)
+    pub fn listing(&self, node: usize) -> Option<&Listing> {
+        self.listings.iter().find(|listing| listing.node == node)
     }
 }
 
@@ -175,7 +175,7 @@ impl Site {
         }
         let index = log + u64::from(!raft.is_out_of_space);
         raft.acknowledged = raft.acknowledged.max(index);
-        if let Some(minor) = minor.filter(|minor| members.len() == raft.seats.len() && *minor > raft.minor) {
+        if let Some(minor) = minor.filter(|minor| members.len() == raft.listings.len() && *minor > raft.minor) {
             clock.log(speaker, format_args!("the cluster's version is now 3.{minor}: there is no way back"));
             raft.minor = minor;
         }

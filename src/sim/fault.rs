@@ -226,7 +226,7 @@ impl World {
         }
         self.kill_keeper(node, self.clock.now);
         self.restart_agent(node, self.clock.now);
-        self.keepers[node].trial = None;
+        self.keepers[node].preflight_pod = None;
         self.keepers[node].commands.abandon();
         self.site.power_off(node);
     }

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use super::clock::{Actor, Millis, SECOND};
 use super::command::Commands;
-use super::errand::Run;
 use super::moves::{Builder, Built};
-use super::observe::Trial;
+use super::node_job::Run;
+use super::observe::PreflightPod;
 use super::pod::Pod;
 use super::restore::Dump;
 use super::scenario::Moment;
@@ -15,7 +15,7 @@ use super::world::World;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::ids::MemberId;
-use crate::step::journal::{Journal, Phase, Release};
+use crate::step::journal::{Journal, Manifest, Phase};
 use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
 use crate::step::rebuild::{Plan, Stage};
@@ -35,7 +35,7 @@ pub struct Keeper {
     pub stored: Rc<Journal>,
     pub is_journal_torn: bool,
     pub process: Option<Process>,
-    pub trial: Option<Trial>,
+    pub preflight_pod: Option<PreflightPod>,
     pub commands: Commands,
     /// The copy of a snapshot that `restore` has verified.
     pub staged: Option<Rc<Dump>>,
@@ -50,7 +50,7 @@ pub struct Process {
     pub detour: Detour,
     /// The step for which a defragmentation was started.
     pub defragmenting: Option<u32>,
-    pub errand: Option<Run>,
+    pub node_job: Option<Run>,
     pub builder: Option<Builder>,
     orders: Option<Rc<EtcdMemberSpec>>,
     memory: Memory,
@@ -140,7 +140,7 @@ impl World {
         }
         process.inbox.request = self.current_command(node, &process.journal);
         self.checker.keeper_is_told(node, &process.inbox);
-        self.tend_errand(node, process);
+        self.tend_node_job(node, process);
         self.tend_builder(node, process);
         let seen = self.observe(node, process);
         let decision = step::decide(&process.journal, &process.inbox, &seen, &mut process.memory);
@@ -165,7 +165,7 @@ impl World {
     }
 
     fn publish_report(&mut self, node: usize, process: &mut Process, mut report: Report) {
-        self.add_errand_news(node, process, &mut report);
+        self.add_node_job_news(node, process, &mut report);
         report.database = report.database.or(process.report.as_ref().and_then(|told| told.database));
         if process.report.as_deref() != Some(&report) {
             process.report = Some(Rc::new(report));
@@ -239,7 +239,7 @@ impl World {
                 self.checker.retiring(&self.site, node, self.keepers[node].commands.is_running());
                 self.site.remove_file(node, &file, &mut self.clock);
             }
-            Action::Install(release) => self.install(node, *release),
+            Action::Install(manifest) => self.install(node, *manifest),
             Action::Terminate(_) => {
                 self.clock.log(&self.site.machines[node].name, "the keeper ends etcd");
                 self.checker.terminating(&self.site, node);
@@ -258,7 +258,7 @@ impl World {
             Action::Leave => {
                 self.clock.log(&self.site.machines[node].name, "the keeper leaves");
                 self.kill_keeper(node, self.clock.now + SECOND);
-                (self.keepers[node].is_installed, self.keepers[node].trial) = (false, None);
+                (self.keepers[node].is_installed, self.keepers[node].preflight_pod) = (false, None);
             }
         }
         self.clock.wake_in(me, 2..=20);
@@ -299,11 +299,11 @@ impl World {
         }
     }
 
-    fn install(&mut self, node: usize, release: Release) {
+    fn install(&mut self, node: usize, manifest: Manifest) {
         // The text decides what runs. The settings beside it are only the keeper's reading of a text that it did not write.
-        let known = self.known_pods.iter().find(|pod| pod.text == release.text).cloned();
+        let known = self.known_pods.iter().find(|pod| pod.text == manifest.text).cloned();
         let pod = known.unwrap_or_else(|| {
-            let pod = Rc::new(Pod::new(&release.file, release.text, release.config, release.stamp));
+            let pod = Rc::new(Pod::new(&manifest.file, manifest.text, manifest.config, manifest.stamp));
             self.known_pods.push(pod.clone());
             pod
         });

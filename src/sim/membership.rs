@@ -19,12 +19,12 @@ pub enum Role {
     Removed,
 }
 
-pub struct Seat {
+pub struct Listing {
     pub node: usize,
     pub peer: Peer,
 }
 
-impl Seat {
+impl Listing {
     pub fn started(node: usize, id: MemberId, learner: bool) -> Self {
         let name = node_name(node);
         let (client_urls, peer_urls) = (url(&name, 2379), url(&name, 2380));
@@ -40,7 +40,7 @@ impl Site {
 
     pub fn add_learner(&mut self, generation: usize, node: usize, clock: &mut Clock) -> Result<(), &'static str> {
         let raft = self.cluster(generation);
-        if raft.seats.iter().any(|seat| seat.peer.learner || seat.node == node) {
+        if raft.listings.iter().any(|listing| listing.peer.learner || listing.node == node) {
             return Err("too many learners, or the peer URLs exist");
         }
         if raft.whole_since.is_none_or(|since| clock.now < since + HEALTH_INTERVAL) {
@@ -49,7 +49,7 @@ impl Site {
         let peer =
             Peer { id: self.fresh_id(node), peer_urls: url(&node_name(node), 2380), learner: true, ..Peer::default() };
         clock.log("etcd", format_args!("adds {} as a learner", node_name(node)));
-        self.cluster_mut(generation).seats.push(Seat { node, peer });
+        self.cluster_mut(generation).listings.push(Listing { node, peer });
         let machine = &mut self.machines[node];
         if machine.is_empty {
             machine.generation = generation;
@@ -63,10 +63,10 @@ impl Site {
         let raft = self.cluster_of(node);
         let is_source = |other: usize| self.reaches(node, other) && self.serves_in(raft, other);
         let listed = pod.config.flag("initial-cluster").map_or(0, |list| list.split(',').count());
-        match raft.seat(node) {
+        match raft.listing(node) {
             _ if listed == 1 || !raft.voters().any(is_source) => Some("cannot fetch cluster info from peer urls"),
-            Some(seat) if !seat.peer.name.is_empty() => Some("member has already been bootstrapped"),
-            Some(_) if listed == raft.seats.len() => None,
+            Some(listing) if !listing.peer.name.is_empty() => Some("member has already been bootstrapped"),
+            Some(_) if listed == raft.listings.len() => None,
             Some(_) | None => Some("member count is unequal"),
         }
     }
@@ -76,9 +76,9 @@ impl Site {
         let source = self.cluster_of(node).leader.map(|leader| &self.machines[leader]);
         let db_size = source.map_or(0, |source| source.db_size - source.db_free);
         let raft = self.cluster_mut(self.machines[node].generation);
-        let Some(seat) = raft.seats.iter_mut().find(|seat| seat.node == node) else { return };
-        *seat = Seat::started(node, seat.peer.id.clone(), true);
-        let (id, machine) = (seat.peer.id.clone(), &mut self.machines[node]);
+        let Some(listing) = raft.listings.iter_mut().find(|listing| listing.node == node) else { return };
+        *listing = Listing::started(node, listing.peer.id.clone(), true);
+        let (id, machine) = (listing.peer.id.clone(), &mut self.machines[node]);
         (machine.id, machine.role, machine.is_empty) = (id, Role::Learner, false);
         (machine.db_size, machine.db_free) = (db_size, 0);
     }
@@ -89,13 +89,16 @@ impl Site {
         let (log, machine) = (self.machines[leader].log, &mut self.machines[node]);
         (machine.role, machine.log, self.has_changed) = (Role::Voter, log, true);
         let raft = self.cluster_mut(self.machines[node].generation);
-        raft.seats.iter_mut().filter(|seat| seat.node == node).for_each(|seat| seat.peer.learner = false);
+        raft.listings
+            .iter_mut()
+            .filter(|listing| listing.node == node)
+            .for_each(|listing| listing.peer.learner = false);
         Ok(())
     }
 
     pub fn remove_member(&mut self, generation: usize, node: usize, clock: &mut Clock) {
         clock.log("etcd", format_args!("removes the member of {}", node_name(node)));
-        self.cluster_mut(generation).seats.retain(|seat| seat.node != node);
+        self.cluster_mut(generation).listings.retain(|listing| listing.node != node);
         if self.machines[node].generation == generation {
             self.machines[node].role = Role::Removed;
         }

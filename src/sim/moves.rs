@@ -10,8 +10,8 @@ use super::restore::Dump;
 use super::world::World;
 use crate::ids::MemberId;
 use crate::step::journal::Journal;
-use crate::step::observation::{Chore, Observation};
-use crate::step::rebuild::{Founding, Move, Rebuild};
+use crate::step::observation::{Background, Observation};
+use crate::step::rebuild::{Move, NewCluster, Rebuild};
 
 const TOOLS_TAKE: RangeInclusive<Millis> = 2_000..=6_000;
 
@@ -44,13 +44,13 @@ impl World {
 
     pub fn look_at_rebuild(&self, node: usize, keeper: &Process, rebuild: &Rebuild, seen: &mut Observation) {
         let machine = &self.site.machines[node];
-        let token = rebuild.founding().map(|founding| &founding.token);
+        let token = rebuild.new_cluster().map(|new_cluster| &new_cluster.token);
         let built = self.keepers[node].built.as_ref().filter(|built| Some(&built.token) == token);
         seen.tools = match keeper.builder.as_ref().filter(|builder| Some(&builder.token) == token) {
-            _ if built.is_some() => Chore::Finished(Ok(())),
-            Some(Builder { result: Err(why), .. }) => Chore::Finished(Err(why.clone())),
-            Some(_) => Chore::Running,
-            None => Chore::NotStarted,
+            _ if built.is_some() => Background::Finished(Ok(())),
+            Some(Builder { result: Err(why), .. }) => Background::Finished(Err(why.clone())),
+            Some(_) => Background::Running,
+            None => Background::NotStarted,
         };
         seen.tools_started = true;
         seen.is_swapped = match token {
@@ -64,7 +64,7 @@ impl World {
     pub fn make_move(&mut self, node: usize, to_make: Move) -> Result<(), &'static str> {
         let name = self.site.machines[node].name.clone();
         match to_make {
-            Move::Build(build) => self.build(node, &build.founding),
+            Move::Build(build) => self.build(node, &build.new_cluster),
             Move::Swap(token) => self.swap(node, token),
             Move::RemoveMember(id) => self.remove_member(node, self.cluster_in_reach(node)?, &id),
             // The model raises no CORRUPT.
@@ -96,15 +96,15 @@ impl World {
 
     pub fn remove_member(&mut self, by: usize, generation: usize, id: &MemberId) {
         let raft = self.site.cluster(generation);
-        let Some(seat) = raft.seats.iter().find(|seat| seat.peer.id == *id) else { return };
-        self.checker.removing(&self.site, raft, seat, by);
-        self.site.remove_member(generation, seat.node, &mut self.clock);
+        let Some(listing) = raft.listings.iter().find(|listing| listing.peer.id == *id) else { return };
+        self.checker.removing(&self.site, raft, listing, by);
+        self.site.remove_member(generation, listing.node, &mut self.clock);
     }
 
-    fn build(&mut self, node: usize, founding: &Founding) {
+    fn build(&mut self, node: usize, new_cluster: &NewCluster) {
         let machine = &self.site.machines[node];
         self.clock.log(&machine.name, "the tools make the new data");
-        let result = match &founding.snapshot {
+        let result = match &new_cluster.snapshot {
             _ if machine.is_disk_full => Err("the disk is full.".into()),
             Some(snapshot) => {
                 self.keepers[node].staged.clone().ok_or_else(|| format!("cannot read {}.", snapshot.sha256))
@@ -112,7 +112,7 @@ impl World {
             None if machine.has_data() => Ok(self.dump(node)),
             None => Err("cannot read the database.".into()),
         };
-        let builder = Builder { token: founding.token.clone(), ends_at: self.clock.after(TOOLS_TAKE), result };
+        let builder = Builder { token: new_cluster.token.clone(), ends_at: self.clock.after(TOOLS_TAKE), result };
         if let Some(process) = &mut self.keepers[node].process {
             process.builder = Some(builder);
         }
@@ -122,7 +122,7 @@ impl World {
         let built = self.keepers[node].built.as_mut().filter(|built| Some(&built.token) == token.as_ref());
         let dump = built.and_then(|built| built.dump.take());
         match token.zip(dump.as_ref()) {
-            Some((token, dump)) => self.checker.founding(&self.site, node, &token, dump.log),
+            Some((token, dump)) => self.checker.new_cluster(&self.site, node, &token, dump.log),
             None => self.checker.setting_aside(&self.site, node),
         }
         let machine = &mut self.site.machines[node];
@@ -132,7 +132,7 @@ impl World {
         (machine.is_empty, machine.is_data_lost, machine.role, machine.log) = (true, false, Role::Removed, 0);
         self.site.has_changed = true;
         if let Some(dump) = dump {
-            self.found(node, &dump);
+            self.create_cluster(node, &dump);
         }
     }
 }

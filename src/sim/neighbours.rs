@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::clock::{Actor, Millis, SECOND};
 use super::layout::Layout;
-use super::membership::{Role, Seat};
+use super::membership::{Listing, Role};
 use super::site::Machine;
 use super::world::World;
 use crate::code::Code;
@@ -71,7 +71,7 @@ impl World {
         self.clock.log("kubeadm", format_args!("joins {} as a learner", machine.name));
         self.known_pods.extend(machine.manifest.clone());
         self.checker.joined(&machine);
-        self.site.raft.seats.push(Seat::started(node, machine.id.clone(), true));
+        self.site.raft.listings.push(Listing::started(node, machine.id.clone(), true));
         self.site.machines.push(machine);
         self.agents.push(Default::default());
         self.keepers.push(Default::default());

@@ -11,13 +11,15 @@ use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
 use crate::step::journal::{Journal, Phase};
-use crate::step::observation::{self, ApiServer, Chore, Clients, Detour, Manifest, Observation, ProcessId, Reading};
+use crate::step::observation::{
+    self, ApiServer, Background, Clients, Detour, ManifestFile, Observation, ProcessId, Reading,
+};
 use crate::step::preflight::{self, Findings};
 
-const TRIAL_TAKES: std::ops::RangeInclusive<Millis> = 1_000..=3_000;
+const PREFLIGHT_TAKES: std::ops::RangeInclusive<Millis> = 1_000..=3_000;
 
 /// The preflight pod.
-pub struct Trial {
+pub struct PreflightPod {
     config: MemberConfig,
     answers_at: Millis,
     has_answered: bool,
@@ -27,7 +29,7 @@ pub struct Trial {
 
 impl World {
     pub fn observe(&mut self, node: usize, keeper: &Process) -> Observation {
-        let preflight = self.run_trial(node, keeper);
+        let preflight = self.run_preflight(node, keeper);
         let (machine, journal, now) = (&self.site.machines[node], &*keeper.journal, self.clock.now);
         let boot = machine.boots.to_string();
         let mut seen = Observation {
@@ -61,11 +63,14 @@ impl World {
             api_ready: journal.step.is_some() && self.site.is_api_ready(node),
             detour: keeper.detour.clone(),
             preflight,
-            old_image_held: self.keepers[node].trial.as_ref().is_some_and(|trial| trial.has_answered),
+            old_image_held: self.keepers[node]
+                .preflight_pod
+                .as_ref()
+                .is_some_and(|preflight_pod| preflight_pod.has_answered),
             defrag: match (keeper.defragmenting == Some(journal.steps), machine.defragments_until) {
-                (false, _) => Chore::NotStarted,
-                (true, Some(_)) => Chore::Running,
-                (true, None) => Chore::Finished(Ok(())),
+                (false, _) => Background::NotStarted,
+                (true, Some(_)) => Background::Running,
+                (true, None) => Background::Finished(Ok(())),
             },
             ..Observation::default()
         };
@@ -89,26 +94,26 @@ impl World {
         seen
     }
 
-    fn run_trial(&mut self, node: usize, keeper: &Process) -> Option<Preflight> {
-        let slot = &mut self.keepers[node].trial;
+    fn run_preflight(&mut self, node: usize, keeper: &Process) -> Option<Preflight> {
+        let slot = &mut self.keepers[node].preflight_pod;
         let wanted = preflight::wanted(&keeper.journal, &keeper.inbox).filter(|_| keeper.journal.rebuild.is_none());
-        slot.take_if(|trial| Some(&trial.config) != wanted);
+        slot.take_if(|preflight_pod| Some(&preflight_pod.config) != wanted);
         let (config, member) = (wanted?, keeper.journal.member.as_ref()?);
-        let trial = slot.get_or_insert_with(|| Trial {
+        let preflight_pod = slot.get_or_insert_with(|| PreflightPod {
             config: config.clone(),
-            answers_at: self.clock.after(TRIAL_TAKES),
+            answers_at: self.clock.after(PREFLIGHT_TAKES),
             has_answered: false,
             verdict: None,
         });
-        if self.clock.now < trial.answers_at {
-            self.clock.wake_at(Actor::Keeper(node), trial.answers_at);
-        } else if !trial.has_answered && self.site.is_syncing(node) {
-            (trial.has_answered, trial.verdict) = (true, None);
+        if self.clock.now < preflight_pod.answers_at {
+            self.clock.wake_at(Actor::Keeper(node), preflight_pod.answers_at);
+        } else if !preflight_pod.has_answered && self.site.is_syncing(node) {
+            (preflight_pod.has_answered, preflight_pod.verdict) = (true, None);
         }
         let db_size = self.site.machines[node].db_size;
-        trial.verdict.take_if(|(judged_for, _)| *judged_for != db_size);
-        let (_, verdict) = trial.verdict.get_or_insert_with(|| {
-            let etcd = trial.has_answered.then(|| try_flags(config));
+        preflight_pod.verdict.take_if(|(judged_for, _)| *judged_for != db_size);
+        let (_, verdict) = preflight_pod.verdict.get_or_insert_with(|| {
+            let etcd = preflight_pod.has_answered.then(|| try_flags(config));
             let findings = Findings {
                 etcd,
                 has_etcdctl: true,
@@ -141,14 +146,14 @@ fn try_flags(config: &MemberConfig) -> Result<String, String> {
 }
 
 /// A keeper finds a unit through its process, and from then on looks only at the one that it adopted.
-fn list_manifests(machine: &Machine, journal: &Journal) -> Vec<Manifest> {
+fn list_manifests(machine: &Machine, journal: &Journal) -> Vec<ManifestFile> {
     let knows_unit = |unit: &Pod| match &journal.member {
         Some(member) => member.original.file == unit.file,
         None => machine.beside.is_none() && machine.process.is_some(),
     };
     let listed = machine.files().filter(|pod| !pod.is_service() || knows_unit(pod));
     let mut manifests: Vec<_> = listed
-        .map(|pod| Manifest {
+        .map(|pod| ManifestFile {
             file: pod.file.clone(),
             text: pod.text.clone(),
             image: (!pod.is_service()).then(|| pod.config.image.clone()),

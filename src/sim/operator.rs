@@ -9,7 +9,7 @@ use super::drain::Cordon;
 use super::scenario::{node_index, node_name};
 use super::world::World;
 use crate::api::advice;
-use crate::api::cluster::{Grant, Status};
+use crate::api::cluster::{OpenOrder, Status};
 use crate::api::member::OrderId;
 use crate::api::report::Report;
 use crate::code::Code;
@@ -60,7 +60,7 @@ impl Operator {
         self.viewed.get(&key).copied().unwrap_or(0) == version
     }
 
-    pub fn order_for(&self, node: &NodeName) -> Option<&Grant> {
+    pub fn order_for(&self, node: &NodeName) -> Option<&OpenOrder> {
         self.view.status.ledger.open.get(node)
     }
 

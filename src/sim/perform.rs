@@ -129,8 +129,8 @@ impl World {
         if let Some(order) =
             spec.order.as_ref().filter(|order| member.spec.order.as_ref().is_none_or(|old| old.id != order.id))
         {
-            let (name, mend) = (&self.site.machines[node].name, if order.mend { ", to mend it" } else { "" });
-            self.clock.log("operator", format_args!("order {} to {name}: {:?}{mend}", order.id, order.verb));
+            let (name, fix) = (&self.site.machines[node].name, if order.fix { ", to fix it" } else { "" });
+            self.clock.log("operator", format_args!("order {} to {name}: {:?}{fix}", order.id, order.verb));
         }
         member.spec = Rc::new(spec);
     }

@@ -8,7 +8,7 @@ use crate::settings::base::{Base, Volume};
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::version::Version;
 
-/// The model reads a revision's flaw from this flag, so that a spec can set it and `repair` can mend it.
+/// The model reads a revision's flaw from this flag, so that a spec can set it and `repair` can fix it.
 pub const FLAW_FLAG: &str = "auth-token";
 pub const SOUND_VALUE: &str = "simple";
 

@@ -1,4 +1,4 @@
-//! What a snapshot holds, the API included, and the new cluster that is founded from one.
+//! What a snapshot holds, the API included, and the new cluster that is created from one.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -8,14 +8,14 @@ use super::clock::Millis;
 use super::drain::Cordon;
 use super::etcd::Raft;
 use super::guards::{Budget, GuardPod};
-use super::membership::{Role, Seat};
-use super::scenario::Founder;
+use super::membership::{Listing, Role};
+use super::scenario::RestoreOptions;
 use super::world::World;
 use crate::api::cluster::Status;
 use crate::api::revision::Revision;
 use crate::plan::TaskView;
-use crate::step::Task;
-use crate::step::rebuild::{Founding, Record, Snapshot};
+use crate::step::Command;
+use crate::step::rebuild::{NewCluster, Record, Snapshot};
 
 /// The API at one moment.
 pub struct Contents {
@@ -74,7 +74,7 @@ impl World {
     }
 
     /// `restore` with the newest backup, or `recover`.
-    pub fn type_founding(&mut self, node: usize, founder: Founder, from_backup: bool) {
+    pub fn type_restore(&mut self, node: usize, options: RestoreOptions, from_backup: bool) {
         let backup = self.backups.last().filter(|_| from_backup);
         let snapshot = backup.map(|backup| Snapshot {
             sha256: backup.description.name.clone(),
@@ -85,14 +85,17 @@ impl World {
         if let Some(backup) = backup {
             self.keepers[node].staged = Some(backup.dump.clone());
         }
-        let (token, Founder { gone, image }) = (format!("{node}-{}-{}", self.clock.now, self.writes), founder);
-        self.type_command(node, Task::Found(Box::new(Founding { snapshot, token, image, tools_image: None, gone })));
+        let (token, RestoreOptions { gone, image }) = (format!("{node}-{}-{}", self.clock.now, self.writes), options);
+        self.type_command(
+            node,
+            Command::Create(Box::new(NewCluster { snapshot, token, image, tools_image: None, gone })),
+        );
     }
 
     /// The node's data is now that of a cluster of one, and the API is what that holds.
-    pub fn found(&mut self, node: usize, dump: &Dump) {
+    pub fn create_cluster(&mut self, node: usize, dump: &Dump) {
         let (id, generation) = (self.site.fresh_id(node), self.site.raft.generation + 1);
-        let mut raft = Raft::new(generation, dump.minor, vec![Seat::started(node, id.clone(), false)]);
+        let mut raft = Raft::new(generation, dump.minor, vec![Listing::started(node, id.clone(), false)]);
         (raft.record, raft.acknowledged) = (dump.record.clone(), dump.log);
         raft.leader_changes = self.site.raft.leader_changes;
         let machine = &mut self.site.machines[node];

@@ -105,14 +105,14 @@ pub enum Change {
     DeleteNode,
     StopForRestore,
     /// From the newest backup.
-    Restore(Founder),
-    Recover(Founder),
+    Restore(RestoreOptions),
+    Recover(RestoreOptions),
 }
 
 /// The options of `restore` and `recover`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Founder {
+pub struct RestoreOptions {
     pub gone: Vec<String>,
     pub image: Option<String>,
 }
@@ -181,7 +181,7 @@ pub struct Expectations {
     pub min_up: Option<usize>,
     /// How often we set data aside on each node that is named.
     pub set_aside: BTreeMap<NodeName, u32>,
-    /// How many clusters were founded.
+    /// How many clusters were created.
     pub restores: Option<usize>,
     pub max_leader_changes: Option<u32>,
     /// The longest that any API server may be without its etcd.

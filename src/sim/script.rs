@@ -10,7 +10,7 @@ use crate::api::task::Job;
 use crate::ids::NodeName;
 use crate::settings::spec::Spec;
 use crate::settings::validate::keyed_args;
-use crate::step::Task;
+use crate::step::Command;
 
 #[derive(Clone)]
 pub enum Deed {
@@ -142,18 +142,18 @@ impl World {
                 self.ask_for("member remove", Job::RemoveMember, Some(node));
             }
             Change::DeleteNode => self.delete_node(node),
-            Change::MemberReplaceLocal => self.type_command(node, Task::Replace),
-            Change::StopForRestore => self.type_command(node, Task::Yield),
-            Change::Restore(founder) => self.type_founding(node, founder, true),
-            Change::Recover(founder) => self.type_founding(node, founder, false),
+            Change::MemberReplaceLocal => self.type_command(node, Command::Replace),
+            Change::StopForRestore => self.type_command(node, Command::StopForRestore),
+            Change::Restore(options) => self.type_restore(node, options, true),
+            Change::Recover(options) => self.type_restore(node, options, false),
             Change::BackupSave => self.ask_for("backup save", Job::Backup, None),
             Change::DefragAll => self.ask_for("defrag", Job::Defragment, None),
-            Change::Repair(args) => self.type_command(node, Task::Repair(keyed_args("", &args).unwrap_or_default())),
-            Change::RepairUndo => self.type_command(node, Task::Undo(None)),
-            Change::PlainMemberStop => self.type_as_given(node, Task::Stop, false),
-            Change::Defrag => self.type_command(node, Task::Defragment),
-            Change::MemberStop => self.type_command(node, Task::Stop),
-            Change::MemberStart => self.type_command(node, Task::Start),
+            Change::Repair(args) => self.type_command(node, Command::Repair(keyed_args("", &args).unwrap_or_default())),
+            Change::RepairUndo => self.type_command(node, Command::Undo(None)),
+            Change::PlainMemberStop => self.type_as_given(node, Command::Stop, false),
+            Change::Defrag => self.type_command(node, Command::Defragment),
+            Change::MemberStop => self.type_command(node, Command::Stop),
+            Change::MemberStart => self.type_command(node, Command::Start),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::etcd::Raft;
 use super::keeper::Process;
 use super::world::World;
-use crate::step::Task;
+use crate::step::Command;
 use crate::step::journal::{Journal, Peer, Work};
 use crate::step::observation::{Answer, Stranger, Survey};
 
@@ -14,7 +14,7 @@ fn address(peer: &Peer) -> Option<usize> {
 }
 
 fn roster(raft: &Raft) -> Vec<Peer> {
-    let mut peers: Vec<_> = raft.seats.iter().map(|seat| seat.peer.clone()).collect();
+    let mut peers: Vec<_> = raft.listings.iter().map(|listing| listing.peer.clone()).collect();
     peers.sort_by(|a, b| a.name.cmp(&b.name));
     peers
 }
@@ -43,13 +43,13 @@ impl World {
     pub fn survey(&self, node: usize, keeper: &Process) -> Survey {
         let (site, journal, mut survey) = (&self.site, &*keeper.journal, Survey::default());
         let Some(member) = &journal.member else { return survey };
-        let is_founding = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.founding().is_some());
-        let may_found =
-            is_founding || keeper.inbox.request.as_ref().is_some_and(|it| matches!(it.task, Task::Found(_)));
+        let creates_cluster = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.new_cluster().is_some());
+        let may_create =
+            creates_cluster || keeper.inbox.request.as_ref().is_some_and(|it| matches!(it.command, Command::Create(_)));
         let hear = |survey: &mut Survey, at: usize, expected: Option<&Peer>| {
             let Some(answer) = self.ask(at, journal) else { return };
             let raft = site.cluster_of(at);
-            let is_ours = member.identity.as_ref().map_or(!is_founding, |identity| identity.cluster == raft.id);
+            let is_ours = member.identity.as_ref().map_or(!creates_cluster, |identity| identity.cluster == raft.id);
             if !is_ours {
                 let (name, record) = (expected.map(Peer::label), raft.record.clone());
                 survey.strangers.push(Stranger { name, answer: answer.clone(), record, roster: Some(roster(raft)) });
@@ -74,7 +74,7 @@ impl World {
             if !peer.client_urls.is_empty() {
                 hear(&mut survey, at, Some(peer));
             }
-            if may_found && site.machines[at].process.is_none() {
+            if may_create && site.machines[at].process.is_none() {
                 survey.refusing.insert(peer.id.clone());
             }
             if let Some(other) = self.keepers[at].process.as_ref() {

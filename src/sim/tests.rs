@@ -112,7 +112,7 @@ fn crash_at_every_write_of_a_rebuild(name: &str) {
     let outcome = |world: &World| {
         let (reason, manifests, _) = end_state(world);
         let set_aside: Vec<_> = world.site.nodes().map(|node| world.checker.times_set_aside(node)).collect();
-        (reason, manifests, set_aside, world.site.former.len(), world.site.raft.seats.len())
+        (reason, manifests, set_aside, world.site.former.len(), world.site.raft.listings.len())
     };
     let (undisturbed, failure) = play(&scenario, 0, false);
     assert_eq!(failure, None);

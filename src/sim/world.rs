@@ -8,12 +8,12 @@ use super::api::{Api, Wish};
 use super::check::Checker;
 use super::clock::{Actor, Clock, Millis, SECOND};
 use super::drain::Drainer;
-use super::errand::Backup;
 use super::etcd::Raft;
 use super::keeper::Keeper;
 use super::leases::Leases;
-use super::membership::Seat;
+use super::membership::Listing;
 use super::neighbours::Neighbours;
+use super::node_job::Backup;
 use super::operator::Operator;
 use super::pod::Pod;
 use super::restore::Contents;
@@ -61,8 +61,9 @@ impl World {
         let layout = |node: usize| cluster.layouts.get(node).or(cluster.layouts.last()).copied().unwrap_or_default();
         let machines: Vec<_> = (0..cluster.members).map(|node| layout(node).machine(node, &cluster.version)).collect();
         let known_pods: Vec<_> = machines.iter().filter_map(|machine| machine.manifest.clone()).collect();
-        let seats = machines.iter().enumerate().map(|(node, machine)| Seat::started(node, machine.id.clone(), false));
-        let mut raft = Raft::new(0, known_pods.first().map_or(0, |pod| pod.version.minor), seats.collect());
+        let listings =
+            machines.iter().enumerate().map(|(node, machine)| Listing::started(node, machine.id.clone(), false));
+        let mut raft = Raft::new(0, known_pods.first().map_or(0, |pod| pod.version.minor), listings.collect());
         raft.leader = Some(0);
         let site = Site { machines, raft, fewest_up: cluster.members, has_changed: true, ..Site::default() };
         let wish = Wish {
@@ -96,7 +97,7 @@ impl World {
         }
     }
 
-    /// Plays the scenario until nothing more happens, mends what is left broken, and judges both ends.
+    /// Plays the scenario until nothing more happens, fixes what is left broken, and judges both ends.
     pub fn play(&mut self, scenario: &Scenario, with_timeline: bool) -> Result<(), String> {
         let Cluster { members, version, spec, adopted, .. } = &scenario.cluster;
         self.settle();

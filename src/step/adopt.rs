@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::journal::{Identity, Journal, Member, Phase, Release};
-use super::observation::{Manifest, Millis, Observation, Reading, Survey};
+use super::journal::{Identity, Journal, Manifest, Member, Phase};
+use super::observation::{ManifestFile, Millis, Observation, Reading, Survey};
 use super::{Inbox, clearance, follow, handoff, moved, restore_tools};
 use crate::ids::{Stamp, digest};
 use crate::render::MANIFEST_FILE;
@@ -15,7 +15,7 @@ use crate::settings::yaml;
 pub const EDIT_RUNS_WITHIN: Millis = 150_000;
 
 /// Whether the manifest must be read as a legacy one: the base follows the file until the first step has changed it.
-pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
+pub fn needs_reading(journal: &Journal, manifests: &[ManifestFile]) -> bool {
     let [manifest] = manifests else { return false };
     match &journal.member {
         None => true,
@@ -28,7 +28,7 @@ pub fn needs_reading(journal: &Journal, manifests: &[Manifest]) -> bool {
 }
 
 /// A first step that failed leaves the base open to edits, but kubeadm's newer image is held as after any other step.
-fn is_held_upgrade(journal: &Journal, member: &Member, manifest: &Manifest) -> bool {
+fn is_held_upgrade(journal: &Journal, member: &Member, manifest: &ManifestFile) -> bool {
     let version = manifest.image.as_deref().and_then(Version::in_tag);
     journal.failure.is_some() && !member.can_wait && version > member.good.config.version()
 }
@@ -91,9 +91,9 @@ fn first_reading(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option
 }
 
 /// The member with this manifest as its original.
-pub fn as_read(known: Option<&Member>, reading: &Reading, manifest: &Manifest, seen: &Observation) -> Member {
+pub fn as_read(known: Option<&Member>, reading: &Reading, manifest: &ManifestFile, seen: &Observation) -> Member {
     let pod = yaml::parse(&manifest.text).unwrap_or_default();
-    let original = Release {
+    let original = Manifest {
         file: manifest.file.clone(),
         text: manifest.text.clone(),
         stamp: stamp_in(&pod),
@@ -116,7 +116,7 @@ pub fn as_read(known: Option<&Member>, reading: &Reading, manifest: &Manifest, s
         floor: known.and_then(|member| member.floor),
         overrides: Default::default(),
         held: false,
-        yields: false,
+        for_restore: false,
         kubeadm: Default::default(),
         can_restore: known.map(|member| member.can_restore.clone()).unwrap_or_default(),
     }
@@ -159,11 +159,11 @@ fn refreshed(member: &Member, inbox: &Inbox, survey: &Survey) -> Option<Member> 
 }
 
 /// A manifest that someone else has written, as something to go back to.
-pub fn as_found(member: &Member, found: &Manifest) -> Release {
+pub fn as_found(member: &Member, found: &ManifestFile) -> Manifest {
     let mut config = member.good.config.clone();
     config.image = found.image.clone().unwrap_or(config.image);
     let stamp = stamp_in(&yaml::parse(&found.text).unwrap_or_default());
-    Release { file: found.file.clone(), text: found.text.clone(), stamp, config }
+    Manifest { file: found.file.clone(), text: found.text.clone(), stamp, config }
 }
 
 fn note_upgrade(journal: &Journal, member: &Member, seen: &Observation) -> Option<Member> {

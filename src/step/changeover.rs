@@ -1,7 +1,7 @@
 //! From the change of the manifest until the new process runs. The kubelet may take any time over that, so the step
 //! is decided afresh at each turn, and a kubelet that does not act is helped.
 
-use super::journal::{Peer, Phase, Release, Step};
+use super::journal::{Manifest, Peer, Phase, Step};
 use super::observation::{Millis, Process};
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, adopt, gate};
@@ -92,10 +92,10 @@ fn put_back(turn: &Turn<'_>) -> Option<Action> {
     })
 }
 
-fn install(turn: &Turn<'_>, release: &Release) -> Action {
-    match turn.seen.manifest().filter(|found| found.file != release.file) {
+fn install(turn: &Turn<'_>, manifest: &Manifest) -> Action {
+    match turn.seen.manifest().filter(|found| found.file != manifest.file) {
         Some(other) => Action::Retire(other.file.clone()),
-        None => Action::Install(Box::new(release.clone())),
+        None => Action::Install(Box::new(manifest.clone())),
     }
 }
 
@@ -120,7 +120,7 @@ fn stop(turn: &Turn<'_>, old: &Process, syncing_for: Millis, memory: &mut PhaseM
 /// The manifest was taken away and is back, and the kubelet saw neither.
 fn is_unnoticed(turn: &Turn<'_>, old: &Process) -> bool {
     let is_same =
-        |goal: &Release| goal.is(turn.seen.manifest()) && goal.stamp == old.stamp && turn.member.has_run(goal);
+        |goal: &Manifest| goal.is(turn.seen.manifest()) && goal.stamp == old.stamp && turn.member.has_run(goal);
     turn.step.claim.manifest.is_none() && turn.unhealthy_for.is_none() && turn.step.goal().is_some_and(is_same)
 }
 

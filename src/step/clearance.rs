@@ -1,6 +1,6 @@
 //! May this member be disturbed, now? Asked at the claim, and again in the turn that touches the manifest.
 
-use super::journal::{Journal, Member, Phase, Release, Source, Step, Work};
+use super::journal::{Journal, Manifest, Member, Phase, Source, Step, Work};
 use super::observation::{Millis, Observation};
 use super::reason::Reason;
 use super::{Inbox, Turn, gate, handoff, moved, rebuild, rollback};
@@ -98,9 +98,9 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     }
     match turn.unhealthy_for {
         None => check_peers(turn),
-        // The operator took the member for healthy. It orders a mend once it knows better, which it may never do if
+        // The operator took the member for healthy. It orders a fix once it knows better, which it may never do if
         // the revision has blinded this keeper.
-        Some(_) if matches!(step.source, Source::Order { mend: false, .. }) && !step.disturbed && !is_return(turn) => {
+        Some(_) if matches!(step.source, Source::Order { fix: false, .. }) && !step.disturbed && !is_return(turn) => {
             Err(Reason::NotServing)
         }
         Some(time) if is_switching(turn) && time < SWITCHED_WITHIN => Err(Reason::NotServing),
@@ -125,7 +125,7 @@ fn check_vote(turn: &Turn<'_>) -> Result<(), Reason> {
     if is_needed && !turn.has_consent { Err(Reason::VoteNeeded) } else { Ok(()) }
 }
 
-/// A member that is moving to its standby looks broken, and a mend would only stop it again.
+/// A member that is moving to its standby looks broken, and a fix would only stop it again.
 fn is_switching(turn: &Turn<'_>) -> bool {
     turn.member.good.config.awaits.is_some() && !turn.step.disturbed && matches!(turn.step.source, Source::Order { .. })
 }
@@ -157,7 +157,7 @@ fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
     if let Some(fault) = seen.disk_fault.as_ref().filter(|_| serves) {
         return Err(Reason::DiskFault(fault.clone()));
     }
-    // A missing manifest that is put back as it was needs no trial, and its member should not wait for one.
+    // A missing manifest that is put back as it was needs no preflight, and its member should not wait for one.
     if seen.manifest().is_none() && turn.member.upgraded.as_ref() == Some(goal) {
         return Ok(());
     }
@@ -185,7 +185,7 @@ pub fn newer_image<'a>(member: &Member, seen: &'a Observation) -> Option<&'a Str
     seen.manifest()?.image.as_ref().filter(|image| Version::in_tag(image) > member.good.config.version())
 }
 
-fn check_version(turn: &Turn<'_>, goal: &Release) -> Result<(), Reason> {
+fn check_version(turn: &Turn<'_>, goal: &Manifest) -> Result<(), Reason> {
     let (member, seen) = (turn.member, turn.seen);
     let last = member.upgraded.as_ref().filter(|found| found.config.image == goal.config.image).unwrap_or(&member.good);
     let own = member.answer(seen).map(|own| own.version).or(last.config.version());

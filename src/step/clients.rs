@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Turn;
-use super::journal::{Member, Release, Step};
+use super::journal::{Manifest, Member, Step};
 use super::reason::Reason;
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig};
 use crate::settings::urls::Endpoint;
@@ -38,7 +38,7 @@ pub fn admit_differently(old: &MemberConfig, new: &MemberConfig) -> bool {
     tls(old) != tls(new) || old.volumes != new.volumes
 }
 
-pub(super) fn check(turn: &Turn<'_>, goal: &Release) -> Result<(), Reason> {
+pub(super) fn check(turn: &Turn<'_>, goal: &Manifest) -> Result<(), Reason> {
     if !are_checked(turn.member, turn.step) {
         return Ok(());
     }
@@ -64,7 +64,7 @@ fn is_new(url: &Endpoint, old: &MemberConfig, new: &MemberConfig) -> bool {
 }
 
 /// Only the other nodes can tell what a firewall lets through.
-fn check_peers(turn: &Turn<'_>, goal: &Release) -> Result<(), Reason> {
+fn check_peers(turn: &Turn<'_>, goal: &Manifest) -> Result<(), Reason> {
     let routable =
         |config: &MemberConfig| config.endpoints("advertise-client-urls").into_iter().find(Endpoint::is_routable);
     let (old, new) = (routable(&turn.member.good.config), routable(&goal.config));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::adopt::{self, EDIT_RUNS_WITHIN};
 use super::journal::{Journal, Member, Phase};
 use super::moved;
-use super::observation::{Manifest, Observation};
+use super::observation::{ManifestFile, Observation};
 use crate::api::time_of;
 use crate::ids::digest;
 use crate::settings::base::{Base, Volume};
@@ -57,19 +57,19 @@ fn over<T: Clone>(upper: &BTreeMap<String, T>, lower: &BTreeMap<String, T>) -> B
 }
 
 /// A manifest that was written anew, for no older version. An edit of ours keeps the stamp, and is drift.
-fn foreign<'a>(journal: &Journal, member: &Member, seen: &'a Observation) -> Option<&'a Manifest> {
+fn foreign<'a>(journal: &Journal, member: &Member, seen: &'a Observation) -> Option<&'a ManifestFile> {
     let is_open = journal.follows.is_some() && !member.can_wait && !member.held && seen.reading.is_none();
     let found = seen.manifest().filter(|_| is_open && seen.edit.is_some() && moved::change(member, seen).is_none())?;
     let is_older = version(found) < member.good.config.version();
     (found.file == member.good.file && !found.text.contains(STAMP_VARIABLE) && !is_older).then_some(found)
 }
 
-fn version(manifest: &Manifest) -> Option<Version> {
+fn version(manifest: &ManifestFile) -> Option<Version> {
     Version::in_tag(manifest.image.as_ref()?)
 }
 
 /// A keeper that was down has not seen kubeadm, but a newer image speaks for itself.
-fn is_kubeadms(member: &Member, found: &Manifest) -> bool {
+fn is_kubeadms(member: &Member, found: &ManifestFile) -> bool {
     member.kubeadm.wrote == Some(digest(&found.text)) || version(found) > member.good.config.version()
 }
 

@@ -1,7 +1,7 @@
 //! The gate that a restarted member must pass, and what follows when it does not.
 
 use super::exit::with_log;
-use super::journal::{Phase, Release, Source, Step, Work};
+use super::journal::{Manifest, Phase, Source, Step, Work};
 use super::observation::{Answer, Detour, Millis, Observation, ProcessId};
 use super::probation::{self, Probation};
 use super::reason::Reason;
@@ -20,7 +20,7 @@ const PATIENCE: u64 = 12;
 /// How much of the deadline a killed keeper may forget.
 const CHECKPOINT_EVERY: Millis = 10_000;
 
-/// Waiting does not mend a URL or a limit. This is for peers to hear of a new URL, and for a slow disk.
+/// Waiting does not fix a URL or a limit. This is for peers to hear of a new URL, and for a slow disk.
 const CLIENTS_SERVED_WITHIN: Millis = 20_000;
 /// A kubelet or runtime that has come back may stop the old process some seconds later, for a change that it saw.
 const STAYS_FOR: Millis = 10_000;
@@ -28,7 +28,7 @@ const STAYS_FOR: Millis = 10_000;
 const CHANGED: &str = "someone else changed the manifest in mid-step";
 
 /// The conditions that concern the member alone. Yields the process that meets them.
-pub fn check_member<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId, Reason> {
+pub fn check_member<'a>(turn: &Turn<'a>, goal: &Manifest) -> Result<&'a ProcessId, Reason> {
     let (seen, step) = (turn.seen, turn.step);
     let process = seen.process.as_ref().ok_or(Reason::Starting)?;
     if process.stamp != goal.stamp || Some(&process.id) == step.claim.process.as_ref() {
@@ -58,7 +58,7 @@ pub fn is_caught_up(own: &Answer, seen: &Observation) -> bool {
         .all(|leader| leader.committed <= own.applied + CAUGHT_UP_WITHIN)
 }
 
-fn check_node<'a>(turn: &Turn<'a>, goal: &Release) -> Result<&'a ProcessId, Reason> {
+fn check_node<'a>(turn: &Turn<'a>, goal: &Manifest) -> Result<&'a ProcessId, Reason> {
     let process = check_member(turn, goal)?;
     if matches!(turn.seen.detour, Detour::Open | Detour::Draining) {
         return Err(Reason::ClosingDetour);
@@ -81,7 +81,7 @@ fn is_kept(turn: &Turn<'_>) -> bool {
 }
 
 /// `Gating`: passes the member, fails it, or waits.
-pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Action {
+pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Action {
     let (seen, step) = (turn.seen, turn.step);
     if seen.manifests.len() <= 1 && !goal.is(seen.manifest()) {
         if let Some(moved) = moved::obstacle(turn.member, seen, false) {
@@ -159,13 +159,13 @@ pub fn watch(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> Actio
 
 /// An edit keeps the stamp, so a last start of its pod passes for a crash of the good manifest. Only the deadline judges
 /// such a step.
-fn replaces_its_double(turn: &Turn<'_>, goal: &Release) -> bool {
+fn replaces_its_double(turn: &Turn<'_>, goal: &Manifest) -> bool {
     let edit = turn.step.claim.manifest.as_ref().filter(|found| *goal == turn.member.good && found.text != goal.text);
     edit.is_some_and(|edit| adopt::as_found(turn.member, edit).stamp == goal.stamp)
 }
 
 /// The process that was seen is gone, or the kubelet had to start a second: a quick crash falls between two looks.
-fn has_crashed(turn: &Turn<'_>, goal: &Release, memory: &mut PhaseMemory) -> bool {
+fn has_crashed(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> bool {
     let process = turn.seen.process.as_ref().filter(|process| process.stamp == goal.stamp);
     let process = process.map(|process| &process.id).filter(|id| Some(*id) != turn.step.claim.process.as_ref());
     if memory.started.is_none() {
@@ -203,7 +203,7 @@ fn is_making_progress(turn: &Turn<'_>, reason: &Reason, memory: &mut PhaseMemory
     mark > 0 && seen.now - memory.progress.1 < PROGRESS_WINDOW
 }
 
-fn pass(turn: &Turn<'_>, goal: &Release) -> Action {
+fn pass(turn: &Turn<'_>, goal: &Manifest) -> Action {
     match &turn.step.undoing {
         None if turn.step.rolls_back => end_rolled_back(turn, goal),
         None => succeed(turn, goal),
@@ -216,11 +216,11 @@ fn pass(turn: &Turn<'_>, goal: &Release) -> Action {
 }
 
 /// Ends a step whose goal is now the last good manifest.
-pub fn succeed(turn: &Turn<'_>, goal: &Release) -> Action {
+pub fn succeed(turn: &Turn<'_>, goal: &Manifest) -> Action {
     let source = turn.step.source.clone();
     turn.end(Ok("the member is healthy".into()), |journal| {
         let Some(member) = &mut journal.member else { return };
-        (member.held, member.yields) = (false, false);
+        (member.held, member.for_restore) = (false, false);
         // A command keeps to an image that someone else has moved to. That stays drift, so the operator holds for it.
         let is_command = matches!(source, Source::Request { .. });
         match member.upgraded.as_mut().filter(|found| is_command && found.config.image == goal.config.image) {
@@ -239,7 +239,7 @@ pub fn succeed(turn: &Turn<'_>, goal: &Release) -> Action {
     })
 }
 
-fn end_rolled_back(turn: &Turn<'_>, goal: &Release) -> Action {
+fn end_rolled_back(turn: &Turn<'_>, goal: &Manifest) -> Action {
     let revision = turn.member.probation.as_ref().map_or(0, |probation| probation.revision);
     let done = format!(
         "the member is back from revision {revision}, which now counts as failed; change the spec once the API takes writes"
@@ -277,18 +277,18 @@ pub fn turn_around(step: &mut Step, cause: String) {
     step.interrupted = None;
 }
 
-fn is_past_return(step: &Step, from: &Release) -> bool {
+fn is_past_return(step: &Step, from: &Manifest) -> bool {
     step.disturbed && step.claim.no_return > from.config.version().map(|version| version.minor)
 }
 
-/// `release`, or past the point of no return its settings on the step's image.
-pub fn way_back(step: &Step, release: &Release) -> Release {
-    match step.goal().filter(|_| is_past_return(step, release)) {
+/// `manifest`, or past the point of no return its settings on the step's image.
+pub fn way_back(step: &Step, manifest: &Manifest) -> Manifest {
+    match step.goal().filter(|_| is_past_return(step, manifest)) {
         Some(goal) => {
-            let moved = release.config.changed(&goal.config.image, &Flags::new()).and_then(Release::of);
+            let moved = manifest.config.changed(&goal.config.image, &Flags::new()).and_then(Manifest::of);
             moved.unwrap_or_else(|_| goal.clone())
         }
-        None => release.clone(),
+        None => manifest.clone(),
     }
 }
 

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::journal::{Journal, Member, Phase, Release};
+use super::journal::{Journal, Manifest, Member, Phase};
 use super::observation::Observation;
 use super::{Action, Inbox, clearance, record};
 use crate::api::report::Verdict;
@@ -73,16 +73,18 @@ fn is_dismissed(inbox: &Inbox) -> bool {
 }
 
 /// The standby that the operator asks for, once it has passed preflight.
-fn offer(member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Release> {
+fn offer(member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Manifest> {
     let config = inbox.orders.preflight.as_ref().filter(|config| config.awaits.is_some() && !is_dismissed(inbox))?;
-    let has_passed =
-        seen.preflight.as_ref().is_some_and(|trial| trial.stamp == config.stamp() && trial.verdict == Verdict::Passed);
+    let has_passed = seen
+        .preflight
+        .as_ref()
+        .is_some_and(|preflight| preflight.stamp == config.stamp() && preflight.verdict == Verdict::Passed);
     let is_same_member = matches_legacy(member, config);
     let may_wait = member.good == member.original
         && member.can_wait
         && !member.held
         && clearance::node_problem(member, seen).is_none();
-    (has_passed && is_same_member && may_wait).then(|| Release::of(config.clone()).ok())?
+    (has_passed && is_same_member && may_wait).then(|| Manifest::of(config.clone()).ok())?
 }
 
 /// Whether a standby has the settings and the version that the legacy member has now.

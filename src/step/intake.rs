@@ -1,8 +1,8 @@
 //! Takes up orders and commands, and decides when a new one may replace the step under way.
 
-use super::journal::{Before, Claim, Journal, Member, Phase, Release, Reply, Source, Step, Work};
-use super::observation::{Chore, Millis, Observation};
-use super::{Inbox, Request, Task, adopt, gate, moved, rollback, switch};
+use super::journal::{Before, Claim, Journal, Manifest, Member, Phase, Reply, Source, Step, Work};
+use super::observation::{Background, Millis, Observation};
+use super::{Command, Inbox, Request, adopt, gate, moved, rollback, switch};
 use crate::api::member::{Order, Terms, Verb};
 use crate::api::report::Failure;
 use crate::settings::flags::Flags;
@@ -22,7 +22,7 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     if let Some(allow_downtime) = inbox.orders.allow_downtime.filter(|now| *now != journal.terms.allow_downtime) {
         return Some(Journal { terms: Terms { allow_downtime, ..journal.terms }, ..journal.clone() });
     }
-    let is_loose = step.is_none_or(|step| !step.disturbed && seen.defrag != Chore::Running);
+    let is_loose = step.is_none_or(|step| !step.disturbed && seen.defrag != Background::Running);
     let is_stuck = step.is_some_and(|step| step.goal().is_some() && step.phase != Phase::Retiring)
         && unhealthy_for.is_some_and(|time| time >= STUCK_AFTER);
     let asked_by = match step.map(|step| &step.source) {
@@ -34,7 +34,7 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
         asked_by != Some(&request.id) && journal.reply.as_ref().is_none_or(|reply| reply.request != request.id)
     };
     if let Some(request) = inbox.request.as_ref().filter(is_new) {
-        let is_remedy = matches!(request.task, Task::Repair(_) | Task::Undo(_) | Task::Stop);
+        let is_remedy = matches!(request.command, Command::Repair(_) | Command::Undo(_) | Command::Stop);
         return (is_loose || is_stuck && is_remedy).then(|| take_request(journal, member, request, seen));
     }
     let is_abandoned = asked_by.is_some() && inbox.request.is_none();
@@ -45,19 +45,19 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     if adopt::is_edit_pending(journal, seen) {
         return None;
     }
-    let may_replace = is_loose || is_stuck && order.verb == Verb::Apply && order.mend;
+    let may_replace = is_loose || is_stuck && order.verb == Verb::Apply && order.fix;
     (may_replace && (asked_by.is_none() || is_abandoned)).then(|| take_order(journal, member, order, seen))
 }
 
 fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observation) -> Journal {
     let mut next = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
-    let install = |release: Release| Work::Install(Box::new(release));
+    let install = |manifest: Manifest| Work::Install(Box::new(manifest));
     let is_done = order.task.is_some() && journal.outcome.as_ref().map(|outcome| &outcome.task) == order.task.as_ref();
     let work = match (order.verb, &order.config) {
         _ if member.held || is_done || order.adoption.as_ref() != Some(&member.adoption) => None,
         (Verb::Withdraw | Verb::Replace, _) | (Verb::Apply, None) => None,
         (Verb::Defragment, _) => Some(Ok(Work::Defragment)),
-        (Verb::Reinstate, _) => Some(Ok(install(member.good.clone()))),
+        (Verb::RevertToLastGood, _) => Some(Ok(install(member.good.clone()))),
         // The node may have gone back by itself meanwhile.
         (Verb::RollBack, _) => {
             let probation = next.member.as_mut().and_then(|member| member.probation.as_mut());
@@ -67,20 +67,20 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
                 rollback::target(member, seen).ok().map(install).map(Ok)
             })
         }
-        (Verb::Restore, _) => Some(Ok(install(member.original.clone()))),
+        (Verb::RevertToOriginal, _) => Some(Ok(install(member.original.clone()))),
         // It was written before the operator heard of a repair, and would undo it.
         (Verb::Apply, Some(config)) if !config.has_flags(&member.overrides) => None,
         (Verb::Apply, Some(config)) if config.identity() != member.good.config.identity() => {
             Some(Err("it would change the member's name, peer URLs or data directory".to_owned()))
         }
         (Verb::Apply, Some(config)) => {
-            Some(Release::of(config.clone()).map(install).map_err(|invalid| invalid.to_string()))
+            Some(Manifest::of(config.clone()).map(install).map_err(|invalid| invalid.to_string()))
         }
     };
     match work {
         Some(Ok(work)) => {
-            let Order { id, revision, mend, successors, task, rollout, verb, .. } = order.clone();
-            let source = Source::Order { id, revision, mend, successors, task, rollout };
+            let Order { id, revision, fix, successors, task, rollout, verb, .. } = order.clone();
+            let source = Source::Order { id, revision, fix, successors, task, rollout };
             begin(&mut next, member, source, work, order.terms, verb == Verb::RollBack);
         }
         refused => {
@@ -103,15 +103,15 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
 fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Observation) -> Journal {
     let mut next = journal.clone();
     let reply = |result| Some(Reply { request: request.id.clone(), result });
-    let reinstate = || Ok(Work::Install(Box::new(last_good(journal, member))));
+    let revert = || Ok(Work::Install(Box::new(last_good(journal, member))));
     let is_trying_revision = journal.step.as_ref().is_some_and(|step| step.disturbed && !step.rolls_back);
-    let (work, overrides) = match &request.task {
-        Task::ForgetOverrides => {
+    let (work, overrides) = match &request.command {
+        Command::ForgetOverrides => {
             next.member = Some(Member { overrides: Flags::new(), ..member.clone() });
             next.reply = reply(Ok("the overrides are forgotten; the operator will roll the spec's values".into()));
             return next;
         }
-        Task::Adopt => {
+        Command::Adopt => {
             let adopted = moved::adopt(member, seen);
             next.reply = reply(adopted.as_ref().map(|(_, done)| (*done).into()).map_err(|why| (*why).into()));
             return match adopted {
@@ -119,26 +119,26 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
                 Err(_) => next,
             };
         }
-        Task::Repair(_) | Task::Undo(_) | Task::Defragment if member.held => {
+        Command::Repair(_) | Command::Undo(_) | Command::Defragment if member.held => {
             (Err("the member was stopped by `member stop`; run `etcd-warden member start` first".into()), Flags::new())
         }
-        Task::Repair(flags) if flags.is_empty() && member.upgraded.is_none() => (reinstate(), Flags::new()),
-        Task::Repair(flags) => (repaired(journal, member, flags), flags.clone()),
+        Command::Repair(flags) if flags.is_empty() && member.upgraded.is_none() => (revert(), Flags::new()),
+        Command::Repair(flags) => (repaired(journal, member, flags), flags.clone()),
         // The revision that is stuck in its gate is the one to go back from.
-        Task::Undo(_) if is_trying_revision => (reinstate(), Flags::new()),
-        Task::Undo(named) => {
+        Command::Undo(_) if is_trying_revision => (revert(), Flags::new()),
+        Command::Undo(named) => {
             let target =
                 rollback::check_meant(journal, member, *named, seen).and_then(|()| rollback::target(member, seen));
             let target = target.map_err(|why| why.to_string());
             (target.map(|goal| Work::Install(Box::new(goal))), Flags::new())
         }
-        Task::Start => {
-            (member.upgraded.clone().map_or_else(reinstate, |found| Ok(Work::Install(Box::new(found)))), Flags::new())
+        Command::Start => {
+            (member.upgraded.clone().map_or_else(revert, |found| Ok(Work::Install(Box::new(found)))), Flags::new())
         }
-        Task::Stop => (Ok(Work::Stop), Flags::new()),
-        Task::Defragment => (Ok(Work::Defragment), Flags::new()),
-        Task::Disarm => (Ok(Work::Disarm), Flags::new()),
-        Task::Yield | Task::Rehearse(_) | Task::Found(_) | Task::Replace => {
+        Command::Stop => (Ok(Work::Stop), Flags::new()),
+        Command::Defragment => (Ok(Work::Defragment), Flags::new()),
+        Command::Disarm => (Ok(Work::Disarm), Flags::new()),
+        Command::StopForRestore | Command::Rehearse(_) | Command::Create(_) | Command::Replace => {
             (Err("the node has no member yet".into()), Flags::new())
         }
     };
@@ -150,7 +150,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
                 .and_then(|step| step.cut_short("the member was not serving, and a command on the node took over"));
             next.failure = failure.or(next.failure);
             let source = Source::Request { id: request.id.clone(), overrides };
-            let rolls_back = matches!(request.task, Task::Undo(_)) && !is_trying_revision;
+            let rolls_back = matches!(request.command, Command::Undo(_)) && !is_trying_revision;
             begin(&mut next, member, source, work, journal.terms, rolls_back);
         }
         Err(why) => next.reply = reply(Err(why)),
@@ -159,7 +159,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
 }
 
 /// The last good settings, on an image that still opens the data.
-pub fn last_good(journal: &Journal, member: &Member) -> Release {
+pub fn last_good(journal: &Journal, member: &Member) -> Manifest {
     match &journal.step {
         Some(step) if member.is_past_return() => gate::way_back(step, &step.fallback),
         Some(_) | None => member.good.clone(),
@@ -171,15 +171,15 @@ fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, S
     let image = &member.upgraded.as_ref().unwrap_or(&good).config.image;
     let config = good.config.changed(image, flags).map_err(|invalid| invalid.to_string())?;
     resolve::check_change(&good.config, &config).map_err(|invalid| invalid.to_string())?;
-    Ok(Work::Install(Box::new(Release::of(config).map_err(|invalid| invalid.to_string())?)))
+    Ok(Work::Install(Box::new(Manifest::of(config).map_err(|invalid| invalid.to_string())?)))
 }
 
 /// A step that takes over from one that has disturbed the member inherits its duty to put things back.
 pub fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work, terms: Terms, rolls_back: bool) {
     let inherited = journal.step.clone().filter(|step| step.disturbed);
-    let is_mend = matches!(source, Source::Order { mend: true, .. });
+    let is_fix = matches!(source, Source::Order { fix: true, .. });
     let interrupted =
-        inherited.clone().filter(|_| is_mend).map(|mut step| step.interrupted.take().unwrap_or(step.into()));
+        inherited.clone().filter(|_| is_fix).map(|mut step| step.interrupted.take().unwrap_or(step.into()));
     journal.close_step(Err("another command or order has taken over".into()));
     journal.steps += 1;
     journal.step = Some(Step {

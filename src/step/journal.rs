@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::follow::Kubeadm;
 use super::moved::Moved;
-use super::observation::{Answer, Manifest, Millis, News, Observation, ProcessId};
+use super::observation::{Answer, ManifestFile, Millis, News, Observation, ProcessId};
 use super::probation::Probation;
 use super::rebuild::{Rebuild, Record};
 use crate::api::member::{Following, OrderId, Terms};
@@ -61,18 +61,18 @@ pub struct Member {
     pub base: Base,
     pub notes: Vec<String>,
     /// The manifest that the member was found with.
-    pub original: Release,
+    pub original: Manifest,
     /// Where that is on the node.
     pub original_path: String,
     /// Our manifest could stand beside the original.
     pub can_wait: bool,
     /// Our manifest, while it waits for the original to be removed.
-    pub standby: Option<Release>,
+    pub standby: Option<Manifest>,
     /// The last manifest that passed the gate; at first, the original.
-    pub good: Release,
+    pub good: Manifest,
     /// A manifest that someone else has moved to a newer image. `member start` puts it back, and `repair` keeps to
     /// its image.
-    pub upgraded: Option<Release>,
+    pub upgraded: Option<Manifest>,
     /// The last edit that has moved the member, and on which it has run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved: Option<Box<Moved>>,
@@ -88,8 +88,8 @@ pub struct Member {
     pub overrides: Flags,
     pub held: bool,
     /// The hold ends by itself once another node has restored.
-    #[serde(default)]
-    pub yields: bool,
+    #[serde(default, rename = "yields")]
+    pub for_restore: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub kubeadm: Kubeadm,
     /// Of the images that have been tried here and still matter, whether their tools can restore a snapshot.
@@ -117,7 +117,7 @@ pub struct Peer {
 
 /// A manifest that can be installed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Release {
+pub struct Manifest {
     pub file: String,
     pub text: String,
     /// What its process carries. A manifest that someone else wrote may give it none.
@@ -145,14 +145,14 @@ pub struct Step {
     /// Why the step is being undone. `work` then installs the fallback.
     pub undoing: Option<String>,
     /// What to go back to.
-    pub fallback: Release,
+    pub fallback: Manifest,
     /// How things stood before anything was disturbed.
     pub before: Before,
     /// What the present claim replaces.
     pub claim: Claim,
     /// How much of the deadline is used up.
     pub spent: Millis,
-    /// The step that this mend took over from, until the mend has touched the manifest.
+    /// The step that this fix took over from, until the fix has touched the manifest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interrupted: Option<Box<Step>>,
 }
@@ -163,7 +163,8 @@ pub enum Source {
     Order {
         id: OrderId,
         revision: i64,
-        mend: bool,
+        #[serde(rename = "mend")]
+        fix: bool,
         successors: Vec<MemberId>,
         task: Option<String>,
         #[serde(default)]
@@ -180,7 +181,7 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Work {
-    Install(Box<Release>),
+    Install(Box<Manifest>),
     Stop,
     Defragment,
     Disarm,
@@ -213,7 +214,7 @@ pub struct Before {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
-    pub manifest: Option<Manifest>,
+    pub manifest: Option<ManifestFile>,
     /// This process cannot pass the gate, whatever its stamp.
     pub process: Option<ProcessId>,
     /// The member served, so the step goes on only while every other voter does.
@@ -283,9 +284,9 @@ impl Journal {
     }
 
     /// The settings with which the member can be reached now.
-    pub fn live_config(&self, manifest: Option<&Manifest>) -> Option<&MemberConfig> {
+    pub fn live_config(&self, manifest: Option<&ManifestFile>) -> Option<&MemberConfig> {
         let goal = self.step.as_ref().and_then(Step::goal).filter(|goal| goal.is(manifest));
-        goal.or(self.member.as_ref().map(|member| &member.good)).map(|release| &release.config)
+        goal.or(self.member.as_ref().map(|member| &member.good)).map(|manifest| &manifest.config)
     }
 }
 
@@ -310,8 +311,8 @@ impl Member {
     }
 
     /// Whether the member has run this manifest before: it is the last good one, or the one from before that.
-    pub fn has_run(&self, release: &Release) -> bool {
-        *release == self.good || self.probation.as_ref().is_some_and(|probation| probation.previous == *release)
+    pub fn has_run(&self, manifest: &Manifest) -> bool {
+        *manifest == self.good || self.probation.as_ref().is_some_and(|probation| probation.previous == *manifest)
     }
 
     pub fn other_voters(&self) -> impl Iterator<Item = &Peer> {
@@ -337,38 +338,38 @@ impl Peer {
     }
 }
 
-impl Release {
+impl Manifest {
     pub fn of(config: MemberConfig) -> Result<Self, Invalid> {
         let text = render::manifest(&config)?;
         Ok(Self { file: render::MANIFEST_FILE.into(), text, stamp: Some(config.stamp()), config })
     }
 
-    pub fn is(&self, manifest: Option<&Manifest>) -> bool {
+    pub fn is(&self, manifest: Option<&ManifestFile>) -> bool {
         manifest.is_some_and(|manifest| manifest.file == self.file && manifest.text == self.text)
     }
 }
 
 impl Step {
     /// A step that nobody has asked for or waits for, and that only goes back.
-    pub fn back_to(release: &Release, journal: &Journal, cause: &str) -> Self {
+    pub fn back_to(manifest: &Manifest, journal: &Journal, cause: &str) -> Self {
         Self {
             number: journal.steps,
             source: Source::Order {
                 id: OrderId::default(),
                 revision: 0,
-                mend: false,
+                fix: false,
                 successors: Vec::new(),
                 task: None,
                 rollout: None,
             },
-            work: Work::Install(Box::new(release.clone())),
+            work: Work::Install(Box::new(manifest.clone())),
             terms: journal.terms,
             phase: Phase::Waiting,
             disturbed: true,
             rolls_back: false,
             called_off: false,
             undoing: Some(cause.into()),
-            fallback: release.clone(),
+            fallback: manifest.clone(),
             before: Before::default(),
             claim: Claim::default(),
             spent: 0,
@@ -411,7 +412,7 @@ impl Step {
         matches!(self.work, Work::Install(_) | Work::Stop)
     }
 
-    pub fn goal(&self) -> Option<&Release> {
+    pub fn goal(&self) -> Option<&Manifest> {
         match &self.work {
             Work::Install(goal) => Some(goal),
             Work::Stop | Work::Defragment | Work::Disarm => None,

@@ -33,10 +33,10 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use self::journal::{Journal, Member, Peer, Phase, Release, Source, Step, Work};
+use self::journal::{Journal, Manifest, Member, Peer, Phase, Source, Step, Work};
 use self::observation::{Detour, Millis, Observation, ProcessId};
 use self::reason::Reason;
-use self::rebuild::{Founding, Move};
+use self::rebuild::{Move, NewCluster};
 use crate::api::member::EtcdMemberSpec;
 use crate::ids::MemberId;
 use crate::settings::flags::Flags;
@@ -59,7 +59,8 @@ pub struct Inbox {
 pub struct Request {
     /// Unique to one command, so that asking again after a lost connection repeats nothing.
     pub id: String,
-    pub task: Task,
+    #[serde(rename = "task")]
+    pub command: Command,
     pub allow_downtime: bool,
     /// The members that nobody is stopping, by the user's word, though their keepers cannot say so.
     #[serde(default)]
@@ -74,7 +75,7 @@ impl Inbox {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Task {
+pub enum Command {
     /// Run the last good settings with these keyed flags laid over them.
     Repair(Flags),
     /// Go back to the manifest from before the last revision, or from before this one if the node runs it.
@@ -87,10 +88,12 @@ pub enum Task {
     Stop,
     Start,
     /// Stop, though that costs the quorum, and rejoin once another node has restored.
-    Yield,
-    /// Only say what `Found` would do.
-    Rehearse(Box<Founding>),
-    Found(Box<Founding>),
+    #[serde(rename = "yield")]
+    StopForRestore,
+    /// Only say what `Create` would do.
+    Rehearse(Box<NewCluster>),
+    #[serde(rename = "found")]
+    Create(Box<NewCluster>),
     Replace,
 }
 
@@ -106,7 +109,7 @@ pub enum Action {
     MoveLeader(MemberId),
     /// Take the manifest of this name out of the kubelet's folder.
     Retire(String),
-    Install(Box<Release>),
+    Install(Box<Manifest>),
     /// Signal the etcd process, which a kubelet that has never reached the API leaves running. `true` kills it.
     Terminate(bool),
     /// The new kubelet has forgotten its back-offs, and the pods that it could not finish with. An API server hangs

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::adopt::{self, EDIT_RUNS_WITHIN};
 use super::journal::{Journal, Member, Phase, Step};
-use super::observation::{Manifest, Observation, Reading};
+use super::observation::{ManifestFile, Observation, Reading};
 use super::reason::Reason;
 use crate::ids::digest;
 use crate::settings::config::is_unit;
@@ -14,7 +14,7 @@ use crate::settings::config::is_unit;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Moved {
     cause: String,
-    manifest: Manifest,
+    manifest: ManifestFile,
     reading: Reading,
 }
 

@@ -27,7 +27,7 @@ pub struct Observation {
     pub boot: String,
     /// Every file in the kubelet's folder that is, or is named like, the member's manifest.
     /// An enabled systemd unit that runs the member is listed too, under its path.
-    pub manifests: Vec<Manifest>,
+    pub manifests: Vec<ManifestFile>,
     /// The standby is on disk too. It is not among the manifests.
     pub standby_installed: bool,
     /// Its waiter is running, so the kubelet has accepted it.
@@ -77,13 +77,13 @@ pub struct Observation {
     pub old_image_held: bool,
     /// Of each image that runs in the tools pod, whether its tools can restore a snapshot.
     pub can_restore: BTreeMap<String, bool>,
-    pub defrag: Chore,
+    pub defrag: Background,
     /// A former member that serves some other cluster.
     pub second_cluster: Option<String>,
     /// Looked at during a rebuild, and while the member waits to go back.
     pub api_server: ApiServer,
     /// The making of the new data. This and the rest are looked at only during a rebuild.
-    pub tools: Chore,
+    pub tools: Background,
     pub tools_started: bool,
     /// The data directory holds the new data, or for a node that joins nothing.
     pub is_swapped: bool,
@@ -120,13 +120,13 @@ pub enum ApiServer {
 
 impl Observation {
     /// The member's manifest. Of several, the last by name is the one that the kubelet runs.
-    pub fn manifest(&self) -> Option<&Manifest> {
+    pub fn manifest(&self) -> Option<&ManifestFile> {
         self.manifests.last()
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Manifest {
+pub struct ManifestFile {
     pub file: String,
     pub text: String,
     pub image: Option<String>,
@@ -182,7 +182,7 @@ pub struct Survey {
     pub news: BTreeMap<MemberId, News>,
     /// Whoever answers at a member's address, but for another cluster.
     pub strangers: Vec<Stranger>,
-    /// The members whose node says that nothing listens on their port. Asked only before a cluster is founded.
+    /// The members whose node says that nothing listens on their port. Asked only before a cluster is created.
     pub refusing: BTreeSet<MemberId>,
     /// The learners whose machine answers, whatever runs on it. Asked only while this node waits to join.
     pub alive: BTreeSet<MemberId>,
@@ -278,7 +278,7 @@ pub enum Detour {
 
 /// Work that runs in the background of the present step.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Chore {
+pub enum Background {
     #[default]
     NotStarted,
     Running,

@@ -12,14 +12,14 @@ use crate::settings::version::{Version, remedy_for_pull};
 /// A slow registry can need minutes. Past this the user is told, though the kubelet keeps trying.
 const PULL_PATIENCE: Millis = 600_000;
 
-/// The settings to try. A step keeps its trial running to the end, since that is what holds the old image.
+/// The settings to try. A step keeps its preflight pod running to the end, since that is what holds the old image.
 pub fn wanted<'a>(journal: &'a Journal, inbox: &'a Inbox) -> Option<&'a MemberConfig> {
     let asked = inbox.orders.preflight.as_ref().filter(|_| journal.member.is_some() && !inbox.leave);
     let Some((step, goal)) = journal.step.as_ref().and_then(|step| Some((step, &step.goal()?.config))) else {
         return asked;
     };
-    let needs_own_trial = step.undoing.is_none() && matches!(step.phase, Phase::Waiting | Phase::Claimed);
-    if needs_own_trial { Some(goal) } else { asked.or(Some(goal)) }
+    let needs_own_preflight = step.undoing.is_none() && matches!(step.phase, Phase::Waiting | Phase::Claimed);
+    if needs_own_preflight { Some(goal) } else { asked.or(Some(goal)) }
 }
 
 /// The image that the member on probation would go back to, if the kubelet could otherwise collect it.
@@ -32,7 +32,7 @@ pub fn image_to_hold(member: &Member, date: Millis) -> Option<&String> {
 /// Settings that the member has run on need no scratch member, which could only stand in the way of a repair.
 pub fn needs_scratch(config: &MemberConfig, member: &Member) -> bool {
     let mut known = member.probation.iter().map(|probation| &probation.previous).chain([&member.good]);
-    !known.any(|release| release.stamp == Some(config.stamp()))
+    !known.any(|manifest| manifest.stamp == Some(config.stamp()))
 }
 
 fn minors(config: &MemberConfig, member: &Member) -> Option<(u32, u32)> {
@@ -127,7 +127,7 @@ pub fn quota_fault(quota: u64, present: u64, db_size: u64) -> Option<String> {
 /// A limit that the member has, or had before its revision, must not block a repair or the way back.
 fn limit_fault(config: &MemberConfig, member: &Member, peak: u64) -> Option<String> {
     let earlier = member.probation.iter().map(|probation| &probation.previous);
-    let known = || earlier.clone().chain([&member.good]).map(|release| &release.config);
+    let known = || earlier.clone().chain([&member.good]).map(|manifest| &manifest.config);
     let limit = config.memory_limit().filter(|limit| known().all(|known| known.memory_limit() != Some(*limit)));
     if let Some(limit) = limit.filter(|limit| *limit < peak) {
         return Some(format!(

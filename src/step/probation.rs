@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clearance;
 use super::exit::Cause;
-use super::journal::{Journal, Member, Release, Source, Step};
+use super::journal::{Journal, Manifest, Member, Source, Step};
 use super::observation::{Millis, Observation, ProcessId};
 use crate::api::member::{OrderId, Terms};
 use crate::api::report::Failure;
@@ -21,9 +21,9 @@ pub struct Probation {
     pub revision: i64,
     pub rollout: Option<OrderId>,
     /// The last good manifest before this revision.
-    pub previous: Release,
+    pub previous: Manifest,
     /// A hand edit of that, if the member was serving on one.
-    pub edited: Option<Release>,
+    pub edited: Option<Manifest>,
     /// The probation of `previous`, if this revision cut it short. It begins anew when the member goes back.
     pub earlier: Option<Box<Probation>>,
     /// As `Observation::date`.

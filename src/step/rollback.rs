@@ -1,6 +1,6 @@
 //! Going back from a revision that has passed its gate: where to, and when the node does so by itself.
 
-use super::journal::{Journal, Member, Phase, Release, Source, Step, Work};
+use super::journal::{Journal, Manifest, Member, Phase, Source, Step, Work};
 use super::observation::{ApiServer, Millis, News, Observation};
 use super::probation::Probation;
 use super::reason::Reason;
@@ -16,7 +16,7 @@ const OPERATOR_ORDERS_WITHIN: Millis = 300_000;
 const QUOTA: &str = "quota-backend-bytes";
 
 /// The manifest from before the member's revision, as far as the data and `repair --set` still allow it.
-pub fn target(member: &Member, seen: &Observation) -> Result<Release, Reason> {
+pub fn target(member: &Member, seen: &Observation) -> Result<Manifest, Reason> {
     let probation = member.probation.as_deref().ok_or(Reason::NoEarlierManifest)?;
     let (earlier, good) = (probation.edited.as_ref().unwrap_or(&probation.previous), &member.good.config);
     if let Some(found) = &member.upgraded {
@@ -37,7 +37,7 @@ pub fn target(member: &Member, seen: &Observation) -> Result<Release, Reason> {
         earlier.clone()
     } else {
         let config = earlier.config.changed(if is_open { &earlier.config.image } else { &good.image }, &flags);
-        config.and_then(Release::of).map_err(|invalid| Reason::Refused(invalid.to_string()))?
+        config.and_then(Manifest::of).map_err(|invalid| Reason::Refused(invalid.to_string()))?
     };
     match target.text == member.good.text {
         true if is_open => Err(Reason::NoEarlierManifest),
@@ -68,14 +68,14 @@ pub fn check_meant(journal: &Journal, member: &Member, named: Option<i64>, seen:
     Err(Reason::NotLastRevision(probation.revision, later))
 }
 
-/// The minor of `release`, if it is older than the member's. It opens the data only while some member still runs it.
-fn older_minor(member: &Member, release: &Release) -> Option<u32> {
-    let minor = release.config.version()?.minor;
+/// The minor of `manifest`, if it is older than the member's. It opens the data only while some member still runs it.
+fn older_minor(member: &Member, manifest: &Manifest) -> Option<u32> {
+    let minor = manifest.config.version()?.minor;
     (minor < member.good.config.version()?.minor).then_some(minor)
 }
 
 /// The last member on the older minor must not be about to leave it.
-pub fn check_minor(member: &Member, goal: &Release, seen: &Observation) -> Result<(), Reason> {
+pub fn check_minor(member: &Member, goal: &Manifest, seen: &Observation) -> Result<(), Reason> {
     let Some(minor) = older_minor(member, goal) else { return Ok(()) };
     let mut older = seen.survey.peers.values().filter(|peer| peer.version.minor == minor);
     if older.any(|peer| !seen.survey.busy.contains(&peer.id)) { Ok(()) } else { Err(Reason::WatchingPeers) }
@@ -132,7 +132,7 @@ pub fn tend(
 }
 
 /// Notes that `goal`, which a step that went back has brought through the gate, is what the member runs.
-pub fn arrive(journal: &mut Journal, goal: &Release, date: Millis) {
+pub fn arrive(journal: &mut Journal, goal: &Manifest, date: Millis) {
     let Some(member) = &mut journal.member else { return };
     let Some(mut probation) = member.probation.take() else { return };
     let earlier = probation.edited.as_ref().unwrap_or(&probation.previous);

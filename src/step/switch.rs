@@ -1,8 +1,8 @@
 //! From a waiting step to the new manifest on disk.
 
 use super::changeover::STOP_MARGIN;
-use super::journal::{Before, Claim, Journal, Phase, Release, Source, Step, Work};
-use super::observation::{Chore, Detour, Millis, Observation};
+use super::journal::{Before, Claim, Journal, Manifest, Phase, Source, Step, Work};
+use super::observation::{Background, Detour, Millis, Observation};
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record, rollback};
 use crate::api::report::Verdict;
@@ -66,26 +66,26 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
     }
     if let Some(image) = upgraded_in_mid_step(turn, goal) {
         return Some(turn.end(Err(Reason::NewerImage(image).to_string()), |journal| {
-            journal.member.iter_mut().for_each(|it| (it.held, it.yields) = (false, false));
+            journal.member.iter_mut().for_each(|it| (it.held, it.for_restore) = (false, false));
         }));
     }
-    let is_needless_mend = serves && matches!(step.source, Source::Order { mend: true, .. }) && step.undoing.is_none();
-    is_needless_mend.then(|| match &step.interrupted {
+    let is_needless_fix = serves && matches!(step.source, Source::Order { fix: true, .. }) && step.undoing.is_none();
+    is_needless_fix.then(|| match &step.interrupted {
         // The member was only slow, and that step's manifest may yet pass.
         Some(earlier) => resume(turn, earlier),
-        None => give_up(turn, "the member serves, so it is not mended".into()),
+        None => give_up(turn, "the member serves, so it is not fixed".into()),
     })
 }
 
 fn resume(turn: &Turn<'_>, earlier: &Step) -> Action {
     let mut next = Journal { step: Some(Step { terms: turn.step.terms, ..earlier.clone() }), ..turn.journal.clone() };
-    // Its command was told that the mend had taken over.
+    // Its command was told that the fix had taken over.
     next.reply.take_if(|reply| matches!(&earlier.source, Source::Request { id, .. } if *id == reply.request));
     record(turn.journal, next)
 }
 
 /// Whoever has laid a newer etcd over this step's manifest may have changed the data with it.
-fn upgraded_in_mid_step(turn: &Turn<'_>, goal: &Release) -> Option<String> {
+fn upgraded_in_mid_step(turn: &Turn<'_>, goal: &Manifest) -> Option<String> {
     let found = turn.seen.manifest().filter(|found| turn.step.disturbed && !turn.member.original.is(Some(found)))?;
     let is_newer = found.image.as_deref().and_then(Version::in_tag) > goal.config.version();
     found.image.clone().filter(|_| is_newer && adopt::as_found(turn.member, found).stamp.is_none())
@@ -93,8 +93,9 @@ fn upgraded_in_mid_step(turn: &Turn<'_>, goal: &Release) -> Option<String> {
 
 /// A command is told at once of what waiting cannot cure. An order waits, and the operator shows why.
 fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
-    let has_failed_preflight = turn.seen.preflight.as_ref().is_some_and(|trial| {
-        trial.verdict == Verdict::Failed && turn.step.goal().is_some_and(|goal| goal.config.stamp() == trial.stamp)
+    let has_failed_preflight = turn.seen.preflight.as_ref().is_some_and(|preflight| {
+        preflight.verdict == Verdict::Failed
+            && turn.step.goal().is_some_and(|goal| goal.config.stamp() == preflight.stamp)
     });
     let is_final = matches!(reason, Reason::Preflight(_)) && has_failed_preflight
         || matches!(
@@ -134,11 +135,11 @@ fn give_up(turn: &Turn<'_>, why: String) -> Action {
 }
 
 /// A hand edit that serves is a better place to go back to than a manifest that it may have been correcting.
-fn fallback(turn: &Turn<'_>) -> Release {
+fn fallback(turn: &Turn<'_>) -> Manifest {
     let good = &turn.member.good;
     match (turn.seen.manifest(), &turn.seen.process) {
         (Some(found), Some(process)) if turn.unhealthy_for.is_none() && !good.is(Some(found)) => {
-            Release { stamp: process.stamp.clone(), ..adopt::as_found(turn.member, found) }
+            Manifest { stamp: process.stamp.clone(), ..adopt::as_found(turn.member, found) }
         }
         _ => good.clone(),
     }
@@ -166,14 +167,14 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
     if has_unrecorded_change(step, seen) {
         return enter(turn, if seen.manifest().is_none() { Phase::Retiring } else { Phase::Gating });
     }
-    let is_needless_mend = turn.unhealthy_for.is_none() && matches!(step.source, Source::Order { mend: true, .. });
+    let is_needless_fix = turn.unhealthy_for.is_none() && matches!(step.source, Source::Order { fix: true, .. });
     // The gate compares with how things stood at the claim, so that must still be how they stand.
     let has_news = !step.disturbed
         && (seen.survey.known_alarms() != step.before.alarms
             || seen.api_ready && !step.before.api_ready && turn.unhealthy_for.is_none());
     let has_started = seen.process.is_some() && step.claim.process.is_none();
     let has_recovered = turn.unhealthy_for.is_none() && !step.claim.serving;
-    let is_outdated = has_news || has_recovered || (is_needless_mend || has_started) && step.undoing.is_none();
+    let is_outdated = has_news || has_recovered || (is_needless_fix || has_started) && step.undoing.is_none();
     if seen.manifest() != step.claim.manifest.as_ref() || is_outdated {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
@@ -218,7 +219,7 @@ fn successor(turn: &Turn<'_>) -> Option<MemberId> {
 
 /// A pod that arrives while its namesake is stopping is put back by 10 s, so the fast path leaves a gap.
 /// So must a step that the kubelet might not take for a change, or that changes the file's name.
-fn retires_first(turn: &Turn<'_>, goal: &Release, found_file: &str) -> bool {
+fn retires_first(turn: &Turn<'_>, goal: &Manifest, found_file: &str) -> bool {
     let process = turn.seen.process.as_ref();
     let is_original = process.is_some() && turn.step.claim.process.is_none();
     let looks_unchanged = goal.is(turn.seen.manifest()) || process.is_some_and(|process| process.stamp == goal.stamp);
@@ -277,7 +278,7 @@ fn await_stop(turn: &Turn<'_>) -> Action {
     }
     turn.end(Ok("the member is stopped, and stays so until `etcd-warden member start`".into()), |journal| {
         if let Some(member) = &mut journal.member {
-            (member.held, member.yields) = (true, false);
+            (member.held, member.for_restore) = (true, false);
             if member.is_past_return() {
                 member.good = turn.step.fallback.clone();
             }
@@ -289,7 +290,7 @@ fn await_stop(turn: &Turn<'_>) -> Action {
 pub fn detour_peers(turn: &Turn<'_>) -> Vec<MemberId> {
     let is_wanted = match (&turn.step.work, turn.step.phase) {
         (Work::Stop | Work::Disarm, _) | (Work::Defragment, Phase::Waiting) => false,
-        (Work::Defragment, _) => !matches!(turn.seen.defrag, Chore::Finished(_)),
+        (Work::Defragment, _) => !matches!(turn.seen.defrag, Background::Finished(_)),
         (Work::Install(_), Phase::Waiting) => turn.step.disturbed && turn.unhealthy_for.is_some(),
         (Work::Install(_), Phase::Claimed | Phase::Retiring) => true,
         (Work::Install(goal), Phase::Gating) => gate::check_member(turn, goal).is_err(),

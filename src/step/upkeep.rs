@@ -1,7 +1,7 @@
 //! Steps that make room in the database, and leave the manifest alone.
 
 use super::journal::Journal;
-use super::observation::{Answer, Chore, Detour, Millis};
+use super::observation::{Answer, Background, Detour, Millis};
 use super::reason::Reason;
 use super::{Action, Turn, record, switch};
 
@@ -15,12 +15,14 @@ const DETOUR_WITHIN: Millis = 10_000;
 /// A defragmentation blocks the member's reads, so it is cleared like a restart.
 pub fn defragment(turn: &Turn<'_>) -> Action {
     match &turn.seen.defrag {
-        Chore::NotStarted => switch::make_way(turn).or_else(|| await_detour(turn)).unwrap_or(Action::Defragment),
-        Chore::Running => Action::Wait(Reason::Defragmenting),
-        Chore::Finished(_) if matches!(turn.seen.detour, Detour::Open | Detour::Draining) => {
+        Background::NotStarted => switch::make_way(turn).or_else(|| await_detour(turn)).unwrap_or(Action::Defragment),
+        Background::Running => Action::Wait(Reason::Defragmenting),
+        Background::Finished(_) if matches!(turn.seen.detour, Detour::Open | Detour::Draining) => {
             Action::Wait(Reason::ClosingDetour)
         }
-        Chore::Finished(result) => turn.end(result.clone().map(|()| "the database is defragmented".into()), |_| {}),
+        Background::Finished(result) => {
+            turn.end(result.clone().map(|()| "the database is defragmented".into()), |_| {})
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::node::link::{Bulletin, ToKeeper};
+use crate::node::link::{KeeperStatus, ToKeeper};
 use crate::step::journal::Journal;
 
 /// Whether `written` has all that `read` had. It may add the defaults of later fields.
@@ -34,5 +34,5 @@ fn a_journal_opens_whole_in_each_phase_and_stage() {
 #[test]
 fn messages_on_the_socket_keep_their_names() {
     each_line_opens_whole::<ToKeeper>(include_str!("../../test/golden/socket.jsonl"));
-    each_line_opens_whole::<Bulletin>(include_str!("../../test/golden/keeper-status.jsonl"));
+    each_line_opens_whole::<KeeperStatus>(include_str!("../../test/golden/keeper-status.jsonl"));
 }

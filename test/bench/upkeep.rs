@@ -13,16 +13,16 @@ use crate::{Targets, median};
 
 const PAIRS: usize = 3;
 
-/// The peak resident MiB of a running errand together with its keeper. The lab's processes show in the host's /proc.
-fn errand_memory() -> Option<f64> {
+/// The peak resident MiB of a running node job together with its keeper. The lab's processes show in the host's /proc.
+fn node_job_memory() -> Option<f64> {
     let field = |pid: &str, name: &str| {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<f64>().ok())
     };
     let mut pids = fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.file_name().into_string().unwrap());
-    let errand = pids
-        .find(|pid| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line == b"/proc/self/exe\0errand\0"))?;
-    Some((field(&errand, "VmHWM:")? + field(&field(&errand, "PPid:")?.to_string(), "VmRSS:")?) / 1024.0)
+    let job = pids
+        .find(|pid| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line == b"/proc/self/exe\0node-job\0"))?;
+    Some((field(&job, "VmHWM:")? + field(&field(&job, "PPid:")?.to_string(), "VmRSS:")?) / 1024.0)
 }
 
 /// Ours is timed from the command to its answer, so the operator's and the agent's part counts.
@@ -39,7 +39,7 @@ pub fn backup(lab: &Lab, targets: &mut Targets) {
         let began = Instant::now();
         let mut saving = lab.command(&["inside", WARDEN, "backup", "save"]).spawn().unwrap();
         while saving.try_wait().unwrap().is_none() {
-            peak = peak.max(errand_memory().unwrap_or(f64::NAN));
+            peak = peak.max(node_job_memory().unwrap_or(f64::NAN));
             std::thread::sleep(Duration::from_millis(100));
         }
         ours.push(began.elapsed().as_secs_f64());

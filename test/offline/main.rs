@@ -72,13 +72,13 @@ fn only_bootstrap_gives_a_manifest_that_can_found_a_cluster() {
         assert_eq!(steady.matches("--initial-cluster-state=existing").count(), members);
         assert!(steady.contains("\"--initial-cluster=cp1=https://10.0.0.1:2380\""));
 
-        let founding = works(&["render", "-f", "-", "--bootstrap", "--node", "cp1"], &cluster(members));
+        let first = works(&["render", "-f", "-", "--bootstrap", "--node", "cp1"], &cluster(members));
         let all: Vec<_> = (1..=members).map(|n| format!("cp{n}=https://10.0.0.{n}:2380")).collect();
         assert!(
-            founding.contains("--initial-cluster-state=new")
-                && founding.contains(&format!("\"--initial-cluster={}\"", all.join(",")))
+            first.contains("--initial-cluster-state=new")
+                && first.contains(&format!("\"--initial-cluster={}\"", all.join(",")))
         );
-        assert_eq!(documents(&founding).len(), 1);
+        assert_eq!(documents(&first).len(), 1);
     }
 }
 

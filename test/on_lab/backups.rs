@@ -62,7 +62,7 @@ fn a_schedule_keeps_exactly_its_count_in_s3_beside_another_clusters_objects() {
     s3.signal(Signal::STOP);
     lab.patch(json!({"backup": {"schedule": EVERY_FIVE_SECONDS, "keep": 2}}));
     let is_uploading =
-        |node: &String| lab.attempt(&["on", node, "pgrep", "-f", "^/proc/self/exe errand"]).status.success();
+        |node: &String| lab.attempt(&["on", node, "pgrep", "-f", "^/proc/self/exe node-job"]).status.success();
     let node = poll("a backup is under way", std::time::Duration::from_millis(100), || {
         lab.nodes().into_iter().find(is_uploading)
     });

@@ -43,7 +43,7 @@ fn a_backup_a_minute_keeps_coming_whatever_else_is_wrong() {
 
     let last = next_backup(&lab, "with nothing wrong");
     let (hung, full) = if last == order[0] { (&order[1], &order[0]) } else { (&order[0], &order[1]) };
-    let catch = "until pkill -STOP -f '^/proc/self/exe errand'; do :; done";
+    let catch = "until pkill -STOP -f '^/proc/self/exe node-job'; do :; done";
     let mut catcher = Server(lab.command(&["on", hung, "sh", "-c", catch]).spawn().unwrap());
     until("a job hangs", || catcher.0.try_wait().unwrap().is_some());
     assert_ne!(&next_backup(&lab, "with a job that hangs"), hung);

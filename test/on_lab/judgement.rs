@@ -65,7 +65,7 @@ fn a_changed_ca_file_disowns_no_backup_and_asks_for_a_restart() {
 
 #[test]
 #[ignore = "slow: make soak"]
-fn a_ca_that_ends_in_memory_is_mended_by_a_restart_and_not_by_a_restore() {
+fn a_ca_that_ends_in_memory_is_fixed_by_a_restart_and_not_by_a_restore() {
     let lab = Lab::adopted();
     let (lasting, end) = (read(&lab, "cp1", "ca.crt"), now() + 150);
     let brief = ca(&KeyPair::from_pem(&read(&lab, "cp1", "ca.key")).unwrap(), end);

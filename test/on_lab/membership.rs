@@ -43,7 +43,7 @@ pub fn assert_is_steady(lab: &Lab, node: &str) {
 }
 
 #[test]
-fn a_wiped_member_founds_no_cluster_and_is_replaced_across_a_kill() {
+fn a_wiped_member_creates_no_cluster_and_is_replaced_across_a_kill() {
     let mut lab = Lab::adopted();
     let (order, before, witness) = (lab.rollout_order(), lab.ids(), Witness::of_members(&lab));
     let (node, etcds) = (&order[0], lab.etcds());
@@ -83,7 +83,7 @@ fn a_wiped_member_founds_no_cluster_and_is_replaced_across_a_kill() {
 
 #[test]
 #[ignore = "slow: make soak"]
-fn corrupt_stops_all_work_names_the_member_and_is_mended_on_its_node() {
+fn corrupt_stops_all_work_names_the_member_and_is_fixed_on_its_node() {
     let lab = Lab::adopted();
     lab.patch(json!({"args": {"initial-corrupt-check": false}}));
     lab.rolls_out();

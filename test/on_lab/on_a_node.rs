@@ -41,7 +41,7 @@ fn with_one_member_stopped_a_new_revision_disturbs_neither_of_the_others() {
 
 #[test]
 #[ignore = "slow: make soak"]
-fn a_cluster_under_nospace_is_mended_with_repair() {
+fn a_cluster_under_nospace_is_fixed_with_repair() {
     let lab = Lab::adopted();
     lab.patch(json!({"args": {"quota-backend-bytes": "96Mi"}}));
     lab.rolls_out();

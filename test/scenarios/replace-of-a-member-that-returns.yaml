@@ -1,4 +1,4 @@
-# The member is back before its mend has removed it, so it is replaced as a healthy one, under the budget.
+# The member is back before its fix has removed it, so it is replaced as a healthy one, under the budget.
 changes:
 - {at: 10, node: cp2, do: memberReplace}
 faults:

@@ -1,4 +1,4 @@
-# A wiped member founds nothing, and waits until someone replaces it from its node.
+# A wiped member creates no cluster, and waits until someone replaces it from its node.
 changes:
 - {at: 60, node: cp2, do: memberReplaceLocal}
 faults:

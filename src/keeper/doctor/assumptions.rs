@@ -11,7 +11,7 @@ use crate::keeper::kubelet::Traces;
 use crate::keeper::kubelet_unit::Unit;
 use crate::keeper::process::{self, Pid};
 use crate::keeper::runtime::Runtime;
-use crate::keeper::{beacon, detour, stand_in};
+use crate::keeper::{detour, stand_in, status_port};
 use crate::settings::urls::Endpoint;
 use crate::step::journal::Peer;
 
@@ -81,7 +81,7 @@ pub async fn check_port(found: &mut Findings, others: &[Peer], is_adopted: bool)
         Knock::Unanswered => false,
     };
     let closed = async |peer: &Peer| {
-        (!join_all(beacon::hosts_of(peer).into_iter().map(is_open)).await.contains(&true)).then(|| peer.label())
+        (!join_all(status_port::hosts_of(peer).into_iter().map(is_open)).await.contains(&true)).then(|| peer.label())
     };
     let closed: Vec<_> = join_all(others.iter().map(closed)).await.into_iter().flatten().collect();
     match closed.is_empty() {

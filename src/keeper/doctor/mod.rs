@@ -15,11 +15,11 @@ use super::{findings, reading, trust};
 use crate::api::UNDO_ON_A_NODE;
 use crate::api::report::{Database, Report};
 use crate::code::Code;
-use crate::etcd::Door;
-use crate::etcd::survey::{self, Surveyor, own_door, peer_endpoint};
+use crate::etcd::EtcdClient;
+use crate::etcd::survey::{self, Surveyor, own_client, peer_endpoint};
 use crate::ids::{MemberId, NodeName};
 use crate::node::data::{ASIDE_START, Data};
-use crate::node::link::{Bulletin, Link};
+use crate::node::link::{KeeperStatus, Link};
 use crate::node::{STATE_DIR, disk};
 use crate::pki;
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig, is_unit};
@@ -119,8 +119,8 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
 }
 
 async fn ask_keeper(found: &mut Findings) -> Report {
-    let asked = async { Link::to_keeper().await?.receive::<Bulletin>().await };
-    let Ok(Ok(Bulletin { report, .. })) = tokio::time::timeout(KEEPER_ANSWERS_WITHIN, asked).await else {
+    let asked = async { Link::to_keeper().await?.receive::<KeeperStatus>().await };
+    let Ok(Ok(KeeperStatus { report, .. })) = tokio::time::timeout(KEEPER_ANSWERS_WITHIN, asked).await else {
         found.add("keeper", Grade::Failed, "it does not answer; check the kubelet, and `crictl ps -a`");
         return Report::default();
     };
@@ -213,10 +213,10 @@ fn look_at_files(found: &mut Findings, config: &MemberConfig, policy: Option<Cer
 
 /// Returns the other members that serve.
 async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Peer>, corrupt: &[MemberId]) -> Vec<Peer> {
-    let Some(door) = own_door(config) else { return Vec::new() };
-    let own = Surveyor::default().ask_one(door.clone()).await;
-    let refusal = if own.is_none() { door.certificate_fault().await } else { None };
-    let listed = async { survey::roster(door.client().await.ok()?).await };
+    let Some(etcd) = own_client(config) else { return Vec::new() };
+    let own = Surveyor::default().ask_one(etcd.clone()).await;
+    let refusal = if own.is_none() { etcd.certificate_fault().await } else { None };
+    let listed = async { survey::roster(etcd.client().await.ok()?).await };
     let roster = if own.is_some() { listed.await } else { None }.unwrap_or(known);
     found.judge(
         "member",
@@ -227,7 +227,7 @@ async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Pee
             Some(_) => Err("it answers, but serves no linearizable read; look at the other members first".into()),
             None => Err(refusal.clone().unwrap_or_else(|| {
                 let remedy = "read its log. If no other check has failed, `etcd-warden repair` starts it again";
-                format!("it does not answer at {}; {remedy}", door.endpoint)
+                format!("it does not answer at {}; {remedy}", etcd.endpoint)
             })),
         },
     );
@@ -256,8 +256,8 @@ async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Pee
     }
     let voters: Vec<_> = roster.iter().filter(|peer| !peer.learner).collect();
     let ask = async |peer: &&Peer| {
-        let door = Door { endpoint: peer_endpoint(peer).unwrap_or(door.endpoint.clone()), ..door.clone() };
-        Surveyor::default().ask_one(door).await.is_some_and(|answer| answer.serves && answer.id == peer.id)
+        let etcd = EtcdClient { endpoint: peer_endpoint(peer).unwrap_or(etcd.endpoint.clone()), ..etcd.clone() };
+        Surveyor::default().ask_one(etcd).await.is_some_and(|answer| answer.serves && answer.id == peer.id)
     };
     let serving = join_all(voters.iter().map(ask)).await;
     let down: Vec<_> =
@@ -270,7 +270,7 @@ async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Pee
         }
         // They may all be serving the connections that they have.
         _ if refusal.is_some() => {
-            found.add("cluster", Grade::Failed, "no member can be asked from here; mend the certificates first")
+            found.add("cluster", Grade::Failed, "no member can be asked from here; fix the certificates first")
         }
         _ => found.add("cluster", Grade::Failed, Reason::NoQuorum),
     }

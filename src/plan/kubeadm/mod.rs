@@ -10,7 +10,7 @@ mod tests;
 pub use self::config::{KEY, KubeadmConfig, NAME};
 use self::config::{Local, REPOSITORY, Settings, TAG, text_of};
 use super::View;
-use super::roll_call::{RollCall, Seat};
+use super::cluster_state::{ClusterState, NodeState};
 use crate::api::cluster::Status;
 use crate::api::member::Following;
 use crate::code::{Code, Notice};
@@ -34,17 +34,17 @@ fn writable(view: &View) -> Option<(&KubeadmConfig, &Spec)> {
 
 /// The next change to `kubeadm-config`. Only what every member runs is handed on to nodes that join, but what the spec
 /// has dropped goes at once: a pin could otherwise outlast a rollout that only kubeadm can finish.
-pub(super) fn next(view: &View, roll: &RollCall<'_>, status: &Status) -> Option<KubeadmConfig> {
+pub(super) fn next(view: &View, cluster: &ClusterState<'_>, status: &Status) -> Option<KubeadmConfig> {
     let (config, spec) = writable(view)?;
-    if !spec.is_managed() || roll.voters().all(Seat::is_updated) {
-        return after_rollout(view, roll, status.target_revision);
+    if !spec.is_managed() || cluster.voters().all(NodeState::is_updated) {
+        return after_rollout(view, cluster, status.target_revision);
     }
-    let (mut local, minor) = (config.local()?, roll.voters().filter_map(Seat::version).min()?.minor);
+    let (mut local, minor) = (config.local()?, cluster.voters().filter_map(NodeState::version).min()?.minor);
     // A revision that fails in its probation has been written already.
     if let Some(earlier) = local.undo(status.ledger.failed_revision) {
         return local.with(&taken_back(&local, earlier, minor));
     }
-    let wishes = wishes::of(&local, spec, minor).filter(|_| roll.invalid.is_none())?;
+    let wishes = wishes::of(&local, spec, minor).filter(|_| cluster.invalid.is_none())?;
     let mut ours = local.ours.clone();
     ours.retain(|name, _| wishes.contains_key(name) || !name.starts_with(config::FLAG) && wishes.contains_key(TAG));
     local.with(&ours).filter(|_| ours != local.ours)
@@ -60,12 +60,12 @@ fn taken_back(local: &Local, mut earlier: Settings, minor: u32) -> Settings {
 }
 
 /// `kubeadm-config` once every member runs its target, if it differs.
-pub(super) fn after_rollout(view: &View, roll: &RollCall<'_>, revision: Option<i64>) -> Option<KubeadmConfig> {
+pub(super) fn after_rollout(view: &View, cluster: &ClusterState<'_>, revision: Option<i64>) -> Option<KubeadmConfig> {
     let (config, spec) = writable(view)?;
     if !spec.is_managed() {
         return config.given_back();
     }
-    let minors = roll.voters().filter_map(|seat| Some(seat.target?.config.version()?.minor));
+    let minors = cluster.voters().filter_map(|state| Some(state.target?.config.version()?.minor));
     let minor = minors.min().filter(|_| !view.steering.restore_legacy)?;
     synced(config, spec, minor, revision)
 }
@@ -154,9 +154,9 @@ fn mismatch(local: &Local, minor: Option<u32>) -> Option<String> {
     Some(message)
 }
 
-pub(super) fn warning(view: &View, roll: &RollCall<'_>) -> Option<Notice> {
+pub(super) fn warning(view: &View, cluster: &ClusterState<'_>) -> Option<Notice> {
     let local = outside_cluster_api(view)?.local()?;
     let image = writable(view).filter(|(_, spec)| spec.is_managed()).and_then(|(_, spec)| spec.image.as_deref());
-    let minor = roll.voters().filter_map(Seat::version).min().map(|version| version.minor);
+    let minor = cluster.voters().filter_map(NodeState::version).min().map(|version| version.minor);
     notice(&local, minor, image.and_then(wishes::repository_and_tag).is_some())
 }

@@ -13,7 +13,7 @@ use crate::settings::salvage;
 const HOURLY: &str = "backup: {schedule: '@hourly'}";
 
 fn runner(view: &View) -> Option<String> {
-    view.members.iter().find(|(_, member)| member.spec.errand.is_some()).map(|(node, _)| node.0.clone())
+    view.members.iter().find(|(_, member)| member.spec.node_job.is_some()).map(|(node, _)| node.0.clone())
 }
 
 fn backed_up(spec: &str) -> View {
@@ -35,8 +35,8 @@ fn backup(seconds: i64) -> Description {
 
 fn answer(view: &mut View, result: Result<&str, &str>, backups: Vec<Description>) {
     let node = runner(view).unwrap();
-    let task = view.members[&node.as_str().into()].spec.errand.clone().unwrap().task;
-    report_of(view, &node).errand =
+    let task = view.members[&node.as_str().into()].spec.node_job.clone().unwrap().task;
+    report_of(view, &node).node_job =
         Some(Outcome { backups, ..Outcome::of(&task, result.map(Into::into).map_err(Into::into)) });
     converge(view);
 }
@@ -58,7 +58,7 @@ fn a_backup_is_tried_on_every_node_and_then_again_before_the_next_is_due() {
 fn a_job_moves_on_only_once_it_has_stopped_getting_further() {
     let mut view = backed_up(HOURLY);
     asked_for(&mut view, 0);
-    report_of(&mut view, "cp1").errand_progress = Some(Progress { done: 1, total: 9 });
+    report_of(&mut view, "cp1").node_job_progress = Some(Progress { done: 1, total: 9 });
     let runners = [100, 219, 220].map(|seconds| {
         asked_for(&mut view, seconds);
         runner(&view).unwrap()

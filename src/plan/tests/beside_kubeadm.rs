@@ -85,14 +85,14 @@ fn an_old_pin_is_warned_of_unless_the_specs_image_will_replace_it() {
         let mut view = cluster(&format!("image: {image}"));
         view.kubeadm = Some(KubeadmConfig { text: "etcd: {local: {imageTag: 3.4.23-0}}".into(), ..Default::default() });
         let targets = Targets::of(&view);
-        kubeadm::warning(&view, &RollCall::take(&view, &targets, &view.status.ledger)).is_some()
+        kubeadm::warning(&view, &ClusterState::take(&view, &targets, &view.status.ledger)).is_some()
     };
     assert_eq!(["r.io/etcd:3.5.30", "r.io/etcd-fips:3.5.30"].map(is_warned_of), [false, true]);
 }
 
 fn next_config(view: &View) -> Option<String> {
     let targets = Targets::of(view);
-    let next = kubeadm::next(view, &RollCall::take(view, &targets, &view.status.ledger), &view.status)?;
+    let next = kubeadm::next(view, &ClusterState::take(view, &targets, &view.status.ledger), &view.status)?;
     view.kubeadm.as_ref()?.describe(&next)
 }
 
@@ -108,7 +108,7 @@ fn only_what_every_member_runs_is_written_but_what_the_spec_drops_goes_at_once()
     assert_eq!(next_config(&under_cluster_api), None);
 
     let targets = Targets::of(&view);
-    view.kubeadm = kubeadm::next(&view, &RollCall::take(&view, &targets, &view.status.ledger), &view.status);
+    view.kubeadm = kubeadm::next(&view, &ClusterState::take(&view, &targets, &view.status.ledger), &view.status);
     for (text, change) in [
         ("{image: 'r.io/etcd:3.5.31', args: {max-wals: 4}}", None),
         ("args: {max-wals: 4}", Some("no imageTag")),
@@ -148,7 +148,7 @@ fn a_revision_that_fails_after_it_was_written_is_taken_back_to_the_one_before() 
         view = cluster(&format!("args: {{max-wals: {number}}}"));
         (view.kubeadm, view.status.target_revision) = (config, Some(number));
         let targets = Targets::of(&view);
-        config = kubeadm::next(&view, &RollCall::take(&view, &targets, &view.status.ledger), &view.status);
+        config = kubeadm::next(&view, &ClusterState::take(&view, &targets, &view.status.ledger), &view.status);
     }
     view.kubeadm = config;
     report_of(&mut view, "cp1").stamp = None;

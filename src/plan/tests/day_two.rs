@@ -82,7 +82,7 @@ fn a_wiped_member_is_replaced_only_when_allowed_and_after_the_grace_period() {
 }
 
 #[test]
-fn a_member_that_was_mended_since_auto_repair_asked_is_left_as_it_is() {
+fn a_member_that_was_fixed_since_auto_repair_asked_is_left_as_it_is() {
     for (origin, is_ordered) in [(Origin::Upkeep, false), (Origin::User, true)] {
         let mut view = cluster("guard: {enabled: false}");
         converge(&mut view);
@@ -187,7 +187,7 @@ fn defragmentation_goes_before_an_upgrade_only_once_its_snapshot_has_failed() {
                 );
             }
             converge(&mut view);
-            assert_eq!(view.status.ledger.open.values().next().map(|grant| grant.verb), verb, "{phase:?}");
+            assert_eq!(view.status.ledger.open.values().next().map(|open| open.verb), verb, "{phase:?}");
         }
     }
 }
@@ -214,7 +214,7 @@ fn nothing_is_ordered_under_corrupt_and_no_defragmentation_in_a_rollout() {
         add_task(&mut view, "defrag", EtcdTaskSpec { action: Job::Defragment, target: None, origin: Origin::User });
         change(&mut view);
         converge(&mut view);
-        let verbs: Vec<_> = view.status.ledger.open.values().map(|grant| grant.verb).collect();
+        let verbs: Vec<_> = view.status.ledger.open.values().map(|open| open.verb).collect();
         (verbs, view.status.condition("Progressing").unwrap().reason.to_string())
     };
     fn outdate(view: &mut View) {

@@ -3,7 +3,7 @@ mod beside_kubeadm;
 mod day_two;
 
 use super::*;
-use crate::api::cluster::{Grant, Ledger, MemberStatus};
+use crate::api::cluster::{Ledger, MemberStatus, OpenOrder};
 use crate::api::member::{OrderId, Verb};
 use crate::api::report::Failure;
 
@@ -111,8 +111,8 @@ fn a_node_ahead_of_the_ledger_means_a_restored_api_until_someone_resumes() {
 #[test]
 fn a_dead_keeper_keeps_the_slot() {
     let mut view = view("{}");
-    let grant = Grant { since: None, task: None, id: order(1), verb: Verb::Withdraw, stamp: None, mend: false };
-    let open = BTreeMap::from([("cp1".into(), grant)]);
+    let open = OpenOrder { since: None, task: None, id: order(1), verb: Verb::Withdraw, stamp: None, fix: false };
+    let open = BTreeMap::from([("cp1".into(), open)]);
     view.status.ledger = Ledger { last: order(1), slot: Some("cp1".into()), open, ..Ledger::default() };
     for (keeper_down, slot) in [(true, Some("cp1".into())), (false, None)] {
         with_report(&mut view, Report { taken: order(1), keeper_down, ..Report::default() });

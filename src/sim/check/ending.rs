@@ -20,11 +20,11 @@ impl Checker {
             let failed = machine.manifest.as_ref().filter(|pod| self.must_be_undone(site, node, pod));
             // Undoing a member that serves waits for every peer, and the deadline pauses while they deny it a quorum.
             let peers = site.nodes().filter(|other| *other != node && site.votes(*other)).count();
-            let needed = if site.serves(node) { site.raft.seats.len() } else { site.raft.quorum() };
-            // P3 forbids the way back over an empty data directory. Only a replacement mends that.
+            let needed = if site.serves(node) { site.raft.listings.len() } else { site.raft.quorum() };
+            // P3 forbids the way back over an empty data directory. Only a replacement fixes that.
             let failed = failed.filter(|_| !machine.is_empty);
             // P2 holds for the way back too, in a cluster that has shrunk since the step began.
-            let needs_consent = site.serves(node) && site.raft.seats.len() < 3 && !self.is_downtime_allowed;
+            let needs_consent = site.serves(node) && site.raft.listings.len() < 3 && !self.is_downtime_allowed;
             let failed = failed.filter(|_| !needs_consent);
             if let Some(pod) = failed.filter(|_| peers + 1 >= needed || machine.answering().is_none()) {
                 return Err(format!("P4: {name} was left on {}", pod.label()));
@@ -83,11 +83,11 @@ impl Checker {
         let updated = running().filter(|(pod, past)| edition.is_met_by(pod, &past.repaired)).count();
         let is_edited = running().any(|(_, past)| !past.is_ours && past.pods.len() > 1);
         match reason {
-            "Complete" => updated == site.raft.seats.len() && !is_edited,
+            "Complete" => updated == site.raft.listings.len() && !is_edited,
             "Released" => !spec.is_managed(),
             "Paused" => wish.paused || spec.rollout.paused,
             "CanaryReached" => spec.rollout.canary.is_some_and(|canary| updated >= canary as usize),
-            "DowntimeNotAllowed" => site.raft.seats.len() < 3 && !spec.rollout.allow_downtime,
+            "DowntimeNotAllowed" => site.raft.listings.len() < 3 && !spec.rollout.allow_downtime,
             "Drifted" => {
                 // A rollback returns to a hand edit that was serving.
                 let is_back_on_edit = running().any(|(pod, past)| pod.flaw.is_none() && past.foreign.contains(pod));

@@ -1,10 +1,10 @@
-//! Who may lose a seat or have their data set aside, and what a new member may run.
+//! Who may lose a membership or have their data set aside, and what a new member may run.
 
 use std::rc::Rc;
 
 use super::Checker;
 use crate::sim::etcd::Raft;
-use crate::sim::membership::Seat;
+use crate::sim::membership::Listing;
 use crate::sim::pod::Pod;
 use crate::sim::site::Site;
 
@@ -54,15 +54,15 @@ impl Checker {
     }
 
     /// The keeper of `by` is about to remove a member.
-    pub fn removing(&mut self, site: &Site, raft: &Raft, seat: &Seat, by: usize) {
-        let (node, name) = (seat.node, &site.machines[seat.node].name);
+    pub fn removing(&mut self, site: &Site, raft: &Raft, listing: &Listing, by: usize) {
+        let (node, name) = (listing.node, &site.machines[listing.node].name);
         let renewal = &self.nodes[node].renewal;
         let is_wanted = if by == node {
             self.may_replace(node, raft.generation)
         } else {
             renewal.removal == Some(raft.generation)
                 || self.may_repair && renewal.is_node_deleted
-                || renewal.is_under_way && seat.peer.learner && raft.generation > 0
+                || renewal.is_under_way && listing.peer.learner && raft.generation > 0
         };
         if !is_wanted {
             self.violated(format!("P3: the member of {name} was removed, though nobody had asked for that"));
@@ -116,10 +116,13 @@ impl Checker {
 
     pub(super) fn installing_anew(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
         let machine = &site.machines[node];
-        let could_found = pod.config.flag("initial-cluster-state") != Some("existing");
+        let could_create = pod.config.flag("initial-cluster-state") != Some("existing");
         let could_vote = site.cluster_of(node).voters().any(|voter| voter == node) && !is_steady(pod);
-        if machine.is_empty && (could_found || could_vote) {
-            self.violated(format!("P3: {} was given a manifest that lets it found or vote with no data", machine.name));
+        if machine.is_empty && (could_create || could_vote) {
+            self.violated(format!(
+                "P3: {} was given a manifest that lets it create a cluster or vote with no data",
+                machine.name
+            ));
         }
         self.check_data(site, node, pod);
         self.check_flaw(site, node, pod);
@@ -136,16 +139,18 @@ impl Checker {
 
     /// A new member cannot join while another is down, or is learning.
     pub(super) fn waits_for_a_peer(&self, site: &Site, node: usize) -> bool {
-        let is_in_the_way = |seat: &Seat| seat.node != node && !site.serves_in(&site.raft, seat.node);
-        self.nodes[node].renewal.is_under_way && site.raft.seats.iter().any(is_in_the_way)
+        let is_in_the_way = |listing: &Listing| listing.node != node && !site.serves_in(&site.raft, listing.node);
+        self.nodes[node].renewal.is_under_way && site.raft.listings.iter().any(is_in_the_way)
     }
 
     pub(super) fn check_roster(site: &Site) -> Result<(), String> {
-        let is_settled = |seat: &&Seat| {
-            site.serves(seat.node) && site.machines[seat.node].manifest.as_deref().is_some_and(is_steady)
+        let is_settled = |listing: &&Listing| {
+            site.serves(listing.node) && site.machines[listing.node].manifest.as_deref().is_some_and(is_steady)
         };
-        match site.raft.seats.iter().find(|seat| !is_settled(seat)) {
-            Some(seat) => Err(format!("P5: {} was left half joined or half removed", site.machines[seat.node].name)),
+        match site.raft.listings.iter().find(|listing| !is_settled(listing)) {
+            Some(listing) => {
+                Err(format!("P5: {} was left half joined or half removed", site.machines[listing.node].name))
+            }
             None => Ok(()),
         }
     }

@@ -99,9 +99,9 @@ struct Past {
     was_touched_by_hand: bool,
     /// The manifest on disk is our doing.
     is_ours: bool,
-    /// It was serving when we last disturbed it, so that this was no mend.
+    /// It was serving when we last disturbed it, so that this was no fix.
     was_serving: bool,
-    /// The last sound version that we took it from. A failed mend of that step goes back to it.
+    /// The last sound version that we took it from. A failed fix of that step goes back to it.
     left_behind: Option<Version>,
     /// The count of upsets at that moment.
     upsets_before: u32,

@@ -1,4 +1,4 @@
-//! What must hold before and after a new cluster is founded.
+//! What must hold before and after a new cluster is created.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use crate::sim::site::Site;
 
 #[derive(Default)]
 pub struct Restores {
-    /// Each `restore` or `recover` that was typed and has not founded anything, by its token.
+    /// Each `restore` or `recover` that was typed and has not created anything, by its token.
     confirmed: BTreeMap<String, Confirmation>,
     /// The nodes where a command allows the member to be stopped whatever that costs.
     may_stop: BTreeSet<usize>,
@@ -33,12 +33,12 @@ impl Restores {
 }
 
 impl Checker {
-    pub fn yield_typed(&mut self, node: usize) {
+    pub fn stop_for_restore_typed(&mut self, node: usize) {
         self.restores.may_stop.insert(node);
         self.touched_by_hand(node);
     }
 
-    pub fn founding_typed(&mut self, site: &Site, node: usize, token: &str, is_recovery: bool, swears: bool) {
+    pub fn restore_typed(&mut self, site: &Site, node: usize, token: &str, is_recovery: bool, swears: bool) {
         let is_needless = site.is_current(node) && site.raft.leader.is_some() && !swears;
         self.restores.confirmed.insert(token.into(), Confirmation { node, is_recovery, is_needless });
         self.restores.may_stop.insert(node);
@@ -69,12 +69,12 @@ impl Checker {
     }
 
     /// The node's data is about to give way to a database that ends at the index `log`.
-    pub fn founding(&mut self, site: &Site, node: usize, token: &str, log: u64) {
+    pub fn new_cluster(&mut self, site: &Site, node: usize, token: &str, log: u64) {
         let (machine, name) = (&site.machines[node], &site.machines[node].name);
         match self.restores.confirmed.remove(token).filter(|it| it.node == node) {
-            None => self.violated(format!("P3: {name} founded a cluster that nobody had confirmed")),
+            None => self.violated(format!("P3: {name} created a cluster that nobody had confirmed")),
             Some(it) if it.is_needless => {
-                self.violated(format!("P3: {name} founded a cluster while the old one had quorum"))
+                self.violated(format!("P3: {name} created a cluster while the old one had quorum"))
             }
             Some(it) if it.is_recovery && log < machine.log => {
                 self.violated(format!("P3: the recovery lost writes that {name} had applied"));

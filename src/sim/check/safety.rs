@@ -5,7 +5,7 @@ use crate::api::cluster::Status;
 use crate::sim::membership::Role;
 use crate::sim::pod::Pod;
 use crate::sim::site::Site;
-use crate::step::{Inbox, Task};
+use crate::step::{Command, Inbox};
 
 /// A message that names no node must at least tell the reader to do one of these.
 const REMEDIES: [&str; 8] = ["run `", "set ", "`kubectl", "check ", "raise ", "replace ", "write ", "use "];
@@ -24,10 +24,10 @@ impl Checker {
             by_spec: inbox.orders.allow_downtime.unwrap_or(past.consent.by_spec),
             by_command: inbox.request.as_ref().is_some_and(|request| request.allow_downtime),
         };
-        match inbox.request.as_ref().map(|request| &request.task) {
-            Some(Task::Undo(_)) => self.note_failure(node),
+        match inbox.request.as_ref().map(|request| &request.command) {
+            Some(Command::Undo(_)) => self.note_failure(node),
             // It may have waited its turn behind a rebuild.
-            Some(Task::Stop) => past.was_touched_by_hand = true,
+            Some(Command::Stop) => past.was_touched_by_hand = true,
             Some(_) | None => {}
         }
     }

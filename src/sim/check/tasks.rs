@@ -13,7 +13,7 @@ impl Checker {
         self.has_snapshot = true;
     }
 
-    /// A mend needs none, nor does the way back, nor a member that follows another.
+    /// A fix needs none, nor does the way back, nor a member that follows another.
     pub(super) fn check_snapshot(&mut self, site: &Site, node: usize, pod: &Pod) {
         let past = &self.nodes[node];
         // A change has begun even if kubeadm has since overwritten the manifest that began it.

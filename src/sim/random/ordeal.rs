@@ -4,7 +4,7 @@ use rand::Rng;
 
 use super::Draw;
 use crate::settings::upkeep::Membership;
-use crate::sim::scenario::{Change, Event, Fault, Founder, Moment, Scenario, node_name};
+use crate::sim::scenario::{Change, Event, Fault, Moment, RestoreOptions, Scenario, node_name};
 
 fn on<T>(node: usize, at: u32, what: T) -> Event<T> {
     Event { at, when: None, node: Some(node_name(node)), lasts: None, what }
@@ -50,13 +50,13 @@ impl Draw {
                 let lasts = Some(self.pick([20, 60, 150]));
                 faults.extend(others.clone().map(|other| Event { lasts, ..on(other, at, Fault::Reboot) }));
                 let gone = others.map(|other| node_name(other).0).collect();
-                changes.push(on(node, at + 5, Change::Recover(Founder { gone, image: None })));
+                changes.push(on(node, at + 5, Change::Recover(RestoreOptions { gone, image: None })));
                 changes.push(on(node, later + 60, Change::Resume));
             }
             _ => {
                 changes.push(on(node, self.dice.random_range(0..at), Change::BackupSave));
                 changes.extend(others.filter(|_| !self.one_in(5)).map(|other| on(other, at, Change::StopForRestore)));
-                changes.push(on(node, at + 15, Change::Restore(Founder::default())));
+                changes.push(on(node, at + 15, Change::Restore(RestoreOptions::default())));
                 changes.push(on(node, later + 60, Change::Resume));
             }
         }

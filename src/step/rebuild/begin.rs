@@ -1,16 +1,16 @@
 //! What may begin a rebuild: a command, an order to replace the member, or a peer's record of a restore.
 
-use super::found::{Founding, Record, enter_epoch};
+use super::create::{NewCluster, Record, enter_epoch};
 use super::{Asker, Plan, Rebuild, Stage, join};
 use crate::api::member::{Directions, Order, Verb};
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::flags::Flags;
 use crate::settings::resolve;
 use crate::settings::version::Version;
-use crate::step::journal::{Identity, Journal, Member, Peer, Release};
+use crate::step::journal::{Identity, Journal, Manifest, Member, Peer};
 use crate::step::observation::Observation;
 use crate::step::reason::Reason;
-use crate::step::{Inbox, Request, Task, gate, intake, moved, switch};
+use crate::step::{Command, Inbox, Request, gate, intake, moved, switch};
 
 const BUSY: &str = "the node is being given new data; wait for that to end";
 
@@ -39,16 +39,16 @@ pub fn supplanting<'a>(member: &Member, seen: &'a Observation) -> Option<(&'a Re
 
 fn follow_record(journal: &Journal, member: &Member, request: Option<&Request>, seen: &Observation) -> Option<Journal> {
     let (record, roster) = supplanting(member, seen)?;
-    let starter = request.filter(|request| request.task == Task::Start).map(|request| request.id.clone());
+    let starter = request.filter(|request| request.command == Command::Start).map(|request| request.id.clone());
     // A node that has made its own new cluster has data that no record speaks for.
     let is_committed = journal.rebuild.as_ref().is_some_and(|it| match it.plan {
-        Plan::Found(_) => matches!(it.stage, Stage::Swapping | Stage::Starting | Stage::Reviving),
-        Plan::Yield => true,
+        Plan::Create(_) => matches!(it.stage, Stage::Swapping | Stage::Starting | Stage::Reviving),
+        Plan::StopForRestore => true,
         Plan::Join => false,
     });
     // The hold lasts until `member start` has passed its gate, which it cannot in a cluster that has been replaced.
     let is_starting = starter.is_some() || journal.step.as_ref().is_some_and(|step| step.goal().is_some());
-    if is_committed || check_not_moved(member, seen).is_err() || member.held && !member.yields && !is_starting {
+    if is_committed || check_not_moved(member, seen).is_err() || member.held && !member.for_restore && !is_starting {
         return None;
     }
     let minor =
@@ -77,21 +77,20 @@ fn take_request(
     let join_image = inbox.orders.join_image.as_ref().filter(|image| {
         Version::in_tag(image).is_some_and(|it| Some(it.minor) == join::missed_minor(&member.good, seen))
     });
-    let checked = |founding: &Founding| {
+    let checked = |new_cluster: &NewCluster| {
         check_not_moved(member, seen)?;
         // A minor that someone else has moved to may have written the data.
         let upgraded = member.upgraded.as_ref().map(|found| &found.config.image);
-        let image = founding.image.as_ref().or(upgraded.filter(|image| is_other_minor(member, image)));
+        let image = new_cluster.image.as_ref().or(upgraded.filter(|image| is_other_minor(member, image)));
         let goal = goal(journal, member, image)?;
-        Ok((founding.rehearse(member, &goal, seen)?, goal))
+        Ok((new_cluster.rehearse(member, &goal, seen)?, goal))
     };
-    let next = match (&request.task, &journal.rebuild) {
-        (Task::Rehearse(founding), _) => checked(founding).map(|(text, _)| answer(Ok(text))),
-        (Task::Found(founding), _) => {
-            checked(founding).map(|(_, goal)| begin(Plan::Found(founding.clone()), founding.first_stage(), goal))
-        }
+    let next = match (&request.command, &journal.rebuild) {
+        (Command::Rehearse(new_cluster), _) => checked(new_cluster).map(|(text, _)| answer(Ok(text))),
+        (Command::Create(new_cluster), _) => checked(new_cluster)
+            .map(|(_, goal)| begin(Plan::Create(new_cluster.clone()), new_cluster.first_stage(), goal)),
         (
-            Task::Yield,
+            Command::StopForRestore,
             Some(Rebuild { plan: Plan::Join, stage: Stage::Stopping | Stage::Swapping | Stage::Enrolling, .. }),
         ) => {
             if seen.process.is_some() || seen.manifest().is_some() {
@@ -99,17 +98,17 @@ fn take_request(
             }
             Ok(answer(Ok("the old member has stopped already, and the node follows any restore".into())))
         }
-        (Task::Yield, _) => check_not_moved(member, seen)
+        (Command::StopForRestore, _) => check_not_moved(member, seen)
             .and_then(|()| goal(journal, member, None))
-            .map(|goal| begin(Plan::Yield, Stage::Stopping, goal)),
+            .map(|goal| begin(Plan::StopForRestore, Stage::Stopping, goal)),
         // It was stopped in the middle of its own join, which only a join can finish.
-        (Task::Start, None) if member.yields && member.listing().is_some_and(|own| own.learner) => {
+        (Command::Start, None) if member.for_restore && member.listing().is_some_and(|own| own.learner) => {
             replace(journal, member, seen, asker.clone(), join_image, None)
         }
-        (Task::Replace, None) => replace(journal, member, seen, asker.clone(), join_image, None),
-        (Task::Repair(flags), Some(rebuild)) if !flags.is_empty() => with_flags(journal, rebuild, flags)
+        (Command::Replace, None) => replace(journal, member, seen, asker.clone(), join_image, None),
+        (Command::Repair(flags), Some(rebuild)) if !flags.is_empty() => with_flags(journal, rebuild, flags)
             .map(|next| answered(next, &asker, Ok("the new member gets these flags".into()))),
-        (Task::Disarm, Some(_)) => Ok(answer(Ok("the node goes on getting its new data".into()))),
+        (Command::Disarm, Some(_)) => Ok(answer(Ok("the node goes on getting its new data".into()))),
         (_, Some(_)) => Err(BUSY.into()),
         (_, None) => return None,
     };
@@ -125,7 +124,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
     let Some(asker) = order.task.clone().map(Asker::Task) else { return Some(taken) };
     let is_repeated = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.asker == asker)
         || journal.outcome.as_ref().is_some_and(|outcome| Some(&outcome.task) == order.task.as_ref());
-    let is_outdated = order.adoption.as_ref() != Some(&member.adoption) || order.mend && member.serves(seen);
+    let is_outdated = order.adoption.as_ref() != Some(&member.adoption) || order.fix && member.serves(seen);
     let next = match &journal.rebuild {
         _ if is_repeated || is_outdated => return Some(taken),
         Some(_) => Err(BUSY.to_owned()),
@@ -138,7 +137,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
         }
     };
     Some(match next {
-        Ok(next) => Journal { rebuild: next.rebuild.map(|it| Rebuild { is_mend: order.mend, ..it }), ..next },
+        Ok(next) => Journal { rebuild: next.rebuild.map(|it| Rebuild { is_fix: order.fix, ..it }), ..next },
         Err(why) => answered(taken, &asker, Err(why)),
     })
 }
@@ -184,7 +183,7 @@ fn is_other_minor(member: &Member, image: &str) -> bool {
 }
 
 /// A member is removed only if its node can come back.
-fn check_can_join(goal: &Release, seen: &Observation) -> Result<(), String> {
+fn check_can_join(goal: &Manifest, seen: &Observation) -> Result<(), String> {
     let size = seen.survey.peers.values().map(|peer| peer.db_size).max().unwrap_or(0);
     if let Some(path) = &seen.missing_file {
         Err(Reason::MissingFile(path.clone()).to_string())
@@ -206,11 +205,11 @@ fn follow_upgrade(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Optio
     let minor = join::missed_minor(&rebuild.goal, seen)?;
     let image =
         inbox.orders.join_image.as_ref().filter(|it| Version::in_tag(it).is_some_and(|it| it.minor == minor))?;
-    let goal = rebuild.goal.config.changed(image, &Flags::new()).and_then(Release::of).ok()?;
+    let goal = rebuild.goal.config.changed(image, &Flags::new()).and_then(Manifest::of).ok()?;
     Some(with_goal(journal, rebuild, goal, &Flags::new()))
 }
 
-fn with_goal(journal: &Journal, rebuild: &Rebuild, goal: Release, overrides: &Flags) -> Journal {
+fn with_goal(journal: &Journal, rebuild: &Rebuild, goal: Manifest, overrides: &Flags) -> Journal {
     let mut next = Journal { rebuild: Some(Rebuild { goal: goal.clone(), ..rebuild.clone() }), ..journal.clone() };
     if let Some(member) = &mut next.member {
         member.good = goal;
@@ -219,19 +218,19 @@ fn with_goal(journal: &Journal, rebuild: &Rebuild, goal: Release, overrides: &Fl
     next
 }
 
-/// A flag that keeps the new member from starting must not keep it from being mended.
+/// A flag that keeps the new member from starting must not keep it from being fixed.
 fn with_flags(journal: &Journal, rebuild: &Rebuild, flags: &Flags) -> Result<Journal, String> {
     let config = &rebuild.goal.config;
     let config = config.changed(&config.image, flags).and_then(|new| resolve::check_change(config, &new).map(|()| new));
-    let goal = config.and_then(Release::of).map_err(|invalid| invalid.to_string())?;
+    let goal = config.and_then(Manifest::of).map_err(|invalid| invalid.to_string())?;
     if !matches!(rebuild.stage, Stage::Seeding | Stage::Starting) {
         return Err(BUSY.into());
     }
     Ok(with_goal(journal, rebuild, goal, flags))
 }
 
-/// The last good settings in a manifest of ours, which can never found a cluster on the empty directory.
-fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Release, String> {
+/// The last good settings in a manifest of ours, which can never create a cluster on the empty directory.
+fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Manifest, String> {
     if is_unit(&member.good.file) {
         return Err(Reason::OwnedBySystemd(member.good.file.clone()).to_string());
     }
@@ -246,10 +245,10 @@ fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Re
         Some(image) => good.changed(image, &Flags::new()),
         None => Ok(good),
     };
-    config.and_then(Release::of).map_err(|invalid| invalid.to_string())
+    config.and_then(Manifest::of).map_err(|invalid| invalid.to_string())
 }
 
-fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: Stage, goal: Release) -> Journal {
+fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: Stage, goal: Manifest) -> Journal {
     const OUTRANKED: &str = "a restore or a replacement has taken over";
     let mut next = journal.clone();
     next.member = Some(Member { good: intake::last_good(journal, member), ..member.clone() });
@@ -258,7 +257,7 @@ fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: St
     let way_back = (journal.step.as_ref().filter(|step| step.disturbed))
         .map(|step| Box::new(gate::way_back(step, &step.fallback)))
         .or_else(|| journal.rebuild.as_ref()?.way_back.clone());
-    if let Some(earlier) = next.rebuild.replace(Rebuild { asker, plan, stage, goal, is_mend: false, way_back }) {
+    if let Some(earlier) = next.rebuild.replace(Rebuild { asker, plan, stage, goal, is_fix: false, way_back }) {
         earlier.asker.answer(&mut next, Err(OUTRANKED.into()));
     }
     next.steps += 1;

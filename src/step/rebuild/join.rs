@@ -5,7 +5,7 @@ use crate::ids::MemberId;
 use crate::settings::config::MemberConfig;
 use crate::step::Action;
 use crate::step::gate::is_caught_up;
-use crate::step::journal::{Member, Peer, Release};
+use crate::step::journal::{Manifest, Member, Peer};
 use crate::step::observation::{Detour, Millis, NOBODY, Observation};
 use crate::step::reason::Reason;
 use crate::step::switch::KUBELET_REACTS_WITHIN;
@@ -58,7 +58,7 @@ fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     let waited = turn.seen.now - memory.entered;
     let entry = own_entry(turn.member, &turn.rebuild.goal.config);
     // The task gets no answer, so the operator orders it again as for a healthy member.
-    if turn.rebuild.is_mend && entry.is_some() && turn.member.serves(turn.seen) {
+    if turn.rebuild.is_fix && entry.is_some() && turn.member.serves(turn.seen) {
         return turn.call_off(None);
     }
     match entry
@@ -113,7 +113,7 @@ fn check_removal(turn: &Turn<'_>, entry: &Peer) -> Result<(), Reason> {
 }
 
 /// The minor that the others run, if `goal` is too old to join them.
-pub fn missed_minor(goal: &Release, seen: &Observation) -> Option<u32> {
+pub fn missed_minor(goal: &Manifest, seen: &Observation) -> Option<u32> {
     let oldest = seen.survey.peers.values().map(|peer| peer.version.minor).min();
     oldest.filter(|minor| goal.config.version().is_some_and(|own| own.minor < *minor))
 }
@@ -171,7 +171,7 @@ fn await_turn(turn: &Turn<'_>, learner: &Peer, memory: &mut Memory) -> Action {
 }
 
 /// etcd starts an empty member only from a list of all the members.
-fn seed(member: &Member, goal: &Release) -> Release {
+fn seed(member: &Member, goal: &Manifest) -> Manifest {
     let entries = member.roster.iter().flat_map(|peer| {
         let name = if Some(&peer.id) == member.id() { goal.config.identity().name } else { peer.id.0.as_str() };
         peer.peer_urls.iter().map(move |url| format!("{name}={url}"))
@@ -181,5 +181,5 @@ fn seed(member: &Member, goal: &Release) -> Release {
     entries.sort();
     let mut config = goal.config.clone();
     config.flags.insert("initial-cluster".into(), entries.join(","));
-    Release::of(config).unwrap_or_else(|_| goal.clone())
+    Manifest::of(config).unwrap_or_else(|_| goal.clone())
 }

@@ -1,10 +1,10 @@
-//! Gives a node new data: it founds a cluster from a snapshot or its own database, or joins one as a new member.
+//! Gives a node new data: it creates a cluster from a snapshot or its own database, or joins one as a new member.
 //!
 //! A rebuild outranks steps. Like them it is in the journal before anything is touched, and each stage reads from the
 //! node how far it got. Old data is moved aside and never deleted.
 
 mod begin;
-mod found;
+mod create;
 mod join;
 mod pod;
 mod rehearsal;
@@ -12,9 +12,9 @@ mod rehearsal;
 use serde::{Deserialize, Serialize};
 
 pub use self::begin::supplanting;
-pub use self::found::{Build, Founding, Record, Snapshot};
+pub use self::create::{Build, NewCluster, Record, Snapshot};
 use super::changeover::KUBELET_ACTS_WITHIN;
-use super::journal::{Journal, Member, Release, Reply, Step};
+use super::journal::{Journal, Manifest, Member, Reply, Step};
 use super::observation::{ApiServer, Detour, Millis, Observation};
 use super::reason::Reason;
 use super::{Action, Inbox};
@@ -33,13 +33,13 @@ pub struct Rebuild {
     pub plan: Plan,
     pub stage: Stage,
     /// The manifest that the member ends up with.
-    pub goal: Release,
+    pub goal: Manifest,
     /// It was ordered for a broken member, and so holds neither the slot nor the budget.
-    #[serde(default)]
-    pub is_mend: bool,
+    #[serde(default, rename = "isMend")]
+    pub is_fix: bool,
     /// If it took over from a step that had changed the manifest, where that step would have gone back to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub way_back: Option<Box<Release>>,
+    pub way_back: Option<Box<Manifest>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,10 +54,12 @@ pub enum Asker {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Plan {
-    Found(Box<Founding>),
+    #[serde(rename = "found")]
+    Create(Box<NewCluster>),
     Join,
     /// Stop, whatever that costs, so that another node can restore.
-    Yield,
+    #[serde(rename = "yield")]
+    StopForRestore,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,7 +78,7 @@ pub enum Stage {
     Seeding,
     /// That manifest makes way for the steady one, while the member has no vote to miss.
     Restarting,
-    /// The steady manifest runs. A founder writes its record, and a learner is promoted.
+    /// The steady manifest runs. The first member writes its record, and a learner is promoted.
     Starting,
     /// The node's API server comes back.
     Reviving,
@@ -136,11 +138,11 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     }
     let turn = &Turn { journal, member, rebuild, inbox, seen };
     Some(match &rebuild.plan {
-        Plan::Found(founding) => found::advance(turn, founding, memory),
+        Plan::Create(new_cluster) => create::advance(turn, new_cluster, memory),
         Plan::Join => join::advance(turn, memory),
-        Plan::Yield => pod::stop(turn, memory).unwrap_or_else(|| {
+        Plan::StopForRestore => pod::stop(turn, memory).unwrap_or_else(|| {
             let done = "the member is stopped until another node has restored, or until `etcd-warden member start`";
-            turn.end(Ok(done.into()), |member| (member.held, member.yields) = (true, true))
+            turn.end(Ok(done.into()), |member| (member.held, member.for_restore) = (true, true))
         }),
     })
 }
@@ -160,16 +162,16 @@ fn record(next: Journal) -> Action {
 impl Rebuild {
     pub fn describe(&self) -> &'static str {
         match &self.plan {
-            Plan::Found(_) => "founding the new cluster",
+            Plan::Create(_) => "creating the new cluster",
             Plan::Join => "joining as a new member",
-            Plan::Yield => "stopping for a restore",
+            Plan::StopForRestore => "stopping for a restore",
         }
     }
 
-    pub fn founding(&self) -> Option<&Founding> {
+    pub fn new_cluster(&self) -> Option<&NewCluster> {
         match &self.plan {
-            Plan::Found(founding) => Some(founding),
-            Plan::Join | Plan::Yield => None,
+            Plan::Create(new_cluster) => Some(new_cluster),
+            Plan::Join | Plan::StopForRestore => None,
         }
     }
 }
@@ -213,18 +215,18 @@ impl Turn<'_> {
         self.enter(then, |member| {
             member.adoption = digest(&(&member.adoption, self.journal.steps));
             (member.good, member.floor, member.probation) = (self.rebuild.goal.clone(), None, None);
-            (member.held, member.yields, member.upgraded) = (false, false, None);
+            (member.held, member.for_restore, member.upgraded) = (false, false, None);
         })
     }
 
     /// What the member runs if the rebuild is given up.
-    fn old_release(&self) -> &Release {
+    fn old_manifest(&self) -> &Manifest {
         self.member.upgraded.as_ref().or(self.rebuild.way_back.as_deref()).unwrap_or(&self.member.good)
     }
 
     /// `Reverting`: the member was stopped for nothing, or was in a step that this rebuild took over from.
     fn revert(&self, why: &str, memory: &mut Memory) -> Action {
-        let (member, seen, old) = (self.member, self.seen, self.old_release());
+        let (member, seen, old) = (self.member, self.seen, self.old_manifest());
         let is_running = member.serves(seen) || old.is(seen.manifest()) && seen.starts > 0;
         let is_down = !member.held && !is_running;
         let starting = (is_down && seen.has_data).then(|| pod::start(self, old, memory));
@@ -241,7 +243,7 @@ impl Turn<'_> {
         if let Some(refusal) = refusal {
             self.rebuild.asker.answer(&mut next, Err(refusal));
         }
-        let (old, found) = (self.old_release(), self.seen.manifest());
+        let (old, found) = (self.old_manifest(), self.seen.manifest());
         let is_back = old.is(found) && self.seen.process.as_ref().is_none_or(|process| process.stamp == old.stamp);
         if self.rebuild.way_back.is_some() && !self.member.held && found.is_some() && !is_back {
             next.steps += 1;
@@ -256,7 +258,7 @@ impl Turn<'_> {
         let is_overdue = match seen.api_server {
             _ if matches!(seen.detour, Detour::Open | Detour::Draining) => return Action::Wait(Reason::ClosingDetour),
             ApiServer::Absent | ApiServer::Ready => return self.end(Ok(done.into()), |_| {}),
-            _ if seen.now - memory.entered >= API_PATIENCE && self.rebuild.founding().is_some() => {
+            _ if seen.now - memory.entered >= API_PATIENCE && self.rebuild.new_cluster().is_some() => {
                 let why = "etcd serves the new cluster, but this node's API server is not ready. Do not restore again: read that server's log. If the cluster encrypts Secrets, the server needs the encryption file with the keys of that time";
                 return self.end(Err(why.into()), |_| {});
             }

@@ -3,7 +3,7 @@
 use super::{Memory, Turn};
 use crate::step::Action;
 use crate::step::changeover::KUBELET_ACTS_WITHIN;
-use crate::step::journal::Release;
+use crate::step::journal::Manifest;
 use crate::step::observation::{ApiServer, Millis, Observation};
 use crate::step::reason::Reason;
 
@@ -35,11 +35,11 @@ pub fn stop(turn: &Turn<'_>, memory: &mut Memory) -> Option<Action> {
     Some(Action::Wait(Reason::Stopping))
 }
 
-/// `None` while `release` has a process.
-pub fn start(turn: &Turn<'_>, release: &Release, memory: &mut Memory) -> Option<Action> {
+/// `None` while `manifest` has a process.
+pub fn start(turn: &Turn<'_>, manifest: &Manifest, memory: &mut Memory) -> Option<Action> {
     let seen = turn.seen;
-    if !release.is(seen.manifest()) {
-        let is_other_in_the_way = seen.process.is_some() || seen.manifest().is_some_and(|it| it.file != release.file);
+    if !manifest.is(seen.manifest()) {
+        let is_other_in_the_way = seen.process.is_some() || seen.manifest().is_some_and(|it| it.file != manifest.file);
         if let Some(action) = is_other_in_the_way.then(|| stop(turn, memory)).flatten() {
             return Some(action);
         }
@@ -47,7 +47,7 @@ pub fn start(turn: &Turn<'_>, release: &Release, memory: &mut Memory) -> Option<
             return Some(Action::Wait(Reason::KubeletNotSyncing));
         }
         (memory.waiting, memory.signals, memory.has_restarted_kubelet) = (None, 0, false);
-        return Some(Action::Install(Box::new(release.clone())));
+        return Some(Action::Install(Box::new(manifest.clone())));
     }
     if seen.process.is_some() {
         return None;

@@ -1,11 +1,11 @@
-//! Whether a cluster may be founded here, and what the user is told first.
+//! Whether a cluster may be created here, and what the user is told first.
 
-use super::found::Founding;
-use crate::step::journal::{Member, Peer, Release};
+use super::create::NewCluster;
+use crate::step::journal::{Manifest, Member, Peer};
 use crate::step::observation::Observation;
 use crate::step::restore_tools;
 
-impl Founding {
+impl NewCluster {
     /// Refuses while the members that may be running could make a quorum, and says what to stop.
     pub fn check_old_cluster(&self, member: &Member, seen: &Observation) -> Result<(), String> {
         const STOP: &str = "`etcd-warden member stop --for-restore`";
@@ -38,7 +38,7 @@ impl Founding {
     }
 
     /// What would be done, for the command to show before it asks.
-    pub fn rehearse(&self, member: &Member, goal: &Release, seen: &Observation) -> Result<String, String> {
+    pub fn rehearse(&self, member: &Member, goal: &Manifest, seen: &Observation) -> Result<String, String> {
         if let Some(name) = self.gone.iter().find(|name| member.other_voters().all(|peer| peer.label() != **name)) {
             let known: Vec<_> = member.other_voters().map(Peer::label).collect();
             return Err(format!("--gone: {name} is no other member; those are {}", known.join(", ")));
@@ -62,7 +62,7 @@ impl Founding {
         let source = if self.snapshot.is_some() { "the snapshot" } else { "a copy of this member's database" };
         let others: Vec<_> = member.other_voters().map(Peer::label).collect();
         lines.push(format!("This member stops, and its data is set aside in {data_dir}."));
-        lines.push(format!("It founds a new cluster from {source}, on {}. Later writes are lost.", goal.config.image));
+        lines.push(format!("It creates a new cluster from {source}, on {}. Later writes are lost.", goal.config.image));
         lines.push(match others.is_empty() {
             true => "This node knows of no other member. If there are any, make sure that they are stopped.".into(),
             false => format!("Once they can reach it, {} set their own data aside and join it.", others.join(" and ")),
@@ -72,8 +72,8 @@ impl Founding {
     }
 }
 
-fn check_survivor(member: &Member, goal: &Release, seen: &Observation) -> Result<(), &'static str> {
-    let minor = |release: &Release| release.config.version().map(|version| version.minor);
+fn check_survivor(member: &Member, goal: &Manifest, seen: &Observation) -> Result<(), &'static str> {
+    let minor = |manifest: &Manifest| manifest.config.version().map(|version| version.minor);
     if !seen.has_data {
         Err("this member has no data; mount its disk, or run this on a node that has. Only if none has, use `restore`")
     } else if member.serves(seen) {

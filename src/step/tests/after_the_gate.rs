@@ -6,8 +6,8 @@ use crate::settings::text::TextMap;
 use crate::step::observation::{Clients, Exit, Process};
 use crate::step::probation::Probation;
 
-fn process(pid: u32, release: &Release) -> Option<Process> {
-    Some(Process { id: ProcessId { pid, ..ProcessId::default() }, stamp: release.stamp.clone(), work: 0 })
+fn process(pid: u32, manifest: &Manifest) -> Option<Process> {
+    Some(Process { id: ProcessId { pid, ..ProcessId::default() }, stamp: manifest.stamp.clone(), work: 0 })
 }
 
 /// One of three, on a revision that has just passed its gate.
@@ -18,7 +18,7 @@ fn on_probation() -> (Journal, Observation) {
         order: OrderId::default(),
         revision: 2,
         rollout: Some(OrderId::default()),
-        previous: Release::of(config("3.5.16", "max-wals: 6")).unwrap(),
+        previous: Manifest::of(config("3.5.16", "max-wals: 6")).unwrap(),
         edited: None,
         earlier: None,
         ends: 1_800_000,
@@ -110,7 +110,7 @@ fn a_member_that_serves_does_not_wait_for_ever_for_the_operator() {
 #[test]
 fn a_member_that_is_down_goes_back_though_an_order_is_waiting() {
     let ((mut journal, mut seen), mut memory, inbox) = (on_probation(), Memory::default(), Inbox::default());
-    let next = Release::of(config("3.5.30", "")).unwrap();
+    let next = Manifest::of(config("3.5.30", "")).unwrap();
     journal.step = Some(Step { disturbed: false, undoing: None, ..Step::back_to(&next, &journal, "") });
     assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 1), None);
     (seen.process, seen.survey) = (None, Default::default());
@@ -145,7 +145,7 @@ fn undo_takes_an_older_revision_only_by_its_number() {
 fn the_way_back_keeps_a_quota_that_the_database_has_grown_into() {
     let (journal, mut seen) = on_probation();
     let member =
-        Member { good: Release::of(config("3.5.16", "quota-backend-bytes: 8Gi")).unwrap(), ..journal.member.unwrap() };
+        Member { good: Manifest::of(config("3.5.16", "quota-backend-bytes: 8Gi")).unwrap(), ..journal.member.unwrap() };
     for (size, quota) in [(1 << 30, 2 << 30), (3 << 30, 8 << 30)] {
         seen.db_size = size;
         let target = rollback::target(&member, &seen).unwrap().config;
@@ -171,15 +171,18 @@ fn preflight_refuses_a_limit_only_if_it_is_new() {
         (config("3.5.30", ""), small.clone(), Some("too small for Kubernetes")),
         (small.clone(), small.clone(), None),
     ] {
-        let trial = judge(&next, &member_on(good), &findings);
-        assert!(part.map_or(trial.verdict == Verdict::Passed, |part| trial.message.contains(part)), "{trial:?}");
+        let preflight = judge(&next, &member_on(good), &findings);
+        assert!(
+            part.map_or(preflight.verdict == Verdict::Passed, |part| preflight.message.contains(part)),
+            "{preflight:?}"
+        );
     }
 }
 
 /// An order whose manifest has just replaced that of a serving member.
-fn in_mid_step() -> (Journal, Observation, Release) {
+fn in_mid_step() -> (Journal, Observation, Manifest) {
     let (mut journal, mut seen) = node_of_three(0);
-    let (good, goal) = (journal.member.clone().unwrap().good, Release::of(config("3.5.16", "max-wals: 7")).unwrap());
+    let (good, goal) = (journal.member.clone().unwrap().good, Manifest::of(config("3.5.16", "max-wals: 7")).unwrap());
     seen.process = process(1, &good);
     let old = seen.process.clone().map(|process| process.id);
     journal.terms = Terms { deadline_seconds: 300, ..Terms::default() };

@@ -10,7 +10,7 @@ fn only_naming_a_silent_keeper_gets_a_command_past_it() {
     for (allow_downtime, idle, waits) in [(true, "", true), (false, "cp3", true), (false, "cp2", false)] {
         let (mut journal, mut seen) = node_of_three(0);
         seen.survey.silent.insert("a2".into());
-        let request = Request { id: "1".into(), task: Task::Stop, allow_downtime, idle: vec![idle.into()] };
+        let request = Request { id: "1".into(), command: Command::Stop, allow_downtime, idle: vec![idle.into()] };
         let action = settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
         assert_eq!(action == Action::Wait(Reason::KeeperSilent("cp2".into())), waits, "{idle}: {action:?}");
     }
@@ -29,7 +29,7 @@ fn a_slow_joiner_behind_a_closed_port_is_not_taken_for_dead() {
         seen.survey.alive.extend(is_alive.then(|| learner.id.clone()));
         journal.restoration = Some(Record { former: vec![learner.clone()], ..Record::default() });
         let (asker, plan, stage) = (Asker::Record, Plan::Join, Stage::Enrolling);
-        journal.rebuild = Some(Rebuild { asker, plan, stage, goal, is_mend: false, way_back: None });
+        journal.rebuild = Some(Rebuild { asker, plan, stage, goal, is_fix: false, way_back: None });
         let mut memory = Memory::default();
         let [_, late] = [0, 600_000]
             .map(|now| decide(&journal, &Inbox::default(), &Observation { now, ..seen.clone() }, &mut memory).action);
@@ -47,7 +47,7 @@ fn an_image_without_restore_tools_is_warned_of_and_refused_in_the_rehearsal() {
     let member = journal.member.unwrap();
     let rehearse = |tools: Option<&str>| {
         let (snapshot, tools_image) = (Some(Default::default()), tools.map(Into::into));
-        rebuild::Founding { snapshot, tools_image, ..Default::default() }.rehearse(&member, &member.good, &seen)
+        rebuild::NewCluster { snapshot, tools_image, ..Default::default() }.rehearse(&member, &member.good, &seen)
     };
     assert!(rehearse(None).unwrap_err().ends_with("--tools-image with an image of etcd 3.5.10 or a later 3.5"));
     assert!(rehearse(Some("etcd:3.5.30")).is_ok());
@@ -78,7 +78,7 @@ fn the_way_to_3_6_is_open_only_once_there_is_known_to_be_no_v2_data() {
         ("3.6.5", "", None, Verdict::Passed),
     ] {
         let findings = Findings { etcd: Some(Ok("etcd Version: 3.6.18".into())), v2_data, ..sound() };
-        let trial = judge(&config("3.6.18", args), &member_on(config(from, "")), &findings);
-        assert_eq!(trial.verdict, verdict, "{findings:?}");
+        let preflight = judge(&config("3.6.18", args), &member_on(config(from, "")), &findings);
+        assert_eq!(preflight.verdict, verdict, "{findings:?}");
     }
 }

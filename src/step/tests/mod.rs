@@ -5,7 +5,7 @@ mod moved_by_hand;
 mod no_space;
 
 use super::journal::{Identity, Peer};
-use super::observation::{Answer, Manifest};
+use super::observation::{Answer, ManifestFile};
 use super::preflight::{Findings, judge};
 use super::*;
 use crate::api::member::{Order, OrderId, Terms, Verb};
@@ -24,8 +24,8 @@ fn config(version: &str, args: &str) -> MemberConfig {
 
 /// The only member of a cluster, healthy and at rest.
 fn node() -> (Journal, Observation) {
-    let good = Release::of(config("3.5.16", "")).unwrap();
-    let manifest = Manifest { file: good.file.clone(), text: good.text.clone(), image: None };
+    let good = Manifest::of(config("3.5.16", "")).unwrap();
+    let manifest = ManifestFile { file: good.file.clone(), text: good.text.clone(), image: None };
     let mut seen =
         Observation { manifests: vec![manifest], has_data: true, kubelet_syncing: true, ..Observation::default() };
     let roster = vec![Peer { id: "a1".into(), name: "cp1".into(), ..Peer::default() }];
@@ -62,7 +62,7 @@ fn node() -> (Journal, Observation) {
         floor: None,
         overrides: Flags::new(),
         held: false,
-        yields: false,
+        for_restore: false,
         kubeadm: Default::default(),
         can_restore: Default::default(),
     };
@@ -76,7 +76,7 @@ fn ordering(config: MemberConfig, adoption: &str) -> Inbox {
         config: Some(config),
         revision: 2,
         adoption: Some(adoption.into()),
-        mend: false,
+        fix: false,
         successors: Vec::new(),
         terms: Terms::default(),
         task: None,
@@ -125,7 +125,7 @@ fn an_order_that_renames_the_member_is_refused() {
 #[test]
 fn a_second_manifest_stops_a_step_by_name() {
     let (mut journal, mut seen) = node();
-    seen.manifests.push(Manifest { file: "etcd.yaml.backup".into(), text: String::new(), image: None });
+    seen.manifests.push(ManifestFile { file: "etcd.yaml.backup".into(), text: String::new(), image: None });
     let action = settle(&mut journal, &ordering(config("3.5.30", ""), "first"), &seen);
     assert_eq!(action, Action::Wait(Reason::TwoManifests("etcd.yaml and etcd.yaml.backup".into())));
 }
@@ -134,7 +134,7 @@ fn a_second_manifest_stops_a_step_by_name() {
 fn a_release_waits_for_a_command_that_is_running() {
     let (mut journal, mut seen) = node();
     seen.kubeadm_running = true;
-    let request = Request { id: "1".into(), task: Task::Stop, allow_downtime: true, idle: Vec::new() };
+    let request = Request { id: "1".into(), command: Command::Stop, allow_downtime: true, idle: Vec::new() };
     let inbox = Inbox { request: Some(request), leave: true, ..Inbox::default() };
     assert_eq!(settle(&mut journal, &inbox, &seen), Action::Wait(Reason::KubeadmRunning));
     assert!(matches!(journal.step.as_ref().unwrap().source, Source::Request { .. }));
@@ -157,7 +157,7 @@ fn a_last_start_of_an_edited_pod_does_not_fail_the_repair() {
         );
         let step = journal.step.as_mut().unwrap();
         (step.phase, step.disturbed) = (Phase::Gating, true);
-        step.claim.manifest = Some(Manifest { text: member.good.text + edit, ..seen.manifests[0].clone() });
+        step.claim.manifest = Some(ManifestFile { text: member.good.text + edit, ..seen.manifests[0].clone() });
         (seen.survey.own, seen.starts, seen.exit) = (None, 1, Some(Default::default()));
         settle(&mut journal, &Inbox::default(), &seen);
         assert_eq!(journal.step.unwrap().undoing.is_some(), is_blamed);
@@ -167,7 +167,8 @@ fn a_last_start_of_an_edited_pod_does_not_fail_the_repair() {
 #[test]
 fn a_member_that_has_started_since_a_repair_claimed_it_is_left_running() {
     let (mut journal, mut seen) = node();
-    let request = Request { id: "1".into(), task: Task::Repair(Flags::new()), allow_downtime: true, idle: Vec::new() };
+    let request =
+        Request { id: "1".into(), command: Command::Repair(Flags::new()), allow_downtime: true, idle: Vec::new() };
     let (inbox, answer) = (Inbox { request: Some(request), ..Inbox::default() }, seen.survey.own.take());
     let stamp = journal.member.as_ref().unwrap().good.stamp.clone();
     let member = journal.member.clone().unwrap();
@@ -237,7 +238,7 @@ fn recover_warns_of_each_way_in_which_it_could_lose_writes() {
         seen.process = answers.then(|| observation::Process { id: Default::default(), stamp: None, work: 0 });
         let five = Member { roster: [member.roster.clone(), absent()].concat(), ..member };
         let gone = ["cp3", "cp4", "cp5"].map(String::from).into();
-        rebuild::Founding { gone, ..Default::default() }.rehearse(&five, &five.good, &seen).unwrap()
+        rebuild::NewCluster { gone, ..Default::default() }.rehearse(&five, &five.good, &seen).unwrap()
     };
     fn absent() -> Vec<Peer> {
         ["cp4", "cp5"].map(|name| Peer { id: name.into(), name: name.into(), ..Peer::default() }).into()
@@ -267,7 +268,7 @@ fn sound() -> Findings {
 }
 
 fn member_on(config: MemberConfig) -> Member {
-    Member { good: Release::of(config).unwrap(), ..node().0.member.unwrap() }
+    Member { good: Manifest::of(config).unwrap(), ..node().0.member.unwrap() }
 }
 
 #[test]
@@ -291,8 +292,8 @@ fn preflight_names_what_it_found() {
             "http://a:1, since why",
         ),
     ] {
-        let trial = judge(&next, &good, &findings);
-        assert!(trial.verdict == verdict && trial.message.contains(part), "{findings:?} gave {trial:?}");
+        let preflight = judge(&next, &good, &findings);
+        assert!(preflight.verdict == verdict && preflight.message.contains(part), "{findings:?} gave {preflight:?}");
     }
 }
 
@@ -305,13 +306,13 @@ fn a_quota_that_was_already_too_small_blocks_nothing() {
 #[test]
 fn a_rebuild_inherits_the_way_back_of_a_step_that_has_only_just_changed_the_manifest() {
     let (mut journal, mut seen) = node();
-    let [edited, goal] = ["max-wals: 6", "max-wals: 7"].map(|args| Release::of(config("3.5.16", args)).unwrap());
+    let [edited, goal] = ["max-wals: 6", "max-wals: 7"].map(|args| Manifest::of(config("3.5.16", args)).unwrap());
     let claim = journal::Claim { manifest: seen.manifest().cloned(), ..Default::default() };
     seen.manifests[0].text = goal.text.clone();
     let step = Step::back_to(&edited, &journal, "");
     let work = Work::Install(Box::new(goal));
     journal.step = Some(Step { work, claim, phase: Phase::Claimed, disturbed: false, undoing: None, ..step });
-    let request = Request { id: "1".into(), task: Task::Yield, allow_downtime: false, idle: Vec::new() };
+    let request = Request { id: "1".into(), command: Command::StopForRestore, allow_downtime: false, idle: Vec::new() };
     settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
     assert_eq!(journal.rebuild.unwrap().way_back.as_deref(), Some(&edited));
 }

@@ -14,8 +14,8 @@ fn edited(runs: bool) -> (Journal, Observation) {
     (journal, seen)
 }
 
-fn answer(journal: &mut Journal, seen: &Observation, task: Task) -> Option<Result<String, String>> {
-    let request = Request { id: format!("{task:?}"), task, allow_downtime: true, idle: Vec::new() };
+fn answer(journal: &mut Journal, seen: &Observation, command: Command) -> Option<Result<String, String>> {
+    let request = Request { id: format!("{command:?}"), command, allow_downtime: true, idle: Vec::new() };
     settle(journal, &Inbox { request: Some(request), ..Inbox::default() }, seen);
     journal.reply.take().map(|reply| reply.result)
 }
@@ -27,12 +27,14 @@ fn once_it_has_run_on_the_edit_nothing_starts_it_on_its_old_data() {
     let (_, down) = edited(false);
     let no_manifest = Observation { manifests: Vec::new(), edit: None, ..down.clone() };
     for seen in [&seen, &down, &no_manifest] {
-        for task in [Task::Repair(Flags::new()), Task::Start, Task::Stop, Task::Yield, Task::Replace] {
-            let refusal = answer(&mut journal, seen, task).unwrap().unwrap_err();
+        for command in
+            [Command::Repair(Flags::new()), Command::Start, Command::Stop, Command::StopForRestore, Command::Replace]
+        {
+            let refusal = answer(&mut journal, seen, command).unwrap().unwrap_err();
             assert!(refusal.contains("data directory") && refusal.contains("repair --adopt"), "{refusal}");
         }
     }
-    assert!(answer(&mut journal, &down, Task::Adopt).unwrap().unwrap().contains("as it now is"));
+    assert!(answer(&mut journal, &down, Command::Adopt).unwrap().unwrap().contains("as it now is"));
     let member = journal.member.unwrap();
     assert!(member.good.is(down.manifest()) && member.moved.is_none() && member.adoption != "first");
 }
@@ -40,8 +42,8 @@ fn once_it_has_run_on_the_edit_nothing_starts_it_on_its_old_data() {
 #[test]
 fn an_edit_on_which_it_never_ran_is_repaired_and_not_adopted() {
     let (mut journal, seen) = edited(false);
-    assert!(answer(&mut journal, &seen, Task::Adopt).unwrap().is_err());
-    assert_eq!(answer(&mut journal, &seen, Task::Repair(Flags::new())), None);
+    assert!(answer(&mut journal, &seen, Command::Adopt).unwrap().is_err());
+    assert_eq!(answer(&mut journal, &seen, Command::Repair(Flags::new())), None);
     assert_eq!(journal.step.unwrap().goal(), Some(&journal.member.unwrap().good));
 }
 
@@ -53,9 +55,9 @@ fn the_edit_on_which_it_ran_is_adopted_and_put_back_though_its_file_is_gone_or_b
     let gone = Observation { manifests: Vec::new(), edit: None, ..broken.clone() };
     for mut seen in [broken, gone] {
         let mut journal = serde_json::from_value(serde_json::to_value(&noted).unwrap()).unwrap();
-        assert!(answer(&mut journal, &seen, Task::Adopt).unwrap().unwrap().contains("run `etcd-warden repair`"));
+        assert!(answer(&mut journal, &seen, Command::Adopt).unwrap().unwrap().contains("run `etcd-warden repair`"));
         seen.process = None;
-        assert_eq!(answer(&mut journal, &seen, Task::Repair(Flags::new())), None);
+        assert_eq!(answer(&mut journal, &seen, Command::Repair(Flags::new())), None);
         assert!(journal.step.unwrap().goal().unwrap().is(ran.manifest()));
     }
 }

@@ -14,7 +14,7 @@ fn disarm(answers_from: u32, news: Option<News>) -> Result<(), String> {
     seen.survey.roster = Some(roster.clone());
     let mut late = news.map(|news| (peer.id.clone(), news));
 
-    let request = Request { id: "1".into(), task: Task::Disarm, allow_downtime: false, idle: Vec::new() };
+    let request = Request { id: "1".into(), command: Command::Disarm, allow_downtime: false, idle: Vec::new() };
     let (inbox, mut memory) = (Inbox { request: Some(request), ..Inbox::default() }, Memory::default());
     for second in 0..60 {
         seen.now += 1_000;

@@ -1,4 +1,4 @@
-# An order to mend a member that was only slow gives the step back, and nothing is rolled back.
+# An order to fix a member that was only slow gives the step back, and nothing is rolled back.
 cluster: {spec: {rollout: {hitless: false}}}
 changes:
 - do: {apply: {args: {snapshot-count: 5000}, rollout: {bakeSeconds: 0, hitless: false}}}

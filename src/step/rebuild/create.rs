@@ -1,4 +1,4 @@
-//! `restore` and `recover`: one node founds a new cluster, and leaves in it the record that lets the others follow.
+//! `restore` and `recover`: one node creates a new cluster, and leaves in it the record that lets the others follow.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use crate::ids::ClusterId;
 
 use crate::step::Action;
 use crate::step::journal::{Identity, Journal, Peer};
-use crate::step::observation::{Chore, Stranger};
+use crate::step::observation::{Background, Stranger};
 use crate::step::reason::Reason;
 
 const FORMAT_VERSION: u32 = 1;
@@ -18,7 +18,7 @@ const BUMP: i64 = 1_000_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Founding {
+pub struct NewCluster {
     /// Without one, the member's own database is the source.
     pub snapshot: Option<Snapshot>,
     /// Unique to one command. As the cluster token it gives the cluster an id of its own.
@@ -46,7 +46,7 @@ pub struct Snapshot {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Build {
     pub image: String,
-    pub founding: Founding,
+    pub new_cluster: NewCluster,
     pub bump: i64,
 }
 
@@ -56,7 +56,7 @@ pub struct Build {
 pub struct Record {
     pub format_version: u32,
     pub lineage: Lineage,
-    /// The image that the cluster was founded on.
+    /// The image that the cluster was created on.
     pub image: String,
     /// The revision that it started from.
     pub revision: i64,
@@ -75,29 +75,29 @@ impl Stranger {
     }
 }
 
-impl Founding {
+impl NewCluster {
     pub fn first_stage(&self) -> Stage {
         // Only a stopped member's database holds all that it has applied.
         if self.snapshot.is_some() { Stage::Building } else { Stage::Stopping }
     }
 }
 
-pub fn advance(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Action {
-    let has_snapshot = founding.snapshot.is_some();
+pub fn advance(turn: &Turn<'_>, new_cluster: &NewCluster, memory: &mut Memory) -> Action {
+    let has_snapshot = new_cluster.snapshot.is_some();
     // The old cluster may have come back since the command was typed. Until the swap, that can still be heeded.
-    let unless_back = |next: Stage| match founding.check_old_cluster(turn.member, turn.seen) {
+    let unless_back = |next: Stage| match new_cluster.check_old_cluster(turn.member, turn.seen) {
         Ok(()) => turn.enter(next, |_| {}),
         Err(why) => turn.enter(Stage::Reverting(why), |_| {}),
     };
     match &turn.rebuild.stage {
-        Stage::Building => match build(turn, founding, memory) {
+        Stage::Building => match build(turn, new_cluster, memory) {
             Ok(Some(action)) => action,
             Ok(None) => unless_back(if has_snapshot { Stage::Stopping } else { Stage::Swapping }),
             Err(why) => turn.enter(Stage::Reverting(why), |_| {}),
         },
         Stage::Stopping => pod::stop(turn, memory)
             .unwrap_or_else(|| unless_back(if has_snapshot { Stage::Swapping } else { Stage::Building })),
-        Stage::Swapping => turn.swap(Some(founding.token.clone()), Stage::Starting, memory),
+        Stage::Swapping => turn.swap(Some(new_cluster.token.clone()), Stage::Starting, memory),
         Stage::Reverting(why) => turn.revert(why, memory),
         Stage::Reviving => {
             let done = "the new cluster is up. The other nodes join it by themselves; once `etcd-warden status` shows \
@@ -105,38 +105,42 @@ pub fn advance(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Act
             turn.revive(done, memory)
         }
         Stage::Starting | Stage::Removing | Stage::Enrolling | Stage::Seeding | Stage::Restarting => {
-            pod::start(turn, &turn.rebuild.goal, memory).unwrap_or_else(|| announce(turn, founding))
+            pod::start(turn, &turn.rebuild.goal, memory).unwrap_or_else(|| announce(turn, new_cluster))
         }
     }
 }
 
 /// `None` once the new data is ready.
-fn build(turn: &Turn<'_>, founding: &Founding, memory: &mut Memory) -> Result<Option<Action>, String> {
+fn build(turn: &Turn<'_>, new_cluster: &NewCluster, memory: &mut Memory) -> Result<Option<Action>, String> {
     let (seen, image) =
-        (turn.seen, founding.tools_image.clone().unwrap_or_else(|| turn.rebuild.goal.config.image.clone()));
+        (turn.seen, new_cluster.tools_image.clone().unwrap_or_else(|| turn.rebuild.goal.config.image.clone()));
     Ok(Some(match &seen.tools {
-        Chore::Finished(result) => return result.clone().map(|()| None),
-        Chore::NotStarted if !seen.kubelet_syncing => Action::Wait(Reason::KubeletNotSyncing),
-        Chore::NotStarted => {
+        Background::Finished(result) => return result.clone().map(|()| None),
+        Background::NotStarted if !seen.kubelet_syncing => Action::Wait(Reason::KubeletNotSyncing),
+        Background::NotStarted => {
             // Clients remember revisions of the last restored cluster too, and a snapshot may be from before that.
             let earlier = turn.journal.restoration.as_ref().map_or(0, |record| record.revision);
-            let behind = founding.snapshot.as_ref().map_or(0, |snapshot| (earlier - snapshot.revision).max(0));
-            Action::Rebuild(Move::Build(Box::new(Build { image, founding: founding.clone(), bump: behind + BUMP })))
+            let behind = new_cluster.snapshot.as_ref().map_or(0, |snapshot| (earlier - snapshot.revision).max(0));
+            Action::Rebuild(Move::Build(Box::new(Build {
+                image,
+                new_cluster: new_cluster.clone(),
+                bump: behind + BUMP,
+            })))
         }
-        Chore::Running if seen.tools_started => Action::Wait(Reason::Building),
-        Chore::Running => {
+        Background::Running if seen.tools_started => Action::Wait(Reason::Building),
+        Background::Running => {
             let is_overdue = memory.waited("the tools", seen.now) >= crate::step::changeover::KUBELET_ACTS_WITHIN;
             pod::restart_kubelet(seen, is_overdue, memory).unwrap_or(Action::Wait(Reason::ToolsStarting(image)))
         }
     }))
 }
 
-fn announce(turn: &Turn<'_>, founding: &Founding) -> Action {
+fn announce(turn: &Turn<'_>, new_cluster: &NewCluster) -> Action {
     let Some(own) = turn.seen.survey.strangers.iter().find(|it| it.name.is_none() && it.answer.serves) else {
         return Action::Wait(Reason::Loading);
     };
     let Some((stored, roster)) = own.own_record().zip(own.roster.clone()) else {
-        return Action::Rebuild(Move::Announce(Box::new(new_record(turn, founding, own))));
+        return Action::Rebuild(Move::Announce(Box::new(new_record(turn, new_cluster, own))));
     };
     let identity = Identity { member: own.answer.id.clone(), cluster: own.answer.cluster.clone() };
     let mut next = turn.at(Stage::Reviving);
@@ -144,8 +148,8 @@ fn announce(turn: &Turn<'_>, founding: &Founding) -> Action {
     record(next)
 }
 
-fn new_record(turn: &Turn<'_>, founding: &Founding, own: &Stranger) -> Record {
-    let (earlier, snapshot) = (turn.journal.restoration.clone().unwrap_or_default(), founding.snapshot.as_ref());
+fn new_record(turn: &Turn<'_>, new_cluster: &NewCluster, own: &Stranger) -> Record {
+    let (earlier, snapshot) = (turn.journal.restoration.clone().unwrap_or_default(), new_cluster.snapshot.as_ref());
     let mut replaces = earlier.lineage.replaces;
     replaces.extend(turn.member.identity.as_ref().map(|identity| identity.cluster.clone()));
     replaces.extend(snapshot.and_then(|snapshot| snapshot.cluster.clone()));

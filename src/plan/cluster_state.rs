@@ -17,7 +17,7 @@ static NO_REPORT: LazyLock<Report> = LazyLock::new(Report::default);
 const LEFT_BEHIND: &str = "it has yet to rejoin the restored cluster";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum KnownHealth {
     Healthy,
     /// Its own node says that it does not serve, and no peer says otherwise.
     Broken,
@@ -26,11 +26,11 @@ pub enum Standing {
 
 /// One node that has an EtcdMember.
 #[derive(Debug)]
-pub struct Seat<'a> {
+pub struct NodeState<'a> {
     pub node: &'a NodeName,
     pub report: &'a Report,
     pub target: Option<&'a Target>,
-    pub standing: Standing,
+    pub health: KnownHealth,
     pub is_voter: bool,
     /// Its report is of a cluster that a restore has replaced.
     pub is_left_behind: bool,
@@ -38,7 +38,7 @@ pub struct Seat<'a> {
     pub is_returning: bool,
     /// Its Node is Ready.
     pub is_ready: bool,
-    /// Its standing is unknown though its node lives: the Node is Ready, or its peers see the member serve.
+    /// Its health is unknown though its node lives: the Node is Ready, or its peers see the member serve.
     pub is_doubted: bool,
     /// The part whose silence makes the report stale.
     pub silent: Option<Part>,
@@ -49,8 +49,8 @@ pub struct Seat<'a> {
 }
 
 #[derive(Debug)]
-pub struct RollCall<'a> {
-    pub seats: Vec<Seat<'a>>,
+pub struct ClusterState<'a> {
+    pub nodes: Vec<NodeState<'a>>,
     /// Every voter that a trusted report lists, whether or not a node speaks for it.
     pub roster: Vec<&'a MemberView>,
     pub invalid: Option<&'a Invalid>,
@@ -58,7 +58,7 @@ pub struct RollCall<'a> {
     pub versions: String,
 }
 
-impl<'a> RollCall<'a> {
+impl<'a> ClusterState<'a> {
     pub fn take(view: &'a View, targets: &'a Targets, ledger: &Ledger) -> Self {
         let reports: Vec<_> =
             view.members.iter().map(|(node, m)| (node, m.report.as_ref().unwrap_or(&NO_REPORT))).collect();
@@ -88,25 +88,25 @@ impl<'a> RollCall<'a> {
                 roster.push(member);
             }
         }
-        let seat = |&(node, report): &(&'a NodeName, &'a Report)| {
+        let state = |&(node, report): &(&'a NodeName, &'a Report)| {
             let is_voter = roster.iter().any(|member| Some(&member.id) == report.member_id.as_ref());
-            let is_being_replaced = ledger.open.get(node).is_some_and(|grant| grant.verb == Verb::Replace);
-            let stale = staleness(node, report).map(|why| Standing::Unknown(why.into()));
+            let is_being_replaced = ledger.open.get(node).is_some_and(|open| open.verb == Verb::Replace);
+            let stale = staleness(node, report).map(|why| KnownHealth::Unknown(why.into()));
             let is_seen_serving = |(_, witness): &(&NodeName, &Report)| {
                 let seen = report.member_id.as_ref().and_then(|id| witness.view_of(id));
                 seen.is_some_and(|seen| seen.health == Health::Healthy)
             };
             let is_seen_serving = witnesses.iter().any(is_seen_serving);
             let lives = stale.is_none() && (view.is_ready(node) || is_seen_serving);
-            let serves = stale.is_none() && standing(report, true, &witnesses) == Standing::Healthy;
-            let standing = stale.unwrap_or_else(|| standing(report, view.is_ready(node), &witnesses));
-            Seat {
+            let serves = stale.is_none() && known_health(report, true, &witnesses) == KnownHealth::Healthy;
+            let health = stale.unwrap_or_else(|| known_health(report, view.is_ready(node), &witnesses));
+            NodeState {
                 node,
                 report,
                 target: targets.nodes.get(node),
                 is_ready: view.is_ready(node),
-                is_doubted: lives && matches!(standing, Standing::Unknown(_)),
-                standing,
+                is_doubted: lives && matches!(health, KnownHealth::Unknown(_)),
+                health,
                 silent: silence(view, node),
                 serves,
                 is_seen_serving,
@@ -115,54 +115,54 @@ impl<'a> RollCall<'a> {
                 is_returning: !is_voter && (report.rebuilding || is_being_replaced || is_left_behind(report)),
             }
         };
-        let seats = reports.iter().map(seat).collect();
-        Self { seats, roster, invalid: targets.revision.as_ref().err(), versions: targets.versions() }
+        let nodes = reports.iter().map(state).collect();
+        Self { nodes, roster, invalid: targets.revision.as_ref().err(), versions: targets.versions() }
     }
 
-    pub fn voters(&self) -> impl Iterator<Item = &Seat<'a>> {
-        self.seats.iter().filter(|seat| seat.is_voter)
+    pub fn voters(&self) -> impl Iterator<Item = &NodeState<'a>> {
+        self.nodes.iter().filter(|state| state.is_voter)
     }
 
     /// How many voters there are, with those that will be back.
     pub fn strength(&self) -> usize {
-        let count = |holds: fn(&Seat<'_>) -> bool| self.seats.iter().filter(|seat| holds(seat)).count();
+        let count = |holds: fn(&NodeState<'_>) -> bool| self.nodes.iter().filter(|state| holds(state)).count();
         // A node whose report is from before a restore may be the voter that nobody speaks for.
-        let unseated = self.roster.len().saturating_sub(count(|seat| seat.is_voter));
-        self.roster.len() + count(|seat| seat.is_returning)
-            - unseated.min(count(|seat| seat.is_returning && seat.is_left_behind))
+        let unreported = self.roster.len().saturating_sub(count(|state| state.is_voter));
+        self.roster.len() + count(|state| state.is_returning)
+            - unreported.min(count(|state| state.is_returning && state.is_left_behind))
     }
 
     /// The voters, and those that will be: a node that is drained as a learner may be rebooted as a voter.
-    pub fn guarded(&self) -> impl Iterator<Item = &Seat<'a>> {
-        self.seats.iter().filter(|seat| seat.is_voter || seat.is_returning)
+    pub fn guarded(&self) -> impl Iterator<Item = &NodeState<'a>> {
+        self.nodes.iter().filter(|state| state.is_voter || state.is_returning)
     }
 
-    pub fn seat(&self, node: &str) -> Option<&Seat<'a>> {
-        self.seats.iter().find(|seat| seat.node.0 == node)
+    pub fn state(&self, node: &str) -> Option<&NodeState<'a>> {
+        self.nodes.iter().find(|state| state.node.0 == node)
     }
 
-    pub fn healthy(&self) -> impl Iterator<Item = &Seat<'a>> {
-        self.voters().filter(|seat| seat.standing == Standing::Healthy)
+    pub fn healthy(&self) -> impl Iterator<Item = &NodeState<'a>> {
+        self.voters().filter(|state| state.health == KnownHealth::Healthy)
     }
 
     pub fn backup_owners(&self) -> Vec<String> {
-        let current = self.seats.iter().filter(|seat| !seat.is_left_behind);
-        current.flat_map(|seat| &seat.report.backup_owners).cloned().collect()
+        let current = self.nodes.iter().filter(|state| !state.is_left_behind);
+        current.flat_map(|state| &state.report.backup_owners).cloned().collect()
     }
 
     /// What to call a member: its node, or else its own name or id.
     pub fn label(&self, id: &MemberId) -> String {
-        let seat = self.seats.iter().find(|seat| seat.report.member_id.as_ref() == Some(id));
+        let state = self.nodes.iter().find(|state| state.report.member_id.as_ref() == Some(id));
         let name =
-            self.seats.iter().find_map(|seat| Some(&seat.report.view_of(id)?.name)).filter(|name| !name.is_empty());
-        seat.map(|seat| &seat.node.0).or(name).unwrap_or(&id.0).clone()
+            self.nodes.iter().find_map(|state| Some(&state.report.view_of(id)?.name)).filter(|name| !name.is_empty());
+        state.map(|state| &state.node.0).or(name).unwrap_or(&id.0).clone()
     }
 
     /// A voter that no node speaks for.
-    pub fn unseated(&self) -> Option<&MemberView> {
-        let is_seated =
-            |member: &MemberView| self.voters().any(|seat| seat.report.member_id.as_ref() == Some(&member.id));
-        self.roster.iter().copied().find(|member| !is_seated(member))
+    pub fn unreported(&self) -> Option<&MemberView> {
+        let is_reported =
+            |member: &MemberView| self.voters().any(|state| state.report.member_id.as_ref() == Some(&member.id));
+        self.roster.iter().copied().find(|member| !is_reported(member))
     }
 }
 
@@ -209,23 +209,23 @@ fn staleness(view: &View, node: &NodeName, report: &Report, ledger: &Ledger) -> 
     }
 }
 
-fn standing(report: &Report, is_ready: bool, witnesses: &[(&NodeName, &Report)]) -> Standing {
+fn known_health(report: &Report, is_ready: bool, witnesses: &[(&NodeName, &Report)]) -> KnownHealth {
     let says_healthy = report.health == Some(Health::Healthy);
     let disagrees = |witness: &Report| {
         let seen = report.member_id.as_ref().and_then(|id| witness.view_of(id));
         seen.is_some_and(|seen| (seen.health == Health::Healthy) != says_healthy)
     };
     match witnesses.iter().find(|(_, witness)| disagrees(witness)) {
-        Some((witness, _)) if says_healthy => Standing::Unknown(format!("{witness} cannot reach its member")),
-        Some((witness, _)) => Standing::Unknown(format!("it cannot reach its own member, though {witness} can")),
+        Some((witness, _)) if says_healthy => KnownHealth::Unknown(format!("{witness} cannot reach its member")),
+        Some((witness, _)) => KnownHealth::Unknown(format!("it cannot reach its own member, though {witness} can")),
         // A kubelet uses its own node's API server, so a broken member soon makes its node NotReady.
-        None if !says_healthy => Standing::Broken,
-        None if is_ready => Standing::Healthy,
-        None => Standing::Unknown("the node is NotReady".into()),
+        None if !says_healthy => KnownHealth::Broken,
+        None if is_ready => KnownHealth::Healthy,
+        None => KnownHealth::Unknown("the node is NotReady".into()),
     }
 }
 
-impl Seat<'_> {
+impl NodeState<'_> {
     pub fn is_updated(&self) -> bool {
         let runs_original = self.report.original.as_ref().is_some_and(|original| original.in_use);
         self.target.is_some_and(|target| {

@@ -1,4 +1,4 @@
-//! What the process of an errand does.
+//! What the process of a node job does.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kubelet_config::KubeletConfig;
 use crate::api::backup::Description;
-use crate::api::member::Errand;
+use crate::api::member::NodeJob;
 use crate::api::task::{Job, Outcome, Progress};
 use crate::backup::check::{self, Damaged};
 use crate::backup::shelf::{Listing, NAME_START, Shelf};
@@ -27,12 +27,12 @@ pub const MAX_FAULTS: usize = 10;
 const TELL_EVERY: Duration = Duration::from_secs(2);
 
 pub fn progress_file() -> PathBuf {
-    Path::new(RUN_DIR).join("errand-progress.json")
+    Path::new(RUN_DIR).join("node-job-progress.json")
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
-    pub errand: Errand,
+    pub node_job: NodeJob,
     pub node: NodeName,
     pub config: MemberConfig,
     pub keys: Option<Keys>,
@@ -42,9 +42,9 @@ pub struct Assignment {
 pub async fn work() -> Result<Outcome> {
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     let assignment: Assignment = serde_json::from_reader(std::io::stdin())?;
-    let task = assignment.errand.task.clone();
-    let done = match assignment.errand.job {
-        Job::RemoveMember => remove_silent(&assignment.config, &assignment.errand.target)
+    let task = assignment.node_job.task.clone();
+    let done = match assignment.node_job.job {
+        Job::RemoveMember => remove_silent(&assignment.config, &assignment.node_job.target)
             .await
             .map(|done| (Ok(done.unwrap_or_else(|| "the member is gone already".into())), Vec::new())),
         Job::Backup | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
@@ -68,18 +68,18 @@ fn on_shelf(assignment: &Assignment) -> Result<Findings> {
             let _ = std::fs::write(progress_file(), serde_json::to_vec(&progress).unwrap_or_default());
         }
     };
-    let Assignment { errand, node, config, keys } = assignment;
-    let shelf = match &errand.storage.s3 {
+    let Assignment { node_job, node, config, keys } = assignment;
+    let shelf = match &node_job.storage.s3 {
         Some(s3) => Shelf::bucket(s3, &keys.clone().unwrap_or_default())?,
-        None => Shelf::Folder(errand.storage.directory.clone().into()),
+        None => Shelf::Folder(node_job.storage.directory.clone().into()),
     };
-    match errand.job {
+    match node_job.job {
         Job::Backup => {
             let eviction_threshold = match &shelf {
                 Shelf::Folder(folder) => KubeletConfig::read().eviction_threshold(folder),
                 Shelf::Bucket { .. } => 0,
             };
-            let (backup, warning) = backup::save(&Order { errand, node, config, eviction_threshold, tell }, &shelf)?;
+            let (backup, warning) = backup::save(&Order { node_job, node, config, eviction_threshold, tell }, &shelf)?;
             let warning = warning.map(|why| format!("; older backups stay, as {why}")).unwrap_or_default();
             Ok((Ok(format!("saved {}{warning}", shelf.place(&backup.name))), vec![backup]))
         }
@@ -90,8 +90,8 @@ fn on_shelf(assignment: &Assignment) -> Result<Findings> {
             let verdict = if faults.is_empty() { Ok(message) } else { Err(faults.join("\n")) };
             Ok((verdict, all.split_off(all.len().saturating_sub(MAX_LISTED))))
         }
-        Job::VerifyBackup => verify(&shelf, &errand.target, tell),
-        Job::Defragment | Job::ReplaceMember | Job::RemoveMember => bail!("{:?} is no work on backups", errand.job),
+        Job::VerifyBackup => verify(&shelf, &node_job.target, tell),
+        Job::Defragment | Job::ReplaceMember | Job::RemoveMember => bail!("{:?} is no work on backups", node_job.job),
     }
 }
 

@@ -22,7 +22,7 @@ use crate::step::restore_tools::{self, PROGRAMS};
 const FIRST_RETRY: Duration = Duration::from_secs(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 
-pub struct Trial {
+pub struct PreflightPod {
     manifest_dir: PathBuf,
     pod: Option<Pod>,
     attempt: Option<Attempt>,
@@ -63,7 +63,7 @@ fn job(config: &MemberConfig, member: &Member) -> Job {
     }
 }
 
-impl Trial {
+impl PreflightPod {
     pub fn new(manifest_dir: &Path) -> Self {
         Self { manifest_dir: manifest_dir.to_owned(), pod: None, attempt: None, inspector: Inspector::default() }
     }
@@ -109,7 +109,7 @@ impl Trial {
         Ok(())
     }
 
-    /// Starts or continues the trial of `config`, and says how it stands.
+    /// Starts or continues the preflight of `config`, and says how it stands.
     pub async fn run(
         &mut self,
         config: &MemberConfig,

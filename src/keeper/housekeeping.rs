@@ -9,14 +9,14 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::task::JoinHandle;
 
 use super::api_server::ApiServer;
-use super::errand_work::{MAX_FAULTS, MAX_LISTED};
+use super::job_work::{MAX_FAULTS, MAX_LISTED};
 use super::trust::{self, OldCa};
 use super::v2_search::V2Search;
 use crate::api::report::{Certificate, Report};
 use crate::api::task::Origin;
 use crate::backup::shelf::{Listing, Shelf};
 use crate::code::Notice;
-use crate::etcd::Door;
+use crate::etcd::EtcdClient;
 use crate::etcd::survey::{Surveyor, peer_endpoint};
 use crate::etcd::tls::Credentials;
 use crate::settings::upkeep::{BACKUP_DIR, Certificates};
@@ -35,7 +35,7 @@ const SEARCH_V2_EVERY: Duration = Duration::from_secs(600);
 const SEARCH_V2_AGAIN_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Rounds {
+pub struct Housekeeping {
     last: Option<Instant>,
     /// What the last round was made for.
     terms: (Option<Certificates>, Option<String>, Vec<String>),
@@ -54,7 +54,7 @@ pub struct Rounds {
     v2_warning: Option<Notice>,
 }
 
-impl Rounds {
+impl Housekeeping {
     /// Makes a round if one is due, or if `has_news`. Says whether it has.
     pub async fn make(&mut self, journal: &Journal, inbox: &Inbox, has_news: bool) -> bool {
         let Some(member) = &journal.member else { return false };
@@ -156,8 +156,8 @@ async fn second_cluster(journal: Journal, member: Member) -> Option<String> {
     let record = journal.restoration?;
     let is_absent = |former: &&Peer| member.roster.iter().all(|peer| peer.peer_urls != former.peer_urls);
     let ask = async |former: &Peer| {
-        let door = Door { endpoint: peer_endpoint(former)?, credentials: Credentials::of(&member.good.config) };
-        let answer = Surveyor::default().ask_one(door).await?;
+        let etcd = EtcdClient { endpoint: peer_endpoint(former)?, credentials: Credentials::of(&member.good.config) };
+        let answer = Surveyor::default().ask_one(etcd).await?;
         (answer.serves && answer.cluster != record.lineage.cluster).then(|| former.label())
     };
     join_all(record.former.iter().filter(is_absent).map(ask)).await.into_iter().flatten().next()

@@ -11,8 +11,8 @@ use tokio::sync::{Mutex, watch};
 
 use super::metrics::Figures;
 use super::process;
-use crate::etcd::survey::{Surveyor, own_door, peer_endpoint};
-use crate::etcd::{Door, http, tls};
+use crate::etcd::survey::{Surveyor, own_client, peer_endpoint};
+use crate::etcd::{EtcdClient, http, tls};
 use crate::ids::MemberId;
 use crate::serve;
 use crate::settings::urls::Endpoint;
@@ -51,27 +51,27 @@ struct State {
     probes: Probes,
     engagement: Engagement,
     gating: bool,
-    member: Option<(Door, Identity)>,
+    member: Option<(EtcdClient, Identity)>,
     figures: Figures,
     news: News,
 }
 
 #[derive(Clone)]
-pub struct Beacon {
+pub struct StatusPort {
     state: watch::Sender<State>,
     /// Kept between the guard's probes.
     surveyor: Arc<Mutex<Surveyor>>,
     port: u16,
 }
 
-impl Beacon {
+impl StatusPort {
     pub fn serve(port: u16, journal: &Journal) -> Result<Self> {
         let listener = serve::listen(port, false, "the agent's --keeper-port")?;
-        let beacon = Self { state: watch::Sender::default(), surveyor: Arc::default(), port };
-        beacon.follow(journal);
-        let server = beacon.clone();
+        let status_port = Self { state: watch::Sender::default(), surveyor: Arc::default(), port };
+        status_port.follow(journal);
+        let server = status_port.clone();
         serve::spawn(listener, move |path, is_local| server.clone().answer(path, is_local));
-        Ok(beacon)
+        Ok(status_port)
     }
 
     async fn answer(self, path: String, is_local: bool) -> (u16, String) {
@@ -116,7 +116,7 @@ impl Beacon {
 
     pub fn follow(&self, journal: &Journal) {
         let member =
-            journal.member.as_ref().and_then(|member| own_door(&member.good.config).zip(member.identity.clone()));
+            journal.member.as_ref().and_then(|member| own_client(&member.good.config).zip(member.identity.clone()));
         self.state.send_modify(|state| {
             state.engagement = journal.engagement();
             state.gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
@@ -132,8 +132,8 @@ impl Beacon {
             tokio::time::timeout(HOLD_PROBE, self.state.subscribe().wait_for(|state| !state.gating)).await.map(drop);
         let is_in_step = || self.state.borrow().engagement.is_in_step();
         let member = self.state.borrow().member.clone().filter(|_| !is_in_step());
-        let Some((door, identity)) = member else { return false };
-        let answer = self.surveyor.lock().await.ask_one(door).await;
+        let Some((etcd, identity)) = member else { return false };
+        let answer = self.surveyor.lock().await.ask_one(etcd).await;
         answer.is_some_and(|own| own.serves && own.id == identity.member && own.cluster == identity.cluster)
             && !is_in_step()
     }
