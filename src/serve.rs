@@ -12,7 +12,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
@@ -39,6 +39,7 @@ pub fn listen(port: u16, is_shared: bool, flag: &str) -> Result<TcpListener> {
 }
 
 /// `answer` gets the path and whether the client is on this node, and gives the status and the body.
+/// `axum::serve` has no time limit and no cap on clients, so idle strangers could hold every descriptor.
 pub fn spawn<F, A>(listener: TcpListener, answer: F)
 where
     F: Fn(String, bool) -> A + Send + Sync + 'static,
@@ -93,9 +94,7 @@ impl Sheet {
 
     pub fn gauge(&mut self, name: &str, help: &str, value: Option<f64>) {
         if let Some(value) = value {
-            let gauge = Gauge::<f64, AtomicU64>::default();
-            gauge.set(value);
-            self.0.register(name, help, gauge);
+            self.0.register(name, help, ConstGauge::new(value));
         }
     }
 
@@ -107,11 +106,9 @@ impl Sheet {
         rows: impl IntoIterator<Item = ([&'a str; N], f64)>,
     ) {
         let family = Family::<Vec<(String, String)>, Gauge<f64, AtomicU64>>::default();
-        let escaped = |value: &str| value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
         for (values, value) in rows {
-            family
-                .get_or_create(&labels.iter().map(|name| (*name).to_owned()).zip(values.map(escaped)).collect())
-                .set(value);
+            let pairs = labels.into_iter().zip(values).map(|(name, value)| (name.into(), value.into()));
+            family.get_or_create(&pairs.collect()).set(value);
         }
         self.0.register(name, help, family);
     }
@@ -124,4 +121,11 @@ impl Sheet {
         let mut text = String::new();
         (if prometheus_client::encoding::text::encode(&mut text, &self.0).is_ok() { 200 } else { 500 }, text)
     }
+}
+
+#[test]
+fn a_label_is_escaped_once() {
+    let mut sheet = Sheet::new(&[]);
+    sheet.gauges("file", "", ["path"], [(["a\"b"], 1.0)]);
+    assert!(sheet.into_answer().1.contains(r#"etcd_warden_file{path="a\"b"} 1.0"#));
 }

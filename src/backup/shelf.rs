@@ -21,8 +21,14 @@ pub const NAME_START: &str = "etcd-";
 const DESCRIPTION_END: &str = ".json";
 
 pub enum Shelf {
+    /// object_store's `LocalFileSystem` cannot make a file private, and a snapshot holds every Secret.
     Folder(PathBuf),
-    Bucket { store: AmazonS3, patient: AmazonS3, url: String, prefix: String },
+    Bucket {
+        store: AmazonS3,
+        patient: AmazonS3,
+        url: String,
+        prefix: String,
+    },
 }
 
 #[derive(Default)]

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper::body::Bytes;
-use hyper_util::rt::TokioIo;
+use anyhow::{Context, Result, anyhow};
+use http_body_util::{BodyExt, Limited};
+use reqwest::redirect::Policy;
+use reqwest::{Body, Client};
 use rustls::ClientConfig;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -36,25 +35,17 @@ pub async fn get(
     tls: impl FnOnce() -> Result<ClientConfig>,
     within: Duration,
 ) -> Result<(u16, String)> {
-    let request = async {
-        let stream = dial(endpoint).await?;
-        if endpoint.tls {
-            send(handshake(stream, &endpoint.host, tls()?).await?, path).await
-        } else {
-            send(stream, path).await
-        }
-    };
-    tokio::time::timeout(within, request).await.with_context(|| format!("{endpoint} did not answer"))?
-}
-
-async fn send(stream: impl AsyncRead + AsyncWrite + Unpin, path: &str) -> Result<(u16, String)> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    let request = http::Request::get(path).header("host", "localhost").header("connection", "close");
-    let exchange = async move {
-        let response = sender.send_request(request.body(Empty::<Bytes>::new())?).await?;
+    let client = Client::builder().no_proxy().redirect(Policy::none());
+    // By default it wants the system's CAs even for plain HTTP, and a node may have none.
+    let client = if endpoint.tls { client.tls_backend_preconfigured(tls()?) } else { client.tls_certs_only([]) };
+    let request = client.build()?.get(format!("{endpoint}{path}"));
+    let sent = request.header("host", "localhost").header("connection", "close").send();
+    let exchange = async {
+        // The errors around the cause only repeat the URL.
+        let response = sent.await.map_err(|error| anyhow!("{}", anyhow::Error::from(error).root_cause()))?;
         let status = response.status().as_u16();
-        let body = Limited::new(response.into_body(), MAX_BODY).collect().await.map_err(anyhow::Error::from_boxed)?;
+        let body = Limited::new(Body::from(response), MAX_BODY).collect().await.map_err(anyhow::Error::from_boxed)?;
         Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
     };
-    tokio::join!(exchange, connection).0
+    tokio::time::timeout(within, exchange).await.with_context(|| format!("{endpoint} did not answer"))?
 }

@@ -1,4 +1,7 @@
 //! A local copy of some objects, kept current by list and watch.
+//!
+//! kube-runtime's watcher cannot resume on another server, puts no time limit on a list, and renews an ended watch
+//! unseen: with no back-off, and no moment at which to ask `/readyz`.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;

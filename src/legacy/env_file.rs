@@ -1,4 +1,4 @@
-//! Files of `NAME=value` lines.
+//! Files of `NAME=value` lines. dotenvy refuses `A=x y`, and takes an undefined `$B` for empty.
 
 use std::iter::Peekable;
 use std::str::Chars;

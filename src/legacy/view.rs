@@ -1,6 +1,6 @@
 //! The node's files as etcd sees them.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use super::Files;
 use super::launch::clean;
@@ -49,15 +49,7 @@ pub fn depth(folder: &str, path: &str) -> Option<usize> {
 /// `path` from the root, without `.` and `..`. `None` if it is relative and the working folder is not known.
 pub fn absolute(working_dir: Option<&str>, path: &str) -> Option<String> {
     let start = if path.starts_with('/') { "/" } else { working_dir? };
-    let mut plain = PathBuf::from("/");
-    for part in Path::new(start).join(path).components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain.to_str().map(str::to_owned)
+    path_clean::clean(Path::new("/").join(start).join(path)).to_str().map(str::to_owned)
 }
 
 /// Ends paths that grow with every line or mount.

@@ -8,7 +8,7 @@ use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
-use time::OffsetDateTime;
+use x509_parser::time::ASN1Time;
 
 use super::{API_CLIENT, DAY, HEALTH_CLIENT, peer_names, server_names};
 use crate::settings::config::MemberConfig;
@@ -25,8 +25,8 @@ fn params(name: &str, hosts: Vec<String>, now: i64, days: i64) -> Result<Certifi
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     // The nodes' clocks may be behind this machine's.
-    params.not_before = OffsetDateTime::from_unix_timestamp(now - DAY)?;
-    params.not_after = OffsetDateTime::from_unix_timestamp(now + days * DAY)?;
+    params.not_before = ASN1Time::from_timestamp(now - DAY)?.to_datetime();
+    params.not_after = ASN1Time::from_timestamp(now + days * DAY)?.to_datetime();
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     Ok(params)
 }

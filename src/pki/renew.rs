@@ -10,10 +10,10 @@ use rcgen::{
 };
 use rustls::pki_types::CertificateDer;
 use sha2::{Digest, Sha256};
-use time::OffsetDateTime;
 use x509_parser::der_parser::asn1_rs::Tag;
 use x509_parser::oid_registry::OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER;
 use x509_parser::prelude::X509Certificate;
+use x509_parser::time::ASN1Time;
 
 use super::{DAY, parse, read};
 use crate::node::disk;
@@ -35,7 +35,7 @@ pub fn renew(file: &Path, ca_file: &Path, wanted: i64) -> Result<i64> {
     ensure!(!old.is_ca(), "a CA is never renewed");
 
     let mut params = copy_of(&old)?;
-    params.not_after = OffsetDateTime::from_unix_timestamp(end)?;
+    params.not_after = ASN1Time::from_timestamp(end)?.to_datetime();
     let serial = Sha256::digest([&old_der[..], &end.to_be_bytes()].concat());
     params.serial_number = Some(SerialNumber::from_slice(&serial[..16]));
     let public_key = SubjectPublicKeyInfo::from_der(old.public_key().raw)?;

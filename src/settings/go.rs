@@ -14,6 +14,7 @@ pub fn integer(text: &str) -> Option<i128> {
     Some(if text.starts_with('-') { -size } else { size })
 }
 
+/// humantime takes `1d` and `1h 5m`, on which etcd exits, and refuses `.5s`.
 pub fn is_duration(text: &str) -> bool {
     static DURATION: LazyLock<Result<Regex, regex::Error>> =
         LazyLock::new(|| Regex::new(r"^[-+]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$"));

@@ -62,7 +62,7 @@ pub fn quote_scalars(value: &mut Value) {
     }
 }
 
-/// Reads a Kubernetes-style quantity such as `8Gi`, `500M`, `1.5` or `100m`.
+/// Reads a Kubernetes-style quantity such as `8Gi`, `500M`, `1.5` or `100m`. kube_quantity takes a bare `Gi` for 0.
 pub fn quantity(text: &str) -> Option<f64> {
     const SUFFIXES: [(&str, f64); 11] = [
         ("Ki", 1024.0),

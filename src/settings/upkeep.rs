@@ -197,6 +197,7 @@ pub fn recipients(keys: &[String]) -> Result<Vec<Box<dyn age::Recipient>>, Inval
     keys.iter().enumerate().map(parse).collect()
 }
 
+/// croner takes chrono, which object_store links anyway, or jiff 1, which would be a second beside k8s-openapi's 0.2.
 fn moment(seconds: i64) -> Option<DateTime<Utc>> {
     DateTime::from_timestamp(seconds, 0)
 }

@@ -11,7 +11,7 @@ pub const MINORS: std::ops::RangeInclusive<u32> = 4..=7;
 
 const EXAMPLE: &str = "registry.k8s.io/etcd:3.6.5-0";
 
-/// Checks the form of an image reference.
+/// Checks the form of an image reference. oci-spec refuses a registry at an IPv6 address.
 pub fn check_reference(image: &str) -> Result<(), String> {
     static REFERENCE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
         let registry = r"([a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?|\[[0-9a-fA-F:]+\])(:[0-9]+)?";
@@ -73,7 +73,7 @@ impl Version {
 impl FromStr for Version {
     type Err = String;
 
-    /// Takes `3.5.30`, `v3.5.30` and `3.5.30-0`.
+    /// Takes `3.5.30`, `v3.5.30` and `3.5.30-0`. semver refuses tags like `3.5.30_1` and `3.5.30-01`.
     fn from_str(text: &str) -> Result<Self, String> {
         let numbers = text.strip_prefix('v').unwrap_or(text).split(['-', '_', '+']).next().unwrap_or_default();
         match numbers.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {

@@ -5,7 +5,7 @@ use std::fs;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, DnValue, IsCa, Issuer, KeyPair};
 use serde_json::json;
-use time::OffsetDateTime;
+use x509_parser::time::ASN1Time;
 
 use crate::support::lab::{Lab, MANIFEST};
 use crate::support::witness::Witness;
@@ -25,7 +25,7 @@ fn ca(key: &KeyPair, end: i64) -> String {
     let mut params = CertificateParams::default();
     (params.is_ca, params.distinguished_name) = (IsCa::Ca(BasicConstraints::Unconstrained), DistinguishedName::new());
     params.distinguished_name.push(DnType::CommonName, DnValue::PrintableString("etcd-ca".try_into().unwrap()));
-    params.not_after = OffsetDateTime::from_unix_timestamp(end).unwrap();
+    params.not_after = ASN1Time::from_timestamp(end).unwrap().to_datetime();
     params.self_signed(key).unwrap().pem()
 }
 

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{CertificateParams, DnType, Issuer, KeyPair};
 use serde_json::json;
-use time::OffsetDateTime;
+use x509_parser::time::ASN1Time;
 
 use crate::support::lab::Lab;
 use crate::support::witness::Witness;
@@ -29,7 +29,7 @@ fn age(lab: &Lab, node: &str, hours: i64) {
                 .unwrap();
         params.distinguished_name.push(DnType::CommonName, node);
         params.extended_key_usages = vec![ServerAuth, ClientAuth];
-        params.not_after = OffsetDateTime::from_unix_timestamp(now() + hours * 3_600).unwrap();
+        params.not_after = ASN1Time::from_timestamp(now() + hours * 3_600).unwrap().to_datetime();
         let path = lab.file(node, &format!("etc/kubernetes/pki/{stem}.crt"));
         fs::write(path.with_extension("new"), params.signed_by(&key(stem), &ca).unwrap().pem()).unwrap();
         fs::rename(path.with_extension("new"), path).unwrap();

@@ -1,44 +1,22 @@
-//! Just enough netlink for one fixed nftables rule and for closing sockets. The crates for nftables need the `nft`
-//! program, a C library or the GPL, and this binary is static and alone in its image.
+//! A blocking netlink socket. netlink-proto is only async, and the rule is renewed on a thread and removed in `drop`.
+//! netlink-socket2 has no time limit, and reports any failure to open a socket as EPERM.
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
+use netlink_packet_core::{NLM_F_REQUEST, NetlinkDeserializable, NetlinkMessage, NetlinkPayload, NetlinkSerializable};
 use rustix::net::netlink::SocketAddrNetlink;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, Protocol, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-pub const ACK: u16 = 0x4;
-pub const DUMP: u16 = 0x300;
-pub const CREATE: u16 = 0x400;
-const REQUEST: u16 = 0x1;
-const NESTED: u16 = 0x8000;
-const ERROR: u16 = 2;
-const DONE: u16 = 3;
-const HEADER: usize = 16;
-
-pub fn message(kind: u16, flags: u16, payload: &[u8]) -> Vec<u8> {
-    let length = (HEADER + payload.len()) as u32;
-    [&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &(flags | REQUEST).to_ne_bytes(), &[0; 8], payload].concat()
-}
-
-pub fn bytes(kind: u16, value: &[u8]) -> Vec<u8> {
-    let mut attribute = [&((4 + value.len()) as u16).to_ne_bytes()[..], &kind.to_ne_bytes(), value].concat();
-    attribute.resize(attribute.len().next_multiple_of(4), 0);
-    attribute
-}
-
-pub fn text(kind: u16, value: &str) -> Vec<u8> {
-    bytes(kind, format!("{value}\0").as_bytes())
-}
-
-pub fn number(kind: u16, value: u32) -> Vec<u8> {
-    bytes(kind, &value.to_be_bytes())
-}
-
-pub fn nested(kind: u16, attributes: &[Vec<u8>]) -> Vec<u8> {
-    bytes(kind | NESTED, &attributes.concat())
+pub fn encode<M: NetlinkSerializable + Into<NetlinkPayload<M>>>(message: M, flags: u16) -> Vec<u8> {
+    let mut message = NetlinkMessage::from(message);
+    message.header.flags = flags | NLM_F_REQUEST;
+    message.finalize();
+    let mut bytes = vec![0; message.buffer_len()];
+    message.serialize(&mut bytes);
+    bytes
 }
 
 pub struct Socket(OwnedFd);
@@ -54,7 +32,7 @@ impl Socket {
     }
 
     /// Sends messages of which `answers` ask for an acknowledgement or a dump, and returns what was dumped.
-    pub fn exchange(&self, request: &[u8], mut answers: usize) -> io::Result<Vec<Vec<u8>>> {
+    pub fn exchange<M: NetlinkDeserializable>(&self, request: &[u8], mut answers: usize) -> io::Result<Vec<M>> {
         let mut buffer = vec![0; 32 << 10];
         // What is left of an exchange that failed half way.
         while rustix::net::recv(&self.0, &mut buffer[..], RecvFlags::DONTWAIT).is_ok() {}
@@ -63,15 +41,16 @@ impl Socket {
         while answers > 0 {
             let (received, _) = rustix::net::recv(&self.0, &mut buffer[..], RecvFlags::empty())?;
             let mut rest = &buffer[..received];
-            while let [a, b, c, d, e, f, ..] = *rest {
-                let length = u32::from_ne_bytes([a, b, c, d]) as usize;
-                let payload = rest.get(HEADER..length).ok_or(io::ErrorKind::InvalidData)?;
-                match (u16::from_ne_bytes([e, f]), payload.first_chunk().map(|code| i32::from_ne_bytes(*code))) {
-                    (ERROR | DONE, Some(code @ ..0)) => return Err(io::Error::from_raw_os_error(-code)),
-                    (ERROR | DONE, _) => answers = answers.saturating_sub(1),
-                    _ => dumped.push(payload.to_vec()),
+            while !rest.is_empty() {
+                let (header, payload) = NetlinkMessage::deserialize(rest).map_err(io::Error::other)?.into_parts();
+                match payload {
+                    NetlinkPayload::InnerMessage(message) => dumped.push(message),
+                    NetlinkPayload::Error(error) if error.code.is_some() => return Err(error.into()),
+                    NetlinkPayload::Done(end) if end.code < 0 => return Err(io::Error::from_raw_os_error(-end.code)),
+                    NetlinkPayload::Error(_) | NetlinkPayload::Done(_) => answers = answers.saturating_sub(1),
+                    _ => {}
                 }
-                rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+                rest = rest.get((header.length as usize).next_multiple_of(4)..).unwrap_or_default();
             }
         }
         Ok(dumped)

@@ -12,7 +12,14 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use super::netlink::{ACK, CREATE, Socket, bytes, message, nested, number, text};
+use netlink_packet_core::{DefaultNla, NLM_F_ACK, NLM_F_CREATE};
+use netlink_packet_netfilter::nftables::DataAttribute::Value;
+use netlink_packet_netfilter::nftables::Register::Reg1;
+use netlink_packet_netfilter::nftables::{NfTablesMessage as Command, *};
+use netlink_packet_netfilter::none::ControlMessage;
+use netlink_packet_netfilter::{NetfilterHeader, NetfilterMessage, NetfilterProtoFamily as Family, NetfilterSubsystem};
+
+use super::netlink::{Socket, encode};
 
 /// The rule stops matching this long after it was last renewed, whatever has become of the keeper.
 const EXPIRES_AFTER: Duration = Duration::from_secs(5);
@@ -20,45 +27,27 @@ const TABLE: &str = "etcd-warden";
 const CHAIN: &str = "detour";
 const SET: &str = "armed";
 
-// From linux/netfilter/nf_tables.h. Attribute numbers are named where they are used.
-const SUBSYSTEM: u16 = 10;
-const BATCH_BEGIN: u16 = 16;
-const BATCH_END: u16 = 17;
-const NEW_TABLE: u16 = 0;
-const DELETE_TABLE: u16 = 2;
-const NEW_CHAIN: u16 = 3;
-const NEW_RULE: u16 = 6;
-const NEW_SET: u16 = 9;
-const NEW_ELEMENTS: u16 = 12;
-const DELETE_ELEMENTS: u16 = 14;
-const FAMILY_V4: u8 = 2;
-const FAMILY_V6: u8 = 10;
-/// The kernel removes the table when its socket closes. Linux 5.12 and later.
-const TABLE_OWNED: u32 = 2;
-const SET_TIMEOUT: u32 = 0x10;
-const TYPE_PORT: u32 = 13;
-const HOOK_OUTPUT: u32 = 3;
 /// Just ahead of kube-proxy's destination NAT.
 const PRIORITY: i32 = -101;
-const REGISTER: u32 = 1;
+
+// The crate has no names for these.
+const TYPE_PORT: u32 = 13;
 const NETWORK_HEADER: u32 = 1;
 const TRANSPORT_HEADER: u32 = 2;
-const META_PROTOCOL: u32 = 16;
+const REDIRECT_TO_PORT_IN: u16 = 1;
 const TCP: u8 = 6;
 const SYN: u8 = 0x02;
 const SYN_ACK: u8 = 0x12;
 
-type Command = (u16, Vec<Vec<u8>>);
-
 pub struct Rule {
     socket: Socket,
-    family: u8,
+    family: Family,
     port: u16,
 }
 
 /// Removes what a killed keeper left on a kernel without owned tables. It has expired, and only takes up a name.
 pub fn remove_leftovers() {
-    for family in [FAMILY_V4, FAMILY_V6] {
+    for family in [Family::IPv4, Family::IPv6] {
         let _ = Socket::open(rustix::net::netlink::NETFILTER).map(|socket| Rule { socket, family, port: 0 });
     }
 }
@@ -66,102 +55,104 @@ pub fn remove_leftovers() {
 impl Rule {
     /// Sends new connections for `from` to the loopback port `relay`, once it is armed.
     pub fn install(from: SocketAddr, relay: u16) -> io::Result<Self> {
-        let family = if from.is_ipv4() { FAMILY_V4 } else { FAMILY_V6 };
+        let family = if from.is_ipv4() { Family::IPv4 } else { Family::IPv6 };
         let rule = Self { socket: Socket::open(rustix::net::netlink::NETFILTER)?, family, port: from.port() };
-        rule.commit(&definition(from.ip(), relay, TABLE_OWNED))
-            .or_else(|_| rule.commit(&definition(from.ip(), relay, 0)))?;
+        // From Linux 5.12, the kernel removes an owned table when its socket closes.
+        rule.commit(definition(from.ip(), relay, TableFlags::Owner))
+            .or_else(|_| rule.commit(definition(from.ip(), relay, TableFlags::empty())))?;
         Ok(rule)
     }
 
     pub fn arm(&self) -> io::Result<()> {
-        let (key, timeout, elements) = (1, 4, 3);
-        let expiry = bytes(timeout, &(EXPIRES_AFTER.as_millis() as u64).to_be_bytes());
-        let element = nested(1, &[value(key, &self.port.to_be_bytes()), expiry]);
-        self.commit(&[flush(), (NEW_ELEMENTS, vec![text(1, TABLE), text(2, SET), nested(elements, &[element])])])
+        let key = SetElementAttribute::Key(Value(self.port.to_be_bytes().into()));
+        let element = ListAttribute::Element(vec![key, SetElementAttribute::Timeout(EXPIRES_AFTER.as_millis() as u64)]);
+        let mut armed = whole_set();
+        armed.attributes.push(SetElementList::Elements(vec![element]));
+        self.commit([Command::DeleteSetElement(whole_set()), Command::NewSetElement(armed)])
     }
 
     /// The table stays until the rule is dropped: without it the kernel may stop translating open connections.
     pub fn disarm(&self) -> io::Result<()> {
-        self.commit(&[flush()])
+        self.commit([Command::DeleteSetElement(whole_set())])
     }
 
-    fn commit(&self, commands: &[Command]) -> io::Result<()> {
-        self.socket.exchange(&[batch(self.family, commands), frame(BATCH_END)].concat(), commands.len()).map(drop)
+    fn commit<const N: usize>(&self, commands: [Command; N]) -> io::Result<()> {
+        let request = [batch(self.family, commands), frame(ControlMessage::BatchEnd)].concat();
+        self.socket.exchange::<NetfilterMessage>(&request, N).map(drop)
     }
 }
 
 /// The kernel checks a batch that has no end, and then drops it.
 pub fn rehearse() -> io::Result<()> {
-    let commands = definition(Ipv4Addr::LOCALHOST.into(), 1, 0);
-    Socket::open(rustix::net::netlink::NETFILTER)?.exchange(&batch(FAMILY_V4, &commands), commands.len()).map(drop)
+    let commands = definition(Ipv4Addr::LOCALHOST.into(), 1, TableFlags::empty());
+    let (answers, request) = (commands.len(), batch(Family::IPv4, commands));
+    Socket::open(rustix::net::netlink::NETFILTER)?.exchange::<NetfilterMessage>(&request, answers).map(drop)
 }
 
-fn frame(kind: u16) -> Vec<u8> {
-    let [high, low] = SUBSYSTEM.to_be_bytes();
-    message(kind, 0, &[0, 0, high, low])
+fn frame(kind: ControlMessage) -> Vec<u8> {
+    let header = NetfilterHeader::new(Family::Unspec, 0, u8::from(NetfilterSubsystem::NfTables).into());
+    encode(NetfilterMessage::new(header, kind), 0)
 }
 
-fn batch(family: u8, commands: &[Command]) -> Vec<u8> {
-    let mut batch = frame(BATCH_BEGIN);
-    for (kind, attributes) in commands {
-        let flags = if [DELETE_TABLE, DELETE_ELEMENTS].contains(kind) { ACK } else { ACK | CREATE };
-        batch.extend(message(SUBSYSTEM << 8 | kind, flags, &[vec![family, 0, 0, 0], attributes.concat()].concat()));
+fn batch(family: Family, commands: impl IntoIterator<Item = Command>) -> Vec<u8> {
+    let mut batch = frame(ControlMessage::BatchBegin);
+    for command in commands {
+        let is_deletion = matches!(command, Command::DeleteTable(_) | Command::DeleteSetElement(_));
+        let flags = if is_deletion { NLM_F_ACK } else { NLM_F_ACK | NLM_F_CREATE };
+        batch.extend(encode(NetfilterMessage::new(NetfilterHeader::new(family, 0, 0), command), flags));
     }
     batch
 }
 
 impl Drop for Rule {
     fn drop(&mut self) {
-        let _ = self.commit(&[(DELETE_TABLE, vec![text(1, TABLE)])]);
+        let table = TableMessage { attributes: vec![TableAttribute::Name(TABLE.into())] };
+        let _ = self.commit([Command::DeleteTable(table)]);
     }
 }
 
-fn flush() -> Command {
-    (DELETE_ELEMENTS, vec![text(1, TABLE), text(2, SET)])
+fn whole_set() -> SetElementMessage {
+    SetElementMessage { attributes: vec![SetElementList::Table(TABLE.into()), SetElementList::Set(SET.into())] }
 }
 
-fn value(kind: u16, data: &[u8]) -> Vec<u8> {
-    nested(kind, &[bytes(1, data)])
-}
-
-fn definition(from: IpAddr, relay: u16, table_flags: u32) -> [Command; 4] {
-    let (set_flags, key_type, key_length, set_id) = (3, 4, 5, 10);
-    let (chain_name, hook, chain_type, expressions) = (3, 4, 7, 4);
-    let set = [number(set_flags, SET_TIMEOUT), number(key_type, TYPE_PORT), number(key_length, 2), number(set_id, 1)];
-    let hook = nested(hook, &[number(1, HOOK_OUTPUT), number(2, PRIORITY.cast_unsigned())]);
+fn definition(from: IpAddr, relay: u16, flags: TableFlags) -> [Command; 4] {
+    use {ChainAttribute as C, RuleAttribute as R, SetAttribute as S, TableAttribute as T};
+    let (table, timed) = (|| TABLE.to_owned(), S::Flags(SetFlags::Timeout));
+    let set = vec![S::Table(table()), S::Name(SET.into()), timed, S::KeyType(TYPE_PORT), S::KeyLen(2), S::Id(1)];
+    let hook = vec![Hook::Number(InetHookNumber::LocalOut.into()), Hook::Priority(PRIORITY.cast_unsigned())];
+    let chain = vec![C::Table(table()), C::Name(CHAIN.into()), C::Hook(hook), C::Type("nat".into())];
+    let rule = R::Expressions(matches_and_redirect(from, relay).into_iter().map(Into::into).collect());
     [
-        (NEW_TABLE, vec![text(1, TABLE), number(2, table_flags)]),
-        (NEW_SET, vec![text(1, TABLE), text(2, SET), set.concat()]),
-        (NEW_CHAIN, vec![text(1, TABLE), text(chain_name, CHAIN), hook, text(chain_type, "nat")]),
-        (NEW_RULE, vec![text(1, TABLE), text(2, CHAIN), nested(expressions, &matches_and_redirect(from, relay))]),
+        Command::NewTable(TableMessage { attributes: vec![T::Name(table()), T::Flags(flags)] }),
+        Command::NewSet(SetMessage { attributes: set }),
+        Command::NewChain(ChainMessage { attributes: chain }),
+        Command::NewRule(RuleMessage { attributes: vec![R::Table(table()), R::Chain(CHAIN.into()), rule] }),
     ]
 }
 
-fn matches_and_redirect(from: IpAddr, relay: u16) -> Vec<Vec<u8>> {
-    let expression = |name: &str, attributes: &[Vec<u8>]| nested(1, &[text(1, name), nested(2, attributes)]);
-    let load = |header, offset, length| {
-        expression("payload", &[number(1, REGISTER), number(2, header), number(3, offset), number(4, length)])
-    };
-    let equals = |data: &[u8]| expression("cmp", &[number(1, REGISTER), number(2, 0), value(3, data)]);
+fn matches_and_redirect(from: IpAddr, relay: u16) -> Vec<Expressions> {
+    use {Bitwise as B, Expressions as E, Payload as P};
+    let load =
+        |base, at, len| E::Payload(vec![P::DestinationRegister(Reg1), P::Base(base), P::Offset(at), P::Len(len)]);
+    let equals = |data| E::Cmp(vec![Cmp::SourceRegister(Reg1), Cmp::Op(Operator::Equal), Cmp::Data(Value(data))]);
     let (offset, address) = match from {
         IpAddr::V4(ip) => (16, ip.octets().to_vec()),
         IpAddr::V6(ip) => (24, ip.octets().to_vec()),
     };
+    let (mask, xor) = (B::Mask(Value(vec![SYN_ACK])), B::Xor(Value(vec![0])));
+    let port = DefaultNla::new(REDIRECT_TO_PORT_IN, u32::from(Reg1).to_be_bytes().into());
     vec![
         load(NETWORK_HEADER, offset, address.len() as u32),
-        equals(&address),
-        expression("meta", &[number(1, REGISTER), number(2, META_PROTOCOL)]),
-        equals(&[TCP]),
+        equals(address),
+        E::Meta(vec![Meta::DestinationRegister(Reg1), Meta::Key(MetaKey::L4Proto)]),
+        equals(vec![TCP]),
         // Where this table is the first to need connection tracking, open connections look new to it.
         load(TRANSPORT_HEADER, 13, 1),
-        expression(
-            "bitwise",
-            &[number(1, REGISTER), number(2, REGISTER), number(3, 1), value(4, &[SYN_ACK]), value(5, &[0])],
-        ),
-        equals(&[SYN]),
+        E::Bitwise(vec![B::SourceRegister(Reg1), B::DestinationRegister(Reg1), B::Length(1), mask, xor]),
+        equals(vec![SYN]),
         load(TRANSPORT_HEADER, 2, 2),
-        expression("lookup", &[text(1, SET), number(2, REGISTER), number(4, 1)]),
-        expression("immediate", &[number(1, REGISTER), value(2, &relay.to_be_bytes())]),
-        expression("redir", &[number(1, REGISTER)]),
+        E::Lookup(vec![Lookup::Set(SET.into()), Lookup::SourceRegister(Reg1), Lookup::SetId(1)]),
+        E::Immediate(vec![Immediate::DestinationRegister(Reg1), Immediate::Data(Value(relay.to_be_bytes().into()))]),
+        E::Other { expression_type: "redir".into(), attributes: vec![port] },
     ]
 }

@@ -5,76 +5,53 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use super::netlink::{ACK, DUMP, Socket, message};
+use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP};
+use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, TCP_ESTABLISHED, TCP_LISTEN};
+use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, InetResponseHeader, SocketId, StateFlags};
+use netlink_packet_sock_diag::{SockDiagDestroy, SockDiagMessage};
 
-// From linux/sock_diag.h and linux/inet_diag.h.
-const BY_FAMILY: u16 = 20;
-const DESTROY: u16 = 21;
-const FAMILIES: [u8; 2] = [2, 10];
-const TCP: u8 = 6;
-const ESTABLISHED: u8 = 1;
-const LISTEN: u8 = 10;
-const ID: std::ops::Range<usize> = 4..52;
+use super::netlink::{Socket, encode};
 
 /// etcd sends GOAWAY as it closes a listener. Requests that were in flight then have this long to be answered.
 const DRAIN: Duration = Duration::from_millis(150);
 
-/// An `inet_diag_msg`.
-pub struct TcpSocket([u8; 72]);
+pub struct TcpSocket(InetResponseHeader);
 
 impl TcpSocket {
     pub fn is_established(&self) -> bool {
-        self.0[1] == ESTABLISHED
+        self.0.state == TCP_ESTABLISHED
     }
 
     fn local_port(&self) -> u16 {
-        u16::from_be_bytes([self.0[4], self.0[5]])
+        self.0.socket_id.source_port
     }
 
     pub fn remote_port(&self) -> u16 {
-        u16::from_be_bytes([self.0[6], self.0[7]])
+        self.0.socket_id.destination_port
     }
 
-    fn local_address(&self) -> &[u8] {
-        &self.0[8..24]
+    fn local_ip(&self) -> IpAddr {
+        self.0.socket_id.source_address.to_canonical()
     }
 
     /// Whether both ends are on this node.
     pub fn is_local(&self) -> bool {
-        self.local_address() == &self.0[24..40]
-    }
-
-    fn local_ip(&self) -> Option<IpAddr> {
-        let address = self.local_address();
-        Some(match self.0[0] == FAMILIES[0] {
-            true => IpAddr::from(*address.first_chunk::<4>()?),
-            false => IpAddr::from(*address.first_chunk::<16>()?).to_canonical(),
-        })
+        self.0.socket_id.source_address == self.0.socket_id.destination_address
     }
 
     /// Whether it listens where nothing else could then listen at this address.
     pub fn holds(&self, address: IpAddr, port: u16) -> bool {
-        let overlaps = |own: IpAddr| own == address || own.is_unspecified() || address.is_unspecified();
-        self.0[1] == LISTEN && self.local_port() == port && self.local_ip().is_some_and(overlaps)
-    }
-
-    fn is_loopback(&self) -> bool {
-        self.local_ip().is_some_and(|ip| ip.is_loopback())
+        let overlaps = self.local_ip() == address || self.local_ip().is_unspecified() || address.is_unspecified();
+        self.0.state == TCP_LISTEN && self.local_port() == port && overlaps
     }
 
     pub fn inode(&self) -> u64 {
-        u32::from_ne_bytes([self.0[68], self.0[69], self.0[70], self.0[71]]).into()
-    }
-
-    fn listens_for(&self, connection: &Self) -> bool {
-        let is_wildcard = self.local_address().iter().all(|byte| *byte == 0);
-        self.0[1] == LISTEN
-            && self.local_port() == connection.local_port()
-            && (is_wildcard || self.local_address() == connection.local_address())
+        self.0.inode.into()
     }
 
     fn destroy(&self, netlink: &Socket) -> io::Result<()> {
-        match netlink.exchange(&message(DESTROY, ACK, &request(self.0[0], &self.0[ID])), 1) {
+        let request = SockDiagDestroy::new(request(self.0.family, self.0.socket_id.clone()));
+        match netlink.exchange::<SockDiagMessage>(&encode(request, NLM_F_ACK), 1) {
             // It has closed by itself meanwhile.
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle) => {
                 Ok(())
@@ -84,25 +61,28 @@ impl TcpSocket {
     }
 }
 
-/// An `inet_diag_req_v2`.
-fn request(family: u8, id: &[u8]) -> Vec<u8> {
-    let states: u32 = 1 << ESTABLISHED | 1 << LISTEN;
-    [&[family, TCP, 0, 0][..], &states.to_ne_bytes(), id].concat()
+fn request(family: u8, socket_id: SocketId) -> SockDiagMessage {
+    let (states, extensions) = (StateFlags::ESTABLISHED | StateFlags::LISTEN, ExtensionFlags::empty());
+    SockDiagMessage::InetRequest(InetRequest { family, protocol: IPPROTO_TCP, extensions, states, socket_id })
 }
 
 /// The sockets that are listening or connected.
 pub fn list() -> io::Result<Vec<TcpSocket>> {
     let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
-    let [v4, v6] = FAMILIES.map(|family| netlink.exchange(&message(BY_FAMILY, DUMP, &request(family, &[0; 48])), 1));
-    let found = v4?.into_iter().chain(v6.unwrap_or_default());
-    Ok(found.filter_map(|bytes| bytes.first_chunk().copied().map(TcpSocket)).collect())
+    let dump = |family, any| netlink.exchange(&encode(request(family, any), NLM_F_DUMP), 1);
+    let (v4, v6) = (dump(AF_INET, SocketId::new_v4())?, dump(AF_INET6, SocketId::new_v6()).unwrap_or_default());
+    let socket = |message| match message {
+        SockDiagMessage::InetResponse(response) => Some(TcpSocket(response.header)),
+        _ => None,
+    };
+    Ok(v4.into_iter().chain(v6).filter_map(socket).collect())
 }
 
 /// Ends the connections that clients on this node have to `ports` over loopback, so that they dial again.
 pub fn close_loopback(ports: &[u16]) -> io::Result<()> {
     let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
     let is_client =
-        |socket: &TcpSocket| socket.is_established() && socket.is_loopback() && ports.contains(&socket.local_port());
+        |it: &TcpSocket| it.is_established() && it.local_ip().is_loopback() && ports.contains(&it.local_port());
     list()?.into_iter().filter(is_client).map(|socket| socket.destroy(&netlink)).fold(Ok(()), Result::and)
 }
 
@@ -125,8 +105,9 @@ impl StreamCloser {
     /// and one that is still open has warned nobody yet.
     pub fn close_drained(&mut self, ports: &[u16]) -> io::Result<()> {
         let sockets: Vec<_> = list()?.into_iter().filter(|socket| ports.contains(&socket.local_port())).collect();
-        let is_orphan =
-            |socket: &&TcpSocket| socket.is_established() && !sockets.iter().any(|other| other.listens_for(socket));
+        let is_orphan = |it: &&TcpSocket| {
+            it.is_established() && !sockets.iter().any(|other| other.holds(it.local_ip(), it.local_port()))
+        };
         let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
         let earlier = std::mem::take(&mut self.orphans);
         let mut result = Ok(());

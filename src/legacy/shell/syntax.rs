@@ -1,4 +1,5 @@
 //! Splits a script into simple commands. Whatever would have to be run to be understood is refused.
+//! shlex does not tell `'$A'` from `"$A"`.
 
 use std::iter::Peekable;
 use std::str::Chars;

@@ -2,7 +2,7 @@
 
 use crate::legacy::launch::{Fault, Reader, Variables, check_size, is_variable_name};
 
-/// Splits at blanks, outside quotes.
+/// Splits at blanks, outside quotes. shlex has a shell's rules: it knows no `\s`, and drops all after a `#`.
 pub fn split(text: &str) -> Result<Vec<String>, String> {
     let (mut words, mut current, mut quote) = (Vec::new(), None::<String>, None);
     let mut chars = text.chars();

@@ -1,4 +1,5 @@
 //! Writes YAML that Kubernetes' YAML 1.1 reader takes as meant: `on` and `1_000` are quoted.
+//! serde-saphyr's writer leaves `8Gi` and `--x=1` bare, so what is printed and stored would change its bytes.
 
 use serde::Serialize;
 use serde_json::Value;
