@@ -101,92 +101,92 @@ spec:
                   discovery:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-cacert:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-cert:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-dial-timeout:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-endpoints:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-fallback:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-insecure-skip-tls-verify:
                     type: boolean
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-insecure-transport:
                     type: boolean
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-keepalive-time:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-keepalive-timeout:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-key:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-password:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-proxy:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-request-timeout:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-srv:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-srv-name:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-token:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   discovery-user:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   distributed-tracing-sampling-rate:
                     pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
@@ -275,7 +275,7 @@ spec:
                   force-new-cluster:
                     type: boolean
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   grpc-keepalive-interval:
                     pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
@@ -297,17 +297,17 @@ spec:
                   initial-cluster:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   initial-cluster-state:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   initial-cluster-token:
                     type: string
                     x-kubernetes-validations:
-                    - message: "this flag cannot be changed here, as it could found a second cluster"
+                    - message: "this flag cannot be changed here, as it could create a second cluster"
                       rule: "false"
                   initial-election-tick-advance:
                     pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
@@ -1544,92 +1544,92 @@ spec:
                         discovery:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-cacert:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-cert:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-dial-timeout:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-endpoints:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-fallback:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-insecure-skip-tls-verify:
                           type: boolean
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-insecure-transport:
                           type: boolean
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-keepalive-time:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-keepalive-timeout:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-key:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-password:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-proxy:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-request-timeout:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-srv:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-srv-name:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-token:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         discovery-user:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         distributed-tracing-sampling-rate:
                           pattern: "^[-+0-9._][-+0-9a-fA-FoOxX._]*$"
@@ -1718,7 +1718,7 @@ spec:
                         force-new-cluster:
                           type: boolean
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         grpc-keepalive-interval:
                           pattern: "^[-+]?(0|([0-9.]+(ns|us|\u00b5s|\u03bcs|ms|s|m|h))+)$"
@@ -1740,17 +1740,17 @@ spec:
                         initial-cluster:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         initial-cluster-state:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         initial-cluster-token:
                           type: string
                           x-kubernetes-validations:
-                          - message: "this flag cannot be changed here, as it could found a second cluster"
+                          - message: "this flag cannot be changed here, as it could create a second cluster"
                             rule: "false"
                         initial-election-tick-advance:
                           pattern: "^(?i)(true|t|1|y|yes|on|false|f|0|n|no|off)$"
@@ -2506,7 +2506,7 @@ spec:
                     description: "Why the target revision failed, by node. It is cleared when the target changes."
                     type: object
                   founded:
-                    description: "The cluster that the last known restore founded."
+                    description: "The cluster that the last known restore created."
                     nullable: true
                     type: string
                   hasSnapshot:
@@ -2870,7 +2870,7 @@ spec:
                 nullable: true
                 properties:
                   askedAt:
-                    description: "When the task was made. A backup is named after that, so that doing the errand again makes no second one."
+                    description: "When the task was made. A backup is named after that, so that doing the node job again makes no second one."
                     type: string
                   cluster:
                     description: "A keeper in another cluster, as after a restore, declines."
@@ -2892,7 +2892,7 @@ spec:
                     - Upkeep
                     type: string
                   storage:
-                    description: "With `s3` only if this errand is to use it."
+                    description: "With `s3` only if this node job is to use it."
                     properties:
                       ageRecipients:
                         description: "Encrypt to these age public keys. Any one of their secret keys opens a backup."
@@ -3734,7 +3734,7 @@ spec:
                 - missing
                 type: object
               errand:
-                description: "How the errand ended."
+                description: "How the node job ended."
                 nullable: true
                 properties:
                   backups:

@@ -7,30 +7,30 @@ use std::io::{Read, Write};
 
 use self::mock::{Mock, reply};
 use super::blocking;
-use super::shelf::Shelf;
 use super::sink::Sink;
+use super::store::BackupStore;
 use crate::api::backup::Description;
 use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
 
 const FILE: &str = "etag: \"1\"\r\nlast-modified: Fri, 01 Jan 2027 00:00:00 GMT\r\n";
 
-fn shelf(mock: &Mock, checksum: Option<bool>) -> Shelf {
+fn fill(mock: &Mock, checksum: Option<bool>) -> BackupStore {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let s3 = S3 { bucket: "b".into(), endpoint: Some(mock.url.clone()), checksum, ..S3::default() };
-    Shelf::bucket(&s3, &Keys { id: "id".into(), secret: "secret".into(), ..Keys::default() }).unwrap()
+    BackupStore::bucket(&s3, &Keys { id: "id".into(), secret: "secret".into(), ..Keys::default() }).unwrap()
 }
 
 fn accept(head: &str) -> String {
     reply(200, FILE, if head.contains("?uploads") { "<R><UploadId>u</UploadId></R>" } else { "<R><ETag>1</ETag></R>" })
 }
 
-async fn upload(shelf: Shelf) -> Result<(), String> {
+async fn upload(store: BackupStore) -> Result<(), String> {
     let work = move || {
-        let mut sink = Sink::create(&shelf, "etcd-1.db", 0, 0)?;
+        let mut sink = Sink::create(&store, "etcd-1.db", 0, 0)?;
         sink.write_all(b"snapshot")?;
         sink.finish()?;
-        shelf.describe(&Description { name: "etcd-1.db".into(), ..Description::default() })
+        store.describe(&Description { name: "etcd-1.db".into(), ..Description::default() })
     };
     blocking(work).await.map_err(|error| format!("{error:#}"))
 }
@@ -50,9 +50,9 @@ async fn a_bucket_with_object_lock_takes_an_upload_with_a_checksum_and_the_refus
         true => reply(400, "", refusal),
         false => accept(head),
     });
-    assert_eq!(upload(shelf(&locked, Some(true))).await, Ok(()));
+    assert_eq!(upload(store(&locked, Some(true))).await, Ok(()));
     assert!(locked.asked()[0].contains("x-amz-checksum-algorithm: SHA256"));
-    assert!(upload(shelf(&locked, None)).await.unwrap_err().ends_with("set spec.backup.s3.checksum to true"));
+    assert!(upload(store(&locked, None)).await.unwrap_err().ends_with("set spec.backup.s3.checksum to true"));
 }
 
 #[tokio::test]
@@ -62,7 +62,7 @@ async fn an_upload_outlasts_more_than_three_failures_in_a_row() {
         true => reply(503, "", "<Error><Code>SlowDown</Code></Error>"),
         false => accept(head),
     });
-    assert_eq!(upload(shelf(&flaky, None)).await, Ok(()));
+    assert_eq!(upload(store(&flaky, None)).await, Ok(()));
     assert_eq!(flaky.asked().iter().filter(|head| head.contains("partNumber")).count(), 6);
 }
 
@@ -75,8 +75,8 @@ async fn a_download_goes_on_from_where_it_broke_off_when_the_client_has_given_up
     ]
     .into_iter();
     let bucket = Mock::start(move |_| answers.next().unwrap());
-    let (shelf, mut text) = (shelf(&bucket, None), String::new());
-    let read = blocking(move || Ok(shelf.open("etcd-1.db")?.unwrap().0.read_to_string(&mut text).map(|_| text)?));
+    let (store, mut text) = (store(&bucket, None), String::new());
+    let read = blocking(move || Ok(store.open("etcd-1.db")?.unwrap().0.read_to_string(&mut text).map(|_| text)?));
     assert_eq!(read.await.unwrap(), "snapshot");
     let last = bucket.asked().pop().unwrap();
     assert!(last.contains("range: bytes=4-") && last.contains("if-match: \"1\""), "{last}");

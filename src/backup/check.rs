@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
 use super::database;
-use super::shelf::Shelf;
+use super::store::BackupStore;
 use crate::api::backup::Description;
 use crate::api::task::Progress;
 
@@ -60,15 +60,15 @@ impl Verified {
 
 /// Checks a backup or a plain snapshot, and writes the snapshot to `copy`.
 pub fn verify(
-    shelf: &Shelf,
+    store: &BackupStore,
     name: &str,
     identities: &Identities,
     copy: &mut dyn Write,
     tell: &dyn Fn(Progress),
 ) -> Result<Verified> {
-    let description = shelf.description(name)?;
-    let missing = || anyhow!("there is no {}; `etcd-warden backup list` shows the backups", shelf.place(name));
-    let (source, size) = shelf.open(name)?.ok_or_else(missing)?;
+    let description = store.description(name)?;
+    let missing = || anyhow!("there is no {}; `etcd-warden backup list` shows the backups", store.place(name));
+    let (source, size) = store.open(name)?.ok_or_else(missing)?;
     let source = Told { source, progress: Progress { done: 0, total: size }, tell };
     let check = || {
         let expected = description.as_ref();
@@ -92,7 +92,7 @@ pub fn verify(
         );
         Ok(facts)
     };
-    let facts = check().with_context(|| shelf.place(name))?;
+    let facts = check().with_context(|| store.place(name))?;
     Ok(Verified { description, facts })
 }
 

@@ -6,8 +6,8 @@ mod download;
 mod owner;
 mod s3;
 mod save;
-pub mod shelf;
 mod sink;
+pub mod store;
 
 #[cfg(test)]
 mod bucket_tests;

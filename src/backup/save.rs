@@ -1,4 +1,4 @@
-//! Streams a snapshot from a member to a shelf.
+//! Streams a snapshot from a member to a store.
 
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
@@ -9,8 +9,8 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::check::{Measured, Trailer};
-use super::shelf::{NAME_START, Shelf};
 use super::sink::Sink;
+use super::store::{BackupStore, NAME_START};
 use super::{owners, wait};
 use crate::api::backup::{Description, FORMAT_VERSION, surplus};
 use crate::api::member::NodeJob;
@@ -37,16 +37,16 @@ pub struct Order<'a> {
 }
 
 /// Returns the backup, and a warning if older ones could not be removed.
-pub fn save(order: &Order<'_>, shelf: &Shelf) -> Result<(Description, Option<String>)> {
+pub fn save(order: &Order<'_>, store: &BackupStore) -> Result<(Description, Option<String>)> {
     let Order { node_job, node, config, .. } = *order;
     let (owners, recipients) = (owners(&node_job.cluster, config), &node_job.storage.age_recipients);
     let time = node_job.asked_at.parse::<Timestamp>()?.strftime("%Y%m%dT%H%M%SZ");
     let (task, ending) = (crate::ids::digest(&node_job.task), if recipients.is_empty() { "" } else { ".age" });
     let name = format!("{NAME_START}{time}-{node}-{}.db{ending}", &task[..6]);
-    let backup = match shelf.description(&name)? {
+    let backup = match store.description(&name)? {
         Some(earlier) => earlier,
         None => {
-            shelf.tidy(node)?;
+            store.tidy(node)?;
             let blank = Description {
                 format_version: FORMAT_VERSION,
                 name,
@@ -58,21 +58,21 @@ pub fn save(order: &Order<'_>, shelf: &Shelf) -> Result<(Description, Option<Str
                 encrypted: !recipients.is_empty(),
                 ..Description::default()
             };
-            let backup = take(order, shelf, blank)?;
-            shelf.describe(&backup).inspect_err(|_| drop(shelf.remove(&backup.name)))?;
+            let backup = take(order, store, blank)?;
+            store.describe(&backup).inspect_err(|_| drop(store.remove(&backup.name)))?;
             backup
         }
     };
     // Backups in folders are counted across nodes, by the operator.
-    let pruned = matches!(shelf, Shelf::Bucket { .. }).then(|| prune(shelf, &owners, node_job.storage.keep));
+    let pruned = matches!(store, BackupStore::Bucket { .. }).then(|| prune(store, &owners, node_job.storage.keep));
     Ok((backup, pruned.and_then(Result::err).map(|error| format!("{error:#}"))))
 }
 
-fn prune(shelf: &Shelf, owners: &[String], keep: u32) -> Result<()> {
-    surplus(&shelf.list()?.backups, owners, keep).iter().try_for_each(|backup| shelf.remove(&backup.name))
+fn prune(store: &BackupStore, owners: &[String], keep: u32) -> Result<()> {
+    surplus(&store.list()?.backups, owners, keep).iter().try_for_each(|backup| store.remove(&backup.name))
 }
 
-fn take(order: &Order<'_>, shelf: &Shelf, blank: Description) -> Result<Description> {
+fn take(order: &Order<'_>, store: &BackupStore, blank: Description) -> Result<Description> {
     let (config, recipients) = (order.config, &order.node_job.storage.age_recipients);
     let mut client = wait(own_client(config).context("the member has no client URL")?.client())?;
     let status =
@@ -91,9 +91,9 @@ fn take(order: &Order<'_>, shelf: &Shelf, blank: Description) -> Result<Descript
         done += chunk.as_ref().map_or(0, |chunk| chunk.as_ref().len() as u64);
         (order.tell)(Progress { done, total: size.max(done) });
     });
-    let stored = Sink::create(shelf, &blank.name, size, reserve(config, shelf, size, order.eviction_threshold))
-        .and_then(|sink| store(chunks, sink, recipients));
-    let (size, sha256) = stored.with_context(|| format!("cannot save {}", shelf.place(&blank.name)))?;
+    let stored = Sink::create(store, &blank.name, size, reserve(config, store, size, order.eviction_threshold))
+        .and_then(|sink| fill(chunks, sink, recipients));
+    let (size, sha256) = stored.with_context(|| format!("cannot save {}", store.place(&blank.name)))?;
     Ok(Description { revision: header.revision(), etcd_version: status.version().into(), size, sha256, ..blank })
 }
 
@@ -105,8 +105,8 @@ impl AsRef<[u8]> for Chunk {
     }
 }
 
-pub(super) fn reserve(config: &MemberConfig, shelf: &Shelf, db_size: u64, eviction_threshold: u64) -> u64 {
-    let Shelf::Folder(folder) = shelf else { return 0 };
+pub(super) fn reserve(config: &MemberConfig, store: &BackupStore, db_size: u64, eviction_threshold: u64) -> u64 {
+    let BackupStore::Folder(folder) = store else { return 0 };
     let device = disk::device_of(folder);
     let mut own =
         ["data-dir", "wal-dir"].into_iter().filter_map(|flag| std::fs::metadata(config.host_path_of(flag)?).ok());
@@ -117,7 +117,7 @@ pub(super) fn reserve(config: &MemberConfig, shelf: &Shelf, db_size: u64, evicti
 }
 
 /// Returns the size and SHA-256 of what was stored. Nothing appears unless the snapshot matches its own hash.
-pub(super) fn store(
+pub(super) fn fill(
     chunks: impl Iterator<Item = Result<impl AsRef<[u8]>>>,
     mut sink: Sink,
     recipients: &[String],

@@ -1,4 +1,4 @@
-//! A file on a shelf that has its name only once it is whole.
+//! A file on a store that has its name only once it is whole.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use object_store::{ObjectStoreExt, WriteMultipart};
 
 use super::s3::refusal;
-use super::shelf::Shelf;
+use super::store::BackupStore;
 use super::wait;
 use crate::node::disk;
 
@@ -88,11 +88,11 @@ impl Drop for Draft {
 }
 
 impl Sink {
-    pub fn create(shelf: &Shelf, name: &str, size: u64, reserve: u64) -> Result<Self> {
-        Ok(match shelf {
-            Shelf::Folder(folder) => Self::Draft(Draft::create(&folder.join(name), size, reserve)?),
-            Shelf::Bucket { patient, prefix, .. } => {
-                let upload = wait(patient.put_multipart(&Shelf::key(prefix, name)?)).map_err(refusal)?;
+    pub fn create(store: &BackupStore, name: &str, size: u64, reserve: u64) -> Result<Self> {
+        Ok(match store {
+            BackupStore::Folder(folder) => Self::Draft(Draft::create(&folder.join(name), size, reserve)?),
+            BackupStore::Bucket { patient, prefix, .. } => {
+                let upload = wait(patient.put_multipart(&BackupStore::key(prefix, name)?)).map_err(refusal)?;
                 Self::Upload(Some(WriteMultipart::new_with_chunk_size(upload, PART)))
             }
         })

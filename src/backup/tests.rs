@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 
 use super::check::{Damaged, Identities, Trailer, Verified, verify};
 use super::save::{reserve, store};
-use super::shelf::Shelf;
 use super::sink::Sink;
+use super::store::BackupStore;
 use crate::api::backup::Description;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
@@ -26,29 +26,29 @@ fn snapshot() -> Vec<u8> {
     [bytes, hash.to_vec()].concat()
 }
 
-fn save(folder: &Path, bytes: &[u8], recipients: &[String]) -> anyhow::Result<Shelf> {
-    let shelf = Shelf::Folder(folder.into());
-    let (size, sha256) = store(bytes.chunks(32 << 10).map(Ok), Sink::create(&shelf, "etcd-1.db", 0, 0)?, recipients)?;
-    shelf.describe(&Description {
+fn save(folder: &Path, bytes: &[u8], recipients: &[String]) -> anyhow::Result<BackupStore> {
+    let store = BackupStore::Folder(folder.into());
+    let (size, sha256) = fill(bytes.chunks(32 << 10).map(Ok), Sink::create(&store, "etcd-1.db", 0, 0)?, recipients)?;
+    store.describe(&Description {
         format_version: 1,
         name: "etcd-1.db".into(),
         size,
         sha256,
         ..Description::default()
     })?;
-    Ok(shelf)
+    Ok(store)
 }
 
-fn check(shelf: &Shelf, identities: &Identities) -> anyhow::Result<(Verified, Vec<u8>)> {
+fn check(store: &BackupStore, identities: &Identities) -> anyhow::Result<(Verified, Vec<u8>)> {
     let mut copy = Vec::new();
-    Ok((verify(shelf, "etcd-1.db", identities, &mut copy, &|_| {})?, copy))
+    Ok((verify(store, "etcd-1.db", identities, &mut copy, &|_| {})?, copy))
 }
 
 #[test]
 fn a_backup_is_private_and_reads_back_with_its_facts() {
     let folder = tempfile::tempdir().unwrap();
-    let shelf = save(&folder.path().join("new"), &snapshot(), &[]).unwrap();
-    let (verified, copy) = check(&shelf, &Vec::new()).unwrap();
+    let store = save(&folder.path().join("new"), &snapshot(), &[]).unwrap();
+    let (verified, copy) = check(&store, &Vec::new()).unwrap();
     let facts = verified.facts.unwrap();
     assert!(copy == snapshot());
     assert_eq!((Vec::from_iter(facts.peer_urls), facts.minor), (vec!["https://10.0.0.1:2380".to_owned()], Some(5)));
@@ -61,7 +61,7 @@ fn a_backup_is_private_and_reads_back_with_its_facts() {
 fn a_stream_that_is_cut_short_or_a_full_disk_leaves_nothing() {
     let folder = tempfile::tempdir().unwrap();
     assert!(save(folder.path(), &snapshot()[..1 << 20], &[]).err().unwrap().is::<Damaged>());
-    let full = Sink::create(&Shelf::Folder(folder.path().into()), "etcd-1.db", 1, u64::MAX).err().unwrap();
+    let full = Sink::create(&BackupStore::Folder(folder.path().into()), "etcd-1.db", 1, u64::MAX).err().unwrap();
     assert!(full.to_string().contains("make room"), "{full}");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
@@ -73,8 +73,8 @@ fn on_etcds_own_disk_a_backup_leaves_room_for_a_second_database() {
     let text = serde_json::json!({"image": "etcd:3.5.30", "nodes": [node]}).to_string();
     let spec = crate::settings::yaml::parse::<Spec>(&text).unwrap().normalized().unwrap();
     let config = resolve(&spec, &"cp1".into(), None).unwrap();
-    let kept_free = |place: &Path| reserve(&config, &Shelf::Folder(place.into()), 1 << 30, 0) >> 20;
-    assert_eq!(reserve(&config, &Shelf::Folder(folder.path().into()), 1 << 30, 4 << 30) >> 20, 4096 + 512);
+    let kept_free = |place: &Path| reserve(&config, &BackupStore::Folder(place.into()), 1 << 30, 0) >> 20;
+    assert_eq!(reserve(&config, &BackupStore::Folder(folder.path().into()), 1 << 30, 4 << 30) >> 20, 4096 + 512);
     assert_eq!(kept_free(&folder.path().join("not/yet/there")), 1024 + 512);
     assert_eq!(kept_free(Path::new("/proc/backups")), 128);
 }
@@ -86,20 +86,20 @@ fn damage_is_found_with_or_without_the_description_or_the_key() {
     let keys: Identities = vec![Box::new(key)];
     for recipients in [&[][..], &recipients] {
         let folder = tempfile::tempdir().unwrap();
-        let (shelf, path) = (save(folder.path(), &snapshot(), recipients).unwrap(), folder.path().join("etcd-1.db"));
-        assert!(check(&shelf, &keys).unwrap().1 == snapshot());
+        let (store, path) = (save(folder.path(), &snapshot(), recipients).unwrap(), folder.path().join("etcd-1.db"));
+        assert!(check(&store, &keys).unwrap().1 == snapshot());
         let whole = fs::read(&path).unwrap();
         assert_eq!(whole.windows(8).any(|bytes| bytes == b"peerURLs"), recipients.is_empty());
         let mut flipped = whole.clone();
         flipped[2 << 20] ^= 1;
         fs::write(&path, &flipped).unwrap();
-        assert!(check(&shelf, &Vec::new()).err().unwrap().is::<Damaged>());
+        assert!(check(&store, &Vec::new()).err().unwrap().is::<Damaged>());
         fs::write(&path, &whole[..whole.len() - 1]).unwrap();
-        assert!(shelf.list().unwrap().backups[0].damaged);
+        assert!(store.list().unwrap().backups[0].damaged);
         fs::remove_file(folder.path().join("etcd-1.db.json")).unwrap();
         for bytes in [&flipped[..], &whole[..whole.len() - 512], &[]] {
             fs::write(&path, bytes).unwrap();
-            assert!(check(&shelf, &keys).err().unwrap().is::<Damaged>());
+            assert!(check(&store, &keys).err().unwrap().is::<Damaged>());
         }
     }
 }
@@ -107,10 +107,10 @@ fn damage_is_found_with_or_without_the_description_or_the_key() {
 #[test]
 fn a_wrong_key_is_not_taken_for_damage() {
     let folder = tempfile::tempdir().unwrap();
-    let shelf = save(folder.path(), &snapshot(), &[age::pq::Identity::generate().to_public().to_string()]).unwrap();
-    let error = check(&shelf, &vec![Box::new(age::pq::Identity::generate())]).err().unwrap();
+    let store = save(folder.path(), &snapshot(), &[age::pq::Identity::generate().to_public().to_string()]).unwrap();
+    let error = check(&store, &vec![Box::new(age::pq::Identity::generate())]).err().unwrap();
     assert!(!error.is::<Damaged>() && format!("{error:#}").contains("another key"), "{error:#}");
-    assert!(check(&shelf, &Vec::new()).unwrap().0.facts.is_none());
+    assert!(check(&store, &Vec::new()).unwrap().0.facts.is_none());
 }
 
 /// A keeper on the lab wrote this file. It is never regenerated: every later release must read it.

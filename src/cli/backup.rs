@@ -14,7 +14,7 @@ use super::task;
 use crate::api::backup::Description;
 use crate::api::freshness::Silence;
 use crate::api::task::{Job, Phase};
-use crate::backup::shelf::Listing;
+use crate::backup::store::Listing;
 use crate::backup::{blocking, check};
 
 #[derive(clap::Subcommand)]
@@ -77,17 +77,17 @@ pub async fn run(command: Command, access: &Access) -> Result<()> {
                 place.starts_with("s3://") || Path::new(&place).is_dir(),
                 "{place} is no folder; write one, or s3://BUCKET/PREFIX"
             );
-            let shelf = storage.shelf(&place)?;
-            let Listing { backups, faults } = blocking(move || shelf.list()).await?;
+            let store = storage.store(&place)?;
+            let Listing { backups, faults } = blocking(move || store.list()).await?;
             let all: Vec<_> =
                 backups.into_iter().map(|backup| Listed { place: place.clone(), backup, silent: None }).collect();
             show(&output, &all, &faults)
         }
         Command::Verify { backup, identity, storage } if backup.contains('/') || Path::new(&backup).exists() => {
-            let ((shelf, name), keys) = (storage.find(&backup)?, identities(identity.as_ref())?);
+            let ((store, name), keys) = (storage.find(&backup)?, identities(identity.as_ref())?);
             let verified = blocking(move || {
                 let display = Display::new();
-                check::verify(&shelf, &name, &keys, &mut std::io::sink(), &|progress| display.bytes(progress))
+                check::verify(&store, &name, &keys, &mut std::io::sink(), &|progress| display.bytes(progress))
             })
             .await?;
             super::print(&(verified.describe(&backup) + "\n"))

@@ -84,7 +84,7 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     let journal = stored_journal().map_err(|why| anyhow!(why))?;
     let member = own_member(&journal)?;
     let mut new_cluster = NewCluster { image: args.image.clone(), ..args.common.new_cluster()? };
-    let ((shelf, name), keys) = (args.storage.find(&args.snapshot)?, identities(args.identity.as_ref())?);
+    let ((store, name), keys) = (args.storage.find(&args.snapshot)?, identities(args.identity.as_ref())?);
     let data = Data::of(&member.good.config);
     let copy = data.dir.join(Data::snapshot_file(&new_cluster.token));
     if journal.rebuild.is_none() {
@@ -95,10 +95,10 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     let staged = copy.clone();
     let verified = blocking(move || {
         // The tools make a second copy.
-        let size = shelf.open(&name)?.map_or(0, |(_, size)| size);
+        let size = store.open(&name)?.map_or(0, |(_, size)| size);
         let mut draft = Draft::create(&staged, size.saturating_mul(2), ROOM_TO_START)?;
         let display = Display::new();
-        let verified = check::verify(&shelf, &name, &keys, &mut draft, &|progress| display.bytes(progress))?;
+        let verified = check::verify(&store, &name, &keys, &mut draft, &|progress| display.bytes(progress))?;
         draft.finish().map(|()| verified)
     });
     let outcome = async {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::backup::check::Identities;
-use crate::backup::shelf::Shelf;
+use crate::backup::store::BackupStore;
 use crate::node::disk;
 use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
@@ -38,8 +38,8 @@ pub struct Storage {
 
 impl Storage {
     /// `place` is a folder, or `s3://BUCKET/PREFIX`.
-    pub fn shelf(&self, place: &str) -> Result<Shelf> {
-        let Some(path) = place.strip_prefix("s3://") else { return Ok(Shelf::Folder(place.into())) };
+    pub fn store(&self, place: &str) -> Result<BackupStore> {
+        let Some(path) = place.strip_prefix("s3://") else { return Ok(BackupStore::Folder(place.into())) };
         let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
         let s3 = S3 {
             bucket: bucket.into(),
@@ -57,18 +57,18 @@ impl Storage {
         if let Some(file) = &self.s3_ca {
             keys.ca = Some(fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?);
         }
-        Shelf::bucket(&s3, &keys)
+        BackupStore::bucket(&s3, &keys)
     }
 
-    /// The shelf and the name of one backup, which may be given by its description.
-    pub fn find(&self, backup: &str) -> Result<(Shelf, String)> {
+    /// The store and the name of one backup, which may be given by its description.
+    pub fn find(&self, backup: &str) -> Result<(BackupStore, String)> {
         let (place, name) = backup.rsplit_once('/').unwrap_or((".", backup));
         ensure!(
             !name.is_empty() && place != "s3:/",
             "{backup} names no file; `etcd-warden backup list --from {backup}` shows them"
         );
         let name = name.strip_suffix(".json").unwrap_or(name);
-        Ok((self.shelf(if place.is_empty() { "/" } else { place })?, name.into()))
+        Ok((self.store(if place.is_empty() { "/" } else { place })?, name.into()))
     }
 }
 

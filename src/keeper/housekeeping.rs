@@ -14,7 +14,7 @@ use super::trust::{self, OldCa};
 use super::v2_search::V2Search;
 use crate::api::report::{Certificate, Report};
 use crate::api::task::Origin;
-use crate::backup::shelf::{Listing, Shelf};
+use crate::backup::store::{BackupStore, Listing};
 use crate::code::Notice;
 use crate::etcd::EtcdClient;
 use crate::etcd::survey::{Surveyor, peer_endpoint};
@@ -138,12 +138,12 @@ impl Housekeeping {
 
 /// Removes what retention lets go, and returns the newest of the rest.
 fn tend_backups(folder: Option<String>, discard: &[String], owners: &[String]) -> Listing {
-    let shelf = Shelf::Folder(folder.as_deref().unwrap_or(BACKUP_DIR).into());
+    let store = BackupStore::Folder(folder.as_deref().unwrap_or(BACKUP_DIR).into());
     let unlisted = |error: anyhow::Error| Listing { backups: Vec::new(), faults: vec![format!("{error:#}")] };
-    let Listing { mut backups, mut faults } = shelf.list().unwrap_or_else(unlisted);
+    let Listing { mut backups, mut faults } = store.list().unwrap_or_else(unlisted);
     backups.retain(|backup| {
         let is_ours = owners.contains(&backup.owner) && backup.origin != Origin::User;
-        let removal = (is_ours && discard.contains(&backup.name)).then(|| shelf.remove(&backup.name));
+        let removal = (is_ours && discard.contains(&backup.name)).then(|| store.remove(&backup.name));
         removal.is_none_or(|result| result.inspect_err(|error| tracing::warn!("{error:#}")).is_err())
     });
     faults.truncate(MAX_FAULTS);

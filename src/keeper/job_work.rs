@@ -12,7 +12,7 @@ use crate::api::backup::Description;
 use crate::api::member::NodeJob;
 use crate::api::task::{Job, Outcome, Progress};
 use crate::backup::check::{self, Damaged};
-use crate::backup::shelf::{Listing, NAME_START, Shelf};
+use crate::backup::store::{BackupStore, Listing, NAME_START};
 use crate::backup::{self, Order};
 use crate::etcd::membership::remove_silent;
 use crate::ids::NodeName;
@@ -48,7 +48,7 @@ pub async fn work() -> Result<Outcome> {
             .await
             .map(|done| (Ok(done.unwrap_or_else(|| "the member is gone already".into())), Vec::new())),
         Job::Backup | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
-            backup::blocking(move || on_shelf(&assignment)).await
+            backup::blocking(move || on_backups(&assignment)).await
         }
     };
     Ok(match done {
@@ -60,7 +60,7 @@ pub async fn work() -> Result<Outcome> {
 /// A verdict, and the backups that it is about.
 type Findings = (Result<String, String>, Vec<Description>);
 
-fn on_shelf(assignment: &Assignment) -> Result<Findings> {
+fn on_backups(assignment: &Assignment) -> Result<Findings> {
     let told = Cell::new(Instant::now());
     let tell = &|progress: Progress| {
         if told.get().elapsed() >= TELL_EVERY {
@@ -69,43 +69,43 @@ fn on_shelf(assignment: &Assignment) -> Result<Findings> {
         }
     };
     let Assignment { node_job, node, config, keys } = assignment;
-    let shelf = match &node_job.storage.s3 {
-        Some(s3) => Shelf::bucket(s3, &keys.clone().unwrap_or_default())?,
-        None => Shelf::Folder(node_job.storage.directory.clone().into()),
+    let store = match &node_job.storage.s3 {
+        Some(s3) => BackupStore::bucket(s3, &keys.clone().unwrap_or_default())?,
+        None => BackupStore::Folder(node_job.storage.directory.clone().into()),
     };
     match node_job.job {
         Job::Backup => {
-            let eviction_threshold = match &shelf {
-                Shelf::Folder(folder) => KubeletConfig::read().eviction_threshold(folder),
-                Shelf::Bucket { .. } => 0,
+            let eviction_threshold = match &store {
+                BackupStore::Folder(folder) => KubeletConfig::read().eviction_threshold(folder),
+                BackupStore::Bucket { .. } => 0,
             };
-            let (backup, warning) = backup::save(&Order { node_job, node, config, eviction_threshold, tell }, &shelf)?;
+            let (backup, warning) = backup::save(&Order { node_job, node, config, eviction_threshold, tell }, &store)?;
             let warning = warning.map(|why| format!("; older backups stay, as {why}")).unwrap_or_default();
-            Ok((Ok(format!("saved {}{warning}", shelf.place(&backup.name))), vec![backup]))
+            Ok((Ok(format!("saved {}{warning}", store.place(&backup.name))), vec![backup]))
         }
         Job::ListBackups => {
-            let Listing { backups: mut all, mut faults } = shelf.list()?;
+            let Listing { backups: mut all, mut faults } = store.list()?;
             faults.truncate(MAX_FAULTS);
-            let message = format!("{} holds {} backup(s)", shelf.place(""), all.len());
+            let message = format!("{} holds {} backup(s)", store.place(""), all.len());
             let verdict = if faults.is_empty() { Ok(message) } else { Err(faults.join("\n")) };
             Ok((verdict, all.split_off(all.len().saturating_sub(MAX_LISTED))))
         }
-        Job::VerifyBackup => verify(&shelf, &node_job.target, tell),
+        Job::VerifyBackup => verify(&store, &node_job.target, tell),
         Job::Defragment | Job::ReplaceMember | Job::RemoveMember => bail!("{:?} is no work on backups", node_job.job),
     }
 }
 
 /// A damaged backup is marked, so that retention keeps a good one in its place.
-fn verify(shelf: &Shelf, name: &str, tell: &dyn Fn(Progress)) -> Result<Findings> {
+fn verify(store: &BackupStore, name: &str, tell: &dyn Fn(Progress)) -> Result<Findings> {
     let is_name = name.starts_with(NAME_START) && !name.contains('/');
-    let backup = is_name.then(|| shelf.description(name)).transpose()?.flatten().filter(|backup| backup.name == name);
+    let backup = is_name.then(|| store.description(name)).transpose()?.flatten().filter(|backup| backup.name == name);
     let backup = backup.with_context(|| format!("there is no backup {name}; `etcd-warden backup list` shows them"))?;
-    let verified = check::verify(shelf, name, &Vec::new(), &mut std::io::sink(), tell);
+    let verified = check::verify(store, name, &Vec::new(), &mut std::io::sink(), tell);
     let damaged = verified.as_ref().map_or_else(|error| backup.damaged || error.is::<Damaged>(), |_| false);
     let marked = Description { damaged, ..backup.clone() };
     if marked != backup {
-        shelf.describe(&marked)?;
+        store.describe(&marked)?;
     }
-    let verdict = verified.map(|it| it.describe(&shelf.place(name))).map_err(|error| format!("{error:#}"));
+    let verdict = verified.map(|it| it.describe(&store.place(name))).map_err(|error| format!("{error:#}"));
     Ok((verdict, vec![marked]))
 }

@@ -20,7 +20,7 @@ use crate::settings::upkeep::S3;
 pub const NAME_START: &str = "etcd-";
 const DESCRIPTION_END: &str = ".json";
 
-pub enum Shelf {
+pub enum BackupStore {
     /// object_store's `LocalFileSystem` cannot make a file private, and a snapshot holds every Secret.
     Folder(PathBuf),
     Bucket {
@@ -44,7 +44,7 @@ pub struct Entry {
     pub size: u64,
 }
 
-impl Shelf {
+impl BackupStore {
     pub fn bucket(s3: &S3, keys: &Keys) -> Result<Self> {
         let Clients { store, patient } = connect(s3, keys)?;
         Ok(Self::Bucket { store, patient, url: s3.url(), prefix: s3.prefix.trim_matches('/').to_owned() })
