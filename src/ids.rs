@@ -54,3 +54,6 @@ pub fn digest<T: Serialize + ?Sized>(value: &T) -> String {
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// Milliseconds on a clock that only runs forward.
+pub type Millis = u64;

@@ -9,6 +9,7 @@ mod ids;
 mod legacy;
 mod plan;
 mod render;
+mod safety;
 mod settings;
 mod sim;
 mod step;

@@ -24,8 +24,9 @@ use crate::ids::NodeName;
 use crate::kube_api::mirror::{Mirror, Selector};
 use crate::kube_api::{Backoff, Connection, Failure};
 use crate::node::RELEASED_FILE;
-use crate::node::keys::Keys;
-use crate::node::link::{KEEPER_SILENT_AFTER, KeeperStatus, Link, ToKeeper};
+use crate::node::link::Link;
+use crate::wire::keys::Keys;
+use crate::wire::messages::{KEEPER_SILENT_AFTER, KeeperStatus, ToKeeper};
 
 /// How often a missing keeper is looked for.
 const RETRY: Duration = Duration::from_millis(500);
@@ -223,7 +224,7 @@ impl Agent<'_> {
             Some(heard) => {
                 let warnings = heard.report.warnings.iter().cloned().chain(not_installed).collect();
                 Report {
-                    keeper_down: self.last_contact.elapsed() >= KEEPER_SILENT_AFTER,
+                    keeper_down: self.last_contact.elapsed() >= Duration::from_millis(KEEPER_SILENT_AFTER),
                     warnings,
                     ..heard.report.clone()
                 }

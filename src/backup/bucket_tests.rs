@@ -10,12 +10,12 @@ use super::blocking;
 use super::sink::Sink;
 use super::store::BackupStore;
 use crate::api::backup::Description;
-use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
+use crate::wire::keys::Keys;
 
 const FILE: &str = "etag: \"1\"\r\nlast-modified: Fri, 01 Jan 2027 00:00:00 GMT\r\n";
 
-fn fill(mock: &Mock, checksum: Option<bool>) -> BackupStore {
+fn store(mock: &Mock, checksum: Option<bool>) -> BackupStore {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let s3 = S3 { bucket: "b".into(), endpoint: Some(mock.url.clone()), checksum, ..S3::default() };
     BackupStore::bucket(&s3, &Keys { id: "id".into(), secret: "secret".into(), ..Keys::default() }).unwrap()

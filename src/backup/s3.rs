@@ -7,8 +7,8 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredentialProvider, Checks
 use object_store::{BackoffConfig, Certificate, ClientOptions, RetryConfig};
 use url::Url;
 
-use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
+use crate::wire::keys::Keys;
 
 /// A part of an upload has 8 MiB, so this allows for a link of 100 KiB a second.
 const SILENT_FOR: Duration = Duration::from_secs(90);

@@ -14,8 +14,8 @@ use super::wait;
 use crate::api::backup::{Description, FORMAT_VERSION};
 use crate::ids::NodeName;
 use crate::node::disk;
-use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
+use crate::wire::keys::Keys;
 
 pub const NAME_START: &str = "etcd-";
 const DESCRIPTION_END: &str = ".json";

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::check::{Damaged, Identities, Trailer, Verified, verify};
-use super::save::{reserve, store};
+use super::save::{fill, reserve};
 use super::sink::Sink;
 use super::store::BackupStore;
 use crate::api::backup::Description;

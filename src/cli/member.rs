@@ -15,9 +15,9 @@ use crate::api::task::Job;
 use crate::ids::{MemberId, NodeName, is_default};
 use crate::keeper;
 
-use crate::node::link::{KeeperStatus, Link};
-use crate::step::Command;
-use crate::step::journal::Peer;
+use crate::node::link::Link;
+use crate::wire::journal::Peer;
+use crate::wire::messages::{Command, KeeperStatus};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {

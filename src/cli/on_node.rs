@@ -10,10 +10,10 @@ use super::progress::Display;
 use crate::api::advice;
 use crate::keeper::api_server::ApiServer;
 use crate::keeper::{self, stand_in, trust};
-use crate::node::link::{KeeperStatus, Link, ToKeeper};
+use crate::node::link::Link;
 use crate::settings::text::TextMap;
 use crate::settings::validate::keyed_args;
-use crate::step::{Command, Request};
+use crate::wire::messages::{Command, KeeperStatus, Request, ToKeeper};
 
 /// The kubelet starts a keeper that has died again within its back-off.
 const KEEPER_BACK_WITHIN: Duration = Duration::from_secs(360);

@@ -14,7 +14,7 @@ use crate::api::backup::left_behind;
 use crate::api::cluster::RESTORE_LEGACY_ANNOTATION;
 use crate::code::Code;
 use crate::kube_api::{Connection, kubeadm};
-use crate::node::link::{KeeperStatus, Link};
+use crate::node::link::Link;
 use crate::node::{MANIFEST_DIR, RELEASED_FILE, disk};
 use crate::plan::kubeadm::{KubeadmConfig, pin_warning};
 use crate::render::own_pods::{KEEPER_FILE, TOOLS_FILE};
@@ -22,6 +22,7 @@ use crate::settings::config::MemberConfig;
 use crate::settings::resolve::lay_over;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
+use crate::wire::messages::KeeperStatus;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);

@@ -15,11 +15,11 @@ use crate::backup::{self, Draft, blocking};
 use crate::keeper::stored_journal;
 use crate::node::data::{Data, ROOM_TO_START};
 use crate::node::disk;
-use crate::node::link::{KeeperStatus, Link};
+use crate::node::link::Link;
 use crate::settings::version::{Version, check_reference};
-use crate::step::journal::{Journal, Member};
-use crate::step::rebuild::{Asker, NewCluster, Snapshot};
-use crate::step::{Command, Request};
+use crate::wire::journal::{Journal, Member};
+use crate::wire::messages::{Command, KeeperStatus, Request};
+use crate::wire::rebuild::{Asker, NewCluster, Snapshot};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -87,7 +87,7 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     let ((store, name), keys) = (args.storage.find(&args.snapshot)?, identities(args.identity.as_ref())?);
     let data = Data::of(&member.good.config);
     let copy = data.dir.join(Data::snapshot_file(&new_cluster.token));
-    if journal.rebuild.is_none() {
+    if journal.rebuild().is_none() {
         data.clear_work();
     }
 
@@ -114,7 +114,7 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     };
     let outcome = outcome.await;
     let is_in_use =
-        stored_journal().ok().is_none_or(|now| now.rebuild.is_some_and(|it| it.new_cluster() == Some(&new_cluster)));
+        stored_journal().ok().is_none_or(|now| now.rebuild().is_some_and(|it| it.new_cluster() == Some(&new_cluster)));
     if !is_in_use {
         let _ = disk::remove(&copy).map(|()| std::fs::remove_dir(data.work("")));
     }
@@ -161,7 +161,7 @@ async fn create_cluster(journal: &Journal, new_cluster: NewCluster, is_confirmed
     let is_same = |it: &&NewCluster| {
         (source(it), &it.image, &it.tools_image) == (source(&new_cluster), &new_cluster.image, &new_cluster.tools_image)
     };
-    let running = journal.rebuild.as_ref().and_then(|it| Some((&it.asker, it.new_cluster().filter(is_same)?)));
+    let running = journal.rebuild().and_then(|it| Some((&it.asker, it.new_cluster().filter(is_same)?)));
     let request = match running {
         Some((Asker::Command(id), earlier)) => {
             eprintln!("carrying on with what was begun");

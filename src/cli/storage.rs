@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use crate::backup::check::Identities;
 use crate::backup::store::BackupStore;
 use crate::node::disk;
-use crate::node::keys::Keys;
 use crate::settings::upkeep::S3;
+use crate::wire::keys::Keys;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "For s3://, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY set, or --s3-instance-role")]

@@ -4,11 +4,11 @@ use anyhow::{Context, Result, ensure};
 use etcd_client::{AlarmType, MemberAddOptions};
 use tokio::time::timeout;
 
-use super::survey::{self, Surveyor, own_client, peer_endpoint};
+use super::survey::{self, Surveyor, own_client};
 use super::{CHANGE_WITHIN, EtcdClient, RECORD_KEY, number};
 use crate::ids::MemberId;
 use crate::settings::config::MemberConfig;
-use crate::step::rebuild::Record;
+use crate::wire::rebuild::Record;
 
 async fn change<T>(call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<()> {
     match timeout(CHANGE_WITHIN, call).await.context("etcd did not answer")? {
@@ -56,7 +56,7 @@ pub async fn remove_silent(config: &MemberConfig, member: &str) -> Result<Option
     let roster = survey::roster(etcd.client().await?).await.context("the member does not list the others")?;
     let Some(gone) = roster.iter().find(|peer| peer.id.0 == member || peer.name == member) else { return Ok(None) };
     let name = gone.label();
-    if let Some(endpoint) = peer_endpoint(gone) {
+    if let Some(endpoint) = gone.endpoint() {
         let answer = Surveyor::default().ask_one(EtcdClient { endpoint, ..etcd.clone() }).await;
         let remedy = "to retire its machine, run `etcd-warden member stop` there first";
         ensure!(

@@ -12,9 +12,9 @@ use super::{ANSWER_WITHIN, EtcdClient, RECORD_KEY, http, quota};
 use crate::ids::{ClusterId, MemberId};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
-use crate::step::journal::{Member, Peer};
 use crate::step::observation::{Answer, Stranger, Survey};
-use crate::step::rebuild::Record;
+use crate::wire::journal::{Member, Peer};
+use crate::wire::rebuild::Record;
 
 /// Keeps connections between surveys: a TLS handshake costs more than all the questions.
 #[derive(Default)]
@@ -38,11 +38,6 @@ pub struct Questions {
 
 pub fn own_client(config: &MemberConfig) -> Option<EtcdClient> {
     Some(EtcdClient { endpoint: config.probe_endpoint()?, credentials: Credentials::of(config) })
-}
-
-/// A loopback URL would lead to this node, not to the peer.
-pub fn peer_endpoint(peer: &Peer) -> Option<Endpoint> {
-    Endpoint::list(&peer.client_urls.join(",")).into_iter().find(Endpoint::is_routable)
 }
 
 impl Surveyor {
@@ -75,7 +70,7 @@ impl Surveyor {
         let known: Vec<_> =
             member.roster.iter().chain(former.iter().filter(|_| !self.had_quorum).filter(is_absent)).collect();
         let peers = known.iter().filter(|peer| Some(&peer.id) != member.id()).filter_map(|peer| {
-            Some((Some(&peer.id), EtcdClient { endpoint: peer_endpoint(peer)?, credentials: credentials.clone() }))
+            Some((Some(&peer.id), EtcdClient { endpoint: peer.endpoint()?, credentials: credentials.clone() }))
         });
         let etcds = own_client(config).filter(|_| questions.own).map(|etcd| (None, etcd)).into_iter().chain(peers);
         let mut kept = std::mem::take(&mut self.clients);
@@ -160,7 +155,7 @@ pub async fn knock_at(port: &Endpoint) -> Knock {
 
 /// The client port opens late, and a member may vote before that.
 async fn knock(peer: &Peer) -> Vec<Knock> {
-    let ports = Endpoint::list(&peer.peer_urls.join(",")).into_iter().chain(peer_endpoint(peer));
+    let ports = Endpoint::list(&peer.peer_urls.join(",")).into_iter().chain(peer.endpoint());
     join_all(ports.map(async |port| knock_at(&port).await)).await
 }
 

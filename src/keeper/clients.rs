@@ -10,8 +10,8 @@ use crate::etcd::survey::{Surveyor, own_client};
 use crate::etcd::tls::Credentials;
 use crate::settings::config::MemberConfig;
 use crate::step::clients::{admit_differently, dialled_by_api_server, large_write_bytes};
-use crate::step::journal::{Member, Phase, Step};
-use crate::step::observation::{Clients, ProcessId};
+use crate::step::observation::Clients;
+use crate::wire::journal::{Member, Phase, ProcessId, Step};
 
 /// A failure is tried again after this. What has worked holds for as long as the process and the phase do.
 const RETRY_AFTER: Duration = Duration::from_secs(2);

@@ -11,14 +11,14 @@ use super::detour::sockets;
 use super::process::{Pid, Tracker};
 use super::v2_search::V2Search;
 use crate::etcd::EtcdClient;
-use crate::etcd::survey::{own_client, peer_endpoint};
+use crate::etcd::survey::own_client;
 use crate::node::data::Data;
 use crate::settings::base::PathType;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
-use crate::step::journal::Member;
-use crate::step::observation::{Process, ProcessId};
+use crate::step::observation::Process;
 use crate::step::preflight::{Findings, minds_auth, minds_v2};
+use crate::wire::journal::{Member, Peer, ProcessId};
 
 /// etcd logs each refused login.
 const ASK_FOR_AUTH_EVERY: Duration = Duration::from_secs(5);
@@ -122,7 +122,7 @@ impl Inspector {
         let mut answer = own.has_auth_enabled().await;
         if answer.is_none() {
             let peers =
-                member.other_voters().filter_map(peer_endpoint).map(|endpoint| EtcdClient { endpoint, ..own.clone() });
+                member.other_voters().filter_map(Peer::endpoint).map(|endpoint| EtcdClient { endpoint, ..own.clone() });
             answer = join_all(peers.map(async |etcd| etcd.has_auth_enabled().await)).await.into_iter().flatten().max();
         }
         self.auth = Some((Instant::now(), answer));

@@ -17,11 +17,11 @@ use crate::api::task::Origin;
 use crate::backup::store::{BackupStore, Listing};
 use crate::code::Notice;
 use crate::etcd::EtcdClient;
-use crate::etcd::survey::{Surveyor, peer_endpoint};
+use crate::etcd::survey::Surveyor;
 use crate::etcd::tls::Credentials;
 use crate::settings::upkeep::{BACKUP_DIR, Certificates};
-use crate::step::journal::{Journal, Member, Peer};
 use crate::step::{Inbox, follow, preflight};
+use crate::wire::journal::{Journal, Member, Peer};
 use crate::{backup, pki};
 
 /// Files that someone else has changed are noticed within this.
@@ -63,7 +63,7 @@ impl Housekeeping {
             (self.second_cluster, self.lookout) = (seen.unwrap_or_default(), None);
         }
         let terms = (journal.certificates, orders.backup_directory.clone(), orders.discard.clone());
-        let occasion = (inbox.request.as_ref().map(|request| request.id.clone()), journal.step.is_some());
+        let occasion = (inbox.request.as_ref().map(|request| request.id.clone()), journal.step().is_some());
         let has_news = has_news || self.last.is_none() || terms != self.terms;
         let is_due = has_news || occasion != self.occasion || self.last.is_some_and(|last| last.elapsed() >= EVERY);
         if is_due {
@@ -156,7 +156,7 @@ async fn second_cluster(journal: Journal, member: Member) -> Option<String> {
     let record = journal.restoration?;
     let is_absent = |former: &&Peer| member.roster.iter().all(|peer| peer.peer_urls != former.peer_urls);
     let ask = async |former: &Peer| {
-        let etcd = EtcdClient { endpoint: peer_endpoint(former)?, credentials: Credentials::of(&member.good.config) };
+        let etcd = EtcdClient { endpoint: former.endpoint()?, credentials: Credentials::of(&member.good.config) };
         let answer = Surveyor::default().ask_one(etcd).await?;
         (answer.serves && answer.cluster != record.lineage.cluster).then(|| former.label())
     };

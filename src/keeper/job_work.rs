@@ -17,8 +17,8 @@ use crate::backup::{self, Order};
 use crate::etcd::membership::remove_silent;
 use crate::ids::NodeName;
 use crate::node::RUN_DIR;
-use crate::node::keys::Keys;
 use crate::settings::config::MemberConfig;
+use crate::wire::keys::Keys;
 
 /// A task's status must fit in the API.
 pub const MAX_LISTED: usize = 400;

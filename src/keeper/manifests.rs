@@ -14,8 +14,7 @@ use crate::node::disk;
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::is_unit;
 use crate::settings::yaml;
-use crate::step::journal::{Manifest, Member, Step};
-use crate::step::observation::ManifestFile;
+use crate::wire::journal::{Manifest, ManifestFile, Member, Step};
 
 const STAGED: &str = ".etcd-warden-staged-";
 

@@ -1,12 +1,12 @@
 //! The keeper's metrics, which need no API.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::api::report::{Database, Health, Report};
 use crate::api::seconds;
 use crate::ids::NodeName;
-use crate::node::link::KEEPER_SILENT_AFTER;
 use crate::serve::Sheet;
+use crate::wire::messages::KEEPER_SILENT_AFTER;
 
 #[derive(Clone, Default)]
 pub struct Figures {
@@ -21,7 +21,7 @@ pub struct Figures {
 impl Figures {
     pub fn sheet(&self) -> Sheet {
         let (report, mut sheet) = (&self.report, Sheet::new(&[("node", &self.node.0)]));
-        let is_fresh = self.looked.is_some_and(|looked| looked.elapsed() < KEEPER_SILENT_AFTER);
+        let is_fresh = self.looked.is_some_and(|looked| looked.elapsed() < Duration::from_millis(KEEPER_SILENT_AFTER));
         let serves = report.health.map(|health| f64::from(is_fresh && health == Health::Healthy));
         sheet.gauge("keeper_member_serving", "Whether the member has just served a linearizable read", serves);
         sheet.gauge("keeper_step_in_progress", "Whether a step is under way", Some(report.step.is_some().into()));

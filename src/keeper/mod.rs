@@ -53,12 +53,12 @@ use self::status_port::StatusPort;
 use self::store::Store;
 use crate::api::report::{Health, Report, Verdict};
 use crate::ids::NodeName;
-use crate::node::link::{KeeperStatus, REPEAT_EVERY};
 use crate::node::{RELEASED_FILE, RUN_DIR, SOCKET, STATE_DIR, disk};
 use crate::render::own_pods::{KEEPER_FILE, TRIAL_FILE};
-use crate::step::journal::Journal;
 use crate::step::reason::Reason;
 use crate::step::{self, Inbox, Memory};
+use crate::wire::journal::Journal;
+use crate::wire::messages::{KeeperStatus, REPEAT_EVERY};
 
 /// While the member is down, each look that comes late adds to its downtime.
 const PACE_DISTURBED: Duration = Duration::from_millis(50);
@@ -147,7 +147,7 @@ pub async fn run(options: Options) -> Result<()> {
         asked.leave |= options.manifest_dir.join(RELEASED_FILE).exists();
         asked.leave |= options.stands_in && !options.manifest_dir.join(KEEPER_FILE).exists();
         let pause = keeper.turn(&asked).await;
-        if asked.request.is_some() || keeper.journal.step.is_some() || keeper.journal.is_busy() || keeper.is_unsaved {
+        if asked.request.is_some() || keeper.journal.step().is_some() || keeper.journal.is_busy() || keeper.is_unsaved {
             last_needed = Instant::now();
         } else if options.stands_in
             && last_needed.elapsed() >= stand_in::STAYS_IDLE_FOR
@@ -192,9 +192,9 @@ pub fn stored_journal() -> Result<Journal, String> {
 
 /// Whether this node's journal has, or may have, a step to finish or a stopped member to start.
 pub fn is_needed() -> bool {
-    stored_journal()
-        .ok()
-        .is_none_or(|journal| journal.engagement().is_in_step() || journal.member.is_some_and(|member| member.held))
+    stored_journal().ok().is_none_or(|journal| {
+        journal.engagement().is_in_step() || journal.member.is_some_and(|member| member.is_held())
+    })
 }
 
 impl Keeper {
@@ -251,7 +251,7 @@ impl Keeper {
         self.close_streams(&seen);
         match (outcome, report) {
             // etcd refuses a change of membership for a few seconds after the one before.
-            (Err(problem), _) if self.journal.rebuild.is_some() => {
+            (Err(problem), _) if self.journal.rebuild().is_some() => {
                 let waiting = Reason::Refused(problem.message);
                 self.publish(step::report::describe(&self.journal, &seen, Some(&waiting)));
                 PACE_ALERT
@@ -321,7 +321,7 @@ impl Keeper {
             }
             self.last_news = Instant::now();
         }
-        if *self.status.borrow() != next || self.last_sent.elapsed() >= REPEAT_EVERY {
+        if *self.status.borrow() != next || self.last_sent.elapsed() >= Duration::from_millis(REPEAT_EVERY) {
             self.last_sent = Instant::now();
             self.status.send_replace(next);
         }

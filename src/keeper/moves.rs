@@ -5,22 +5,23 @@ use anyhow::{Context, Result};
 use super::Keeper;
 use super::builder::Builder;
 use crate::etcd::EtcdClient;
-use crate::etcd::survey::{own_client, peer_endpoint};
+use crate::etcd::survey::own_client;
 use crate::node::data::Data;
 use crate::step::observation::Observation;
 use crate::step::rebuild::Move;
+use crate::wire::journal::Peer;
 
 impl Keeper {
     pub(super) async fn make_move(&mut self, to_make: Move, seen: &Observation) -> Result<()> {
         let (rebuild, member) =
-            self.journal.rebuild.as_ref().zip(self.journal.member.as_ref()).context("nothing is being rebuilt")?;
+            self.journal.rebuild().zip(self.journal.member.as_ref()).context("nothing is being rebuilt")?;
         let config = &rebuild.goal.config;
         let own = own_client(config).context("the member has no client URL")?;
         // The leader judges whether a learner has caught up.
         let serving = member.other_voters().filter(|peer| seen.survey.peer_serves(&peer.id));
         let peer = serving.max_by_key(|peer| seen.survey.peers.get(&peer.id).map(|answer| answer.is_leader));
         let peer = peer
-            .and_then(peer_endpoint)
+            .and_then(Peer::endpoint)
             .map(|endpoint| EtcdClient { endpoint, ..own.clone() })
             .context("no other member serves");
         match to_make {

@@ -10,9 +10,9 @@ use super::job_work::{Assignment, progress_file};
 use crate::api::member::NodeJob;
 use crate::api::task::{Outcome, Progress};
 use crate::ids::NodeName;
-use crate::node::keys::Keys;
 use crate::node::{RUN_DIR, disk};
-use crate::step::journal::Member;
+use crate::wire::journal::Member;
+use crate::wire::keys::Keys;
 
 /// The keys that the agent last sent, with the uid of their task.
 pub type Delivery = Option<(String, Result<Keys, String>)>;

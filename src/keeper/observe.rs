@@ -21,10 +21,11 @@ use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::ids::NodeName;
 use crate::node::data::Data;
 use crate::settings::config::{MemberConfig, is_unit};
-use crate::step::journal::{Journal, Member, Phase, Work};
-use crate::step::observation::{self, Detour, Observation, ProcessId};
-use crate::step::rebuild::{Rebuild, Stage};
-use crate::step::{self, Command, Inbox};
+use crate::step::observation::{self, Detour, Observation};
+use crate::step::{self, Inbox};
+use crate::wire::journal::{Journal, Member, Phase, ProcessId, Work};
+use crate::wire::messages::Command;
+use crate::wire::rebuild::{Rebuild, Stage};
 
 /// An etcd that still runs this long after its manifest has gone may not be stopping at all.
 const STOPS_WITHIN: Duration = Duration::from_secs(5);
@@ -87,7 +88,7 @@ impl Observer {
         let mut seen = Observation { boot: self.boot.clone(), date, detour, ..Observation::default() };
         self.list_manifests(journal, &mut seen)?;
         if let Some(found) =
-            seen.manifest().filter(|_| journal.rebuild.is_none() && step::needs_reading(journal, &seen.manifests))
+            seen.manifest().filter(|_| journal.rebuild().is_none() && step::needs_reading(journal, &seen.manifests))
         {
             let (path, written) = (self.manifests.path(&found.file), self.manifests.written_at(&found.file));
             seen.reading = Some(reading::read(&self.node, &path, written).await);
@@ -107,7 +108,7 @@ impl Observer {
                 seen.kubeadm_running = process::is_kubeadm_running();
                 seen.lost_address = findings::lost_address(&member.good.config).filter(|address| !keeps_it(address));
             }
-            match &journal.rebuild {
+            match journal.rebuild() {
                 Some(rebuild) => self.look_at_rebuild(rebuild, &mut seen).await,
                 None => self.try_settings(journal, inbox, member, &mut seen).await,
             }
@@ -115,7 +116,7 @@ impl Observer {
             // Last, so that the answers are fresh when the decision is made.
             let refusing =
                 async { if may_create(journal, inbox) { survey::refusing(member).await } else { Default::default() } };
-            let is_enrolling = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.stage == Stage::Enrolling);
+            let is_enrolling = journal.rebuild().is_some_and(|rebuild| rebuild.stage == Stage::Enrolling);
             let alive = async { if is_enrolling { survey::alive_learners(member).await } else { Default::default() } };
             ((), seen.survey.refusing, seen.survey.alive) =
                 tokio::join!(self.ask_around(journal, inbox, member, &mut seen), refusing, alive);
@@ -187,7 +188,7 @@ impl Observer {
 
     async fn try_settings(&mut self, journal: &Journal, inbox: &Inbox, member: &Member, seen: &mut Observation) {
         let good = &member.good.config;
-        let old_image = match journal.step.as_ref().filter(|step| step.disturbed) {
+        let old_image = match journal.step().filter(|step| step.is_disturbed()) {
             Some(step) => step.fallback.config.image.clone(),
             None => seen.manifest().and_then(|manifest| manifest.image.clone()).unwrap_or_else(|| good.image.clone()),
         };
@@ -200,7 +201,7 @@ impl Observer {
                     Some(self.preflight_pod.run(config, (journal, member), &images, kubelet_syncing).await);
             }
             None => {
-                let untried = step::restore_tools::untried(member).filter(|_| !inbox.leave && journal.step.is_none());
+                let untried = step::restore_tools::untried(member).filter(|_| !inbox.leave && journal.step().is_none());
                 let images: Vec<_> = on_probation.into_iter().chain(untried).collect();
                 self.preflight_pod
                     .only_hold(&images, kubelet_syncing)
@@ -216,7 +217,7 @@ impl Observer {
         seen.has_data = Data::of(good).has_log();
         (seen.room, seen.db_size) = (Data::of(good).room(), Data::of(good).db_size());
         seen.missing_file = findings::missing_file(good);
-        let Some(step) = &journal.step else { return self.manifests.clear_staged() };
+        let Some(step) = journal.step() else { return self.manifests.clear_staged() };
 
         if step.moves_manifest() {
             let unprepared = self.manifests.prepare(member, step, seen.manifest()).err();
@@ -240,25 +241,29 @@ impl Observer {
         let has_gone = self.exits.follow(seen.process.as_ref(), self.booted_at);
         let probation = member.on_probation(seen.date);
         self.watched = seen.process.as_ref().filter(|_| probation.is_some()).map(|process| Pid(process.id.pid));
-        if journal.rebuild.is_some()
-            || journal.step.is_none() && probation.is_none() && seen.reading.is_none() && seen.edit.is_none()
+        if journal.rebuild().is_some()
+            || journal.step().is_none() && probation.is_none() && seen.reading.is_none() && seen.edit.is_none()
         {
             self.exits.is_runtime_stuck = false;
             return;
         }
-        let ours =
-            journal.step.iter().filter_map(|step| step.goal()).chain([&member.good]).find(|it| it.is(seen.manifest()));
+        let ours = journal
+            .step()
+            .into_iter()
+            .filter_map(|step| step.goal())
+            .chain([&member.good])
+            .find(|it| it.is(seen.manifest()));
         let written = seen.manifest().and_then(|manifest| self.manifests.written_at(&manifest.file));
         let stamp = ours.map(|manifest| manifest.stamp.as_ref());
         let subject = written.map(|written| Subject { written, booted: self.booted_at, stamp });
         seen.exit = self.exits.last(&self.node, subject, has_gone).await;
 
-        let is_gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
+        let is_gating = journal.step().is_some_and(|step| step.phase == Phase::Gating);
         if is_gating && seen.process.is_none() && seen.exit.is_none() {
             seen.pod_lingers = self.departure.lingers(&self.node, None);
         }
         let is_news = seen.exit.as_ref().zip(probation).is_some_and(|(exit, it)| it.judged.as_ref() != Some(&exit.id));
-        if is_news && journal.step.as_ref().is_none_or(|step| !step.disturbed) {
+        if is_news && !journal.is_disturbed() {
             self.count_starts(seen);
             seen.disk_fault = seen.disk_fault.take().or_else(|| Data::of(&member.good.config).fault());
         }
@@ -276,9 +281,9 @@ impl Observer {
     }
 
     async fn try_as_client(&mut self, journal: &Journal, member: &Member, seen: &mut Observation) {
-        let (Some(step), Some(process)) = (&journal.step, &seen.process) else { return };
+        let (Some(step), Some(process)) = (journal.step(), &seen.process) else { return };
         let is_due = match step.phase {
-            Phase::Waiting => !step.disturbed,
+            Phase::Waiting => !step.is_disturbed(),
             Phase::Gating => step.goal().is_some_and(|goal| goal.stamp == process.stamp),
             Phase::Claimed | Phase::Retiring => false,
         };
@@ -321,7 +326,7 @@ impl Observer {
         let config = edit.as_ref().or(journal.live_config(seen.manifest())).unwrap_or(&member.good.config);
         let data_dir = config.host_path_of("data-dir").unwrap_or_default();
         let before = self.tracker.find(&data_dir, &self.boot);
-        let phase = journal.step.as_ref().map(|step| step.phase);
+        let phase = journal.step().map(|step| step.phase);
         let is_claiming = matches!(phase, Some(Phase::Waiting | Phase::Claimed));
         if is_claiming && std::mem::replace(&mut self.dialled_for, journal.steps) != journal.steps {
             self.surveyor.hang_up();
@@ -333,22 +338,22 @@ impl Observer {
         let questions = Questions {
             // A member that is stopping may hold a question for seconds.
             own: is_claiming
-                || phase.is_none() && (journal.rebuild.is_none() || seen.manifest().is_some())
+                || phase.is_none() && (journal.rebuild().is_none() || seen.manifest().is_some())
                 || (phase == Some(Phase::Gating) || is_left_running) && before.is_some(),
-            quotas: journal.step.as_ref().is_some_and(|step| step.work == Work::Disarm),
-            diagnosis: phase.is_none() && journal.rebuild.is_none() && before.is_some(),
-            new_cluster: journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.new_cluster().is_some()),
+            quotas: journal.step().is_some_and(|step| step.work == Work::Disarm),
+            diagnosis: phase.is_none() && journal.rebuild().is_none() && before.is_some(),
+            new_cluster: journal.rebuild().is_some_and(|rebuild| rebuild.new_cluster().is_some()),
         };
         let asks_api = before.is_some()
-            && (is_claiming && journal.step.as_ref().is_some_and(|step| !step.disturbed && !step.before.api_ready)
+            && (is_claiming && journal.step().is_some_and(|step| !step.is_disturbed() && !step.before.api_ready)
                 || phase == Some(Phase::Gating) && !matches!(seen.detour, Detour::Open | Detour::Draining));
         let api = async {
             if let Some(api) = asks_api.then(ApiServer::find).flatten() { api.is_ready_on(config).await } else { false }
         };
-        let asks_keepers = is_claiming
-            || journal.rebuild.as_ref().is_some_and(|it| matches!(it.stage, Stage::Removing | Stage::Enrolling));
+        let asks_keepers =
+            is_claiming || journal.rebuild().is_some_and(|it| matches!(it.stage, Stage::Removing | Stage::Enrolling));
         let busy = async { if asks_keepers { self.status_port.ask_peers(member).await } else { Default::default() } };
-        let is_untouched = journal.rebuild.is_none() && journal.step.as_ref().is_none_or(|step| !step.disturbed);
+        let is_untouched = journal.rebuild().is_none() && !journal.is_disturbed();
         let is_on_probation = is_untouched && member.on_probation(seen.date).is_some();
         let is_moving = config.flag("advertise-client-urls") != member.good.config.flag("advertise-client-urls");
         let is_undo_asked = inbox.request.as_ref().is_some_and(|request| matches!(request.command, Command::Undo(_)));
@@ -412,7 +417,6 @@ fn may_create(journal: &Journal, inbox: &Inbox) -> bool {
         .is_some_and(|request| matches!(request.command, Command::Rehearse(_) | Command::Create(_)));
     is_asked
         || journal
-            .rebuild
-            .as_ref()
+            .rebuild()
             .is_some_and(|it| it.new_cluster().is_some() && matches!(it.stage, Stage::Building | Stage::Stopping))
 }

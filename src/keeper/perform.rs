@@ -11,13 +11,13 @@ use super::process::Pid;
 use super::{Keeper, kubelet_unit};
 use crate::code::{Code, Notice};
 use crate::etcd::EtcdClient;
-use crate::etcd::survey::{own_client, peer_endpoint};
+use crate::etcd::survey::own_client;
 use crate::ids::MemberId;
 use crate::node::data::Data;
 use crate::step::Action;
-use crate::step::journal::{Journal, Phase, Work};
 use crate::step::observation::{Background, Detour, Observation};
 use crate::step::reason::Reason;
+use crate::wire::journal::{Journal, Peer, Phase, Work};
 
 /// A defragmentation, which runs beside the keeper's turns.
 pub struct Defrag {
@@ -36,7 +36,7 @@ impl Keeper {
                 tracing::info!("retiring {file}");
                 // A step has made its copy beforehand, and a rebuild is not held up for one.
                 let found =
-                    seen.manifest().zip(self.journal.member.as_ref()).filter(|_| self.journal.rebuild.is_some());
+                    seen.manifest().zip(self.journal.member.as_ref()).filter(|_| self.journal.rebuild().is_some());
                 if let Some(Err(error)) = found.map(|(found, member)| manifests.preserve(member, found)) {
                     tracing::warn!("{error:#}");
                 }
@@ -103,23 +103,23 @@ impl Keeper {
             Err(error) => return Err(error),
         };
         let phase =
-            |journal: &Journal| journal.step.as_ref().map(|step| (step.number, step.phase, step.undoing.clone()));
+            |journal: &Journal| journal.step().map(|step| (step.number, step.phase, step.undoing().map(str::to_owned)));
         match phase(&journal).filter(|_| phase(&journal) != phase(&self.journal)) {
             Some((number, phase, None)) => tracing::info!("step {number}: {phase:?}"),
             Some((number, phase, Some(cause))) => tracing::warn!("step {number}: {phase:?}, undoing because {cause}"),
-            None if journal.step.is_none() && self.journal.step.is_some() => {
+            None if journal.step().is_none() && self.journal.step().is_some() => {
                 tracing::info!("step {}: ended", journal.steps)
             }
             None => {}
         }
-        let stage = |journal: &Journal| journal.rebuild.as_ref().map(|it| (it.describe(), it.stage.clone()));
+        let stage = |journal: &Journal| journal.rebuild().map(|it| (it.describe(), it.stage.clone()));
         match stage(&journal) {
             same if same == stage(&self.journal) => {}
             Some((plan, stage)) => tracing::info!(step = journal.steps, ?stage, "{plan}"),
             None => tracing::info!(step = journal.steps, "the rebuild has ended"),
         }
-        if let Some(ended) = self.journal.rebuild.as_ref().filter(|it| {
-            it.new_cluster().is_some() && journal.rebuild.as_ref().is_none_or(|next| next.new_cluster().is_none())
+        if let Some(ended) = self.journal.rebuild().filter(|it| {
+            it.new_cluster().is_some() && journal.rebuild().is_none_or(|next| next.new_cluster().is_none())
         }) {
             self.observer.builder = None;
             Data::of(&ended.goal.config).clear_work();
@@ -149,13 +149,13 @@ impl Keeper {
 
     pub(super) async fn steer(&mut self, peers: &[MemberId], seen: &Observation) -> bool {
         let roster = self.journal.member.iter().flat_map(|member| &member.roster);
-        let peers: Vec<_> = roster.filter(|peer| peers.contains(&peer.id)).filter_map(peer_endpoint).collect();
+        let peers: Vec<_> = roster.filter(|peer| peers.contains(&peer.id)).filter_map(Peer::endpoint).collect();
         let good = self.journal.member.as_ref().map(|member| &member.good.config);
         let is_probed_apart = |config: &_| own_client(config).is_some_and(|etcd| etcd.endpoint.is_routable());
         // The detour is vetted with the settings that are known to work, unless the new ones rule it out.
         let config = self.journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live)).or(good);
         // A member that is being defragmented closes no connection, so the detour alone would move none.
-        let must_close = self.journal.step.as_ref().is_some_and(|step| step.work == Work::Defragment);
+        let must_close = self.journal.step().is_some_and(|step| step.work == Work::Defragment);
         self.detour.steer(&peers, config, must_close).await
     }
 
@@ -166,12 +166,12 @@ impl Keeper {
     /// Only of a process that is being replaced, and so has been asked to stop.
     pub(super) fn close_streams(&mut self, seen: &Observation) {
         let Some(process) = &seen.process else { return };
-        let is_stopping = match &self.journal.step {
+        let is_stopping = match self.journal.step() {
             Some(step) => {
                 let is_replaced = step.claim.process.as_ref() == Some(&process.id);
                 step.terms.hitless && matches!(step.phase, Phase::Retiring | Phase::Gating) && is_replaced
             }
-            None => self.journal.rebuild.is_some() && seen.manifest().is_none(),
+            None => self.journal.rebuild().is_some() && seen.manifest().is_none(),
         };
         // etcd closes its peer listener last, once raft has stopped, and then waits a second for those streams too.
         let ports = [self.ports("listen-client-urls"), self.ports("listen-peer-urls")].concat();

@@ -13,10 +13,10 @@ use crate::api::report::{Preflight, Verdict};
 use crate::ids::Stamp;
 use crate::render::own_pods::TOOLS_FILE;
 use crate::settings::config::MemberConfig;
-use crate::step::journal::{Journal, Member};
 use crate::step::preflight::{self, Findings};
 use crate::step::reason::Reason;
 use crate::step::restore_tools::{self, PROGRAMS};
+use crate::wire::journal::{Journal, Member};
 
 /// What an image refused is tried again, since the cause may be one that cannot be seen from here.
 const FIRST_RETRY: Duration = Duration::from_secs(10);
@@ -117,7 +117,7 @@ impl PreflightPod {
         images: &[&String],
         kubelet_syncing: bool,
     ) -> Preflight {
-        let is_disturbed = journal.step.as_ref().is_some_and(|step| step.disturbed);
+        let is_disturbed = journal.is_disturbed();
         let (verdict, reason) = match self.ensure_pod(config, (journal, member), images, kubelet_syncing) {
             Ok(()) => match self.attempt.as_mut().zip(self.pod.as_ref()) {
                 Some((attempt, pod)) if attempt.outputs.is_some() || kubelet_syncing => {

@@ -11,7 +11,8 @@ use tokio::net::unix::pipe::Receiver;
 
 use crate::legacy::{self, Running};
 use crate::settings::config::{STAMP_VARIABLE, is_unit};
-use crate::step::observation::{Process, ProcessId};
+use crate::step::observation::Process;
+use crate::wire::journal::ProcessId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pid(pub u32);

@@ -19,7 +19,7 @@ use crate::settings::config::is_unit;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
 use crate::settings::version::{MINORS, Version};
-use crate::step::observation::{ManifestFile, Reading};
+use crate::wire::journal::{ManifestFile, Reading};
 
 /// The kubelet acts on a changed manifest within this. After it, a process that differs is the truth.
 const REPLACED_WITHIN: Duration = Duration::from_secs(120);

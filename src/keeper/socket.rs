@@ -9,10 +9,11 @@ use tokio::net::UnixListener;
 use tokio::sync::watch;
 
 use super::node_jobs::Delivery;
-use crate::node::link::{KeeperStatus, Link, ToKeeper};
+use crate::node::link::Link;
 use crate::node::{SOCKET, disk};
 use crate::step::Inbox;
-use crate::step::journal::Reply;
+use crate::wire::journal::Reply;
+use crate::wire::messages::{KeeperStatus, ToKeeper};
 
 /// `None` until the keeper has looked at its node.
 pub type Statuses = watch::Receiver<Option<KeeperStatus>>;

@@ -11,13 +11,15 @@ use tokio::sync::{Mutex, watch};
 
 use super::metrics::Figures;
 use super::process;
-use crate::etcd::survey::{Surveyor, own_client, peer_endpoint};
+use crate::etcd::survey::{Surveyor, own_client};
 use crate::etcd::{EtcdClient, http, tls};
 use crate::ids::MemberId;
 use crate::serve;
 use crate::settings::urls::Endpoint;
-use crate::step::journal::{Engagement, Identity, Journal, Member, Peer, Phase};
-use crate::step::observation::{News, Survey};
+use crate::step::journal::Engagement;
+use crate::step::observation::Survey;
+use crate::wire::journal::{Identity, Journal, Member, Peer, Phase};
+use crate::wire::messages::News;
 
 /// The kubelet probes every second, and only pods that it has synced, volumes included.
 const PROBE_GAP: Duration = Duration::from_secs(3);
@@ -106,7 +108,7 @@ impl StatusPort {
 
     pub fn tell_whom_it_reaches(&self, member: &Member, survey: &Survey) {
         let answering = member.roster.iter().filter(|peer| survey.peers.contains_key(&peer.id));
-        let reaches = answering.filter_map(|peer| Some((peer.id.clone(), peer_endpoint(peer)?.to_string()))).collect();
+        let reaches = answering.filter_map(|peer| Some((peer.id.clone(), peer.endpoint()?.to_string()))).collect();
         self.state.send_modify(|state| state.news.reaches = reaches);
     }
 
@@ -119,7 +121,7 @@ impl StatusPort {
             journal.member.as_ref().and_then(|member| own_client(&member.good.config).zip(member.identity.clone()));
         self.state.send_modify(|state| {
             state.engagement = journal.engagement();
-            state.gating = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Gating);
+            state.gating = journal.step().is_some_and(|step| step.phase == Phase::Gating);
             state.member = member;
             state.news = News { reaches: std::mem::take(&mut state.news.reaches), ..journal.news() };
         });
@@ -168,7 +170,7 @@ impl StatusPort {
 /// A revision can change the client URL to anything, and a learner has none until it has started.
 pub fn hosts_of(peer: &Peer) -> Vec<String> {
     let urls = Endpoint::list(&peer.peer_urls.join(",")).into_iter().find(Endpoint::is_routable);
-    let mut hosts: Vec<_> = urls.into_iter().chain(peer_endpoint(peer)).map(|url| url.host).collect();
+    let mut hosts: Vec<_> = urls.into_iter().chain(peer.endpoint()).map(|url| url.host).collect();
     hosts.dedup();
     hosts
 }

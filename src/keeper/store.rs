@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::ids::digest;
 use crate::node::disk;
-use crate::step::journal::Journal;
+use crate::wire::journal::Journal;
 
 /// Format 2 adds the probation. Its new fields all have defaults, so format 1 reads as it is.
 const FORMAT_VERSION: u32 = 2;
@@ -74,12 +74,12 @@ mod tests {
     #[test]
     fn a_journal_of_format_1_opens_whole() {
         let journal = decode(include_bytes!("../../test/golden/journal.v1.json")).unwrap();
-        let step = journal.step.unwrap();
+        let step = journal.step().unwrap();
         for manifest in [step.goal().unwrap(), &step.fallback] {
             assert_eq!(Some(manifest.config.stamp()), manifest.stamp);
             assert_eq!(crate::render::manifest(&manifest.config).unwrap(), manifest.text);
         }
-        assert!(step.disturbed && step.fallback.config.awaits.is_some());
+        assert!(step.is_disturbed() && step.fallback.config.awaits.is_some());
         assert_eq!(journal.member.unwrap().roster.len(), 3);
     }
 

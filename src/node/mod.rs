@@ -2,7 +2,6 @@
 
 pub mod data;
 pub mod disk;
-pub mod keys;
 pub mod legacy_owner;
 pub mod link;
 pub mod v2_data;

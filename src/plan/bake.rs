@@ -1,11 +1,9 @@
 //! The wait after the first member of a revision that has never run here.
 
 use super::cluster_state::{ClusterState, KnownHealth, NodeState};
-use super::reason::Reason;
 use super::{View, rollback};
 use crate::api::cluster::Ledger;
 use crate::ids::digest;
-use crate::settings::spec::Spec;
 
 /// More than the revisions that are kept by default.
 const MOST_PROVEN: usize = 16;
@@ -39,8 +37,4 @@ pub fn tend(view: &View, cluster: &ClusterState<'_>, ledger: &mut Ledger, revisi
         ledger.proven.push(settings);
         ledger.proven.drain(..ledger.proven.len().saturating_sub(MOST_PROVEN));
     }
-}
-
-pub fn check(spec: &Spec, ledger: &Ledger) -> Result<(), Reason> {
-    ledger.bake.as_ref().map_or(Ok(()), |bake| Err(Reason::Baking(bake.node.clone(), spec.rollout.bake_seconds)))
 }

@@ -9,9 +9,7 @@ use crate::api::member::Verb;
 use crate::api::report::Health;
 use crate::code::Code;
 use crate::ids::NodeName;
-
-/// With fewer, any disruption costs quorum, and a budget would block every drain for good.
-const FEWEST_GUARDED: usize = 3;
+use crate::safety::can_spare_one;
 
 pub struct Budget<'a> {
     pub view: &'a View,
@@ -25,7 +23,8 @@ impl Budget<'_> {
         match &self.view.spec {
             Ok(spec) if !spec.is_managed() || !spec.guard.enabled => false,
             Ok(_) if !self.cluster.roster.is_empty() => {
-                self.cluster.strength() >= FEWEST_GUARDED || is_regrowing && self.view.budget.is_some()
+                // With fewer, a budget would block every drain for good.
+                can_spare_one(self.cluster.strength()) || is_regrowing && self.view.budget.is_some()
             }
             Ok(_) | Err(_) => self.view.budget.is_some(),
         }

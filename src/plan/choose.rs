@@ -1,5 +1,6 @@
 //! Chooses the next step: which node, with what order, or why none.
 
+use super::procedure::{self, Context, Work, rollout};
 use std::collections::BTreeSet;
 
 use super::budget::Budget;
@@ -7,15 +8,14 @@ use super::cluster_state::{KnownHealth, NodeState};
 use super::needs::{Need, Situation, blockage, passed_preflight};
 use super::reason::Reason;
 use super::tasks::Tasks;
-use super::{backups, bake, handoff, ledger};
+use super::{backups, ledger};
 use crate::api::advice;
 use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
 use crate::api::report::Health;
 use crate::code::Code;
 use crate::ids::NodeName;
-use crate::settings::upkeep::BeforeUpgrade;
-use crate::settings::version::Version;
+use crate::safety::{Unsafe, can_spare_one};
 
 pub struct Outlook {
     pub reason: Reason,
@@ -40,8 +40,9 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         Ok(situation) => situation.needs(ledger),
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),
     };
-    let is_upgrade_near =
-        situation.as_ref().is_ok_and(|situation| needs.iter().any(|need| situation.needs_snapshot(need, ledger)));
+    let is_upgrade_near = situation
+        .as_ref()
+        .is_ok_and(|situation| needs.iter().any(|need| rollout::needs_snapshot(situation, need, ledger)));
     let lacks_snapshot = is_upgrade_near && backups::has_failed_before_upgrade(view);
     // A revision whose preflight or snapshot has failed goes to no healthy member, so tasks need not wait for it.
     let is_held_up = |need: &Need<'_>| {
@@ -132,21 +133,14 @@ fn withdraw(budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) {
             state.health == KnownHealth::Broken || *state.node != node && state.health != KnownHealth::Healthy
         };
         let is_in_the_way = !open.fix
-            && (step.is_some() && cluster.voters().any(is_sick) || cluster.roster.len() < 3 && !allow_downtime);
+            && (step.is_some() && cluster.voters().any(is_sick)
+                || !can_spare_one(cluster.roster.len()) && !allow_downtime);
         // A drain that got to the budget first may need the slot for its own node.
         let is_outrun = matches!(budget.prerequisite(&node, &open), Some(Err(Reason::BudgetHeld(..))));
         if !is_wanted || is_in_the_way || is_outrun {
             ledger::withdraw(ledger, &node);
         }
     }
-}
-
-fn changes_version(state: &NodeState<'_>) -> bool {
-    // An original that kubeadm has just rewritten names another version than the process that still answers.
-    let is_original = state.report.original.as_ref().is_some_and(|original| original.in_use);
-    let image = state.report.base.as_ref().filter(|_| is_original).and_then(|base| base.image.as_deref());
-    let coming = image.and_then(Version::in_tag).or(state.version());
-    state.target.is_some_and(|target| [state.version(), coming] != [target.config.version(); 2])
 }
 
 impl Situation<'_> {
@@ -172,28 +166,29 @@ impl Situation<'_> {
             let can_wait = !matches!(need.verb, Verb::RevertToLastGood | Verb::Replace | Verb::RollBack);
             (is_sound, !is_suspect, is_undrained, can_wait, leads)
         });
-        let is_unfinished = self.cluster.voters().any(|state| !state.is_updated() || state.awaits_edit());
-        if next.is_none() && !is_unfinished {
-            return Ok(());
-        }
-        self.check_cluster(next.filter(|need| need.is_way_back()).map(|need| need.state.node))?;
+        let unfinished = self.cluster.voters().find(|state| !state.is_updated() || state.awaits_edit());
+        let Some(who) = next.map(|need| need.state).or(unfinished) else { return Ok(()) };
+        let is_way_back = next.is_some_and(Need::is_way_back);
+        self.check_cluster(who.node, is_way_back, true)?;
         let Some(next) = next.filter(|_| ledger.open.is_empty()) else { return Ok(()) };
-        if next.verb == Verb::Apply {
-            self.cluster.voters().filter(|state| !state.is_updated()).try_for_each(passed_preflight)?;
-            bake::check(self.spec, ledger)?;
-        }
-        if self.cluster.roster.len() < 3 && !self.spec.rollout.allow_downtime {
-            return Err(Reason::DowntimeNotAllowed(self.cluster.roster.len()));
-        }
+        let context = Context { situation: self, ledger, next: Some(next) };
+        let phase = procedure::current(&rollout::PHASES, &context).filter(|_| next.verb == Verb::Apply);
+        let once = match phase.map(|(phase, behind)| (phase.work, behind)) {
+            Some((Work::OnEveryNode(wait) | Work::Await(wait), behind)) => return Err(wait(&context, &behind)),
+            Some((Work::Once(wait), behind)) => Some(wait(&context, &behind)),
+            Some((Work::Restart, _)) | None => None,
+        };
+        // Consent is asked for only once nothing else is wrong.
+        self.check_cluster(who.node, is_way_back, self.spec.rollout.allow_downtime)?;
         budget.check(next.state.node)?;
         let tasks = Tasks { view: self.view, cluster: self.cluster, ledger };
         if tasks.is_backing_up(next.state.node) {
             return Err(Reason::Rolling(next.state.node.clone(), "waiting for its backup to finish".into()));
         }
-        if self.needs_snapshot(next, ledger) {
-            backups::before_upgrade(&tasks).map_err(Reason::Snapshot)?;
+        once.map_or(Ok(()), Err)?;
+        if rollout::needs_snapshot(self, next, ledger) {
             ledger.has_snapshot = true;
-            if changes_version(next.state) {
+            if rollout::changes_version(next.state) {
                 ledger.snapshot_for = Some(self.cluster.versions.clone());
             }
         }
@@ -201,14 +196,6 @@ impl Situation<'_> {
         ledger.open.entry(next.state.node.clone()).and_modify(|open| open.since = Some(self.view.now.clone()));
         ledger.slot = Some(next.state.node.clone());
         Ok(())
-    }
-
-    /// Whether this would be the first member to be adopted or to change its version, which waits for a snapshot.
-    fn needs_snapshot(&self, need: &Need<'_>, ledger: &Ledger) -> bool {
-        let is_first = !ledger.has_snapshot && self.view.status.current_revision.is_none();
-        let adopts = is_first && handoff::legacy(need.state).is_some();
-        let upgrades = changes_version(need.state) && ledger.snapshot_for.is_none();
-        need.verb == Verb::Apply && (adopts || upgrades) && self.spec.backup.before_upgrade != BeforeUpgrade::Skip
     }
 
     /// A broken member needs no slot, but a revision that no member has proved goes to one at a time.
@@ -250,41 +237,41 @@ impl Situation<'_> {
         !is_trying && passed_preflight(state).is_ok() && (is_proved || is_alone) && is_minor_in_use
     }
 
-    /// P1, as far as reports can tell. The keeper asks every member again. No doubt about the member that is
-    /// `going_back` holds that up, since its revision may be the cause.
-    fn check_cluster(&self, going_back: Option<&NodeName>) -> Result<(), Reason> {
+    /// No doubt about the member that is `going_back` holds that up, since its revision may be the cause.
+    fn check_cluster(&self, who: &NodeName, going_back: bool, allows_downtime: bool) -> Result<(), Reason> {
         let is_joining = |state: &&NodeState<'_>| state.report.rebuilding && self.view.is_ready(state.node);
         if let Some(state) = self.cluster.nodes.iter().find(is_joining) {
             return Err(Reason::Rolling(state.node.clone(), "it is joining as a new member".into()));
         }
-        for state in self.cluster.voters() {
-            let wait = |cause: &str, remedy: &str| {
-                Err(Reason::MemberUnhealthy(state.node.clone(), cause.into(), remedy.into()))
-            };
-            match (&state.report.step, &state.health) {
-                _ if state.report.held => return wait("the member is stopped", "run `etcd-warden member start` there"),
-                (None, _) if state.is_doubted && Some(state.node) == going_back => {}
-                (None, _) if state.awaits_edit() => {
-                    return Err(Reason::Rolling(
-                        state.node.clone(),
-                        "waiting for etcd to serve on its edited manifest".into(),
-                    ));
-                }
-                (_, KnownHealth::Unknown(why)) if state.is_doubted && state.report.way_back.is_some() => {
-                    return wait(
-                        why,
-                        "if that lasts, check the node. If its revision is the cause, run `etcd-warden rollout undo`",
-                    );
-                }
-                (_, KnownHealth::Unknown(why)) => return wait(why, &format!("if that lasts, {}", state.remedy())),
-                (Some(step), _) => return Err(Reason::Rolling(state.node.clone(), step.message.clone())),
-                (None, KnownHealth::Broken) => {
-                    return wait("the member is not healthy", "if that lasts, run `etcd-warden doctor` there");
-                }
-                (None, KnownHealth::Healthy) => {}
-            }
+        let is_going_back = |state: &NodeState<'_>| going_back && state.node == who;
+        let verdict = |state: &NodeState<'_>| match state.report.step {
+            _ if state.report.held => Some(false),
+            None if state.is_doubted && is_going_back(state) => Some(true),
+            _ => state.awaits_edit().then_some(false),
+        };
+        match self.cluster.may_restart(who, verdict, allows_downtime) {
+            Ok(()) => {}
+            Err(Unsafe::Unhealthy(node)) => return Err(self.cluster.state(&node.0).map_or(Reason::Discovering, unfit)),
+            Err(_) => return Err(Reason::DowntimeNotAllowed(self.cluster.roster.len())),
         }
-        let mut others = self.cluster.voters().filter(|state| !(state.is_blind() && Some(state.node) == going_back));
+        let mut others = self.cluster.voters().filter(|state| !(state.is_blind() && is_going_back(state)));
         others.find_map(blockage).map_or(Ok(()), Err)
+    }
+}
+
+/// Why a member keeps the others from being disturbed.
+fn unfit(state: &NodeState<'_>) -> Reason {
+    let wait = |cause: &str, remedy: &str| Reason::MemberUnhealthy(state.node.clone(), cause.into(), remedy.into());
+    match (&state.report.step, &state.health) {
+        _ if state.report.held => wait("the member is stopped", "run `etcd-warden member start` there"),
+        (None, _) if state.awaits_edit() => {
+            Reason::Rolling(state.node.clone(), "waiting for etcd to serve on its edited manifest".into())
+        }
+        (_, KnownHealth::Unknown(why)) if state.is_doubted && state.report.way_back.is_some() => {
+            wait(why, "if that lasts, check the node. If its revision is the cause, run `etcd-warden rollout undo`")
+        }
+        (_, KnownHealth::Unknown(why)) => wait(why, &format!("if that lasts, {}", state.remedy())),
+        (Some(step), _) => Reason::Rolling(state.node.clone(), step.message.clone()),
+        (None, _) => wait("the member is not healthy", "if that lasts, run `etcd-warden doctor` there"),
     }
 }

@@ -10,6 +10,7 @@ use crate::api::member::Verb;
 use crate::api::report::{Health, Lineage, MemberView, Report};
 use crate::code::Code;
 use crate::ids::{MemberId, NodeName};
+use crate::safety::{Condition, Doing, Stop, Unsafe, Voter, Voters, may_stop};
 use crate::settings::Invalid;
 use crate::settings::version::Version;
 
@@ -121,6 +122,27 @@ impl<'a> ClusterState<'a> {
 
     pub fn voters(&self) -> impl Iterator<Item = &NodeState<'a>> {
         self.nodes.iter().filter(|state| state.is_voter)
+    }
+
+    /// P1 and P2, as far as reports can tell. The keeper asks every member again. Every member must be known to be
+    /// healthy and at rest, but for those on which the caller has a `verdict` of its own.
+    pub fn may_restart<'s>(
+        &'s self,
+        who: &'s NodeName,
+        verdict: impl Fn(&NodeState<'_>) -> Option<bool>,
+        allows_downtime: bool,
+    ) -> Result<(), Unsafe<&'s NodeName>> {
+        let voter = |state: &'s NodeState<'_>| {
+            let is_fit = verdict(state).unwrap_or(state.health == KnownHealth::Healthy && state.report.step.is_none());
+            let condition = if is_fit { Condition::Serving } else { Condition::Unknown };
+            Voter { key: state.node, votes: true, condition, doing: Doing::Nothing }
+        };
+        may_stop(
+            &Voters { all: self.voters().map(voter).collect(), has_served: true },
+            who,
+            Stop::Restart,
+            allows_downtime,
+        )
     }
 
     /// How many voters there are, with those that will be back.

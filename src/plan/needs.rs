@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::cluster_state::{ClusterState, KnownHealth, NodeState};
 use super::kubeadm::halfway;
+use super::procedure::handoff;
 use super::reason::Reason;
-use super::{View, handoff, rollback};
+use super::{View, rollback};
 use crate::api::cluster::{Ledger, OpenOrder, Setback};
 use crate::api::member::Verb;
 use crate::api::report::Verdict;
@@ -166,9 +167,7 @@ impl<'a> Situation<'a> {
         {
             return Some(reason);
         }
-        if let Some(reason) =
-            handoff::hold(self.view, self.spec, self.cluster).filter(|_| !self.view.steering.restore_legacy)
-        {
+        if let Some(reason) = handoff::hold(self, ledger).filter(|_| !self.view.steering.restore_legacy) {
             return Some(reason);
         }
         outdated.first()?;

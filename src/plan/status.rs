@@ -8,6 +8,7 @@ use crate::api::advice;
 use crate::api::cluster::{Condition, Ledger, MemberStatus, Status, UNKNOWN};
 use crate::api::freshness::{Part, Silence};
 use crate::code::{Code, Notice};
+use crate::safety::quorum;
 
 pub fn summarize(
     view: &View,
@@ -96,8 +97,8 @@ fn conditions(
 ) -> Vec<Condition> {
     let (voters, healthy) = (cluster.roster.len(), cluster.healthy().count());
     let broken = cluster.voters().filter(|state| state.health == KnownHealth::Broken).count();
-    let is_available = healthy > voters / 2;
-    let is_open = !is_available && (voters == 0 || voters - broken > voters / 2);
+    let is_available = healthy >= quorum(voters);
+    let is_open = !is_available && (voters == 0 || voters - broken >= quorum(voters));
     let count = format!("{healthy} of {voters} voters are known to be healthy");
     let available = Notice::new(if is_available { Code::Quorum } else { Code::NoQuorumKnown }, count);
     let (is_known, is_stopped) = (stage != Stage::Unknown, stage == Stage::Stopped);

@@ -9,6 +9,7 @@ use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
 use crate::api::report::{Health, MemberView};
 use crate::api::task::{Job, Origin, Outcome, Phase, TaskStatus};
+use crate::safety::quorum;
 
 /// Finished tasks are kept for people to read.
 const KEEP_FINISHED: usize = 20;
@@ -142,7 +143,7 @@ impl<'a> Tasks<'a, '_> {
         let sees_it_down = |state: &&NodeState<'_>| {
             state.report.view_of(&member.id).is_some_and(|it| it.health == Health::Unreachable)
         };
-        self.cluster.healthy().filter(sees_it_down).count() > self.cluster.roster.len() / 2
+        self.cluster.healthy().filter(sees_it_down).count() >= quorum(self.cluster.roster.len())
     }
 }
 

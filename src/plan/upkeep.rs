@@ -7,6 +7,7 @@ use super::{Action, View, backups};
 use crate::api::cluster::Ledger;
 use crate::api::report::Database;
 use crate::api::task::{EtcdTaskSpec, Job, Origin};
+use crate::safety::can_spare_one;
 use crate::settings::spec::Spec;
 use crate::settings::upkeep::Defrag;
 
@@ -85,7 +86,7 @@ fn repairs(tasks: &Tasks<'_, '_>, spec: &Spec) -> Vec<(Job, String)> {
 
 /// Followers first, so that leadership moves once.
 fn fragmented(tasks: &Tasks<'_, '_>, spec: &Spec) -> Vec<(Job, String)> {
-    let is_due = |database: Database| tasks.cluster.roster.len() >= 3 && is_past(spec.defrag, database);
+    let is_due = |database: Database| can_spare_one(tasks.cluster.roster.len()) && is_past(spec.defrag, database);
     let mut nodes: Vec<_> = tasks.cluster.healthy().filter(|state| state.report.database.is_some_and(is_due)).collect();
     nodes.sort_by_key(|state| state.is_leader());
     nodes.into_iter().map(|state| (Job::Defragment, state.node.0.clone())).collect()

@@ -9,8 +9,8 @@ use crate::render::MANIFEST_FILE;
 use crate::settings::flags::Flags;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
-use crate::step::Command;
-use crate::step::journal::Peer;
+use crate::wire::journal::Peer;
+use crate::wire::messages::Command;
 
 impl World {
     /// Says whether anything needed it.
@@ -150,9 +150,9 @@ impl World {
             let is_flawed = member.is_some_and(|member| Flaw::named(member.good.config.flag(FLAW_FLAG)).is_some());
             let is_own_mistake = is_flawed && self.checker.may_be_readopted(node);
             let flags = Flags::from_iter(is_own_mistake.then(|| (FLAW_FLAG.into(), SOUND_VALUE.into())));
-            let is_held = member.is_some_and(|member| member.held);
+            let is_held = member.is_some_and(|member| member.is_held());
             let knows_cluster = member.is_some_and(|member| !member.roster.is_empty());
-            if self.is_whole(node) || journal.rebuild.is_some() || is_held && !self.site.is_current(node) {
+            if self.is_whole(node) || journal.rebuild().is_some() || is_held && !self.site.is_current(node) {
                 self.type_command(node, if is_held { Command::Start } else { Command::Repair(flags) });
             } else if knows_cluster {
                 self.change(Change::MemberReplaceLocal, node);

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use super::api::{Key, Object};
-use super::clock::{Actor, Millis};
+use super::clock::Actor;
 use super::world::World;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
+use crate::ids::Millis;
 
 #[derive(Default)]
 pub struct Agent {

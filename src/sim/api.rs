@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::clock::{Actor, Clock, Millis, SECOND};
+use super::clock::{Actor, Clock, SECOND};
 use super::drain::Cordon;
 use super::guards::{Budget, GuardPod};
 use super::site::Site;
@@ -12,6 +12,7 @@ use crate::api::cluster::Status;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
+use crate::ids::Millis;
 use crate::plan::{BudgetView, Guard, TaskView};
 use crate::settings::Invalid;
 use crate::settings::spec::Spec;

@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-pub type Millis = u64;
+use crate::ids::Millis;
+
 pub const SECOND: Millis = 1_000;
 
 /// Whatever takes turns. A number is that of a node, or of an operator's replica.

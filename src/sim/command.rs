@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
-use super::clock::{Actor, Millis, SECOND};
+use super::clock::{Actor, SECOND};
 
 use super::world::World;
 
+use crate::ids::Millis;
 use crate::settings::flags::Flags;
-use crate::step::journal::Journal;
-use crate::step::{Command, Request};
+use crate::wire::journal::Journal;
+use crate::wire::messages::{Command, Request};
 
 /// After this, whoever typed the command presses Ctrl-C.
 const PATIENCE: Millis = 240 * SECOND;

@@ -3,9 +3,10 @@
 use std::ops::RangeInclusive;
 
 use super::api::Key;
-use super::clock::{Actor, Millis, SECOND};
+use super::clock::{Actor, SECOND};
 use super::scenario::Fault;
 use super::world::World;
+use crate::ids::Millis;
 
 const TENANT_STOPS: RangeInclusive<Millis> = SECOND..=4 * SECOND;
 /// As `kubectl drain` does.

@@ -1,11 +1,11 @@
 //! etcd as a cluster: quorum, leadership, the cluster's version, the alarm, and a client that keeps writing.
 
-use super::clock::{Actor, Clock, Millis};
+use super::clock::{Actor, Clock};
 use super::membership::{Listing, Role};
 use super::pod::{Flaw, Pod};
 use super::site::Site;
-use crate::ids::ClusterId;
-use crate::step::rebuild::Record;
+use crate::ids::{ClusterId, Millis};
+use crate::wire::rebuild::Record;
 
 /// One to two election timeouts.
 const ELECTION: std::ops::RangeInclusive<Millis> = 1_000..=2_000;

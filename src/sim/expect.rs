@@ -2,9 +2,10 @@
 
 use std::fmt::Debug;
 
-use super::clock::{Millis, SECOND};
+use super::clock::SECOND;
 use super::scenario::Scenario;
 use super::world::World;
+use crate::ids::Millis;
 
 fn expect<T: Debug>(
     field: &str,

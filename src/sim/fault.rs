@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use super::clock::{Actor, Millis, SECOND};
+use super::clock::{Actor, SECOND};
 use super::pod::{FLAW_FLAG, Flaw};
 use super::scenario::Fault;
 use super::script::{Cue, Deed};
 use super::site::Rule;
 use super::world::World;
+use crate::ids::Millis;
 
 const PROCESS_RESTARTS_IN: Millis = SECOND;
 const FRAGMENTS: u64 = 400 << 20;
@@ -27,8 +28,8 @@ impl World {
             let is_sound = machine.manifest.as_ref().is_some_and(|pod| pod.flaw.is_none());
             is_adopted
                 && is_sound
-                && keeper.journal().step.is_none()
-                && keeper.stored.step.is_none()
+                && keeper.journal().step().is_none()
+                && keeper.stored.step().is_none()
                 && !keeper.stored.is_busy()
         } else if matches!(fault, Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest) {
             is_adopted && !keeper.is_journal_torn && machine.manifest.as_ref().is_some_and(|pod| !pod.is_service())

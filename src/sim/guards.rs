@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::api::Key;
-use super::clock::{Actor, Millis};
+use super::clock::Actor;
 use super::world::World;
+use crate::ids::Millis;
 use crate::plan::{BudgetView, Guard};
 
 const NEXT_PROBE: RangeInclusive<Millis> = 100..=2_000;
@@ -57,7 +58,7 @@ impl World {
             let journal = &process.journal;
             journal.member.as_ref().is_some_and(|member| member.identity.is_some())
                 && !journal.is_busy()
-                && journal.step.as_ref().is_none_or(|step| !step.disturbed)
+                && !journal.is_disturbed()
         });
         is_at_rest && self.site.serves(node)
     }

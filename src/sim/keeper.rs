@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::clock::{Actor, Millis, SECOND};
+use super::clock::{Actor, SECOND};
 use super::command::Commands;
 use super::moves::{Builder, Built};
 use super::node_job::Run;
@@ -14,12 +14,12 @@ use super::site::Rule;
 use super::world::World;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
-use crate::ids::MemberId;
-use crate::step::journal::{Journal, Manifest, Phase};
+use crate::ids::{MemberId, Millis};
 use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
-use crate::step::rebuild::{Plan, Stage};
 use crate::step::{self, Action, Inbox, Memory};
+use crate::wire::journal::{Journal, Manifest, Phase};
+use crate::wire::rebuild::{Plan, Stage};
 
 const RULE_EXPIRES_AFTER: Millis = 5 * SECOND;
 const CALM_PACE: Millis = 2 * SECOND;
@@ -76,14 +76,14 @@ impl Keeper {
     }
 
     pub fn is_at(&self, moment: Moment) -> bool {
-        let Journal { step, rebuild, .. } = self.journal();
+        let (step, rebuild) = (self.journal().step(), self.journal().rebuild());
         let is_in = |phase: Phase| step.as_ref().is_some_and(|step| step.phase == phase);
         match moment {
             Moment::Waiting => is_in(Phase::Waiting),
             Moment::Claimed => is_in(Phase::Claimed),
             Moment::Retiring => is_in(Phase::Retiring),
             Moment::Gating => is_in(Phase::Gating),
-            Moment::Undoing => step.as_ref().is_some_and(|step| step.undoing.is_some()),
+            Moment::Undoing => step.as_ref().is_some_and(|step| step.is_undoing()),
             Moment::GatingTheUndo => self.is_at(Moment::Undoing) && is_in(Phase::Gating),
             Moment::Rebuilding => rebuild.is_some(),
             Moment::Learning => rebuild.as_ref().is_some_and(|it| {
@@ -273,17 +273,17 @@ impl World {
         if !machine.is_disk_full {
             keeper.stored = after.clone();
         }
-        match (&before.step, &after.step) {
-            (Some(old), Some(new)) if old.undoing.is_none() => {
-                new.undoing
+        match (before.step(), after.step()) {
+            (Some(old), Some(new)) if !old.is_undoing() => {
+                new.undoing()
                     .iter()
                     .for_each(|why| self.clock.log(&machine.name, format_args!("the keeper turns back: {why}")));
             }
-            (Some(old), None) if old.disturbed => self.clock.log(&machine.name, "the step ends"),
+            (Some(old), None) if old.is_disturbed() => self.clock.log(&machine.name, "the step ends"),
             (Some(_) | None, _) => {}
         }
         self.clock.wake_at(Actor::Guards, self.clock.now);
-        if before.rebuild.is_some() && after.rebuild.is_none() {
+        if before.rebuild().is_some() && after.rebuild().is_none() {
             self.clock.log(&machine.name, "the rebuild ends");
         }
         if let Some(relapse) = after.relapse.as_ref().filter(|_| before.relapse.is_none()) {
@@ -293,7 +293,7 @@ impl World {
             self.site.nodes().for_each(|other| self.clock.wake_in(Actor::Keeper(other), 50..=CALM_PACE));
         }
         if before.is_busy() != after.is_busy() {
-            for other in self.site.nodes().filter(|other| self.keepers[*other].journal().step.is_some()) {
+            for other in self.site.nodes().filter(|other| self.keepers[*other].journal().step().is_some()) {
                 self.clock.wake_in(Actor::Keeper(other), 50..=250);
             }
         }

@@ -3,9 +3,10 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::clock::{Actor, Clock, Millis, SECOND};
+use super::clock::{Actor, Clock, SECOND};
 use super::pod::{Flaw, Pod};
 use super::site::{Process, Rule, Site, State};
+use crate::ids::Millis;
 use crate::step::observation::Exit;
 
 const NOTICES_A_FILE: RangeInclusive<Millis> = 50..=400;

@@ -2,9 +2,10 @@
 
 use super::api::Key;
 
-use super::clock::{Actor, Millis, SECOND};
+use super::clock::{Actor, SECOND};
 use super::world::World;
 use crate::api::freshness::{AGENT_SILENT_AFTER, OPERATOR_SILENT_AFTER};
+use crate::ids::Millis;
 
 /// `None` stands for "just now".
 #[derive(Default)]

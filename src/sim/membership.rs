@@ -1,11 +1,11 @@
 //! etcd's member list, and its rules for changing that. It refuses no removal, so that the checker sees each one.
 
-use super::clock::{Clock, Millis, SECOND};
+use super::clock::{Clock, SECOND};
 use super::pod::{Pod, url};
 use super::scenario::node_name;
 use super::site::Site;
-use crate::ids::MemberId;
-use crate::step::journal::Peer;
+use crate::ids::{MemberId, Millis};
+use crate::wire::journal::Peer;
 
 /// For how long every voter must have been connected before a member can be added.
 const HEALTH_INTERVAL: Millis = 5 * SECOND;

@@ -3,15 +3,16 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::clock::{Actor, Millis};
+use super::clock::Actor;
 use super::keeper::Process;
 use super::membership::Role;
 use super::restore::Dump;
 use super::world::World;
-use crate::ids::MemberId;
-use crate::step::journal::Journal;
+use crate::ids::{MemberId, Millis};
 use crate::step::observation::{Background, Observation};
-use crate::step::rebuild::{Move, NewCluster, Rebuild};
+use crate::step::rebuild::Move;
+use crate::wire::journal::Journal;
+use crate::wire::rebuild::{NewCluster, Rebuild};
 
 const TOOLS_TAKE: RangeInclusive<Millis> = 2_000..=6_000;
 

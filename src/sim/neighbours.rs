@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::clock::{Actor, Millis, SECOND};
+use super::clock::{Actor, SECOND};
 use super::layout::Layout;
 use super::membership::{Listing, Role};
 use super::site::Machine;
 use super::world::World;
 use crate::code::Code;
+use crate::ids::Millis;
 use crate::settings::version::Version;
 
 const OWNER_REACTS: RangeInclusive<Millis> = 2 * SECOND..=10 * SECOND;

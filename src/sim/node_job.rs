@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::clock::{Actor, Millis};
+use super::clock::Actor;
 use super::keeper::Process;
 use super::restore::Dump;
 use super::world::World;
@@ -11,6 +11,7 @@ use crate::api::backup::Description;
 use crate::api::member::NodeJob;
 use crate::api::report::Report;
 use crate::api::task::{Job, Origin, Outcome};
+use crate::ids::Millis;
 
 const TAKES: RangeInclusive<Millis> = 300..=3_000;
 

@@ -1,20 +1,19 @@
 //! What a keeper can see of the ground truth.
 
-use super::clock::{Actor, Millis};
+use super::clock::Actor;
 use super::keeper::Process;
 use super::pod::{FLAW_FLAG, Flaw, Pod};
 use super::site::{Machine, State};
 use super::world::World;
 use crate::api::report::Preflight;
 
+use crate::ids::Millis;
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
-use crate::step::journal::{Journal, Phase};
-use crate::step::observation::{
-    self, ApiServer, Background, Clients, Detour, ManifestFile, Observation, ProcessId, Reading,
-};
+use crate::step::observation::{self, ApiServer, Background, Clients, Detour, Observation};
 use crate::step::preflight::{self, Findings};
+use crate::wire::journal::{Journal, ManifestFile, Phase, ProcessId, Reading};
 
 const PREFLIGHT_TAKES: std::ops::RangeInclusive<Millis> = 1_000..=3_000;
 
@@ -60,7 +59,7 @@ impl World {
             missing_file: None,
             survey: self.survey(node, keeper),
             second_cluster: self.second_cluster(node, journal),
-            api_ready: journal.step.is_some() && self.site.is_api_ready(node),
+            api_ready: journal.step().is_some() && self.site.is_api_ready(node),
             detour: keeper.detour.clone(),
             preflight,
             old_image_held: self.keepers[node]
@@ -74,7 +73,7 @@ impl World {
             },
             ..Observation::default()
         };
-        if let Some(rebuild) = &journal.rebuild {
+        if let Some(rebuild) = journal.rebuild() {
             self.look_at_rebuild(node, keeper, rebuild, &mut seen);
         }
         if let Some(member) = &journal.member {
@@ -82,7 +81,7 @@ impl World {
         }
         if let Some(found) = seen
             .manifest()
-            .filter(|_| journal.rebuild.is_none() && crate::step::needs_reading(journal, &seen.manifests))
+            .filter(|_| journal.rebuild().is_none() && crate::step::needs_reading(journal, &seen.manifests))
         {
             seen.reading = machine.files().find(|pod| pod.file == found.file).map(|pod| read(pod, machine, now));
         }
@@ -96,7 +95,7 @@ impl World {
 
     fn run_preflight(&mut self, node: usize, keeper: &Process) -> Option<Preflight> {
         let slot = &mut self.keepers[node].preflight_pod;
-        let wanted = preflight::wanted(&keeper.journal, &keeper.inbox).filter(|_| keeper.journal.rebuild.is_none());
+        let wanted = preflight::wanted(&keeper.journal, &keeper.inbox).filter(|_| keeper.journal.rebuild().is_none());
         slot.take_if(|preflight_pod| Some(&preflight_pod.config) != wanted);
         let (config, member) = (wanted?, keeper.journal.member.as_ref()?);
         let preflight_pod = slot.get_or_insert_with(|| PreflightPod {
@@ -129,7 +128,7 @@ impl World {
 }
 
 fn try_as_client(machine: &Machine, keeper: &Process) -> Option<Clients> {
-    let step = keeper.journal.step.as_ref().filter(|_| !matches!(keeper.detour, Detour::Open | Detour::Draining))?;
+    let step = keeper.journal.step().filter(|_| !matches!(keeper.detour, Detour::Open | Detour::Draining))?;
     let unreached = (machine.answering()?.flaw == Some(Flaw::Unusable)).then(|| "https://127.0.0.1:2379".to_owned());
     Some(Clients {
         unreached: unreached.into_iter().collect(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::api::{Key, Object, Snapshot};
-use super::clock::{Actor, Clock, Millis, SECOND, date_of};
+use super::clock::{Actor, Clock, SECOND, date_of};
 use super::drain::Cordon;
 use super::scenario::{node_index, node_name};
 use super::world::World;
@@ -13,7 +13,7 @@ use crate::api::cluster::{OpenOrder, Status};
 use crate::api::member::OrderId;
 use crate::api::report::Report;
 use crate::code::Code;
-use crate::ids::NodeName;
+use crate::ids::{Millis, NodeName};
 use crate::plan::targets::Targets;
 use crate::plan::{Action, MemberView, NodeView, TaskView, View, plan, plan_standing_by};
 use crate::settings::salvage;

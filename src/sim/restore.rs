@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::api::{Key, Member, Wish};
-use super::clock::Millis;
 use super::drain::Cordon;
 use super::etcd::Raft;
 use super::guards::{Budget, GuardPod};
@@ -13,9 +12,10 @@ use super::scenario::RestoreOptions;
 use super::world::World;
 use crate::api::cluster::Status;
 use crate::api::revision::Revision;
+use crate::ids::Millis;
 use crate::plan::TaskView;
-use crate::step::Command;
-use crate::step::rebuild::{NewCluster, Record, Snapshot};
+use crate::wire::messages::Command;
+use crate::wire::rebuild::{NewCluster, Record, Snapshot};
 
 /// The API at one moment.
 pub struct Contents {

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use super::api::{Key, Wish};
-use super::clock::{Actor, Millis, SECOND};
+use super::clock::{Actor, SECOND};
 use super::scenario::{Change, Event, Fault, Moment, Scenario};
 use super::world::World;
 use crate::api::task::Job;
-use crate::ids::NodeName;
+use crate::ids::{Millis, NodeName};
 use crate::settings::spec::Spec;
 use crate::settings::validate::keyed_args;
-use crate::step::Command;
+use crate::wire::messages::Command;
 
 #[derive(Clone)]
 pub enum Deed {

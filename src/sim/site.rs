@@ -2,13 +2,12 @@
 
 use std::rc::Rc;
 
-use super::clock::Millis;
 use super::drain::Tenant;
 use super::etcd::Raft;
 use super::kubelet::Kubelet;
 use super::membership::Role;
 use super::pod::Pod;
-use crate::ids::{MemberId, NodeName};
+use crate::ids::{MemberId, Millis, NodeName};
 
 #[derive(Default)]
 pub struct Site {

@@ -3,9 +3,9 @@
 use super::etcd::Raft;
 use super::keeper::Process;
 use super::world::World;
-use crate::step::Command;
-use crate::step::journal::{Journal, Peer, Work};
 use crate::step::observation::{Answer, Stranger, Survey};
+use crate::wire::journal::{Journal, Peer, Work};
+use crate::wire::messages::Command;
 
 /// The node in a peer URL such as `https://cp2.example:2380`.
 fn address(peer: &Peer) -> Option<usize> {
@@ -22,7 +22,7 @@ fn roster(raft: &Raft) -> Vec<Peer> {
 impl World {
     fn ask(&self, node: usize, journal: &Journal) -> Option<Answer> {
         let (machine, raft) = (&self.site.machines[node], self.site.cluster_of(node));
-        let is_disarming = journal.step.as_ref().is_some_and(|step| matches!(step.work, Work::Disarm));
+        let is_disarming = journal.step().is_some_and(|step| matches!(step.work, Work::Disarm));
         machine.answering().map(|pod| Answer {
             id: machine.id.clone(),
             cluster: raft.id.clone(),
@@ -43,7 +43,7 @@ impl World {
     pub fn survey(&self, node: usize, keeper: &Process) -> Survey {
         let (site, journal, mut survey) = (&self.site, &*keeper.journal, Survey::default());
         let Some(member) = &journal.member else { return survey };
-        let creates_cluster = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.new_cluster().is_some());
+        let creates_cluster = journal.rebuild().is_some_and(|rebuild| rebuild.new_cluster().is_some());
         let may_create =
             creates_cluster || keeper.inbox.request.as_ref().is_some_and(|it| matches!(it.command, Command::Create(_)));
         let hear = |survey: &mut Survey, at: usize, expected: Option<&Peer>| {
@@ -62,7 +62,7 @@ impl World {
                 Some(_) => {}
             }
         };
-        if journal.rebuild.is_none() || site.machines[node].manifest.is_some() {
+        if journal.rebuild().is_none() || site.machines[node].manifest.is_some() {
             hear(&mut survey, node, None);
         }
         for peer in member.roster.iter().filter(|peer| Some(&peer.id) != member.id()) {

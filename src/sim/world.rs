@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::agent::Agent;
 use super::api::{Api, Wish};
 use super::check::Checker;
-use super::clock::{Actor, Clock, Millis, SECOND};
+use super::clock::{Actor, Clock, SECOND};
 use super::drain::Drainer;
 use super::etcd::Raft;
 use super::keeper::Keeper;
@@ -20,6 +20,7 @@ use super::restore::Contents;
 use super::scenario::{Cluster, Scenario};
 use super::script::{Cue, Deed, describe};
 use super::site::{Process, Site, State};
+use crate::ids::Millis;
 
 /// Longer than the kubelet's longest back-off: what has not stirred by then never will.
 const SILENCE: Millis = 400 * SECOND;
@@ -202,7 +203,7 @@ impl World {
         let is_calm = self.site.nodes().all(|node| self.site.serves(node));
         for node in self.site.nodes() {
             let is_at_rest =
-                is_calm && self.keepers[node].journal().step.is_none() && !self.keepers[node].journal().is_busy();
+                is_calm && self.keepers[node].journal().step().is_none() && !self.keepers[node].journal().is_busy();
             self.clock.wake_in(Actor::Keeper(node), if is_at_rest { 50..=2 * SECOND } else { 50..=250 });
             self.clock.wake_in(Actor::Agent(node), 5..=100);
         }

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::journal::{Identity, Journal, Manifest, Member, Phase};
-use super::observation::{ManifestFile, Millis, Observation, Reading, Survey};
+use super::observation::{Observation, Survey};
 use super::{Inbox, clearance, follow, handoff, moved, restore_tools};
-use crate::ids::{Stamp, digest};
+use crate::ids::{Millis, Stamp, digest};
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::STAMP_VARIABLE;
 use crate::settings::version::Version;
 use crate::settings::yaml;
+use crate::wire::journal::{Identity, Journal, Manifest, ManifestFile, Member, Phase, Reading, Run};
 
 /// While its API server hangs, the kubelet takes up to two minutes to replace a pod.
 pub const EDIT_RUNS_WITHIN: Millis = 150_000;
@@ -22,7 +22,7 @@ pub fn needs_reading(journal: &Journal, manifests: &[ManifestFile]) -> bool {
         Some(member) => {
             let follows_file =
                 || journal.released || member.good == member.original && !is_held_upgrade(journal, member, manifest);
-            journal.step.is_none() && !member.good.is(Some(manifest)) && follows_file()
+            journal.step().is_none() && !member.good.is(Some(manifest)) && follows_file()
         }
     }
 }
@@ -35,9 +35,7 @@ fn is_held_upgrade(journal: &Journal, member: &Member, manifest: &ManifestFile) 
 
 /// Whether a restart of the legacy member calls for a new reading: its settings may be in files that it only names.
 pub fn follows_process(journal: &Journal) -> bool {
-    journal.step.is_none()
-        && journal.rebuild.is_none()
-        && journal.member.as_ref().is_some_and(|member| member.good == member.original)
+    journal.is_idle() && journal.member.as_ref().is_some_and(|member| member.good == member.original)
 }
 
 /// Once the member has answered, only a manifest on which it serves may become its base.
@@ -61,9 +59,9 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
         (None, Some(_)) if journal.released && !inbox.leave && seen.reading.is_none() => journal.member.clone(),
         (None, Some(member)) if handoff::is_orphaned(member, seen) => {
             // Its file is gone, which lets the keeper find the unit.
-            (seen.manifests.is_empty() && journal.step.is_none()).then_some(None)?
+            (seen.manifests.is_empty() && journal.step().is_none()).then_some(None)?
         }
-        (None, Some(member)) if journal.step.is_none() && has_rejoined(member, &seen.survey) => None,
+        (None, Some(member)) if journal.step().is_none() && has_rejoined(member, &seen.survey) => None,
         (None, Some(member)) => {
             let news = refreshed(member, inbox, &seen.survey).or_else(|| moved::note(member, seen));
             Some(news.or_else(|| note_upgrade(journal, member, seen)).or_else(|| restore_tools::note(member, seen))?)
@@ -115,8 +113,7 @@ pub fn as_read(known: Option<&Member>, reading: &Reading, manifest: &ManifestFil
         probation: None,
         floor: known.and_then(|member| member.floor),
         overrides: Default::default(),
-        held: false,
-        for_restore: false,
+        run: Run::Running,
         kubeadm: Default::default(),
         can_restore: known.map(|member| member.can_restore.clone()).unwrap_or_default(),
     }
@@ -167,9 +164,9 @@ pub fn as_found(member: &Member, found: &ManifestFile) -> Manifest {
 }
 
 fn note_upgrade(journal: &Journal, member: &Member, seen: &Observation) -> Option<Member> {
-    let is_untouched = journal.rebuild.is_none()
-        && journal.step.as_ref().is_none_or(|step| step.phase == Phase::Waiting && !step.disturbed);
-    if is_untouched && seen.manifests.is_empty() && !member.held {
+    let is_untouched = journal.rebuild().is_none()
+        && journal.step().is_none_or(|step| step.phase == Phase::Waiting && !step.is_disturbed());
+    if is_untouched && seen.manifests.is_empty() && !member.is_held() {
         return member.upgraded.as_ref().map(|_| Member { upgraded: None, ..member.clone() });
     }
     let found = seen.manifest().filter(|_| is_untouched)?;

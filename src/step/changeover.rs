@@ -1,10 +1,12 @@
 //! From the change of the manifest until the new process runs. The kubelet may take any time over that, so the step
 //! is decided afresh at each turn, and a kubelet that does not act is helped.
 
-use super::journal::{Manifest, Peer, Phase, Step};
-use super::observation::{Millis, Process};
+use super::observation::Process;
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, adopt, gate};
+use crate::ids::Millis;
+use crate::safety::can_spare_one;
+use crate::wire::journal::{Manifest, Peer, Phase, Step};
 
 /// A kubelet that nothing holds up starts or signals a pod within a second or two.
 pub const KUBELET_ACTS_WITHIN: Millis = 4_000;
@@ -41,7 +43,7 @@ fn failed_peer<'a>(turn: &Turn<'a>) -> Option<&'a Peer> {
     let (member, survey) = (turn.member, &turn.seen.survey);
     let is_precious = turn.step.claim.serving || old_process(turn).is_some() && turn.unhealthy_for.is_none();
     // Of two members, the other stops serving with this one.
-    let is_pair = member.other_voters().count() < 2;
+    let is_pair = !can_spare_one(member.voters());
     let is_sound = |id| if is_pair { survey.peers.contains_key(id) } else { survey.peer_serves(id) };
     member
         .other_voters()
@@ -55,7 +57,7 @@ fn reconsider(turn: &Turn<'_>, failed: Option<&Peer>) -> Option<Action> {
     let has_started = !is_old_running && (seen.process.is_some() || step.phase == Phase::Gating && seen.starts > 0);
     let is_as_left = seen.manifest().is_none() || step.goal().is_some_and(|goal| goal.is(seen.manifest()));
     // With no manifest at the claim, the member was being stopped already.
-    let claimed = step.claim.manifest.as_ref().filter(|_| !step.called_off)?;
+    let claimed = step.claim.manifest.as_ref().filter(|_| !step.is_called_off())?;
     if !step.goes_forward() && !is_as_left && seen.manifest() == Some(claimed) {
         return Some(turn.update(|next| next.phase = Phase::Waiting));
     }
@@ -67,22 +69,23 @@ fn reconsider(turn: &Turn<'_>, failed: Option<&Peer>) -> Option<Action> {
         return (is_old_running && seen.survey.own.is_some()).then(|| install(turn, &running));
     }
     let mut next = turn.journal.clone();
-    let (Some(step), Some(member)) = (&mut next.step, &mut next.member) else { return None };
+    let (Some(step), Some(member)) = (next.activity.step_mut(), &mut next.member) else { return None };
     if is_old_running || step.phase == Phase::Retiring {
         // The new minor has never started.
         member.floor = member.floor.min(step.fallback.config.version().map(|version| version.minor));
         step.claim.no_return = None;
     }
-    gate::turn_around(step, format!("member {peer} failed meanwhile, so the step was called off"));
-    (step.called_off, step.phase, step.claim.process) = (true, Phase::Retiring, None);
+    gate::turn_around(member, step, format!("member {peer} failed meanwhile, so the step was called off"), true);
+    (step.phase, step.claim.process) = (Phase::Retiring, None);
     Some(super::record(turn.journal, next))
 }
 
 /// A step that is called off waits for nothing: if the kubelet has not noticed yet, the old etcd runs on.
 fn put_back(turn: &Turn<'_>) -> Option<Action> {
     let (seen, step) = (turn.seen, turn.step);
-    let goal =
-        step.goal().filter(|goal| step.called_off && step.phase == Phase::Retiring && !goal.is(seen.manifest()))?;
+    let goal = step
+        .goal()
+        .filter(|goal| step.is_called_off() && step.phase == Phase::Retiring && !goal.is(seen.manifest()))?;
     Some(if !seen.has_data {
         Action::Wait(super::clearance::no_data(turn.member))
     } else if seen.process.is_none() && !seen.kubelet_syncing {
@@ -145,5 +148,5 @@ fn start(turn: &Turn<'_>, syncing_for: Millis, memory: &mut PhaseMemory) -> Opti
 /// With one or two members every restart stops the cluster, and the kubelet gets over that by itself.
 fn is_agreed_downtime(turn: &Turn<'_>, step: &Step) -> bool {
     let has_rebooted = step.before.process.as_ref().is_none_or(|process| process.boot != turn.seen.boot);
-    turn.member.other_voters().count() < 2 && step.claim.serving && step.goes_forward() && !has_rebooted
+    !can_spare_one(turn.member.voters()) && step.claim.serving && step.goes_forward() && !has_rebooted
 }

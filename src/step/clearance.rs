@@ -1,13 +1,17 @@
 //! May this member be disturbed, now? Asked at the claim, and again in the turn that touches the manifest.
 
-use super::journal::{Journal, Manifest, Member, Phase, Source, Step, Work};
-use super::observation::{Millis, Observation};
+use std::collections::BTreeSet;
+
+use super::observation::Observation;
 use super::reason::Reason;
 use super::{Inbox, Turn, gate, handoff, moved, rebuild, rollback};
 use crate::api::report::Verdict;
+use crate::ids::Millis;
+use crate::safety::{Condition, Doing, Stop, Unsafe, Voter, Voters, can_spare_one, may_stop};
 use crate::settings::config::is_unit;
 use crate::settings::upgrade;
 use crate::settings::version::Version;
+use crate::wire::journal::{Journal, Manifest, Member, Peer, Phase, Source, Step, Work};
 
 /// An election or a slow disk can keep a sound member from serving for a few seconds.
 pub const BROKEN_AFTER: Millis = 5_000;
@@ -20,8 +24,8 @@ pub fn has_consent(journal: &Journal, step: &Step, inbox: &Inbox) -> bool {
     let by_spec = journal.terms.allow_downtime;
     let by_command = inbox.request.as_ref().is_some_and(|request| request.allow_downtime);
     match step.source {
-        Source::Request { .. } if !step.disturbed => by_command,
-        Source::Order { .. } if !step.disturbed => by_spec,
+        Source::Request { .. } if !step.is_disturbed() => by_command,
+        Source::Order { .. } if !step.is_disturbed() => by_spec,
         Source::Order { .. } | Source::Request { .. } | Source::Probation => by_spec || by_command,
     }
 }
@@ -73,10 +77,10 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
         return Err(Reason::OwnedBySystemd(unit.clone()));
     }
     let is_command = matches!(step.source, Source::Request { .. });
-    if let Some(moved) = moved::obstacle(turn.member, seen, is_command).filter(|_| !step.disturbed) {
+    if let Some(moved) = moved::obstacle(turn.member, seen, is_command).filter(|_| !step.is_disturbed()) {
         return Err(moved);
     }
-    if let Some(fault) = seen.wrong_ca.as_ref().filter(|_| !step.disturbed && step.goal().is_some()) {
+    if let Some(fault) = seen.wrong_ca.as_ref().filter(|_| !step.is_disturbed() && step.goal().is_some()) {
         return Err(Reason::WrongCa(fault.clone()));
     }
     // The standby is about to start, or to be retired. No other manifest may be written beside it.
@@ -90,23 +94,26 @@ pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
         Some(problem) => return Err(problem),
         None => {}
     }
-    if step.undoing.is_none() {
+    if !step.is_undoing() {
         check_forward(turn)?;
     }
     if !seen.kubelet_syncing && step.work != Work::Defragment {
         return Err(Reason::KubeletNotSyncing);
     }
     match turn.unhealthy_for {
-        None => check_peers(turn),
+        None if seen.survey.roster.is_none() => Err(Reason::NotServing),
+        None => check_stop(turn),
         // The operator took the member for healthy. It orders a fix once it knows better, which it may never do if
         // the revision has blinded this keeper.
-        Some(_) if matches!(step.source, Source::Order { fix: false, .. }) && !step.disturbed && !is_return(turn) => {
+        Some(_)
+            if matches!(step.source, Source::Order { fix: false, .. }) && !step.is_disturbed() && !is_return(turn) =>
+        {
             Err(Reason::NotServing)
         }
         Some(time) if is_switching(turn) && time < SWITCHED_WITHIN => Err(Reason::NotServing),
         Some(_) if step.work == Work::Defragment => Err(Reason::NotServing),
         Some(time) if seen.process.is_some() && time < BROKEN_AFTER => Err(Reason::NotServing),
-        Some(_) => check_vote(turn),
+        Some(_) => check_stop(turn),
     }
 }
 
@@ -115,19 +122,73 @@ fn is_return(turn: &Turn<'_>) -> bool {
     turn.step.rolls_back || turn.step.goal().is_some_and(|goal| *goal != turn.member.good && turn.member.has_run(goal))
 }
 
-/// P2, for a member that does not serve. Its process may still be voting, or it may be only this keeper that is blind.
-fn check_vote(turn: &Turn<'_>) -> Result<(), Reason> {
+fn check_stop(turn: &Turn<'_>) -> Result<(), Reason> {
     let (member, step) = (turn.member, turn.step);
-    let serving = member.other_voters().filter(|peer| turn.seen.survey.peer_serves(&peer.id)).count();
+    // Steps that begin on two nodes have no slot between them. Each keeper claims before it looks, so one sees the other.
+    let is_command = matches!(step.source, Source::Request { .. }) && !step.is_undoing();
+    let is_unguarded = is_command && can_spare_one(member.voters()) || step.source == Source::Probation;
+    let own = Peer { id: member.id().cloned().unwrap_or_default(), ..Peer::default() };
+    let stopping = Stopping { peer: &own, serves: turn.unhealthy_for.is_none(), how: Stop::Restart, is_unguarded };
     // An order comes through the API, so a quorum served just now.
-    let has_quorum = serving > 0 || matches!(step.source, Source::Order { .. }) && !step.disturbed;
-    let is_needed = turn.seen.process.is_some() && has_quorum && serving < member.quorum();
-    if is_needed && !turn.has_consent { Err(Reason::VoteNeeded) } else { Ok(()) }
+    let has_served = matches!(step.source, Source::Order { .. }) && !step.is_disturbed();
+    stopping.check(member, turn.inbox, turn.seen, has_served, turn.has_consent)
+}
+
+/// A stop of this node's member.
+pub struct Stopping<'a> {
+    pub peer: &'a Peer,
+    pub serves: bool,
+    pub how: Stop,
+    /// It holds no slot, so every other keeper must say that it is in no step.
+    pub is_unguarded: bool,
+}
+
+impl Stopping<'_> {
+    pub fn check(
+        &self,
+        member: &Member,
+        inbox: &Inbox,
+        seen: &Observation,
+        has_served: bool,
+        consent: bool,
+    ) -> Result<(), Reason> {
+        // A restart by command is allowed under CORRUPT, and an order is refused before it comes to this.
+        let corrupt = if self.how == Stop::Remove { seen.survey.corrupt() } else { BTreeSet::new() };
+        let voter = |peer| {
+            let Peer { id, learner, .. }: &Peer = peer;
+            let is_own = *id == self.peer.id;
+            let serves = if is_own { self.serves } else { seen.survey.peer_serves(id) };
+            let condition = match serves {
+                true if corrupt.contains(id) => Condition::Corrupt,
+                true => Condition::Serving,
+                false if is_own => Condition::Down { process_runs: seen.process.is_some() },
+                false if corrupt.contains(id) => Condition::Corrupt,
+                false => Condition::Unknown,
+            };
+            let doing = match seen.survey.keeper_of(id) {
+                Doing::Unknown if !self.is_unguarded || inbox.vouches_for(peer) => Doing::Nothing,
+                doing => doing,
+            };
+            Voter { key: peer, votes: !learner, condition, doing }
+        };
+        let all = member.roster.iter().filter(|peer| peer.id != self.peer.id).chain([self.peer]).map(voter).collect();
+        may_stop(&Voters { all, has_served }, self.peer, self.how, consent).map_err(|why| match why {
+            Unsafe::Downtime(voters) => Reason::DowntimeNotAllowed(voters),
+            Unsafe::VoteNeeded => Reason::VoteNeeded,
+            Unsafe::OnlyMember => Reason::OnlyMember,
+            Unsafe::Corrupt(peer) => Reason::OtherCorrupt(peer.label()),
+            Unsafe::Unhealthy(peer) => Reason::PeerUnhealthy(peer.label()),
+            Unsafe::Silent(peer) => Reason::KeeperSilent(peer.label()),
+            Unsafe::InStep(peer) => Reason::PeerBusy(peer.label()),
+        })
+    }
 }
 
 /// A member that is moving to its standby looks broken, and a fix would only stop it again.
 fn is_switching(turn: &Turn<'_>) -> bool {
-    turn.member.good.config.awaits.is_some() && !turn.step.disturbed && matches!(turn.step.source, Source::Order { .. })
+    turn.member.good.config.awaits.is_some()
+        && !turn.step.is_disturbed()
+        && matches!(turn.step.source, Source::Order { .. })
 }
 
 fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
@@ -190,42 +251,15 @@ fn check_version(turn: &Turn<'_>, goal: &Manifest) -> Result<(), Reason> {
     let last = member.upgraded.as_ref().filter(|found| found.config.image == goal.config.image).unwrap_or(&member.good);
     let own = member.answer(seen).map(|own| own.version).or(last.config.version());
     let (Some(own), Some(target)) = (own, goal.config.version()) else { return Ok(()) };
-    let stopped = member.upgraded.as_ref().filter(|_| member.held).map(|found| &found.config.image);
+    let stopped = member.upgraded.as_ref().filter(|_| member.is_held()).map(|found| &found.config.image);
     let edited = newer_image(member, seen)
         .or(stopped)
-        .filter(|image| !turn.step.disturbed && Version::in_tag(image) > Some(target));
+        .filter(|image| !turn.step.is_disturbed() && Version::in_tag(image) > Some(target));
     if let Some(image) = edited {
         return Err(Reason::NewerImage(image.clone()));
     }
     let others: Vec<_> = seen.survey.peers.values().map(|peer| peer.version).collect();
     upgrade::check(own, &others, member.floor, target).map_err(Reason::VersionRefused)
-}
-
-/// P1 and P2, for a member that serves.
-fn check_peers(turn: &Turn<'_>) -> Result<(), Reason> {
-    let (member, survey) = (turn.member, &turn.seen.survey);
-    if survey.roster.is_none() {
-        return Err(Reason::NotServing);
-    }
-    let voters = member.other_voters().count() + 1;
-    if voters < 3 && !turn.has_consent {
-        return Err(Reason::DowntimeNotAllowed(voters));
-    }
-    if let Some(peer) = member.other_voters().find(|peer| !survey.peer_serves(&peer.id)) {
-        return Err(Reason::PeerUnhealthy(peer.label()));
-    }
-    // Steps that begin on two nodes have no slot between them. Each keeper claims before it looks, so one sees the other.
-    let is_command = matches!(turn.step.source, Source::Request { .. }) && turn.step.undoing.is_none();
-    // With fewer than three the cluster stops either way.
-    let is_unguarded = is_command && voters >= 3 || turn.step.source == Source::Probation;
-    let silent = member.other_voters().find(|peer| survey.silent.contains(&peer.id) && !turn.inbox.vouches_for(peer));
-    if let Some(peer) = silent.filter(|_| is_unguarded) {
-        return Err(Reason::KeeperSilent(peer.label()));
-    }
-    match member.roster.iter().filter(|peer| survey.busy.contains(&peer.id)).min_by_key(|peer| &peer.id) {
-        Some(peer) => Err(Reason::PeerBusy(peer.label())),
-        None => Ok(()),
-    }
 }
 
 /// Of two keepers that claimed at once, the one with the lower member id keeps its claim.

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::Turn;
-use super::journal::{Manifest, Member, Step};
 use super::reason::Reason;
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig};
 use crate::settings::urls::Endpoint;
+use crate::wire::journal::{Manifest, Member, Step};
+use crate::wire::messages::News;
 
 /// For the key and etcd's own header.
 const REQUEST_OVERHEAD: u64 = 1024;
@@ -69,7 +70,7 @@ fn check_peers(turn: &Turn<'_>, goal: &Manifest) -> Result<(), Reason> {
         |config: &MemberConfig| config.endpoints("advertise-client-urls").into_iter().find(Endpoint::is_routable);
     let (old, new) = (routable(&turn.member.good.config), routable(&goal.config));
     let is_reached = |id| {
-        let at = |news: &super::observation::News| turn.member.id().and_then(|own| news.reaches.get(own)).cloned();
+        let at = |news: &News| turn.member.id().and_then(|own| news.reaches.get(own)).cloned();
         new.as_ref()
             .is_some_and(|url| turn.seen.survey.news.get(id).is_none_or(|news| at(news) == Some(url.to_string())))
     };

@@ -2,31 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::adopt::{self, EDIT_RUNS_WITHIN};
-use super::journal::{Journal, Member, Phase};
 use super::moved;
-use super::observation::{ManifestFile, Observation};
+use super::observation::Observation;
 use crate::api::time_of;
 use crate::ids::digest;
 use crate::settings::base::{Base, Volume};
 use crate::settings::config::{MemberConfig, STAMP_VARIABLE};
 use crate::settings::flags::{self, Flags, keyed_text};
 use crate::settings::version::Version;
-
-/// What kubeadm has done to the member.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Kubeadm {
-    /// The digest of a manifest that appeared while it ran.
-    wrote: Option<String>,
-    /// Set once the original is from an upgrade: the base until then.
-    before: Option<Box<Base>>,
-    /// The keys of flags that the original has from the spec.
-    spec_flags: Vec<String>,
-    pub followed_at: Option<String>,
-}
+use crate::wire::journal::{Activity, Journal, Kubeadm, ManifestFile, Member, Phase, Step};
 
 /// The base that the spec is laid over. It lacks the spec's own flags, which could otherwise never be dropped. It keeps
 /// what kubeadm never knew of, such as a quota that was edited in before adoption.
@@ -58,7 +43,7 @@ fn over<T: Clone>(upper: &BTreeMap<String, T>, lower: &BTreeMap<String, T>) -> B
 
 /// A manifest that was written anew, for no older version. An edit of ours keeps the stamp, and is drift.
 fn foreign<'a>(journal: &Journal, member: &Member, seen: &'a Observation) -> Option<&'a ManifestFile> {
-    let is_open = journal.follows.is_some() && !member.can_wait && !member.held && seen.reading.is_none();
+    let is_open = journal.follows.is_some() && !member.can_wait && !member.is_held() && seen.reading.is_none();
     let found = seen.manifest().filter(|_| is_open && seen.edit.is_some() && moved::change(member, seen).is_none())?;
     let is_older = version(found) < member.good.config.version();
     (found.file == member.good.file && !found.text.contains(STAMP_VARIABLE) && !is_older).then_some(found)
@@ -97,7 +82,7 @@ pub fn update(journal: &Journal, seen: &Observation) -> Option<Journal> {
     }
     let is_new_process = edit.runs && seen.process.as_ref().is_some_and(|process| process.stamp.is_none());
     let serves = member.answer(seen).is_some_and(|own| own.serves && Some(own.version) == version(found));
-    let is_free = journal.step.as_ref().is_none_or(|it| it.phase == Phase::Waiting && !it.disturbed && !it.is_local());
+    let is_free = journal.step().is_none_or(|it| it.phase == Phase::Waiting && !it.is_disturbed() && !it.is_local());
     if !(is_kubeadms(member, found) && is_new_process && serves && is_free) {
         return None;
     }
@@ -112,8 +97,9 @@ pub fn update(journal: &Journal, seen: &Observation) -> Option<Journal> {
         ..adopt::as_read(Some(member), edit, found, seen)
     };
     followed.notes.extend(notes(&old, &edit.base, &base(&followed)));
-    let step = journal.step.clone().filter(|step| !step.moves_manifest());
-    Some(Journal { member: Some(followed), step, ..journal.clone() })
+    let is_dropped = journal.step().is_some_and(Step::moves_manifest);
+    let activity = if is_dropped { Activity::Idle } else { journal.activity.clone() };
+    Some(Journal { member: Some(followed), activity, ..journal.clone() })
 }
 
 /// Where the new base differs from the old one, or from kubeadm's manifest.

@@ -1,13 +1,15 @@
 //! The gate that a restarted member must pass, and what follows when it does not.
 
 use super::exit::with_log;
-use super::journal::{Manifest, Phase, Source, Step, Work};
-use super::observation::{Answer, Detour, Millis, Observation, ProcessId};
-use super::probation::{self, Probation};
+use super::observation::{Answer, Detour, Observation};
+use super::probation::{self};
 use super::reason::Reason;
+use super::rollback_target::{Why, is_past_return, rollback_target};
 use super::{Action, PhaseMemory, Turn, adopt, clients, moved, record, rollback};
 use crate::api::report::Failure;
-use crate::settings::flags::Flags;
+use crate::ids::Millis;
+use crate::safety::quorum;
+use crate::wire::journal::{Manifest, Member, Phase, Probation, ProcessId, Progress, Run, Source, Step, Work};
 
 /// Members are asked at slightly different moments, so a busy leader is always a little ahead.
 const CAUGHT_UP_WITHIN: u64 = 1_000;
@@ -76,7 +78,7 @@ fn check_node<'a>(turn: &Turn<'a>, goal: &Manifest) -> Result<&'a ProcessId, Rea
 
 /// Whether the process from before the step still runs, though its manifest has been away.
 fn is_kept(turn: &Turn<'_>) -> bool {
-    turn.step.disturbed
+    turn.step.is_disturbed()
         && turn.seen.process.as_ref().is_some_and(|it| Some(&it.id) == turn.step.before.process.as_ref())
 }
 
@@ -86,22 +88,22 @@ pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Acti
     if seen.manifests.len() <= 1 && !goal.is(seen.manifest()) {
         if let Some(moved) = moved::obstacle(turn.member, seen, false) {
             let mut turned = step.clone();
-            if step.undoing.is_none() {
-                turn_around(&mut turned, CHANGED.into());
+            if !step.is_undoing() {
+                turn_around(turn.member, &mut turned, CHANGED.into(), false);
             }
             return end_undone(&Turn { step: &turned, ..*turn }, &moved.to_string());
         }
         // Turning around would install the revision that has failed.
-        if step.rolls_back && step.undoing.is_none() {
+        if step.rolls_back && !step.is_undoing() {
             return turn.update(|next| next.phase = Phase::Waiting);
         }
         return fail(turn, CHANGED.into(), false);
     }
     // No manifest would have run.
-    if step.rolls_back && step.undoing.is_none() && !seen.has_data && turn.unhealthy_for.is_some() {
+    if step.rolls_back && !step.is_undoing() && !seen.has_data && turn.unhealthy_for.is_some() {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
-    if step.undoing.is_none() && !replaces_its_double(turn, goal) && has_crashed(turn, goal, memory) {
+    if !step.is_undoing() && !replaces_its_double(turn, goal) && has_crashed(turn, goal, memory) {
         let exit = seen.exit.clone().unwrap_or_default();
         return fail(turn, exit.describe(exit.cause(false), &goal.config, seen), true);
     }
@@ -171,7 +173,7 @@ fn has_crashed(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> bo
     if memory.started.is_none() {
         memory.started = process.cloned();
     }
-    turn.step.disturbed && (turn.seen.starts > 1 || turn.seen.exit.is_some()) || memory.started.as_ref() != process
+    turn.step.is_disturbed() && (turn.seen.starts > 1 || turn.seen.exit.is_some()) || memory.started.as_ref() != process
 }
 
 /// The peer whose trouble, not this revision, keeps the running member from passing.
@@ -180,7 +182,7 @@ fn peer_at_fault(turn: &Turn<'_>, reason: &Reason) -> Option<String> {
     let silent = member.other_voters().find(|peer| !survey.peers.contains_key(&peer.id));
     let answering = member.other_voters().filter(|peer| survey.peers.contains_key(&peer.id)).count() + 1;
     let culprit = if matches!(reason, Reason::Loading | Reason::Joining) {
-        silent.filter(|_| answering < member.quorum())
+        silent.filter(|_| answering < quorum(member.voters()))
     } else if matches!(reason, Reason::CatchingUp | Reason::ApiNotReady | Reason::LargeWrite(_)) {
         member.other_voters().find(|peer| !survey.peer_serves(&peer.id))
     } else {
@@ -204,7 +206,7 @@ fn is_making_progress(turn: &Turn<'_>, reason: &Reason, memory: &mut PhaseMemory
 }
 
 fn pass(turn: &Turn<'_>, goal: &Manifest) -> Action {
-    match &turn.step.undoing {
+    match turn.step.undoing() {
         None if turn.step.rolls_back => end_rolled_back(turn, goal),
         None => succeed(turn, goal),
         Some(_) if is_past_return(turn.step, &turn.member.good) => end_undone(
@@ -220,7 +222,7 @@ pub fn succeed(turn: &Turn<'_>, goal: &Manifest) -> Action {
     let source = turn.step.source.clone();
     turn.end(Ok("the member is healthy".into()), |journal| {
         let Some(member) = &mut journal.member else { return };
-        (member.held, member.for_restore) = (false, false);
+        member.run = Run::Running;
         // A command keeps to an image that someone else has moved to. That stays drift, so the operator holds for it.
         let is_command = matches!(source, Source::Request { .. });
         match member.upgraded.as_mut().filter(|found| is_command && found.config.image == goal.config.image) {
@@ -254,7 +256,7 @@ fn end_rolled_back(turn: &Turn<'_>, goal: &Manifest) -> Action {
 
 /// `is_revision_at_fault` says that the other members which the rollout has reached are to go back too.
 fn fail(turn: &Turn<'_>, cause: String, is_revision_at_fault: bool) -> Action {
-    if turn.step.undoing.is_some() {
+    if turn.step.is_undoing() {
         return end_undone(turn, &format!("going back did not help, so run `etcd-warden doctor` on the node: {cause}"));
     }
     let is_new = turn.step.goal().is_some_and(|goal| *goal != turn.member.good);
@@ -267,44 +269,28 @@ fn fail(turn: &Turn<'_>, cause: String, is_revision_at_fault: bool) -> Action {
 pub fn undo(turn: &Turn<'_>, cause: String, failure: Option<Failure>) -> Action {
     let mut next = turn.journal.clone();
     next.failure = failure.or(next.failure);
-    next.step.iter_mut().for_each(|step| turn_around(step, cause.clone()));
+    next.activity.step_mut().into_iter().for_each(|step| turn_around(turn.member, step, cause.clone(), false));
     record(turn.journal, next)
 }
 
-pub fn turn_around(step: &mut Step, cause: String) {
-    step.work = Work::Install(Box::new(way_back(step, &step.fallback)));
-    (step.undoing, step.phase, step.disturbed, step.spent) = (Some(cause), Phase::Waiting, true, 0);
-    step.interrupted = None;
-}
-
-fn is_past_return(step: &Step, from: &Manifest) -> bool {
-    step.disturbed && step.claim.no_return > from.config.version().map(|version| version.minor)
-}
-
-/// `manifest`, or past the point of no return its settings on the step's image.
-pub fn way_back(step: &Step, manifest: &Manifest) -> Manifest {
-    match step.goal().filter(|_| is_past_return(step, manifest)) {
-        Some(goal) => {
-            let moved = manifest.config.changed(&goal.config.image, &Flags::new()).and_then(Manifest::of);
-            moved.unwrap_or_else(|_| goal.clone())
-        }
-        None => manifest.clone(),
-    }
+pub fn turn_around(member: &Member, step: &mut Step, cause: String, called_off: bool) {
+    step.work = Work::Install(Box::new(rollback_target(member, Why::Undo(step))));
+    (step.progress, step.phase, step.spent) = (Progress::Undoing { cause, called_off }, Phase::Waiting, 0);
 }
 
 fn end_undone(turn: &Turn<'_>, outcome: &str) -> Action {
     let step = turn.step;
-    let message = format!("{}; {outcome}", step.undoing.as_deref().unwrap_or_default());
+    let message = format!("{}; {outcome}", step.undoing().unwrap_or_default());
     turn.end(Err(message.clone()), |journal| {
         let is_own = |failure: &&mut Failure| matches!(step.source, Source::Order { id, .. } if id == failure.order);
         if let Some(failure) = journal.failure.as_mut().filter(is_own) {
             failure.message = message;
         }
         if step.rolls_back {
-            rollback::give_up(journal, step.undoing.as_deref().unwrap_or_default());
+            rollback::give_up(journal, step.undoing().unwrap_or_default());
         }
         let (Some(member), Some(goal)) = (&mut journal.member, step.goal()) else { return };
-        member.held = false;
+        member.run = Run::Running;
         if member.is_past_return() {
             member.good = goal.clone();
         }

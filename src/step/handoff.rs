@@ -3,12 +3,12 @@
 
 use serde_json::Value;
 
-use super::journal::{Journal, Manifest, Member, Phase};
 use super::observation::Observation;
 use super::{Action, Inbox, clearance, record};
 use crate::api::report::Verdict;
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::yaml;
+use crate::wire::journal::{Journal, Manifest, Member, Phase};
 
 /// The name of the init container in which a standby sleeps.
 const WAITER: &str = "wait-for-legacy";
@@ -34,7 +34,7 @@ pub fn tend(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Acti
     let member = journal.member.as_ref()?;
     let change = |member: Member| Some(record(journal, Journal { member: Some(member), ..journal.clone() }));
     let Some(standby) = &member.standby else {
-        let standby = offer(member, inbox, seen).filter(|_| journal.step.is_none())?;
+        let standby = offer(member, inbox, seen).filter(|_| journal.step().is_none())?;
         return change(Member { standby: Some(standby), ..member.clone() });
     };
     let is_old_running = seen.process.as_ref().is_some_and(|process| process.stamp != standby.stamp);
@@ -45,18 +45,18 @@ pub fn tend(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Acti
             ..journal.clone()
         };
         // Its goal and its way back are the legacy manifest's, which the owner has just taken away.
-        if journal.step.as_ref().is_some_and(|step| step.moves_manifest() && !step.disturbed) {
+        if journal.step().is_some_and(|step| step.moves_manifest() && !step.is_disturbed()) {
             next.close_step(Err(
                 "the member was handed over meanwhile; run the command again if it is still needed".into()
             ));
         }
         return Some(record(journal, next));
     }
-    if let Some(fresh) = offer(member, inbox, seen).filter(|fresh| fresh != standby && journal.step.is_none()) {
+    if let Some(fresh) = offer(member, inbox, seen).filter(|fresh| fresh != standby && journal.step().is_none()) {
         return change(Member { standby: Some(fresh), ..member.clone() });
     }
     // A step that retires the legacy manifest would wake the standby, and so might its owner long after a release.
-    let is_in_the_way = journal.step.as_ref().is_some_and(|step| step.phase == Phase::Waiting && step.moves_manifest());
+    let is_in_the_way = journal.step().is_some_and(|step| step.phase == Phase::Waiting && step.moves_manifest());
     let must_go = is_dismissed(inbox) || is_in_the_way && !is_unit(&member.good.file);
     match (must_go && !seen.manifests.is_empty(), seen.standby_installed) {
         (true, true) => Some(Action::Retire(standby.file.clone())),
@@ -82,7 +82,7 @@ fn offer(member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Manifest>
     let is_same_member = matches_legacy(member, config);
     let may_wait = member.good == member.original
         && member.can_wait
-        && !member.held
+        && !member.is_held()
         && clearance::node_problem(member, seen).is_none();
     (has_passed && is_same_member && may_wait).then(|| Manifest::of(config.clone()).ok())?
 }

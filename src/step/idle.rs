@@ -1,14 +1,14 @@
 //! What a node does with no step under way.
 
-use super::journal::Journal;
 use super::observation::Observation;
 use super::{Action, Inbox, record};
+use crate::wire::journal::Journal;
 
 /// Leaves a released node, or takes the leadership away from one that may be rebooted.
 pub fn between_steps(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Action {
     let Some(member) = &journal.member else { return if inbox.leave { Action::Leave } else { Action::Rest } };
     // Only the keeper can start a member that it has stopped.
-    if inbox.leave && !member.held {
+    if inbox.leave && !member.is_held() {
         return if journal.released {
             Action::Leave
         } else {

@@ -1,12 +1,17 @@
 //! Takes up orders and commands, and decides when a new one may replace the step under way.
 
-use super::journal::{Before, Claim, Journal, Manifest, Member, Phase, Reply, Source, Step, Work};
-use super::observation::{Background, Millis, Observation};
-use super::{Command, Inbox, Request, adopt, gate, moved, rollback, switch};
+use super::observation::{Background, Observation};
+use super::rollback_target::{Why, rollback_target};
+use super::{Inbox, adopt, moved, rollback, switch};
 use crate::api::member::{Order, Terms, Verb};
 use crate::api::report::Failure;
+use crate::ids::Millis;
 use crate::settings::flags::Flags;
 use crate::settings::resolve;
+use crate::wire::journal::{
+    Activity, Before, Claim, Journal, Manifest, Member, Phase, Progress, Reply, Source, Step, Work,
+};
+use crate::wire::messages::{Command, Request};
 
 /// A member that is restarting normally serves again well within this. After it, no gate may block a remedy.
 const STUCK_AFTER: Millis = 15_000;
@@ -14,7 +19,7 @@ const STUCK_AFTER: Millis = 15_000;
 /// The journal after taking up what the inbox holds, if anything can be taken now.
 pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for: Option<Millis>) -> Option<Journal> {
     let member = journal.member.as_ref()?;
-    let step = journal.step.as_ref();
+    let step = journal.step();
     // A step whose own change has just reached the disk must note that first.
     if step.is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
         return None;
@@ -22,7 +27,7 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     if let Some(allow_downtime) = inbox.orders.allow_downtime.filter(|now| *now != journal.terms.allow_downtime) {
         return Some(Journal { terms: Terms { allow_downtime, ..journal.terms }, ..journal.clone() });
     }
-    let is_loose = step.is_none_or(|step| !step.disturbed && seen.defrag != Background::Running);
+    let is_loose = step.is_none_or(|step| !step.is_disturbed() && seen.defrag != Background::Running);
     let is_stuck = step.is_some_and(|step| step.goal().is_some() && step.phase != Phase::Retiring)
         && unhealthy_for.is_some_and(|time| time >= STUCK_AFTER);
     let asked_by = match step.map(|step| &step.source) {
@@ -39,7 +44,7 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     }
     let is_abandoned = asked_by.is_some() && inbox.request.is_none();
     if step.is_some() && is_loose && (is_abandoned || inbox.leave && asked_by.is_none()) {
-        return Some(Journal { step: None, ..journal.clone() });
+        return Some(journal.with(Activity::Idle));
     }
     let order = inbox.orders.order.as_ref().filter(|order| order.id > journal.taken && !inbox.leave)?;
     if adopt::is_edit_pending(journal, seen) {
@@ -54,7 +59,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
     let install = |manifest: Manifest| Work::Install(Box::new(manifest));
     let is_done = order.task.is_some() && journal.outcome.as_ref().map(|outcome| &outcome.task) == order.task.as_ref();
     let work = match (order.verb, &order.config) {
-        _ if member.held || is_done || order.adoption.as_ref() != Some(&member.adoption) => None,
+        _ if member.is_held() || is_done || order.adoption.as_ref() != Some(&member.adoption) => None,
         (Verb::Withdraw | Verb::Replace, _) | (Verb::Apply, None) => None,
         (Verb::Defragment, _) => Some(Ok(Work::Defragment)),
         (Verb::RevertToLastGood, _) => Some(Ok(install(member.good.clone()))),
@@ -94,7 +99,9 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
                     rollout: None,
                 });
             }
-            next.step = next.step.filter(|step| step.disturbed);
+            if !next.is_disturbed() {
+                next.activity = Activity::Idle;
+            }
         }
     }
     next
@@ -103,8 +110,9 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
 fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Observation) -> Journal {
     let mut next = journal.clone();
     let reply = |result| Some(Reply { request: request.id.clone(), result });
-    let revert = || Ok(Work::Install(Box::new(last_good(journal, member))));
-    let is_trying_revision = journal.step.as_ref().is_some_and(|step| step.disturbed && !step.rolls_back);
+    let install = |why| Ok(Work::Install(Box::new(rollback_target(member, why))));
+    let revert = || install(Why::Repair(journal.step()));
+    let is_trying_revision = journal.step().is_some_and(|step| step.is_disturbed() && !step.rolls_back);
     let (work, overrides) = match &request.command {
         Command::ForgetOverrides => {
             next.member = Some(Member { overrides: Flags::new(), ..member.clone() });
@@ -115,11 +123,11 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
             let adopted = moved::adopt(member, seen);
             next.reply = reply(adopted.as_ref().map(|(_, done)| (*done).into()).map_err(|why| (*why).into()));
             return match adopted {
-                Ok((adopted, _)) => Journal { member: Some(adopted), step: None, ..next },
+                Ok((adopted, _)) => Journal { member: Some(adopted), activity: Activity::Idle, ..next },
                 Err(_) => next,
             };
         }
-        Command::Repair(_) | Command::Undo(_) | Command::Defragment if member.held => {
+        Command::Repair(_) | Command::Undo(_) | Command::Defragment if member.is_held() => {
             (Err("the member was stopped by `member stop`; run `etcd-warden member start` first".into()), Flags::new())
         }
         Command::Repair(flags) if flags.is_empty() && member.upgraded.is_none() => (revert(), Flags::new()),
@@ -132,9 +140,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
             let target = target.map_err(|why| why.to_string());
             (target.map(|goal| Work::Install(Box::new(goal))), Flags::new())
         }
-        Command::Start => {
-            (member.upgraded.clone().map_or_else(revert, |found| Ok(Work::Install(Box::new(found)))), Flags::new())
-        }
+        Command::Start => (install(Why::Start(journal.step())), Flags::new()),
         Command::Stop => (Ok(Work::Stop), Flags::new()),
         Command::Defragment => (Ok(Work::Defragment), Flags::new()),
         Command::Disarm => (Ok(Work::Disarm), Flags::new()),
@@ -145,8 +151,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
     match work {
         Ok(work) => {
             let failure = journal
-                .step
-                .as_ref()
+                .step()
                 .and_then(|step| step.cut_short("the member was not serving, and a command on the node took over"));
             next.failure = failure.or(next.failure);
             let source = Source::Request { id: request.id.clone(), overrides };
@@ -158,16 +163,8 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
     next
 }
 
-/// The last good settings, on an image that still opens the data.
-pub fn last_good(journal: &Journal, member: &Member) -> Manifest {
-    match &journal.step {
-        Some(step) if member.is_past_return() => gate::way_back(step, &step.fallback),
-        Some(_) | None => member.good.clone(),
-    }
-}
-
 fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, String> {
-    let good = last_good(journal, member);
+    let good = rollback_target(member, Why::Repair(journal.step()));
     let image = &member.upgraded.as_ref().unwrap_or(&good).config.image;
     let config = good.config.changed(image, flags).map_err(|invalid| invalid.to_string())?;
     resolve::check_change(&good.config, &config).map_err(|invalid| invalid.to_string())?;
@@ -176,26 +173,24 @@ fn repaired(journal: &Journal, member: &Member, flags: &Flags) -> Result<Work, S
 
 /// A step that takes over from one that has disturbed the member inherits its duty to put things back.
 pub fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work, terms: Terms, rolls_back: bool) {
-    let inherited = journal.step.clone().filter(|step| step.disturbed);
+    let inherited = journal.step().filter(|step| step.is_disturbed()).cloned();
     let is_fix = matches!(source, Source::Order { fix: true, .. });
-    let interrupted =
-        inherited.clone().filter(|_| is_fix).map(|mut step| step.interrupted.take().unwrap_or(step.into()));
+    let took_over = inherited.as_ref().filter(|_| is_fix).map(|step| step.took_over().unwrap_or(step).clone().into());
     journal.close_step(Err("another command or order has taken over".into()));
     journal.steps += 1;
-    journal.step = Some(Step {
+    journal.activity = Activity::from(Step {
         number: journal.steps,
         source,
         work,
         terms,
         phase: Phase::Waiting,
-        disturbed: inherited.is_some(),
+        progress: if inherited.is_some() { Progress::Changed { took_over } } else { Progress::Untouched },
         rolls_back,
-        called_off: false,
-        undoing: None,
-        fallback: inherited.as_ref().map_or_else(|| member.good.clone(), |step| gate::way_back(step, &step.fallback)),
+        fallback: inherited
+            .as_ref()
+            .map_or_else(|| member.good.clone(), |step| rollback_target(member, Why::Undo(step))),
         before: inherited.map_or_else(Before::default, |step| step.before),
         claim: Claim::default(),
         spent: 0,
-        interrupted,
     });
 }

@@ -24,6 +24,7 @@ pub mod rebuild;
 pub mod report;
 pub mod restore_tools;
 mod rollback;
+mod rollback_target;
 pub mod scratch;
 mod switch;
 mod upkeep;
@@ -31,15 +32,14 @@ mod upkeep;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
-
-use self::journal::{Journal, Manifest, Member, Peer, Phase, Source, Step, Work};
-use self::observation::{Detour, Millis, Observation, ProcessId};
+use self::observation::{Detour, Observation};
 use self::reason::Reason;
-use self::rebuild::{Move, NewCluster};
+use self::rebuild::Move;
 use crate::api::member::EtcdMemberSpec;
-use crate::ids::MemberId;
+use crate::ids::{MemberId, Millis};
 use crate::settings::flags::Flags;
+use crate::wire::journal::{Journal, Manifest, Member, Peer, Phase, ProcessId, Source, Step, Work};
+use crate::wire::messages::Request;
 
 pub use self::adopt::{follows_process, needs_reading};
 
@@ -54,47 +54,10 @@ pub struct Inbox {
     pub leave: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Request {
-    /// Unique to one command, so that asking again after a lost connection repeats nothing.
-    pub id: String,
-    #[serde(rename = "task")]
-    pub command: Command,
-    pub allow_downtime: bool,
-    /// The members that nobody is stopping, by the user's word, though their keepers cannot say so.
-    #[serde(default)]
-    pub idle: Vec<String>,
-}
-
 impl Inbox {
     fn vouches_for(&self, peer: &Peer) -> bool {
         self.request.as_ref().is_some_and(|request| request.idle.contains(&peer.label()))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Command {
-    /// Run the last good settings with these keyed flags laid over them.
-    Repair(Flags),
-    /// Go back to the manifest from before the last revision, or from before this one if the node runs it.
-    Undo(Option<i64>),
-    /// Take a member that was moved by hand as it now is.
-    Adopt,
-    ForgetOverrides,
-    Defragment,
-    Disarm,
-    Stop,
-    Start,
-    /// Stop, though that costs the quorum, and rejoin once another node has restored.
-    #[serde(rename = "yield")]
-    StopForRestore,
-    /// Only say what `Create` would do.
-    Rehearse(Box<NewCluster>),
-    #[serde(rename = "found")]
-    Create(Box<NewCluster>),
-    Replace,
 }
 
 /// The one thing to do now.
@@ -199,9 +162,9 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     memory.unhealthy_since = if serves { None } else { memory.unhealthy_since.or(Some(seen.now)) };
     let unhealthy_for = memory.unhealthy_since.map(|since| seen.now - since);
 
-    let key = journal.step.as_ref().map(|step| (step.number, step.undoing.is_some(), step.phase));
+    let key = journal.step().map(|step| (step.number, step.is_undoing(), step.phase));
     // A step that holds no slot must allow for one that it has not seen.
-    let is_local = journal.step.as_ref().is_some_and(Step::is_local);
+    let is_local = journal.step().is_some_and(Step::is_local);
     let is_contested = !seen.survey.busy.is_empty() || is_local && memory.phase.key != key;
     memory.contested_at = is_contested.then_some(seen.now).or(memory.contested_at).filter(|_| key.is_some());
     let uncontested_for = memory.contested_at.map(|since| seen.now - since);
@@ -223,7 +186,7 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     if let Some(action) = rebuild::decide(journal, inbox, seen, &mut memory.rebuild) {
         return Decision { action, detour: rebuild::detour_peers(journal, seen) };
     }
-    let turn = journal.member.as_ref().zip(journal.step.as_ref());
+    let turn = journal.member.as_ref().zip(journal.step());
     let turn = turn.map(|(member, step)| {
         let has_consent = clearance::has_consent(journal, step, inbox);
         Turn { journal, member, step, inbox, seen, unhealthy_for, elapsed, uncontested_for, no_detour_for, has_consent }
@@ -263,9 +226,8 @@ fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
 fn record(current: &Journal, next: Journal) -> Action {
     let is_pressing = |journal: &&Journal| {
         journal
-            .step
-            .as_ref()
-            .map_or(journal.is_on_failed_revision(), |step| step.disturbed || step.source == Source::Probation)
+            .step()
+            .map_or(journal.is_on_failed_revision(), |step| step.is_disturbed() || step.source == Source::Probation)
     };
     let urgent = [current, &next].iter().any(is_pressing);
     Action::Record { journal: Box::new(next), urgent }
@@ -275,7 +237,7 @@ impl Turn<'_> {
     /// Records a change to the step.
     fn update(&self, change: impl FnOnce(&mut Step)) -> Action {
         let mut next = self.journal.clone();
-        next.step.as_mut().map(change);
+        next.activity.step_mut().map(change);
         record(self.journal, next)
     }
 

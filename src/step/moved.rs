@@ -1,32 +1,22 @@
 //! A member that someone has moved by hand: to another address, name or data directory. The last good manifest would
 //! stop it, or start it on old data, so nothing puts that back.
 
-use serde::{Deserialize, Serialize};
-
 use super::adopt::{self, EDIT_RUNS_WITHIN};
-use super::journal::{Journal, Member, Phase, Step};
-use super::observation::{ManifestFile, Observation, Reading};
+use super::observation::Observation;
 use super::reason::Reason;
 use crate::ids::digest;
 use crate::settings::config::is_unit;
-
-/// It is kept whole, since the file may be lost before anyone has adopted it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Moved {
-    cause: String,
-    manifest: ManifestFile,
-    reading: Reading,
-}
+use crate::wire::journal::{Journal, Member, Moved, Phase, Step};
 
 /// Whether the manifest is someone else's doing, so that it must be read.
 pub fn is_edited(journal: &Journal, seen: &Observation) -> bool {
     let (Some(member), [found]) = (&journal.member, &seen.manifests[..]) else { return false };
     // Before its gate, a step may still find the manifest of the one that it undoes.
     let has_written = |step: &Step| {
-        step.disturbed && step.phase != Phase::Gating || step.goal().is_some_and(|goal| goal.is(Some(found)))
+        step.is_disturbed() && step.phase != Phase::Gating || step.goal().is_some_and(|goal| goal.is(Some(found)))
     };
-    let is_ours = journal.step.as_ref().is_some_and(has_written);
-    journal.rebuild.is_none() && !is_ours && !member.good.is(Some(found)) && !is_unit(&found.file)
+    let is_ours = journal.step().is_some_and(has_written);
+    journal.rebuild().is_none() && !is_ours && !member.good.is(Some(found)) && !is_unit(&found.file)
 }
 
 /// What the edit has changed that cannot be changed back.

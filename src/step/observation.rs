@@ -2,19 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
-use super::journal::Peer;
-use super::rebuild::Record;
 use crate::api::member::OrderId;
 use crate::api::report::Preflight;
-use crate::ids::{ClusterId, MemberId, Stamp};
-use crate::settings::base::Base;
-use crate::settings::config::MemberConfig;
+use crate::ids::{ClusterId, MemberId, Millis, Stamp};
+use crate::safety::Doing;
 use crate::settings::version::Version;
+use crate::wire::journal::{ManifestFile, Peer, ProcessId, Reading};
+use crate::wire::messages::News;
+use crate::wire::rebuild::Record;
 
-/// Milliseconds on a clock that only runs forward.
-pub type Millis = u64;
 /// The id in an alarm that etcd has raised without knowing which member is at fault.
 pub const NOBODY: &str = "0";
 
@@ -125,37 +121,6 @@ impl Observation {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ManifestFile {
-    pub file: String,
-    pub text: String,
-    pub image: Option<String>,
-}
-
-/// A legacy manifest, understood.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
-    pub path: String,
-    pub base: Base,
-    pub notes: Vec<String>,
-    /// The base with nothing laid over it.
-    pub config: MemberConfig,
-    /// An etcd runs that is not about to be replaced for this file.
-    #[serde(skip)]
-    pub runs: bool,
-    /// The time since the file was written.
-    #[serde(skip)]
-    pub age: Millis,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ProcessId {
-    pub boot: String,
-    pub pid: u32,
-    /// Clock ticks from boot to its start, since pids are used again.
-    pub started: u64,
-}
-
 /// The etcd process that uses the member's data directory.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Process {
@@ -188,19 +153,6 @@ pub struct Survey {
     pub alive: BTreeSet<MemberId>,
     /// Every voter has the same data. Asked only under a CORRUPT that names `NOBODY`.
     pub hashes_agree: bool,
-}
-
-/// What one keeper tells the others.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct News {
-    pub failed_rollouts: BTreeSet<OrderId>,
-    /// The newest that has reached its member.
-    pub last_rollout: Option<OrderId>,
-    /// The URL at which it last reached each other member.
-    pub reaches: BTreeMap<MemberId, String>,
-    /// That of its last good manifest, for peers that cannot reach the member's metrics.
-    pub quota: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -257,6 +209,16 @@ impl Survey {
             .iter()
             .find(|(_, news)| rollout.is_some_and(|it| news.failed_rollouts.contains(&it)))
             .map(|(id, _)| id)
+    }
+
+    pub fn keeper_of(&self, id: &MemberId) -> Doing {
+        if self.busy.contains(id) {
+            Doing::Step
+        } else if self.silent.contains(id) {
+            Doing::Unknown
+        } else {
+            Doing::Nothing
+        }
     }
 
     pub fn peer_serves(&self, id: &MemberId) -> bool {

@@ -1,13 +1,13 @@
 //! What preflight tries, and what its findings mean.
 
 use super::Inbox;
-use super::journal::{Journal, Member, Phase};
-use super::observation::Millis;
 use crate::api::report::{Preflight, Verdict};
 use crate::code::{Code, Notice};
+use crate::ids::Millis;
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig};
 use crate::settings::spec::ProbeKind;
 use crate::settings::version::{Version, remedy_for_pull};
+use crate::wire::journal::{Journal, Member, Phase};
 
 /// A slow registry can need minutes. Past this the user is told, though the kubelet keeps trying.
 const PULL_PATIENCE: Millis = 600_000;
@@ -15,10 +15,10 @@ const PULL_PATIENCE: Millis = 600_000;
 /// The settings to try. A step keeps its preflight pod running to the end, since that is what holds the old image.
 pub fn wanted<'a>(journal: &'a Journal, inbox: &'a Inbox) -> Option<&'a MemberConfig> {
     let asked = inbox.orders.preflight.as_ref().filter(|_| journal.member.is_some() && !inbox.leave);
-    let Some((step, goal)) = journal.step.as_ref().and_then(|step| Some((step, &step.goal()?.config))) else {
+    let Some((step, goal)) = journal.step().and_then(|step| Some((step, &step.goal()?.config))) else {
         return asked;
     };
-    let needs_own_preflight = step.undoing.is_none() && matches!(step.phase, Phase::Waiting | Phase::Claimed);
+    let needs_own_preflight = !step.is_undoing() && matches!(step.phase, Phase::Waiting | Phase::Claimed);
     if needs_own_preflight { Some(goal) } else { asked.or(Some(goal)) }
 }
 

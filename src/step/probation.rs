@@ -1,40 +1,16 @@
 //! Watches a member for some time after its gate, and finds its revision failed if it fails by itself.
 
-use serde::{Deserialize, Serialize};
-
 use super::clearance;
 use super::exit::Cause;
-use super::journal::{Journal, Manifest, Member, Source, Step};
-use super::observation::{Millis, Observation, ProcessId};
-use crate::api::member::{OrderId, Terms};
+use super::observation::Observation;
+use crate::api::member::Terms;
 use crate::api::report::Failure;
+use crate::ids::Millis;
 use crate::settings::config::MemberConfig;
+use crate::wire::journal::{Journal, Member, Probation, ProcessId, Source, Step};
 
 /// The kubelet kills etcd once eight probes, 10 s apart, have failed.
 const LIVENESS_FAILS_WITHIN: Millis = 60_000;
-
-/// It is kept after `ends`, since `repair --undo` and a failure on another node still need the way back.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Probation {
-    pub order: OrderId,
-    pub revision: i64,
-    pub rollout: Option<OrderId>,
-    /// The last good manifest before this revision.
-    pub previous: Manifest,
-    /// A hand edit of that, if the member was serving on one.
-    pub edited: Option<Manifest>,
-    /// The probation of `previous`, if this revision cut it short. It begins anew when the member goes back.
-    pub earlier: Option<Box<Probation>>,
-    /// As `Observation::date`.
-    pub ends: Millis,
-    /// The last exit that has been judged.
-    pub judged: Option<String>,
-    /// The boot in which one exit has been excused.
-    pub excused_in: Option<String>,
-    /// The revision has failed, here or on another node, so the member is to go back.
-    pub has_failed: bool,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
@@ -119,7 +95,7 @@ impl Memory {
 
 /// The journal with the news, if the member has just ended or another node says that the revision has failed.
 pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<Journal> {
-    let member = journal.member.as_ref().filter(|_| journal.step.as_ref().is_none_or(|step| !step.disturbed))?;
+    let member = journal.member.as_ref().filter(|_| !journal.is_disturbed())?;
     let probation = member.on_probation(seen.date)?;
     let with = |probation: Probation| Journal {
         member: Some(Member { probation: Some(Box::new(probation)), ..member.clone() }),

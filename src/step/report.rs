@@ -1,11 +1,11 @@
 //! The node's report, from its journal and what it sees.
 
-use super::journal::{Journal, Member, Peer, Phase, Work};
 use super::observation::{Answer, NOBODY, Observation};
 use super::reason::Reason;
 use super::{Action, adopt, clearance, follow, handoff, moved, restore_tools, rollback};
 use crate::api::report::{Database, Drift, Health, MemberView, Original, Report, StepReport};
 use crate::code::Notice;
+use crate::wire::journal::{Journal, Member, Peer, Phase, Work};
 
 /// The report to send along with `action`. Only a turn that waits or rests has one: the others are about to change it.
 pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<Report> {
@@ -29,7 +29,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     let common = Report {
         taken: journal.taken,
         step: describe_work(journal, waiting_for),
-        rebuilding: journal.rebuild.is_some(),
+        rebuilding: journal.rebuild().is_some(),
         lineage: journal.restoration.as_ref().map(|record| record.lineage.clone()),
         outcome: journal.outcome.clone(),
         failure: journal.failure.clone(),
@@ -39,14 +39,14 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     };
     let Some(member) = &journal.member else { return common };
     let own = member.answer(seen);
-    let is_untouched = journal.step.as_ref().is_none_or(|step| !step.disturbed)
-        && !member.held
+    let is_untouched = !journal.is_disturbed()
+        && !member.is_held()
         && member.standby.is_none()
         && !adopt::is_edit_pending(journal, seen)
-        && journal.rebuild.is_none();
+        && journal.rebuild().is_none();
     let (relapse, way_back) = rollback::describe(journal, member, seen);
     let claimed_floor =
-        journal.step.as_ref().filter(|step| step.phase != Phase::Waiting).and_then(|step| step.claim.no_return);
+        journal.step().filter(|step| step.phase != Phase::Waiting).and_then(|step| step.claim.no_return);
     Report {
         base: Some(follow::base(member)),
         warnings: restore_tools::warning(member).into_iter().collect(),
@@ -75,7 +75,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
         way_back,
         floor: member.floor.max(claimed_floor),
         overrides: member.overrides.clone(),
-        held: member.held,
+        held: member.is_held(),
         corrupt: seen.survey.corrupt().into_iter().filter(|id| id.0 != NOBODY).collect(),
         database: own.map(|own| Database { size: own.db_size, used: own.db_used, quota: member.good.config.quota() }),
         ..common
@@ -84,19 +84,19 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
 
 fn describe_work(journal: &Journal, waiting_for: Option<&Reason>) -> Option<StepReport> {
     let Notice { reason, message } = waiting_for.map(Reason::notice).unwrap_or_default();
-    if let Some(rebuild) = &journal.rebuild {
+    if let Some(rebuild) = journal.rebuild() {
         let message = format!("{}: {message}", rebuild.describe());
         return Some(StepReport { disturbed: true, undoing: false, reason, message });
     }
-    let step = journal.step.as_ref()?;
+    let step = journal.step()?;
     let message = if !step.goes_forward() { format!("rolling back: {message}") } else { message };
     // A defragmentation cannot be called off either.
-    let disturbed = step.disturbed || step.work == Work::Defragment && step.phase == Phase::Claimed;
-    Some(StepReport { disturbed, undoing: step.undoing.is_some(), reason, message })
+    let disturbed = step.is_disturbed() || step.work == Work::Defragment && step.phase == Phase::Claimed;
+    Some(StepReport { disturbed, undoing: step.is_undoing(), reason, message })
 }
 
 fn problem(journal: &Journal, seen: &Observation) -> Option<Reason> {
-    if journal.rebuild.is_some() {
+    if journal.rebuild().is_some() {
         return None;
     }
     if let Some(Err(why)) = &seen.reading {

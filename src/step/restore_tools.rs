@@ -1,9 +1,9 @@
 //! Whether the member's image could restore a snapshot, which must be known before the day that it has to.
 
-use super::journal::Member;
 use super::observation::Observation;
 use crate::code::{Code, Notice};
 use crate::settings::config::{MemberConfig, is_unit};
+use crate::wire::journal::Member;
 
 /// From 3.6 only etcdutl restores, and older images lack it.
 pub const PROGRAMS: [&str; 2] = ["etcdutl", "etcdctl"];

@@ -1,13 +1,15 @@
 //! Going back from a revision that has passed its gate: where to, and when the node does so by itself.
 
-use super::journal::{Journal, Manifest, Member, Phase, Source, Step, Work};
-use super::observation::{ApiServer, Millis, News, Observation};
-use super::probation::Probation;
+use super::observation::{ApiServer, Observation};
 use super::reason::Reason;
 use super::{Inbox, intake};
 use crate::api::report::{Failure, WayBack};
+use crate::ids::Millis;
+use crate::safety::can_spare_one;
 use crate::settings::config::is_unit;
 use crate::settings::flags::Flags;
+use crate::wire::journal::{Activity, Journal, Manifest, Member, Phase, Probation, Source, Step, Work};
+use crate::wire::messages::News;
 
 /// An operator that has the API answers a report within this, with the slot and the budget to offer.
 const OPERATOR_ANSWERS_WITHIN: Millis = 10_000;
@@ -83,7 +85,7 @@ pub fn check_minor(member: &Member, goal: &Manifest, seen: &Observation) -> Resu
 
 /// A manifest that someone has edited or taken away is drift, and not the revision's.
 fn is_possible(member: &Member, seen: &Observation) -> bool {
-    member.good.is(seen.manifest()) && !member.held
+    member.good.is(seen.manifest()) && !member.is_held()
 }
 
 /// The journal with a step that goes back begun, dropped or aimed afresh, if that is called for.
@@ -96,7 +98,7 @@ pub fn tend(
 ) -> Option<Journal> {
     let member = journal.member.as_ref()?;
     let has_operator = inbox.orders.rolls_back && !matches!(seen.api_server, ApiServer::Down | ApiServer::Unready);
-    let lacks_consent = member.other_voters().count() < 2 && !journal.terms.allow_downtime;
+    let lacks_consent = !can_spare_one(member.voters()) && !journal.terms.allow_downtime;
     let patience = match has_operator {
         true if inbox.orders.awaits_drain || lacks_consent => Millis::MAX,
         true => OPERATOR_ORDERS_WITHIN,
@@ -106,26 +108,33 @@ pub fn tend(
     let is_due = is_alone && is_possible(member, seen) && !inbox.leave;
     // An order may wait for long, as for its image.
     let is_in_the_way = |step: &Step| {
-        is_due && is_down && step.phase == Phase::Waiting && !step.disturbed && !step.rolls_back && !step.is_local()
+        is_due
+            && is_down
+            && step.phase == Phase::Waiting
+            && !step.is_disturbed()
+            && !step.rolls_back
+            && !step.is_local()
     };
-    let Some(step) = journal.step.as_ref().filter(|step| !is_in_the_way(step)) else {
+    let Some(step) = journal.step().filter(|step| !is_in_the_way(step)) else {
         let work = Work::Install(Box::new(is_due.then(|| target(member, seen))?.ok()?));
         let mut next = journal.clone();
         intake::begin(&mut next, member, Source::Probation, work, journal.terms, true);
         return Some(next);
     };
     let is_open = step.phase == Phase::Waiting || step.phase == Phase::Claimed && is_possible(member, seen);
-    if !step.rolls_back || step.undoing.is_some() || !is_open {
+    if !step.rolls_back || step.is_undoing() || !is_open {
         return None;
     }
     let mut next = journal.clone();
     match target(member, seen) {
-        Ok(_) if step.source == Source::Probation && !step.disturbed && !is_due => next.step = None,
+        Ok(_) if step.source == Source::Probation && !step.is_disturbed() && !is_due => next.activity = Activity::Idle,
         Ok(goal) if step.goal() == Some(&goal) => return None,
         Ok(goal) => {
-            next.step = Some(Step { work: Work::Install(Box::new(goal)), phase: Phase::Waiting, ..step.clone() })
+            next.activity = Step { work: Work::Install(Box::new(goal)), phase: Phase::Waiting, ..step.clone() }.into()
         }
-        Err(why) if step.disturbed => super::gate::turn_around(next.step.as_mut()?, why.to_string()),
+        Err(why) if step.is_disturbed() => {
+            super::gate::turn_around(member, next.activity.step_mut()?, why.to_string(), false)
+        }
         Err(why) => next.close_step(Err(why.to_string())),
     }
     Some(next)
@@ -171,7 +180,7 @@ const AGAIN: &str = "; `etcd-warden repair --undo` on the node tries again";
 pub fn describe(journal: &Journal, member: &Member, seen: &Observation) -> (Option<Failure>, Option<WayBack>) {
     let mut relapse = journal.relapse.clone();
     let Some(probation) = member.probation.as_deref() else { return (relapse, None) };
-    let is_going_back = journal.step.as_ref().is_some_and(|step| step.rolls_back);
+    let is_going_back = journal.step().is_some_and(|step| step.rolls_back);
     let way_back = match target(member, seen) {
         Ok(goal) => {
             let Probation { revision, rollout, has_failed, .. } = *probation;

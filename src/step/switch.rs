@@ -1,13 +1,15 @@
 //! From a waiting step to the new manifest on disk.
 
 use super::changeover::STOP_MARGIN;
-use super::journal::{Before, Claim, Journal, Manifest, Phase, Source, Step, Work};
-use super::observation::{Background, Detour, Millis, Observation};
+use super::observation::{Background, Detour, Observation};
 use super::reason::Reason;
+use super::rollback_target::{Why, rollback_target};
 use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record, rollback};
 use crate::api::report::Verdict;
-use crate::ids::MemberId;
+use crate::ids::{MemberId, Millis};
+use crate::safety::can_spare_one;
 use crate::settings::version::Version;
+use crate::wire::journal::{Before, Claim, Manifest, Phase, Progress, Run, Source, Step, Work};
 
 /// The kubelet forgets a stopped pod within 2 s. If it shows no sign of that, its back-off is the lesser evil.
 const LINGER_LIMIT: Millis = 5_000;
@@ -26,20 +28,20 @@ pub fn claim(turn: &Turn<'_>) -> Action {
     let (process, serving) = (seen.process.as_ref(), turn.unhealthy_for.is_none());
     turn.update(|next| {
         next.phase = Phase::Claimed;
-        if !step.disturbed {
+        if !step.is_disturbed() {
             let process = process.map(|process| process.id.clone());
             let unreached = seen.clients.as_ref().filter(|_| serving).map(|clients| clients.unreached.clone());
             next.before = Before { process, api_ready: seen.api_ready, alarms: seen.survey.known_alarms(), unreached };
-            next.fallback = fallback(turn);
+            next.fallback = rollback_target(turn.member, Why::Claim(seen));
         }
         next.claim = Claim {
             manifest: seen.manifest().cloned(),
             // The kubelet may never have stopped the original process; going back then needs no new one.
             process: process
                 .map(|process| process.id.clone())
-                .filter(|id| step.undoing.is_none() || Some(id) != step.before.process.as_ref()),
+                .filter(|id| !step.is_undoing() || Some(id) != step.before.process.as_ref()),
             serving,
-            no_return: step.claim.no_return.filter(|_| step.disturbed).or_else(|| no_return(turn)),
+            no_return: step.claim.no_return.filter(|_| step.is_disturbed()).or_else(|| no_return(turn)),
         };
     })
 }
@@ -50,27 +52,30 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
     let serves = turn.unhealthy_for.is_none();
     let goal = step.goal()?;
     // Only a restart makes etcd read its CA again.
-    let needs_restart = seen.has_old_ca && !step.disturbed && matches!(step.source, Source::Request { .. });
+    let needs_restart = seen.has_old_ca && !step.is_disturbed() && matches!(step.source, Source::Request { .. });
     let runs_goal = seen.process.as_ref().is_some_and(|process| process.stamp == goal.stamp) && !needs_restart;
-    if goal.is(seen.manifest()) && (serves && runs_goal || step.undoing.is_some()) {
-        if !step.disturbed && *goal == turn.member.good {
+    if goal.is(seen.manifest()) && (serves && runs_goal || step.is_undoing()) {
+        if !step.is_disturbed() && *goal == turn.member.good {
             return Some(gate::succeed(turn, goal));
         }
         return Some(turn.update(|next| {
             next.phase = Phase::Gating;
-            (next.claim.process, next.claim.manifest, next.interrupted) = (None, None, None);
-            if !step.disturbed {
+            (next.claim.process, next.claim.manifest) = (None, None);
+            if let Progress::Changed { took_over } = &mut next.progress {
+                *took_over = None;
+            }
+            if !step.is_disturbed() {
                 next.before.alarms = seen.survey.known_alarms();
             }
         }));
     }
     if let Some(image) = upgraded_in_mid_step(turn, goal) {
         return Some(turn.end(Err(Reason::NewerImage(image).to_string()), |journal| {
-            journal.member.iter_mut().for_each(|it| (it.held, it.for_restore) = (false, false));
+            journal.member.iter_mut().for_each(|it| it.run = Run::Running);
         }));
     }
-    let is_needless_fix = serves && matches!(step.source, Source::Order { fix: true, .. }) && step.undoing.is_none();
-    is_needless_fix.then(|| match &step.interrupted {
+    let is_needless_fix = serves && matches!(step.source, Source::Order { fix: true, .. }) && !step.is_undoing();
+    is_needless_fix.then(|| match step.took_over() {
         // The member was only slow, and that step's manifest may yet pass.
         Some(earlier) => resume(turn, earlier),
         None => give_up(turn, "the member serves, so it is not fixed".into()),
@@ -78,7 +83,7 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
 }
 
 fn resume(turn: &Turn<'_>, earlier: &Step) -> Action {
-    let mut next = Journal { step: Some(Step { terms: turn.step.terms, ..earlier.clone() }), ..turn.journal.clone() };
+    let mut next = turn.journal.with(Step { terms: turn.step.terms, ..earlier.clone() });
     // Its command was told that the fix had taken over.
     next.reply.take_if(|reply| matches!(&earlier.source, Source::Request { id, .. } if *id == reply.request));
     record(turn.journal, next)
@@ -86,7 +91,8 @@ fn resume(turn: &Turn<'_>, earlier: &Step) -> Action {
 
 /// Whoever has laid a newer etcd over this step's manifest may have changed the data with it.
 fn upgraded_in_mid_step(turn: &Turn<'_>, goal: &Manifest) -> Option<String> {
-    let found = turn.seen.manifest().filter(|found| turn.step.disturbed && !turn.member.original.is(Some(found)))?;
+    let found =
+        turn.seen.manifest().filter(|found| turn.step.is_disturbed() && !turn.member.original.is(Some(found)))?;
     let is_newer = found.image.as_deref().and_then(Version::in_tag) > goal.config.version();
     found.image.clone().filter(|_| is_newer && adopt::as_found(turn.member, found).stamp.is_none())
 }
@@ -113,7 +119,7 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
                 | Reason::TwoManifests(_)
         );
     let is_command = matches!(turn.step.source, Source::Request { .. });
-    if turn.step.rolls_back && turn.step.undoing.is_none() && !is_command && !turn.step.disturbed {
+    if turn.step.rolls_back && !turn.step.is_undoing() && !is_command && !turn.step.is_disturbed() {
         let is_refused = matches!(reason, Reason::Preflight(_)) && has_failed_preflight;
         return if is_refused {
             turn.end(Err(reason.to_string()), |journal| rollback::give_up(journal, &reason.to_string()))
@@ -123,7 +129,7 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
     }
     // Nothing but waiting can follow a way back that has begun.
     let is_final = is_final && (is_command || !turn.step.rolls_back);
-    if is_final && turn.step.undoing.is_none() && (is_command || turn.step.disturbed) {
+    if is_final && !turn.step.is_undoing() && (is_command || turn.step.is_disturbed()) {
         return give_up(turn, reason.to_string());
     }
     Action::Wait(reason)
@@ -131,18 +137,7 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
 
 /// Drops a step that has changed nothing. If it took over from one that had, that change is undone.
 fn give_up(turn: &Turn<'_>, why: String) -> Action {
-    if turn.step.disturbed { gate::undo(turn, why, None) } else { turn.end(Err(why), |_| {}) }
-}
-
-/// A hand edit that serves is a better place to go back to than a manifest that it may have been correcting.
-fn fallback(turn: &Turn<'_>) -> Manifest {
-    let good = &turn.member.good;
-    match (turn.seen.manifest(), &turn.seen.process) {
-        (Some(found), Some(process)) if turn.unhealthy_for.is_none() && !good.is(Some(found)) => {
-            Manifest { stamp: process.stamp.clone(), ..adopt::as_found(turn.member, found) }
-        }
-        _ => good.clone(),
-    }
+    if turn.step.is_disturbed() { gate::undo(turn, why, None) } else { turn.end(Err(why), |_| {}) }
 }
 
 /// Unless another voter is seen on an older minor, this member may be the last to leave it.
@@ -169,12 +164,12 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
     }
     let is_needless_fix = turn.unhealthy_for.is_none() && matches!(step.source, Source::Order { fix: true, .. });
     // The gate compares with how things stood at the claim, so that must still be how they stand.
-    let has_news = !step.disturbed
+    let has_news = !step.is_disturbed()
         && (seen.survey.known_alarms() != step.before.alarms
             || seen.api_ready && !step.before.api_ready && turn.unhealthy_for.is_none());
     let has_started = seen.process.is_some() && step.claim.process.is_none();
     let has_recovered = turn.unhealthy_for.is_none() && !step.claim.serving;
-    let is_outdated = has_news || has_recovered || (is_needless_fix || has_started) && step.undoing.is_none();
+    let is_outdated = has_news || has_recovered || (is_needless_fix || has_started) && !step.is_undoing();
     if seen.manifest() != step.claim.manifest.as_ref() || is_outdated {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
@@ -228,17 +223,20 @@ fn retires_first(turn: &Turn<'_>, goal: &Manifest, found_file: &str) -> bool {
 
 fn enter(turn: &Turn<'_>, phase: Phase) -> Action {
     let mut next = turn.journal.clone();
-    if let (Some(step), Some(member)) = (&mut next.step, &mut next.member) {
+    if let (Some(step), Some(member)) = (next.activity.step_mut(), &mut next.member) {
         if step.phase == Phase::Claimed && step.goal().is_some() {
             next.plain_path = match &turn.seen.detour {
                 Detour::Unavailable(why) => Some(why.clone()),
-                _ if step.terms.hitless && member.other_voters().count() < 2 => {
+                _ if step.terms.hitless && !can_spare_one(member.voters()) => {
                     Some("no peer can serve while this member is down".into())
                 }
                 Detour::Closed | Detour::Open | Detour::Draining => None,
             };
         }
-        (step.phase, step.disturbed, step.interrupted) = (phase, true, None);
+        step.phase = phase;
+        if !step.is_undoing() {
+            step.progress = Progress::Changed { took_over: None };
+        }
         if phase == Phase::Gating {
             member.floor = member.floor.max(step.claim.no_return);
             member.upgraded.take_if(|found| found.config.version().map(|it| it.minor) < member.floor);
@@ -278,7 +276,7 @@ fn await_stop(turn: &Turn<'_>) -> Action {
     }
     turn.end(Ok("the member is stopped, and stays so until `etcd-warden member start`".into()), |journal| {
         if let Some(member) = &mut journal.member {
-            (member.held, member.for_restore) = (true, false);
+            member.run = Run::Stopped;
             if member.is_past_return() {
                 member.good = turn.step.fallback.clone();
             }
@@ -291,12 +289,12 @@ pub fn detour_peers(turn: &Turn<'_>) -> Vec<MemberId> {
     let is_wanted = match (&turn.step.work, turn.step.phase) {
         (Work::Stop | Work::Disarm, _) | (Work::Defragment, Phase::Waiting) => false,
         (Work::Defragment, _) => !matches!(turn.seen.defrag, Background::Finished(_)),
-        (Work::Install(_), Phase::Waiting) => turn.step.disturbed && turn.unhealthy_for.is_some(),
+        (Work::Install(_), Phase::Waiting) => turn.step.is_disturbed() && turn.unhealthy_for.is_some(),
         (Work::Install(_), Phase::Claimed | Phase::Retiring) => true,
         (Work::Install(goal), Phase::Gating) => gate::check_member(turn, goal).is_err(),
     };
     // With two members the peer loses its quorum when this one stops.
-    if !is_wanted || !turn.step.terms.hitless || turn.member.other_voters().count() < 2 {
+    if !is_wanted || !turn.step.terms.hitless || !can_spare_one(turn.member.voters()) {
         return Vec::new();
     }
     let healthy = turn.member.other_voters().filter(|peer| turn.seen.survey.peer_serves(&peer.id));

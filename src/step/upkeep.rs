@@ -1,9 +1,10 @@
 //! Steps that make room in the database, and leave the manifest alone.
 
-use super::journal::Journal;
-use super::observation::{Answer, Background, Detour, Millis};
+use super::observation::{Answer, Background, Detour};
 use super::reason::Reason;
 use super::{Action, Turn, record, switch};
+use crate::ids::Millis;
+use crate::wire::journal::Journal;
 
 /// A database that is within this share of its quota would raise the alarm again at once.
 const HEADROOM_PERCENT: u64 = 2;

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::node::link::{KeeperStatus, ToKeeper};
-use crate::step::journal::Journal;
+use super::journal::Journal;
+use super::messages::{KeeperStatus, ToKeeper};
 
 /// Whether `written` has all that `read` had. It may add the defaults of later fields.
 fn holds(written: &Value, read: &Value) -> bool {

@@ -13,7 +13,7 @@ use crate::keeper::process::{self, Pid};
 use crate::keeper::runtime::Runtime;
 use crate::keeper::{detour, stand_in, status_port};
 use crate::settings::urls::Endpoint;
-use crate::step::journal::Peer;
+use crate::wire::journal::Peer;
 
 impl Findings {
     fn advise(&mut self, topic: &'static str, result: Result<String, String>) {

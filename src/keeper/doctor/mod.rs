@@ -16,17 +16,17 @@ use crate::api::UNDO_ON_A_NODE;
 use crate::api::report::{Database, Report};
 use crate::code::Code;
 use crate::etcd::EtcdClient;
-use crate::etcd::survey::{self, Surveyor, own_client, peer_endpoint};
+use crate::etcd::survey::{self, Surveyor, own_client};
 use crate::ids::{MemberId, NodeName};
 use crate::node::data::{ASIDE_START, Data};
-use crate::node::link::{KeeperStatus, Link};
+use crate::node::link::Link;
 use crate::node::{STATE_DIR, disk};
 use crate::pki;
 use crate::settings::config::{KUBERNETES_REQUEST_BYTES, MemberConfig, is_unit};
 use crate::settings::upkeep::Certificates;
-use crate::step::journal::{Journal, Peer};
-use crate::step::observation::Reading;
 use crate::step::reason::Reason;
+use crate::wire::journal::{Journal, Peer, Reading};
+use crate::wire::messages::KeeperStatus;
 
 const KEEPER_ANSWERS_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -256,7 +256,7 @@ async fn ask_members(found: &mut Findings, config: &MemberConfig, known: Vec<Pee
     }
     let voters: Vec<_> = roster.iter().filter(|peer| !peer.learner).collect();
     let ask = async |peer: &&Peer| {
-        let etcd = EtcdClient { endpoint: peer_endpoint(peer).unwrap_or(etcd.endpoint.clone()), ..etcd.clone() };
+        let etcd = EtcdClient { endpoint: peer.endpoint().unwrap_or(etcd.endpoint.clone()), ..etcd.clone() };
         Surveyor::default().ask_one(etcd).await.is_some_and(|answer| answer.serves && answer.id == peer.id)
     };
     let serving = join_all(voters.iter().map(ask)).await;

@@ -5,7 +5,8 @@ use crate::api::cluster::Status;
 use crate::sim::membership::Role;
 use crate::sim::pod::Pod;
 use crate::sim::site::Site;
-use crate::step::{Command, Inbox};
+use crate::step::Inbox;
+use crate::wire::messages::Command;
 
 /// A message that names no node must at least tell the reader to do one of these.
 const REMEDIES: [&str; 8] = ["run `", "set ", "`kubectl", "check ", "raise ", "replace ", "write ", "use "];

@@ -2,7 +2,8 @@
 
 use super::Checker;
 use crate::api::cluster::Status;
-use crate::sim::clock::{Millis, SECOND};
+use crate::ids::Millis;
+use crate::sim::clock::SECOND;
 use crate::sim::site::Site;
 
 /// The promise: what stops being true, or being heard of, stops being shown within this.

@@ -1,25 +1,28 @@
 //! What may begin a rebuild: a command, an order to replace the member, or a peer's record of a restore.
 
-use super::create::{NewCluster, Record, enter_epoch};
-use super::{Asker, Plan, Rebuild, Stage, join};
+use super::create::enter_epoch;
+use super::join;
 use crate::api::member::{Directions, Order, Verb};
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::flags::Flags;
 use crate::settings::resolve;
 use crate::settings::version::Version;
-use crate::step::journal::{Identity, Journal, Manifest, Member, Peer};
 use crate::step::observation::Observation;
 use crate::step::reason::Reason;
-use crate::step::{Command, Inbox, Request, gate, intake, moved, switch};
+use crate::step::rollback_target::{Why, rollback_target};
+use crate::step::{Inbox, moved, switch};
+use crate::wire::journal::{Identity, Journal, Manifest, Member, Peer, Run};
+use crate::wire::messages::{Command, Request};
+use crate::wire::rebuild::{Asker, NewCluster, Plan, Rebuild, Record, Stage};
 
 const BUSY: &str = "the node is being given new data; wait for that to end";
 
 pub fn take(journal: &Journal, member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
-    if journal.step.as_ref().is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
+    if journal.step().is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
         return None;
     }
     let is_new = |request: &&Request| {
-        let is_running = journal.rebuild.as_ref().is_some_and(|it| it.asker == Asker::Command(request.id.clone()));
+        let is_running = journal.rebuild().is_some_and(|it| it.asker == Asker::Command(request.id.clone()));
         !is_running && journal.reply.as_ref().is_none_or(|reply| reply.request != request.id)
     };
     let request = inbox.request.as_ref().filter(is_new);
@@ -41,14 +44,14 @@ fn follow_record(journal: &Journal, member: &Member, request: Option<&Request>, 
     let (record, roster) = supplanting(member, seen)?;
     let starter = request.filter(|request| request.command == Command::Start).map(|request| request.id.clone());
     // A node that has made its own new cluster has data that no record speaks for.
-    let is_committed = journal.rebuild.as_ref().is_some_and(|it| match it.plan {
+    let is_committed = journal.rebuild().is_some_and(|it| match it.plan {
         Plan::Create(_) => matches!(it.stage, Stage::Swapping | Stage::Starting | Stage::Reviving),
         Plan::StopForRestore => true,
         Plan::Join => false,
     });
     // The hold lasts until `member start` has passed its gate, which it cannot in a cluster that has been replaced.
-    let is_starting = starter.is_some() || journal.step.as_ref().is_some_and(|step| step.goal().is_some());
-    if is_committed || check_not_moved(member, seen).is_err() || member.held && !member.for_restore && !is_starting {
+    let is_starting = starter.is_some() || journal.step().is_some_and(|step| step.goal().is_some());
+    if is_committed || check_not_moved(member, seen).is_err() || member.run == Run::Stopped && !is_starting {
         return None;
     }
     let minor =
@@ -85,7 +88,7 @@ fn take_request(
         let goal = goal(journal, member, image)?;
         Ok((new_cluster.rehearse(member, &goal, seen)?, goal))
     };
-    let next = match (&request.command, &journal.rebuild) {
+    let next = match (&request.command, journal.rebuild()) {
         (Command::Rehearse(new_cluster), _) => checked(new_cluster).map(|(text, _)| answer(Ok(text))),
         (Command::Create(new_cluster), _) => checked(new_cluster)
             .map(|(_, goal)| begin(Plan::Create(new_cluster.clone()), new_cluster.first_stage(), goal)),
@@ -102,7 +105,9 @@ fn take_request(
             .and_then(|()| goal(journal, member, None))
             .map(|goal| begin(Plan::StopForRestore, Stage::Stopping, goal)),
         // It was stopped in the middle of its own join, which only a join can finish.
-        (Command::Start, None) if member.for_restore && member.listing().is_some_and(|own| own.learner) => {
+        (Command::Start, None)
+            if member.run == Run::StoppedForRestore && member.listing().is_some_and(|own| own.learner) =>
+        {
             replace(journal, member, seen, asker.clone(), join_image, None)
         }
         (Command::Replace, None) => replace(journal, member, seen, asker.clone(), join_image, None),
@@ -117,18 +122,18 @@ fn take_request(
 
 fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observation) -> Option<Journal> {
     let is_step_precious = journal.is_busy() && member.serves(seen);
-    if journal.rebuild.is_none() && (order.verb != Verb::Replace || is_step_precious) {
+    if journal.rebuild().is_none() && (order.verb != Verb::Replace || is_step_precious) {
         return None;
     }
     let taken = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
     let Some(asker) = order.task.clone().map(Asker::Task) else { return Some(taken) };
-    let is_repeated = journal.rebuild.as_ref().is_some_and(|rebuild| rebuild.asker == asker)
+    let is_repeated = journal.rebuild().is_some_and(|rebuild| rebuild.asker == asker)
         || journal.outcome.as_ref().is_some_and(|outcome| Some(&outcome.task) == order.task.as_ref());
     let is_outdated = order.adoption.as_ref() != Some(&member.adoption) || order.fix && member.serves(seen);
-    let next = match &journal.rebuild {
+    let next = match journal.rebuild() {
         _ if is_repeated || is_outdated => return Some(taken),
         Some(_) => Err(BUSY.to_owned()),
-        None if member.held => {
+        None if member.is_held() => {
             Err("the member was stopped by `member stop`; run `member replace --local` there".into())
         }
         None => {
@@ -137,7 +142,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
         }
     };
     Some(match next {
-        Ok(next) => Journal { rebuild: next.rebuild.map(|it| Rebuild { is_fix: order.fix, ..it }), ..next },
+        Ok(next) => next.with(Rebuild { is_fix: order.fix, ..next.rebuild()?.clone() }),
         Err(why) => answered(taken, &asker, Err(why)),
     })
 }
@@ -201,7 +206,7 @@ fn check_can_join(goal: &Manifest, seen: &Observation) -> Result<(), String> {
 
 /// The cluster may have moved to a later minor while this node was away.
 fn follow_upgrade(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
-    let rebuild = journal.rebuild.as_ref().filter(|it| it.stage == Stage::Enrolling)?;
+    let rebuild = journal.rebuild().filter(|it| it.stage == Stage::Enrolling)?;
     let minor = join::missed_minor(&rebuild.goal, seen)?;
     let image =
         inbox.orders.join_image.as_ref().filter(|it| Version::in_tag(it).is_some_and(|it| it.minor == minor))?;
@@ -210,7 +215,7 @@ fn follow_upgrade(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Optio
 }
 
 fn with_goal(journal: &Journal, rebuild: &Rebuild, goal: Manifest, overrides: &Flags) -> Journal {
-    let mut next = Journal { rebuild: Some(Rebuild { goal: goal.clone(), ..rebuild.clone() }), ..journal.clone() };
+    let mut next = journal.with(Rebuild { goal: goal.clone(), ..rebuild.clone() });
     if let Some(member) = &mut next.member {
         member.good = goal;
         member.overrides.extend(overrides.clone());
@@ -240,7 +245,7 @@ fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Ma
             member.original_path
         ));
     }
-    let good = MemberConfig { awaits: None, ..intake::last_good(journal, member).config };
+    let good = MemberConfig { awaits: None, ..rollback_target(member, Why::Repair(journal.step())).config };
     let config = match image {
         Some(image) => good.changed(image, &Flags::new()),
         None => Ok(good),
@@ -251,13 +256,14 @@ fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Ma
 fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: Stage, goal: Manifest) -> Journal {
     const OUTRANKED: &str = "a restore or a replacement has taken over";
     let mut next = journal.clone();
-    next.member = Some(Member { good: intake::last_good(journal, member), ..member.clone() });
-    next.failure = journal.step.as_ref().and_then(|step| step.cut_short(OUTRANKED)).or(next.failure);
+    next.member = Some(Member { good: rollback_target(member, Why::Repair(journal.step())), ..member.clone() });
+    next.failure = journal.step().and_then(|step| step.cut_short(OUTRANKED)).or(next.failure);
     next.close_step(Err(OUTRANKED.into()));
-    let way_back = (journal.step.as_ref().filter(|step| step.disturbed))
-        .map(|step| Box::new(gate::way_back(step, &step.fallback)))
-        .or_else(|| journal.rebuild.as_ref()?.way_back.clone());
-    if let Some(earlier) = next.rebuild.replace(Rebuild { asker, plan, stage, goal, is_fix: false, way_back }) {
+    let way_back = (journal.step().filter(|step| step.is_disturbed()))
+        .map(|step| Box::new(rollback_target(member, Why::Undo(step))))
+        .or_else(|| journal.rebuild()?.way_back.clone());
+    next.activity = Rebuild { asker, plan, stage, goal, is_fix: false, way_back }.into();
+    if let Some(earlier) = journal.rebuild() {
         earlier.asker.answer(&mut next, Err(OUTRANKED.into()));
     }
     next.steps += 1;

@@ -1,46 +1,18 @@
 //! `restore` and `recover`: one node creates a new cluster, and leaves in it the record that lets the others follow.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Memory, Move, Stage, Turn, pod, record};
+use super::{Memory, Move, Turn, pod, record};
 use crate::api::member::OrderId;
 use crate::api::report::Lineage;
-use crate::ids::ClusterId;
 
 use crate::step::Action;
-use crate::step::journal::{Identity, Journal, Peer};
 use crate::step::observation::{Background, Stranger};
 use crate::step::reason::Reason;
+use crate::wire::journal::{Identity, Journal, Peer};
+use crate::wire::rebuild::{NewCluster, Record, Stage};
 
 const FORMAT_VERSION: u32 = 1;
 /// More revisions than a cluster makes between a backup and its restore: eleven days at 1,000 writes a second.
 const BUMP: i64 = 1_000_000_000;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct NewCluster {
-    /// Without one, the member's own database is the source.
-    pub snapshot: Option<Snapshot>,
-    /// Unique to one command. As the cluster token it gives the cluster an id of its own.
-    pub token: String,
-    /// etcd's image, in place of the last good one.
-    pub image: Option<String>,
-    pub tools_image: Option<String>,
-    /// Members that someone has sworn to be down, though this node cannot tell.
-    pub gone: Vec<String>,
-}
-
-/// A snapshot that has been verified and put where the tools will find it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Snapshot {
-    pub sha256: String,
-    /// 0 if it is not known.
-    pub revision: i64,
-    pub minor: Option<u32>,
-    /// If it is known to be an earlier form of this cluster.
-    pub cluster: Option<ClusterId>,
-}
 
 /// What the tools are to make.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,22 +20,6 @@ pub struct Build {
     pub image: String,
     pub new_cluster: NewCluster,
     pub bump: i64,
-}
-
-/// Stored in the new cluster itself, so only a holder of etcd's certificates can write or read it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Record {
-    pub format_version: u32,
-    pub lineage: Lineage,
-    /// The image that the cluster was created on.
-    pub image: String,
-    /// The revision that it started from.
-    pub revision: i64,
-    /// The SHA-256 of the snapshot, if there was one.
-    pub source: Option<String>,
-    /// The members of the clusters that it replaces.
-    pub former: Vec<Peer>,
 }
 
 impl Stranger {

@@ -1,14 +1,17 @@
 //! A node becomes a new member: remove, add as a learner, catch up, promote.
 
-use super::{Memory, Move, Stage, Turn, pod};
-use crate::ids::MemberId;
+use super::{Memory, Move, Turn, pod};
+use crate::ids::{MemberId, Millis};
+use crate::safety::Stop;
 use crate::settings::config::MemberConfig;
 use crate::step::Action;
+use crate::step::clearance::Stopping;
 use crate::step::gate::is_caught_up;
-use crate::step::journal::{Manifest, Member, Peer};
-use crate::step::observation::{Detour, Millis, NOBODY, Observation};
+use crate::step::observation::{Detour, NOBODY, Observation};
 use crate::step::reason::Reason;
 use crate::step::switch::KUBELET_REACTS_WITHIN;
+use crate::wire::journal::{Manifest, Member, Peer};
+use crate::wire::rebuild::{Asker, Stage};
 
 /// An election, or another keeper's claim that is given up, is over within this.
 const REMOVAL_PATIENCE: Millis = 15_000;
@@ -83,33 +86,13 @@ fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     }
 }
 
-/// P1 for a member that serves, and P2 for any: those that remain must be a quorum, and hold all the data.
 fn check_removal(turn: &Turn<'_>, entry: &Peer) -> Result<(), Reason> {
-    let (member, survey) = (turn.member, &turn.seen.survey);
-    let others: Vec<_> = member.roster.iter().filter(|peer| !peer.learner && peer.id != entry.id).collect();
-    if others.is_empty() {
-        return Err(Reason::OnlyMember);
-    }
-    let is_sound = |peer: &Peer| survey.peer_serves(&peer.id) && !survey.corrupt().contains(&peer.id);
-    let sick = others.iter().find(|peer| !is_sound(peer));
-    let has_quorum = others.iter().filter(|peer| is_sound(peer)).count() > others.len() / 2;
+    let (seen, serves) = (turn.seen, turn.member.serves(turn.seen));
     // A process whose manifest is gone is not asked, and may serve until the kubelet stops it.
-    let may_serve = member.serves(turn.seen) || turn.seen.process.is_some() && turn.seen.manifest().is_none();
-    let is_precious = may_serve && !survey.corrupt().contains(&entry.id);
-    if let Some(peer) = others.iter().find(|peer| survey.corrupt().contains(&peer.id)).filter(|_| is_precious) {
-        return Err(Reason::OtherCorrupt(peer.label()));
-    }
-    if let Some(peer) = sick.filter(|_| is_precious || !has_quorum) {
-        return Err(Reason::PeerUnhealthy(peer.label()));
-    }
-    let silent = others.iter().find(|peer| survey.silent.contains(&peer.id) && !turn.inbox.vouches_for(peer));
-    if let Some(peer) =
-        silent.filter(|_| member.serves(turn.seen) && matches!(turn.rebuild.asker, super::Asker::Command(_)))
-    {
-        return Err(Reason::KeeperSilent(peer.label()));
-    }
-    let busy = member.roster.iter().find(|peer| survey.busy.contains(&peer.id) && turn.seen.process.is_some());
-    busy.filter(|_| is_precious || others.len() < 3).map_or(Ok(()), |peer| Err(Reason::PeerBusy(peer.label())))
+    let may_serve = serves || seen.process.is_some() && seen.manifest().is_none();
+    let is_unguarded = serves && matches!(turn.rebuild.asker, Asker::Command(_));
+    let stopping = Stopping { peer: entry, serves: may_serve, how: Stop::Remove, is_unguarded };
+    stopping.check(turn.member, turn.inbox, seen, false, false)
 }
 
 /// The minor that the others run, if `goal` is too old to join them.
@@ -155,8 +138,8 @@ fn enrol(turn: &Turn<'_>, memory: &mut Memory) -> Action {
 fn await_turn(turn: &Turn<'_>, learner: &Peer, memory: &mut Memory) -> Action {
     let survey = &turn.seen.survey;
     let former = turn.journal.restoration.iter().flat_map(|record| &record.former);
-    let is_ours = turn.rebuild.asker == super::Asker::Record
-        && former.into_iter().any(|peer| peer.peer_urls == learner.peer_urls);
+    let is_ours =
+        turn.rebuild.asker == Asker::Record && former.into_iter().any(|peer| peer.peer_urls == learner.peer_urls);
     // A firewall silences a keeper too, and an etcd that is still fetching the data answers nobody.
     let is_dead = survey.silent.contains(&learner.id)
         && !survey.peers.contains_key(&learner.id)

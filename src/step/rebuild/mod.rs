@@ -9,82 +9,22 @@ mod join;
 mod pod;
 mod rehearsal;
 
-use serde::{Deserialize, Serialize};
-
 pub use self::begin::supplanting;
-pub use self::create::{Build, NewCluster, Record, Snapshot};
+pub use self::create::Build;
 use super::changeover::KUBELET_ACTS_WITHIN;
-use super::journal::{Journal, Manifest, Member, Reply, Step};
-use super::observation::{ApiServer, Detour, Millis, Observation};
+use super::observation::{ApiServer, Detour, Observation};
 use super::reason::Reason;
+use super::rollback_target::{Why, rollback_target};
 use super::{Action, Inbox};
 use crate::api::task::Outcome;
-use crate::ids::{MemberId, digest};
+use crate::ids::{MemberId, Millis, digest};
+use crate::wire::journal::{Activity, Journal, Member, Reply, Run, Step};
+use crate::wire::rebuild::{Asker, NewCluster, Plan, Rebuild, Record, Stage};
 
 /// An API server that has etcd is ready well within this. One that is not may be waiting to dial again.
 const API_READY_WITHIN: Millis = 30_000;
 /// Past this the API server's trouble is not etcd's.
 const API_PATIENCE: Millis = 150_000;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Rebuild {
-    pub asker: Asker,
-    pub plan: Plan,
-    pub stage: Stage,
-    /// The manifest that the member ends up with.
-    pub goal: Manifest,
-    /// It was ordered for a broken member, and so holds neither the slot nor the budget.
-    #[serde(default, rename = "isMend")]
-    pub is_fix: bool,
-    /// If it took over from a step that had changed the manifest, where that step would have gone back to.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub way_back: Option<Box<Manifest>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Asker {
-    Command(String),
-    Task(String),
-    /// A peer holds the record of a restore.
-    Record,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Plan {
-    #[serde(rename = "found")]
-    Create(Box<NewCluster>),
-    Join,
-    /// Stop, whatever that costs, so that another node can restore.
-    #[serde(rename = "yield")]
-    StopForRestore,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Stage {
-    /// The old member leaves the cluster.
-    Removing,
-    /// The image's tools make the new data beside the old.
-    Building,
-    Stopping,
-    /// The old data is moved aside, and any new data takes its place.
-    Swapping,
-    /// The node is added as a learner.
-    Enrolling,
-    /// A manifest that lists every member fetches the data.
-    Seeding,
-    /// That manifest makes way for the steady one, while the member has no vote to miss.
-    Restarting,
-    /// The steady manifest runs. The first member writes its record, and a learner is promoted.
-    Starting,
-    /// The node's API server comes back.
-    Reviving,
-    /// The rebuild is given up for this reason, and the old member starts again.
-    Reverting(String),
-}
 
 /// What only a rebuild does.
 #[derive(Clone, Debug, PartialEq)]
@@ -131,7 +71,7 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     if let Some(next) = begin::take(journal, member, inbox, seen) {
         return Some(record(next));
     }
-    let rebuild = journal.rebuild.as_ref()?;
+    let rebuild = journal.rebuild()?;
     let key = Some((journal.steps, rebuild.stage.clone()));
     if memory.key != key {
         *memory = Memory { key, entered: seen.now, ..Memory::default() };
@@ -142,14 +82,14 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
         Plan::Join => join::advance(turn, memory),
         Plan::StopForRestore => pod::stop(turn, memory).unwrap_or_else(|| {
             let done = "the member is stopped until another node has restored, or until `etcd-warden member start`";
-            turn.end(Ok(done.into()), |member| (member.held, member.for_restore) = (true, true))
+            turn.end(Ok(done.into()), |member| member.run = Run::StoppedForRestore)
         }),
     })
 }
 
 /// A joining member cannot serve the node's API server, so any member that can does.
 pub fn detour_peers(journal: &Journal, seen: &Observation) -> Vec<MemberId> {
-    let joins = journal.rebuild.as_ref().is_some_and(|it| it.plan == Plan::Join && it.stage != Stage::Reviving);
+    let joins = journal.rebuild().is_some_and(|it| it.plan == Plan::Join && it.stage != Stage::Reviving);
     let serving = seen.survey.peers.values().filter(|peer| joins && journal.terms.hitless && peer.serves);
     serving.map(|peer| peer.id.clone()).collect()
 }
@@ -188,7 +128,7 @@ impl Asker {
 
 impl Turn<'_> {
     fn at(&self, stage: Stage) -> Journal {
-        Journal { rebuild: Some(Rebuild { stage, ..self.rebuild.clone() }), ..self.journal.clone() }
+        self.journal.with(Rebuild { stage, ..self.rebuild.clone() })
     }
 
     fn enter(&self, stage: Stage, change: impl FnOnce(&mut Member)) -> Action {
@@ -198,7 +138,7 @@ impl Turn<'_> {
     }
 
     fn end(&self, result: Result<String, String>, change: impl FnOnce(&mut Member)) -> Action {
-        let mut next = Journal { rebuild: None, ..self.journal.clone() };
+        let mut next = self.journal.with(Activity::Idle);
         self.rebuild.asker.answer(&mut next, result);
         next.member.as_mut().map(change);
         record(next)
@@ -215,20 +155,15 @@ impl Turn<'_> {
         self.enter(then, |member| {
             member.adoption = digest(&(&member.adoption, self.journal.steps));
             (member.good, member.floor, member.probation) = (self.rebuild.goal.clone(), None, None);
-            (member.held, member.for_restore, member.upgraded) = (false, false, None);
+            (member.run, member.upgraded) = (Run::Running, None);
         })
-    }
-
-    /// What the member runs if the rebuild is given up.
-    fn old_manifest(&self) -> &Manifest {
-        self.member.upgraded.as_ref().or(self.rebuild.way_back.as_deref()).unwrap_or(&self.member.good)
     }
 
     /// `Reverting`: the member was stopped for nothing, or was in a step that this rebuild took over from.
     fn revert(&self, why: &str, memory: &mut Memory) -> Action {
-        let (member, seen, old) = (self.member, self.seen, self.old_manifest());
+        let (member, seen, old) = (self.member, self.seen, &rollback_target(self.member, Why::CallOff(self.rebuild)));
         let is_running = member.serves(seen) || old.is(seen.manifest()) && seen.starts > 0;
-        let is_down = !member.held && !is_running;
+        let is_down = !member.is_held() && !is_running;
         let starting = (is_down && seen.has_data).then(|| pod::start(self, old, memory));
         let mut refusal = format!("{}. No data was changed.", why.trim_end_matches('.'));
         if is_down && !seen.has_data && seen.manifest().is_none() {
@@ -239,15 +174,15 @@ impl Turn<'_> {
 
     /// Ends a rebuild that has changed no data. A step that it cut short is undone, since no gate has passed it.
     fn call_off(&self, refusal: Option<String>) -> Action {
-        let mut next = Journal { rebuild: None, ..self.journal.clone() };
+        let mut next = self.journal.with(Activity::Idle);
         if let Some(refusal) = refusal {
             self.rebuild.asker.answer(&mut next, Err(refusal));
         }
-        let (old, found) = (self.old_manifest(), self.seen.manifest());
+        let (old, found) = (&rollback_target(self.member, Why::CallOff(self.rebuild)), self.seen.manifest());
         let is_back = old.is(found) && self.seen.process.as_ref().is_none_or(|process| process.stamp == old.stamp);
-        if self.rebuild.way_back.is_some() && !self.member.held && found.is_some() && !is_back {
+        if self.rebuild.way_back.is_some() && !self.member.is_held() && found.is_some() && !is_back {
             next.steps += 1;
-            next.step = Some(Step::back_to(old, &next, "its step was cut short"));
+            next.activity = Step::back_to(old, &next, "its step was cut short").into();
         }
         record(next)
     }

@@ -1,11 +1,12 @@
 //! Stops and starts the member's pod on a node whose kubelet may have no API.
 
 use super::{Memory, Turn};
+use crate::ids::Millis;
 use crate::step::Action;
 use crate::step::changeover::KUBELET_ACTS_WITHIN;
-use crate::step::journal::Manifest;
-use crate::step::observation::{ApiServer, Millis, Observation};
+use crate::step::observation::{ApiServer, Observation};
 use crate::step::reason::Reason;
+use crate::wire::journal::Manifest;
 
 /// A container that the kubelet was just starting shows as a process within this.
 const QUIET: Millis = 1_000;

@@ -1,9 +1,10 @@
 //! Whether a cluster may be created here, and what the user is told first.
 
-use super::create::NewCluster;
-use crate::step::journal::{Manifest, Member, Peer};
+use crate::safety::quorum;
 use crate::step::observation::Observation;
 use crate::step::restore_tools;
+use crate::wire::journal::{Manifest, Member, Peer};
+use crate::wire::rebuild::NewCluster;
 
 impl NewCluster {
     /// Refuses while the members that may be running could make a quorum, and says what to stop.
@@ -23,8 +24,8 @@ impl NewCluster {
             member.other_voters().filter(may_run).partition(|peer| survey.peers.contains_key(&peer.id));
         let others = running.len() + silent.len();
         // A node that is joining, or has been removed, is no voter.
-        let quorum = member.roster.iter().filter(|peer| !peer.learner).count() / 2 + 1;
-        if others == 0 || others + usize::from(member.votes() && member.answer(seen).is_some()) < quorum {
+        let needed = quorum(member.roster.iter().filter(|peer| !peer.learner).count());
+        if others == 0 || others + usize::from(member.votes() && member.answer(seen).is_some()) < needed {
             return Ok(());
         }
         let names = |peers: &[&Peer]| peers.iter().map(|peer| peer.label()).collect::<Vec<_>>();
@@ -101,7 +102,7 @@ fn warnings(member: &Member, seen: &Observation) -> Vec<String> {
             None => Some(format!("WARNING: {name} answers and this member does not, so it may be further ahead.")),
         }
     };
-    let unreplayed = (seen.process.is_none() && !member.held).then(|| {
+    let unreplayed = (seen.process.is_none() && !member.is_held()).then(|| {
         "WARNING: etcd is not running. If it was killed, its last tenth of a second is only in its log, and is lost.".into()
     });
     member.other_voters().filter_map(warning).chain(unreplayed).collect()

@@ -4,7 +4,11 @@ use super::*;
 use crate::api::report::Failure;
 use crate::settings::text::TextMap;
 use crate::step::observation::{Clients, Exit, Process};
-use crate::step::probation::Probation;
+use crate::step::rollback_target::Why;
+use crate::wire::journal::{
+    Activity, Claim, Journal, Manifest, Member, Phase, Probation, ProcessId, Progress, Source, Step, Work,
+};
+use crate::wire::rebuild::{Asker, Plan, Rebuild, Stage};
 
 fn process(pid: u32, manifest: &Manifest) -> Option<Process> {
     Some(Process { id: ProcessId { pid, ..ProcessId::default() }, stamp: manifest.stamp.clone(), work: 0 })
@@ -103,7 +107,7 @@ fn a_member_that_serves_does_not_wait_for_ever_for_the_operator() {
     for (seconds, awaits_drain, has_begun) in [(290, false, false), (20, true, false), (1, false, true)] {
         inbox.orders.awaits_drain = awaits_drain;
         play(&mut journal, &inbox, &mut seen, &mut memory, seconds);
-        assert_eq!(journal.step.as_ref().is_some_and(|step| step.rolls_back), has_begun);
+        assert_eq!(journal.step().is_some_and(|step| step.rolls_back), has_begun);
     }
 }
 
@@ -111,7 +115,7 @@ fn a_member_that_serves_does_not_wait_for_ever_for_the_operator() {
 fn a_member_that_is_down_goes_back_though_an_order_is_waiting() {
     let ((mut journal, mut seen), mut memory, inbox) = (on_probation(), Memory::default(), Inbox::default());
     let next = Manifest::of(config("3.5.30", "")).unwrap();
-    journal.step = Some(Step { disturbed: false, undoing: None, ..Step::back_to(&next, &journal, "") });
+    journal.activity = Activity::from(Step { progress: Progress::Untouched, ..Step::back_to(&next, &journal, "") });
     assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 1), None);
     (seen.process, seen.survey) = (None, Default::default());
     seen.exit = Some(Exit { id: "1".into(), code: Some(2), is_out_of_memory: false });
@@ -123,7 +127,7 @@ fn a_member_that_is_down_goes_back_though_an_order_is_waiting() {
 fn a_stopped_kubelet_is_not_held_against_the_other_members() {
     for is_syncing in [true, false] {
         let (mut journal, mut seen, _) = in_mid_step();
-        let Source::Order { rollout, .. } = &mut journal.step.as_mut().unwrap().source else { unreachable!() };
+        let Source::Order { rollout, .. } = &mut journal.activity.step_mut().unwrap().source else { unreachable!() };
         *rollout = Some(OrderId::default());
         (seen.process, seen.survey.own, seen.kubelet_syncing) = (None, None, is_syncing);
         play(&mut journal, &Inbox::default(), &mut seen, &mut Memory::default(), 310);
@@ -186,9 +190,15 @@ fn in_mid_step() -> (Journal, Observation, Manifest) {
     seen.process = process(1, &good);
     let old = seen.process.clone().map(|process| process.id);
     journal.terms = Terms { deadline_seconds: 300, ..Terms::default() };
-    let claim = journal::Claim { manifest: seen.manifest().cloned(), process: old, serving: true, no_return: None };
+    let claim = Claim { manifest: seen.manifest().cloned(), process: old, serving: true, no_return: None };
     let (step, work) = (Step::back_to(&good, &journal, ""), Work::Install(Box::new(goal.clone())));
-    journal.step = Some(Step { work, claim, phase: Phase::Gating, undoing: None, ..step });
+    journal.activity = Activity::from(Step {
+        work,
+        claim,
+        phase: Phase::Gating,
+        progress: Progress::Changed { took_over: None },
+        ..step
+    });
     seen.manifests[0].text = goal.text.clone();
     (journal, seen, goal)
 }
@@ -221,7 +231,8 @@ fn a_kubelet_that_is_just_starting_the_pod_is_left_alone() {
 #[test]
 fn a_last_start_of_the_failed_pod_does_not_hide_a_hung_kubelet() {
     let (mut journal, mut seen, _) = in_mid_step();
-    journal.step.as_mut().unwrap().undoing = Some("it has failed".into());
+    journal.activity.step_mut().unwrap().progress =
+        Progress::Undoing { cause: "it has failed".into(), called_off: false };
     (seen.process, seen.survey, seen.starts) = (None, Default::default(), 1);
     let action = play(&mut journal, &Inbox::default(), &mut seen, &mut Memory::default(), 5);
     assert_eq!(action, Some(Action::RestartKubelet { ends_api_server: true }));
@@ -236,5 +247,39 @@ fn a_member_that_refuses_a_large_write_fails_its_gate() {
         play(&mut journal, &Inbox::default(), &mut seen, &mut Memory::default(), 25);
         assert_eq!(journal.member.unwrap().good == goal, large_write.is_ok());
         assert_eq!(journal.failure.is_some_and(|failure| failure.message.contains("too large")), large_write.is_err());
+    }
+}
+
+#[test]
+fn what_a_member_goes_back_to() {
+    let (journal, seen, _) = in_mid_step();
+    let on = |version, args| Manifest::of(config(version, args)).unwrap();
+    let (member, step) = (journal.member.clone().unwrap(), journal.step().unwrap());
+    let (good, edit, newer) = (member.good.clone(), on("3.5.16", "max-wals: 6"), on("3.5.30", ""));
+    let work = Work::Install(Box::new(on("3.6.5", "max-wals: 7")));
+    let early = Step { work, fallback: edit.clone(), ..step.clone() };
+    let last = Step { claim: Claim { no_return: Some(6), ..Claim::default() }, ..early.clone() };
+    let (asker, plan, stage, way_back) = (Asker::Record, Plan::Join, Stage::Removing, Some(edit.clone().into()));
+    let rebuild = Rebuild { asker, plan, stage, goal: good.clone(), is_fix: false, way_back };
+    let past_return = Member { floor: Some(6), ..member.clone() };
+    let upgraded = Member { upgraded: Some(newer.clone()), ..member.clone() };
+    let down = Observation { survey: Default::default(), ..seen.clone() };
+    let moved = on("3.6.5", "max-wals: 6");
+    for (index, (member, why, expected)) in [
+        (&member, Why::Claim(&seen), &seen.manifests[0].text),
+        (&member, Why::Claim(&down), &good.text),
+        (&member, Why::Undo(&early), &edit.text),
+        (&member, Why::Undo(&last), &moved.text),
+        (&member, Why::Repair(Some(&early)), &good.text),
+        (&past_return, Why::Repair(Some(&last)), &moved.text),
+        (&upgraded, Why::Repair(None), &good.text),
+        (&upgraded, Why::Start(None), &newer.text),
+        (&member, Why::CallOff(&rebuild), &edit.text),
+        (&upgraded, Why::CallOff(&rebuild), &newer.text),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        assert_eq!(&rollback_target::rollback_target(member, why).text, expected, "row {index}");
     }
 }

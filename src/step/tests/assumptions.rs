@@ -3,7 +3,9 @@
 use super::*;
 use crate::code::Code;
 use crate::step::preflight::V2Data;
-use crate::step::rebuild::{Asker, Plan, Rebuild, Record, Stage};
+use crate::wire::journal::{Activity, Peer};
+use crate::wire::messages::{Command, Request};
+use crate::wire::rebuild::{Asker, NewCluster, Plan, Rebuild, Record, Stage};
 
 #[test]
 fn only_naming_a_silent_keeper_gets_a_command_past_it() {
@@ -29,7 +31,7 @@ fn a_slow_joiner_behind_a_closed_port_is_not_taken_for_dead() {
         seen.survey.alive.extend(is_alive.then(|| learner.id.clone()));
         journal.restoration = Some(Record { former: vec![learner.clone()], ..Record::default() });
         let (asker, plan, stage) = (Asker::Record, Plan::Join, Stage::Enrolling);
-        journal.rebuild = Some(Rebuild { asker, plan, stage, goal, is_fix: false, way_back: None });
+        journal.activity = Activity::from(Rebuild { asker, plan, stage, goal, is_fix: false, way_back: None });
         let mut memory = Memory::default();
         let [_, late] = [0, 600_000]
             .map(|now| decide(&journal, &Inbox::default(), &Observation { now, ..seen.clone() }, &mut memory).action);
@@ -47,7 +49,7 @@ fn an_image_without_restore_tools_is_warned_of_and_refused_in_the_rehearsal() {
     let member = journal.member.unwrap();
     let rehearse = |tools: Option<&str>| {
         let (snapshot, tools_image) = (Some(Default::default()), tools.map(Into::into));
-        rebuild::NewCluster { snapshot, tools_image, ..Default::default() }.rehearse(&member, &member.good, &seen)
+        NewCluster { snapshot, tools_image, ..Default::default() }.rehearse(&member, &member.good, &seen)
     };
     assert!(rehearse(None).unwrap_err().ends_with("--tools-image with an image of etcd 3.5.10 or a later 3.5"));
     assert!(rehearse(Some("etcd:3.5.30")).is_ok());

@@ -3,8 +3,9 @@
 use super::*;
 use crate::api::member::Following;
 use crate::settings::base::Base;
-use crate::step::observation::{Process, Reading};
+use crate::step::observation::Process;
 use crate::step::preflight::V2Data;
+use crate::wire::journal::{Journal, ProcessId, Reading};
 
 fn base(args: &[(&str, &str)]) -> Base {
     Base { args: args.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(), ..Base::default() }

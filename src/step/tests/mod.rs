@@ -4,8 +4,7 @@ mod beside_kubeadm;
 mod moved_by_hand;
 mod no_space;
 
-use super::journal::{Identity, Peer};
-use super::observation::{Answer, ManifestFile};
+use super::observation::Answer;
 use super::preflight::{Findings, judge};
 use super::*;
 use crate::api::member::{Order, OrderId, Terms, Verb};
@@ -15,6 +14,11 @@ use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
+use crate::wire::journal::{
+    Activity, Claim, Identity, Journal, Manifest, ManifestFile, Member, Peer, Phase, Progress, Run, Source, Step, Work,
+};
+use crate::wire::messages::{Command, Request};
+use crate::wire::rebuild::NewCluster;
 
 fn config(version: &str, args: &str) -> MemberConfig {
     let text = format!("{{image: 'etcd:{version}', args: {{{args}}}, nodes: [{{name: cp1, address: 10.0.0.1}}]}}");
@@ -61,8 +65,7 @@ fn node() -> (Journal, Observation) {
         probation: None,
         floor: None,
         overrides: Flags::new(),
-        held: false,
-        for_restore: false,
+        run: Run::Running,
         kubeadm: Default::default(),
         can_restore: Default::default(),
     };
@@ -137,7 +140,7 @@ fn a_release_waits_for_a_command_that_is_running() {
     let request = Request { id: "1".into(), command: Command::Stop, allow_downtime: true, idle: Vec::new() };
     let inbox = Inbox { request: Some(request), leave: true, ..Inbox::default() };
     assert_eq!(settle(&mut journal, &inbox, &seen), Action::Wait(Reason::KubeadmRunning));
-    assert!(matches!(journal.step.as_ref().unwrap().source, Source::Request { .. }));
+    assert!(matches!(journal.step().unwrap().source, Source::Request { .. }));
     assert_eq!(settle(&mut journal, &Inbox { request: None, ..inbox }, &seen), Action::Leave);
 }
 
@@ -155,12 +158,12 @@ fn a_last_start_of_an_edited_pod_does_not_fail_the_repair() {
             Terms::default(),
             false,
         );
-        let step = journal.step.as_mut().unwrap();
-        (step.phase, step.disturbed) = (Phase::Gating, true);
+        let step = journal.activity.step_mut().unwrap();
+        (step.phase, step.progress) = (Phase::Gating, Progress::Changed { took_over: None });
         step.claim.manifest = Some(ManifestFile { text: member.good.text + edit, ..seen.manifests[0].clone() });
         (seen.survey.own, seen.starts, seen.exit) = (None, 1, Some(Default::default()));
         settle(&mut journal, &Inbox::default(), &seen);
-        assert_eq!(journal.step.unwrap().undoing.is_some(), is_blamed);
+        assert_eq!(journal.step().unwrap().is_undoing(), is_blamed);
     }
 }
 
@@ -175,7 +178,7 @@ fn a_member_that_has_started_since_a_repair_claimed_it_is_left_running() {
     let (mut memory, config) = (Memory::default(), &member.good.config);
     seen.preflight =
         Some(judge(config, &member, &Findings { etcd: Some(Ok("etcd Version: 3.5.16".into())), ..sound() }));
-    while journal.step.as_ref().is_none_or(|step| step.phase == journal::Phase::Waiting) {
+    while journal.step().is_none_or(|step| step.phase == Phase::Waiting) {
         seen.now += 1_000;
         assert!(seen.now < 60_000, "{journal:#?}");
         if let Action::Record { journal: next, .. } = decide(&journal, &inbox, &seen, &mut memory).action {
@@ -223,7 +226,7 @@ fn a_member_that_is_catching_up_is_not_defragmented() {
     for (lag, waits) in [(0, false), (100_000, true)] {
         let (mut journal, seen) = node_of_three(lag);
         assert_eq!(settle(&mut journal, &defragmenting(), &seen) == Action::Wait(Reason::CatchingUp), waits);
-        assert_eq!(journal.step.unwrap().phase == journal::Phase::Waiting, waits);
+        assert_eq!(journal.step().unwrap().phase == Phase::Waiting, waits);
     }
 }
 
@@ -238,7 +241,7 @@ fn recover_warns_of_each_way_in_which_it_could_lose_writes() {
         seen.process = answers.then(|| observation::Process { id: Default::default(), stamp: None, work: 0 });
         let five = Member { roster: [member.roster.clone(), absent()].concat(), ..member };
         let gone = ["cp3", "cp4", "cp5"].map(String::from).into();
-        rebuild::NewCluster { gone, ..Default::default() }.rehearse(&five, &five.good, &seen).unwrap()
+        NewCluster { gone, ..Default::default() }.rehearse(&five, &five.good, &seen).unwrap()
     };
     fn absent() -> Vec<Peer> {
         ["cp4", "cp5"].map(|name| Peer { id: name.into(), name: name.into(), ..Peer::default() }).into()
@@ -307,12 +310,13 @@ fn a_quota_that_was_already_too_small_blocks_nothing() {
 fn a_rebuild_inherits_the_way_back_of_a_step_that_has_only_just_changed_the_manifest() {
     let (mut journal, mut seen) = node();
     let [edited, goal] = ["max-wals: 6", "max-wals: 7"].map(|args| Manifest::of(config("3.5.16", args)).unwrap());
-    let claim = journal::Claim { manifest: seen.manifest().cloned(), ..Default::default() };
+    let claim = Claim { manifest: seen.manifest().cloned(), ..Default::default() };
     seen.manifests[0].text = goal.text.clone();
     let step = Step::back_to(&edited, &journal, "");
     let work = Work::Install(Box::new(goal));
-    journal.step = Some(Step { work, claim, phase: Phase::Claimed, disturbed: false, undoing: None, ..step });
+    journal.activity =
+        Activity::from(Step { work, claim, phase: Phase::Claimed, progress: Progress::Untouched, ..step });
     let request = Request { id: "1".into(), command: Command::StopForRestore, allow_downtime: false, idle: Vec::new() };
     settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
-    assert_eq!(journal.rebuild.unwrap().way_back.as_deref(), Some(&edited));
+    assert_eq!(journal.rebuild().unwrap().way_back.as_deref(), Some(&edited));
 }

@@ -1,7 +1,8 @@
 //! A member whose data directory was moved by hand.
 
 use super::*;
-use crate::step::observation::Reading;
+use crate::wire::journal::{Activity, Journal, Phase, Progress, Reading, Step};
+use crate::wire::messages::{Command, Request};
 
 fn edited(runs: bool) -> (Journal, Observation) {
     let (journal, mut seen) = node();
@@ -44,7 +45,7 @@ fn an_edit_on_which_it_never_ran_is_repaired_and_not_adopted() {
     let (mut journal, seen) = edited(false);
     assert!(answer(&mut journal, &seen, Command::Adopt).unwrap().is_err());
     assert_eq!(answer(&mut journal, &seen, Command::Repair(Flags::new())), None);
-    assert_eq!(journal.step.unwrap().goal(), Some(&journal.member.unwrap().good));
+    assert_eq!(journal.step().unwrap().goal(), Some(&journal.member.as_ref().unwrap().good));
 }
 
 #[test]
@@ -58,7 +59,7 @@ fn the_edit_on_which_it_ran_is_adopted_and_put_back_though_its_file_is_gone_or_b
         assert!(answer(&mut journal, &seen, Command::Adopt).unwrap().unwrap().contains("run `etcd-warden repair`"));
         seen.process = None;
         assert_eq!(answer(&mut journal, &seen, Command::Repair(Flags::new())), None);
-        assert!(journal.step.unwrap().goal().unwrap().is(ran.manifest()));
+        assert!(journal.step().unwrap().goal().unwrap().is(ran.manifest()));
     }
 }
 
@@ -66,8 +67,12 @@ fn the_edit_on_which_it_ran_is_adopted_and_put_back_though_its_file_is_gone_or_b
 fn a_move_in_mid_step_ends_the_step_and_stays() {
     let (mut journal, seen) = edited(true);
     let good = journal.member.clone().unwrap().good;
-    journal.step = Some(Step { phase: Phase::Gating, undoing: None, ..Step::back_to(&good, &journal, "") });
+    journal.activity = Activity::from(Step {
+        phase: Phase::Gating,
+        progress: Progress::Changed { took_over: None },
+        ..Step::back_to(&good, &journal, "")
+    });
     assert!(moved::is_edited(&journal, &seen));
     assert_eq!(settle(&mut journal, &Inbox::default(), &seen), Action::Rest);
-    assert!(journal.step.is_none() && journal.member.unwrap().moved.is_some());
+    assert!(journal.step().is_none() && journal.member.unwrap().moved.is_some());
 }

@@ -1,5 +1,7 @@
 use super::*;
-use crate::step::observation::{Detour, News};
+use crate::step::observation::Detour;
+use crate::wire::journal::{Journal, Peer, Phase};
+use crate::wire::messages::{Command, News, Request};
 
 /// Asks cp1 to lift NOSPACE. cp2 has a database of 3 GiB, does not give its quota, and its keeper tells `news`
 /// only after ten seconds. cp2 answers from the second `answers_from` on. The error is the reply.
@@ -70,7 +72,7 @@ fn a_defragmentation_that_keeps_losing_its_claim_waits_for_a_detour_only_once() 
     let mut claims = 0;
     let begins = (1..60).any(|second| {
         let mut seen = Observation { now: well.now + second * 1_000, ..well.clone() };
-        let is_claimed = |journal: &Journal| journal.step.as_ref().is_some_and(|step| step.phase == Phase::Claimed);
+        let is_claimed = |journal: &Journal| journal.step().is_some_and(|step| step.phase == Phase::Claimed);
         let was_claimed = is_claimed(&journal);
         seen.detour = if was_claimed { Detour::Unavailable("no NET_ADMIN".into()) } else { Detour::Closed };
         if second % 8 == 0 {

@@ -1,0 +1,97 @@
+//! Where a handoff from the legacy layout stands, and what each mode allows.
+
+use super::{Context, Phase, Work, current};
+use crate::api::cluster::Ledger;
+use crate::api::report::Original;
+use crate::plan::cluster_state::NodeState;
+use crate::plan::needs::Situation;
+use crate::plan::reason::Reason;
+use crate::safety::Unsafe;
+use crate::settings::config::is_unit;
+use crate::settings::spec::{HandoffMode, Spec};
+
+/// The layout that the member was found with, while it still runs from that and someone else wrote it.
+pub fn legacy<'a>(state: &NodeState<'a>) -> Option<&'a Original> {
+    state.report.original.as_ref().filter(|original| original.in_use && state.report.stamp.is_none())
+}
+
+/// Whether the operator must keep its hands off this member's manifest.
+pub fn is_owned_elsewhere(spec: &Spec, state: &NodeState<'_>) -> bool {
+    legacy(state).is_some_and(|legacy| spec.handoff.mode == HandoffMode::WaitForLegacy || is_unit(&legacy.path))
+}
+
+const PHASES: [Phase; 2] = [
+    Phase {
+        work: Work::OnEveryNode(for_standbys),
+        is_done: |it, state| waiting(it, state).is_none_or(|legacy| legacy.has_standby),
+    },
+    Phase { work: Work::Await(for_the_owner), is_done: |it, state| waiting(it, state).is_none() },
+];
+
+/// The legacy layout of a member beside which our pod can wait.
+fn waiting<'a>(context: &Context<'_>, state: &NodeState<'a>) -> Option<&'a Original> {
+    legacy(state).filter(|legacy| legacy.can_wait && is_owned_elsewhere(context.situation.spec, state))
+}
+
+/// Why no member is given the target revision yet, if the handoff is why.
+pub fn hold(situation: &Situation<'_>, ledger: &Ledger) -> Option<Reason> {
+    let (spec, voters) = (situation.spec, || situation.cluster.voters());
+    let first = voters().find(|state| is_owned_elsewhere(spec, state))?;
+    let (path, context) = (&legacy(first)?.path, &Context { situation, ledger, next: None });
+    let why = if spec.handoff.mode == HandoffMode::Takeover {
+        format!(
+            "systemd runs this member from {path}, and only its owner can stop that; set handoff.mode to WaitForLegacy"
+        )
+    } else if voters().all(|state| waiting(context, state).is_none()) {
+        format!(
+            "{path} has the file name or pod name of our own manifest, so the two cannot stand side by side; set handoff.mode to Takeover"
+        )
+    } else {
+        let (phase, behind) = current(&PHASES, context)?;
+        let (Work::OnEveryNode(wait) | Work::Await(wait)) = phase.work else { return None };
+        return Some(wait(context, &behind));
+    };
+    Some(Reason::HandoffRefused(first.node.clone(), why))
+}
+
+fn is_cordoned(context: &Context<'_>, state: &NodeState<'_>) -> bool {
+    context.situation.view.nodes.get(state.node).is_some_and(|node| node.cordoned)
+}
+
+/// A cordoned node may be about to reboot, so it is the only one that may go.
+fn rank(context: &Context<'_>, state: &NodeState<'_>) -> (bool, bool) {
+    (!is_cordoned(context, state), state.is_leader())
+}
+
+fn for_standbys(context: &Context<'_>, behind: &[&NodeState<'_>]) -> Reason {
+    let lacks_one = |state: &&&NodeState<'_>| waiting(context, state).is_some_and(|legacy| !legacy.has_standby);
+    match behind.iter().filter(lacks_one).min_by_key(|state| rank(context, state)) {
+        Some(state) => Reason::AwaitingLegacy(
+            state.node.clone(),
+            "our pod is not in place yet; leave the legacy members as they are".into(),
+        ),
+        None => for_the_owner(context, behind),
+    }
+}
+
+fn for_the_owner(context: &Context<'_>, behind: &[&NodeState<'_>]) -> Reason {
+    let (cluster, spec) = (context.situation.cluster, context.situation.spec);
+    let next = behind.iter().copied().min_by_key(|state| rank(context, state)).unwrap_or(behind[0]);
+    let may_go = |allows_downtime| cluster.may_restart(next.node, |_| None, allows_downtime);
+    let cordoned = cluster.voters().find(|state| state.node != next.node && is_cordoned(context, state));
+    let (node, why) = match (may_go(true), cordoned, legacy(next)) {
+        (Err(Unsafe::Unhealthy(node)), ..) => (node, "the member is not healthy; no node may go until it is".into()),
+        (_, Some(state), _) => (state.node, "the node is cordoned; no other may go until it is uncordoned".into()),
+        (.., Some(Original { path, .. })) if cluster.unreported().is_none() => {
+            match may_go(spec.rollout.allow_downtime) {
+                Ok(()) if is_unit(path) => (next.node, format!("this node may go next: disable and stop {path}")),
+                Ok(()) => (next.node, format!("this node may go next: remove {path}")),
+                Err(_) => {
+                    (next.node, "its switch would stop the cluster; set rollout.allowDowntime to accept that".into())
+                }
+            }
+        }
+        _ => (next.node, "some member has not reported; no node may go until all have".into()),
+    };
+    Reason::AwaitingLegacy(node.clone(), why)
+}
