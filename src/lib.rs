@@ -11,19 +11,22 @@ mod plan;
 mod render;
 mod safety;
 mod settings;
-mod sim;
 mod step;
 mod wire;
 
-// Effects.
+// The loops, each over a trait for its host, and the model that hosts them in a simulation.
 mod agent;
+mod keeper;
+mod operator;
+mod sim;
+
+// Effects.
 mod backup;
 mod cli;
 mod etcd;
-mod keeper;
 mod kube_api;
+mod linux;
 mod node;
-mod operator;
 mod pki;
 mod serve;
 

@@ -135,6 +135,12 @@ impl Default for Status {
 }
 
 impl Status {
+    /// The revision that `rollout undo` goes back to.
+    pub fn undo_target(&self) -> Option<i64> {
+        let is_complete = self.current_revision == self.target_revision && !self.is("Stalled");
+        if is_complete { self.previous_revision } else { self.current_revision }
+    }
+
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }

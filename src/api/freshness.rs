@@ -57,6 +57,11 @@ pub struct Silence {
     pub since: String,
 }
 
+/// Whether a status that the operator last checked at `checked` may be shown as the present.
+pub fn is_fresh(checked: i64, now: i64) -> bool {
+    now - checked < OPERATOR_SILENT_AFTER
+}
+
 impl Status {
     /// What may still be said of a status that the operator last checked at `checked`.
     pub fn unconfirmed(mut self, checked: i64, refusal: Option<&str>) -> Self {

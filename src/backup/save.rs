@@ -15,7 +15,7 @@ use super::{owners, wait};
 use crate::api::backup::{Description, FORMAT_VERSION, surplus};
 use crate::api::member::NodeJob;
 use crate::api::task::Progress;
-use crate::etcd::survey::own_client;
+use crate::etcd::own_client;
 use crate::ids::NodeName;
 use crate::node::data::ROOM_TO_START;
 use crate::node::disk;

@@ -8,8 +8,9 @@ use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Config};
 
-use crate::keeper::api_server::ApiServer;
-use crate::kube_api::{Backoff, Connection, Failure, SERVER_NAME};
+use crate::api::failure::Failure;
+use crate::kube_api::{Connection, SERVER_NAME};
+use crate::linux::api_server::ApiServer;
 
 const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
 /// It fills its caches anew after a restore, and refuses lists meanwhile.
@@ -23,7 +24,7 @@ pub fn lacks_encryption() -> bool {
 
 /// Says what was seen. It is an error if the node is meant to have an API server, and that one does not work.
 pub async fn check() -> Result<String> {
-    let (began, mut backoff) = (Instant::now(), Backoff::default());
+    let (began, mut backoff) = (Instant::now(), crate::kube_api::backoff());
     loop {
         match look().await {
             Ok(seen) => return Ok(seen),

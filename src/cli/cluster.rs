@@ -11,11 +11,12 @@ use serde_json::Value;
 
 use crate::api::NAMESPACE;
 use crate::api::cluster::NAME;
+use crate::api::failure::Failure;
 use crate::api::member::EtcdMember;
 use crate::api::report::Report;
 use crate::api::revision::{self, Revision};
 use crate::ids::NodeName;
-use crate::kube_api::{self, Connection, Failure};
+use crate::kube_api::{self, Connection};
 
 pub const NO_CLUSTER: &str = "there is no EtcdCluster named cluster; install etcd-warden and apply one";
 

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::output::{Output, table};
 use crate::ids::NodeName;
-use crate::keeper::doctor::{Grade, examine};
-use crate::keeper::kubelet_config::KubeletConfig;
+use crate::linux::doctor::{Grade, examine};
+use crate::linux::kubelet_config::KubeletConfig;
 use crate::node::MANIFEST_DIR;
 
 #[derive(clap::Args)]

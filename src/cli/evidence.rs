@@ -8,7 +8,7 @@ use kube::client::Body;
 use kube::{Api, ResourceExt};
 
 use crate::api::cluster::Status;
-use crate::api::freshness::{OPERATOR_LEASE, OPERATOR_SILENT_AFTER, REFUSAL_ANNOTATION, Silence, vouched_for};
+use crate::api::freshness::{OPERATOR_LEASE, REFUSAL_ANNOTATION, Silence, is_fresh, vouched_for};
 use crate::api::{NAMESPACE, seconds};
 use crate::kube_api::{self, Connection};
 
@@ -37,7 +37,7 @@ impl Evidence {
     }
 
     pub fn is_fresh(&self) -> bool {
-        self.checked.is_some_and(|checked| self.now - checked < OPERATOR_SILENT_AFTER)
+        self.checked.is_some_and(|checked| is_fresh(checked, self.now))
     }
 
     /// The cluster's status, as far as it can be believed.

@@ -12,10 +12,11 @@ use super::evidence::Evidence;
 use super::progress::Display;
 use super::{cluster, status};
 use crate::api::cluster::{NAME, Status, Steering, UNKNOWN};
+use crate::api::failure::Failure;
 use crate::api::task::Progress;
 use crate::code::Code;
 use crate::kube_api::mirror::{Mirror, Selector};
-use crate::kube_api::{self, Connection, Failure};
+use crate::kube_api::{self, Connection};
 
 const LOOK_EVERY: Duration = Duration::from_secs(3);
 /// With no timeout given. It allows for an operator or an agent that is coming back after an outage.

@@ -13,7 +13,7 @@ use crate::api::freshness::Silence;
 use crate::api::report::Health;
 use crate::api::task::Job;
 use crate::ids::{MemberId, NodeName, is_default};
-use crate::keeper;
+use crate::linux;
 
 use crate::node::link::Link;
 use crate::wire::journal::Peer;
@@ -94,7 +94,7 @@ pub async fn run(verb: Verb, access: &Access) -> Result<()> {
 
 async fn remove_here(member: &str) -> Result<()> {
     let own =
-        keeper::stored_journal().map_err(|why| anyhow!(why))?.member.context("run this as root on an adopted node")?;
+        linux::stored_journal().map_err(|why| anyhow!(why))?.member.context("run this as root on an adopted node")?;
     let names: Vec<_> = own.roster.iter().map(Peer::label).collect();
     let done = crate::etcd::membership::remove_silent(&own.good.config, member).await?;
     super::print(&(done.with_context(|| format!("{member} is no member; those are {}", names.join(", ")))? + "\n"))

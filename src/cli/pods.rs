@@ -8,10 +8,12 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::kube_api::Connection;
+use crate::kube_api::operator;
+use crate::linux::{self, agent};
 use crate::node::waiter::Watch;
 use crate::node::{KEEPER_PORT, MANIFEST_DIR, disk};
 use crate::render::own_pods::TRIAL_FILE;
-use crate::{agent, keeper, operator, serve};
+use crate::{keeper, serve};
 
 #[derive(clap::Args)]
 struct Logging {
@@ -169,20 +171,14 @@ pub async fn keeper(args: KeeperArgs) -> Result<()> {
             "{folder} is not the kubelet's folder; correct the agent's --manifest-dir"
         );
         // The old keeper has its own port for as long as it runs.
-        if args.port != keeper::stand_in::keeper_port() {
+        if args.port != linux::stand_in::keeper_port() {
             serve::listen(args.port, false, "the agent's --keeper-port")?;
         }
         disk::write_private(&agent::installer::proof(trial), "")?;
         return until_stopped(std::future::pending()).await;
     }
-    let options = keeper::Options {
-        node: args.node.as_str().into(),
-        manifest_dir: args.manifest_dir,
-        port: args.port,
-        build: args.build,
-        stands_in: args.stand_in,
-    };
-    until_stopped(keeper::run(options)).await
+    let options = keeper::Options { node: args.node.as_str().into(), build: args.build, stands_in: args.stand_in };
+    until_stopped(linux::run_keeper(options, args.manifest_dir, args.port)).await
 }
 
 /// From here on paths, absolute symlinks included, mean what they mean on the node.
@@ -193,14 +189,14 @@ fn enter(root: &Path) -> Result<()> {
 
 pub async fn tool(args: ToolArgs) -> Result<()> {
     until_stopped(async {
-        let _lock = keeper::tools::work(&args.job).await?;
+        let _lock = linux::tools::work(&args.job).await?;
         std::future::pending().await
     })
     .await
 }
 
 pub async fn node_job() -> Result<()> {
-    super::print(&serde_json::to_string(&keeper::job_work::work().await?)?)
+    super::print(&serde_json::to_string(&linux::job_work::work().await?)?)
 }
 
 /// A guard is only something to evict. The keeper answers its probe.

@@ -164,10 +164,10 @@ async fn release_node(manifest_dir: &Path) -> Result<()> {
         tokio::time::sleep(LOOK_EVERY).await;
     }
     ensure!(
-        !crate::keeper::is_needed(),
+        !crate::linux::is_needed(),
         "the keeper is down, and has a step to finish or a stopped member to start; check the kubelet, and run this again"
     );
-    crate::keeper::uninstall(manifest_dir)?;
+    crate::linux::uninstall(manifest_dir)?;
     disk::remove(&manifest_dir.join(TOOLS_FILE))?;
     super::print(&format!(
         "this node is released, and etcd runs on; to have it managed again, remove {}\n",

@@ -12,7 +12,7 @@ use super::{api_check, confirm};
 use crate::api::report::Health;
 use crate::backup::check::{self, Facts, Verified};
 use crate::backup::{self, Draft, blocking};
-use crate::keeper::stored_journal;
+use crate::linux::stored_journal;
 use crate::node::data::{Data, ROOM_TO_START};
 use crate::node::disk;
 use crate::node::link::Link;

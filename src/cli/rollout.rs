@@ -15,7 +15,8 @@ use super::follow::follow;
 use crate::api::UNDO_ON_A_NODE;
 use crate::api::cluster::{Document, NAME, PAUSED_ANNOTATION, RESTART_ANNOTATION, RESUMED_ANNOTATION};
 
-use crate::kube_api::{self, Connection, Failure};
+use crate::api::failure::Failure;
+use crate::kube_api::{self, Connection};
 use crate::settings::spec::Spec;
 use crate::settings::yaml;
 
@@ -100,9 +101,7 @@ async fn steer(args: Args, access: &Access) -> Result<()> {
 }
 
 async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Option<i64>) -> Result<()> {
-    let status = kube_api::status_of(&cluster)?;
-    let is_complete = status.current_revision == status.target_revision && !status.is("Stalled");
-    let number = number.or(if is_complete { status.previous_revision } else { status.current_revision });
+    let number = number.or(kube_api::status_of(&cluster)?.undo_target());
     let number = number.context("no earlier revision has run on every member; edit the spec, or pass --to-revision")?;
     let stored = cluster::revisions(connection).await?.into_iter().find(|(object, _)| object.revision == number);
     let (_, revision) =

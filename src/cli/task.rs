@@ -12,10 +12,11 @@ use tokio::sync::Notify;
 use super::cluster::{self, Access};
 use super::evidence::Evidence;
 use super::progress::Display;
+use crate::api::failure::Failure;
 use crate::api::task::{EtcdTask, EtcdTaskSpec, Job, Origin, Phase, TaskStatus};
 use crate::ids::digest;
 use crate::kube_api::mirror::{Mirror, Selector};
-use crate::kube_api::{self, Connection, Failure};
+use crate::kube_api::{self, Connection};
 
 /// A task that has been still for this long may have no operator.
 const STILL: Duration = Duration::from_secs(5);

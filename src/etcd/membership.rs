@@ -4,8 +4,7 @@ use anyhow::{Context, Result, ensure};
 use etcd_client::{AlarmType, MemberAddOptions};
 use tokio::time::timeout;
 
-use super::survey::{self, Surveyor, own_client};
-use super::{CHANGE_WITHIN, EtcdClient, RECORD_KEY, number};
+use super::{CHANGE_WITHIN, EtcdClient, RECORD_KEY, number, own_client, questions};
 use crate::ids::MemberId;
 use crate::settings::config::MemberConfig;
 use crate::wire::rebuild::Record;
@@ -53,11 +52,11 @@ impl EtcdClient {
 /// Removing a member that is down never costs a cluster its quorum. `None` if there is no such member.
 pub async fn remove_silent(config: &MemberConfig, member: &str) -> Result<Option<String>> {
     let etcd = own_client(config).context("the member has no client URL")?;
-    let roster = survey::roster(etcd.client().await?).await.context("the member does not list the others")?;
+    let roster = questions::roster(etcd.client().await?).await.context("the member does not list the others")?;
     let Some(gone) = roster.iter().find(|peer| peer.id.0 == member || peer.name == member) else { return Ok(None) };
     let name = gone.label();
     if let Some(endpoint) = gone.endpoint() {
-        let answer = Surveyor::default().ask_one(EtcdClient { endpoint, ..etcd.clone() }).await;
+        let answer = EtcdClient { endpoint, ..etcd.clone() }.ask().await;
         let remedy = "to retire its machine, run `etcd-warden member stop` there first";
         ensure!(
             answer.is_none_or(|answer| answer.id != gone.id),

@@ -1,10 +1,10 @@
 //! Talks to etcd. Every call has a deadline, since the client has none of its own.
 
-mod hashes;
+pub mod connections;
 pub mod http;
 pub mod membership;
+pub mod questions;
 mod quota;
-pub mod survey;
 pub mod tls;
 
 use std::time::Duration;
@@ -17,7 +17,9 @@ use tokio::time::timeout;
 
 use self::tls::Credentials;
 use crate::ids::MemberId;
+use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
+use crate::step::observation::Answer;
 
 /// A healthy member answers in milliseconds. Longer than this and it is not known to be healthy.
 pub const ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -37,6 +39,10 @@ pub struct EtcdClient {
     pub credentials: Credentials,
 }
 
+pub fn own_client(config: &MemberConfig) -> Option<EtcdClient> {
+    Some(EtcdClient { endpoint: config.probe_endpoint()?, credentials: Credentials::of(config) })
+}
+
 fn number(id: &MemberId) -> Result<u64> {
     Ok(u64::from_str_radix(&id.0, 16)?)
 }
@@ -54,6 +60,11 @@ impl EtcdClient {
     /// Dials on first use.
     pub async fn client(&self) -> Result<Client> {
         Ok(Client::connect([self.endpoint.to_string()], Some(self.options()?)).await?)
+    }
+
+    /// Over a new connection.
+    pub async fn ask(&self) -> Option<Answer> {
+        questions::ask(&self.client().await.ok()?).await
     }
 
     pub async fn version(&self) -> Result<String> {
@@ -136,7 +147,9 @@ impl EtcdClient {
         let write = Txn::new().when([never]).and_then([TxnOp::delete(TRIAL_KEY, None)]);
         match timeout(CHANGE_WITHIN, self.client().await?.txn(write)).await.context("etcd did not answer")? {
             // These do not depend on its size.
-            Err(error) if survey::is_refusal(&error) || error.to_string().contains("database space exceeded") => Ok(()),
+            Err(error) if questions::is_refusal(&error) || error.to_string().contains("database space exceeded") => {
+                Ok(())
+            }
             Err(etcd_client::Error::GRpcStatus(status)) => anyhow::bail!("{}", status.message()),
             answer => Ok(answer.map(drop)?),
         }

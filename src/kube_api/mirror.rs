@@ -15,7 +15,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::{Backoff, CALL_WITHIN, Connection, Failure};
+use super::{CALL_WITHIN, Connection};
+use crate::api::failure::{Backoff, Failure};
 
 /// The server ends each watch after this long, so a dead one is noticed soon after.
 const WATCH_SECONDS: u32 = 30;
@@ -152,7 +153,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Mir
             Feed { connection: connection.clone(), api, selector, cache: cache.clone(), changed: changed.clone() };
         let asked = relist.clone();
         let task = tokio::spawn(async move {
-            let mut backoff = Backoff::default();
+            let mut backoff = super::backoff();
             loop {
                 tokio::select! {
                     () = feed.run(&mut backoff) => {}
@@ -213,7 +214,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Fee
                 let began = Instant::now();
                 let watched = self.watch(&mut resume).await;
                 if began.elapsed() >= SOUND_AFTER {
-                    *backoff = Backoff::default();
+                    *backoff = super::backoff();
                 }
                 match watched {
                     Err(Failure::Unanswered(why)) => {

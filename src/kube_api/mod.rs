@@ -2,18 +2,20 @@
 
 pub mod kubeadm;
 pub mod mirror;
+pub mod operator;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use backon::{BackoffBuilder, ConstantBuilder, ExponentialBackoff, ExponentialBuilder, Retryable};
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, Config};
 use tokio::sync::watch;
 
 use crate::api::cluster::{EtcdCluster, Status};
+use crate::api::failure::{Backoff, Failure};
 use crate::settings::urls::Endpoint;
 
 /// A healthy server answers in milliseconds, and one whose etcd is gone hangs for a minute.
@@ -23,36 +25,8 @@ const COMMAND_TRIES: usize = 3;
 /// Every API server's certificate has this name, whichever address it is dialled at.
 pub const SERVER_NAME: &str = "kubernetes.default.svc";
 
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    /// The object has changed, exists already or is gone: the caller's view is behind.
-    #[error("{0}")]
-    Stale(String),
-    #[error("{message}")]
-    Refused { code: u16, message: String },
-    /// A write may have happened all the same.
-    #[error("{0}")]
-    Unanswered(String),
-}
-
-/// The waits between tries of one thing. They stay short, since the way back from an outage waits for them too.
-pub struct Backoff(ExponentialBackoff);
-
-impl Backoff {
-    pub const FIRST: Duration = Duration::from_millis(500);
-    const LONGEST: Duration = Duration::from_secs(4);
-
-    /// Up to twice `LONGEST`, with the jitter.
-    pub fn wait(&mut self) -> Duration {
-        self.0.next().unwrap_or(Self::LONGEST)
-    }
-}
-
-impl Default for Backoff {
-    fn default() -> Self {
-        let delays = ExponentialBuilder::new().with_min_delay(Self::FIRST).with_max_delay(Self::LONGEST);
-        Self(delays.with_jitter().without_max_times().build())
-    }
+pub fn backoff() -> Backoff {
+    Backoff::new(k8s_openapi::jiff::Timestamp::now().subsec_nanosecond().unsigned_abs().into())
 }
 
 #[derive(Clone)]

@@ -1,192 +1,180 @@
-//! The operator: observes the API, asks the planner, and makes the one write that it returns.
+//! The operator's loop: it looks at the API, asks the planner, and makes the one write that this returns.
 
-mod guards;
-mod hearing;
-mod lease;
-mod metrics;
-mod perform;
+pub mod hearing;
 mod setbacks;
-mod world;
 
-use std::sync::Arc;
-use std::time::Duration;
+use self::hearing::{Hearing, Pulse};
+use self::setbacks::Setbacks;
+use crate::api::failure::Failure;
+use crate::api::member::OrderId;
+use crate::ids::{Millis, NodeName};
+use crate::plan::refusals::{self, Kind};
+use crate::plan::targets::KeptTargets;
+use crate::plan::{self, Action, View};
+use crate::settings::spec::Spec;
 
-use k8s_openapi::api::apps::v1::ControllerRevision;
-use kube::ResourceExt;
-use tokio::net::TcpListener;
-use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout};
-
-pub use self::lease::Candidate;
-use self::metrics::Figures;
-use self::perform::Writer;
-pub use self::world::has_machine;
-use self::world::{Snapshot, World};
-use crate::api::revision::Revision;
-use crate::kube_api::{Connection, Failure};
-use crate::plan::targets::Targets;
-use crate::plan::{self, Action, View, refusals};
-use crate::serve;
-
-pub const NODE_SELECTOR: &str = "node-role.kubernetes.io/control-plane";
 /// Everything is listed and checked this often, in case an event was lost.
-const SWEEP_EVERY: Duration = Duration::from_secs(300);
+const SWEEP_EVERY: Millis = 300_000;
 /// How soon a change of the Lease, or a due sweep or round of a drain, is noticed while nothing else happens.
-const IDLE: Duration = Duration::from_millis(500);
+const IDLE: Millis = 500;
 /// Schedules, grace periods and retries are looked at this often.
-const TICK: Duration = Duration::from_secs(5);
+const TICK: Millis = 5_000;
 /// The event that explains a conflict arrives well within this.
-const CATCH_UP: Duration = Duration::from_secs(1);
+const CATCH_UP: Millis = 1_000;
+const DRAIN_ROUND: Millis = 1_000;
 
-pub struct Options {
-    /// The name of this pod.
-    pub pod: String,
-    pub node_selector: String,
-    pub keeper_port: u16,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sight {
+    /// Not all has been listed, or the status cannot be read.
+    Partial,
+    NoCluster,
+    Cluster,
+}
+
+pub trait Host {
+    fn now(&self) -> Millis;
+    /// Since 1970.
+    fn seconds(&self) -> i64;
+    async fn sleep(&mut self, time: Millis);
+    /// Says whether an object has changed, which ends it early.
+    async fn pause(&mut self, time: Millis) -> bool;
+
+    /// Brings the view in line with the watched objects.
+    fn update(&mut self, view: &mut View) -> Sight;
+    /// Of each member in that view.
+    fn pulses(&self) -> Vec<(NodeName, Pulse)>;
+    /// Withholds these until they have been listed again.
+    fn distrust(&mut self, kinds: &[Kind]);
+    async fn learn_servers(&mut self);
+    /// Against the objects as they were viewed. For a drain it returns the pods that stay.
+    async fn write(&mut self, action: Action, view: &View) -> Result<Vec<String>, Failure>;
+
+    fn leads(&self) -> bool;
+    /// Has the Lease say that the status is true now, or why it cannot be written.
+    fn vouch(&mut self, verdict: Result<(), String>);
+}
+
+/// Other pods are not watched, so a drain looks at its one node in rounds.
+struct DrainRound {
+    node: NodeName,
+    order: OrderId,
+    at: Millis,
+    staying: Vec<String>,
+}
+
+struct Operator {
+    view: View,
+    targets: KeptTargets,
+    hearing: Hearing,
+    setbacks: Setbacks,
+    drain: Option<DrainRound>,
+    leads: bool,
+    swept: Millis,
 }
 
 /// Every replica watches, since one without the Lease may still close the disruption budget.
-pub async fn run(connection: &Connection, candidate: &Candidate, options: &Options, port: TcpListener) {
-    let (figures, shown) = watch::channel(Figures::default());
-    serve::spawn(port, move |path, _| {
-        std::future::ready(if path == "/metrics" { shown.borrow().sheet().into_answer() } else { serve::health(&path) })
-    });
-    let changed = Arc::new(Notify::new());
-    let world = World::watch(connection, &options.node_selector, &changed);
-    let (mut leads, mut swept) = (false, Instant::now());
+pub async fn run(host: &mut impl Host) {
+    let (targets, hearing, setbacks) = Default::default();
+    let view = View::of(Spec::default());
+    let mut operator = Operator { view, targets, hearing, setbacks, drain: None, leads: false, swept: host.now() };
     loop {
-        if leads != candidate.leads() || swept.elapsed() >= SWEEP_EVERY {
-            if leads != candidate.leads() {
-                leads = !leads;
+        operator.turn(host).await;
+    }
+}
+
+impl Operator {
+    async fn turn(&mut self, host: &mut impl Host) {
+        let (leads, looked) = (host.leads(), host.now());
+        if leads != self.leads || looked - self.swept >= SWEEP_EVERY {
+            if leads != self.leads {
                 tracing::info!("{} the Lease", if leads { "holding" } else { "lost" });
             }
-            swept = Instant::now();
-            world.distrust();
-            connection.learn_servers().await;
-            continue;
+            (self.leads, self.swept) = (leads, looked);
+            host.distrust(&Kind::ALL);
+            return host.learn_servers().await;
         }
-        let (looked, seen) = (Instant::now(), world.snapshot());
-        let has_no_cluster = world.clusters.objects().is_some_and(|all| all.is_empty());
-        figures.send_modify(|figures| {
-            let cluster = |view: &View| (view.status.clone(), view.backup().cloned().unwrap_or_default());
-            let last_known = figures.cluster.take().filter(|_| !has_no_cluster);
-            (figures.leads, figures.cluster) = (leads, seen.as_ref().map(|seen| cluster(&seen.view)).or(last_known));
-            figures.checked = world.status_checked().filter(|_| seen.is_some()).unwrap_or(figures.checked);
-        });
-        let action = seen.as_ref().and_then(|seen| decide(seen, leads));
-        let is_true = |seen: &Snapshot| {
-            !seen.view.refusals.contains_key(refusals::STATUS) && action.as_ref().is_none_or(Action::follows_status)
+        let sight = self.look(host);
+        let view = &self.view;
+        let action = match (sight, leads) {
+            (Sight::Cluster, true) => plan::plan(view, self.targets.of(view)),
+            (Sight::Cluster, false) => plan::plan_standing_by(view, self.targets.of(view)),
+            (Sight::NoCluster, true) => plan::leftovers(view),
+            (Sight::NoCluster | Sight::Partial, _) => None,
         };
-        if leads && (has_no_cluster || seen.as_ref().is_some_and(is_true)) {
-            candidate.vouch_for_status();
+        let is_true =
+            !view.refusals.contains_key(refusals::STATUS) && action.as_ref().is_none_or(Action::follows_status);
+        if leads && (sight == Sight::NoCluster || sight == Sight::Cluster && is_true) {
+            host.vouch(Ok(()));
         }
-        let tidied = if leads && has_no_cluster { tidy(connection, &world).await } else { None };
-        let failure = match (action.zip(seen.as_ref()), tidied) {
-            (Some((action, seen)), _) => {
-                write(&Writer { connection, world: &world, options, seen }, action, candidate, &changed).await
-            }
-            (None, Some(result)) => result.err(),
-            (None, None) if seen.is_some() && world.setbacks.borrow_mut().forget_unwanted(looked) => None,
-            (None, None) => {
-                // Leases call for a turn only when one lapses or comes back.
-                let has_other_silence = || match &seen {
-                    Some(seen) => world.silent_agents(&seen.members).is_some_and(|silent| {
-                        let known = seen.view.members.iter().filter(|(_, member)| member.silent_since.is_some());
-                        !known.map(|(node, _)| &node.0).eq(silent.keys())
-                    }),
-                    None => !has_no_cluster && world.snapshot().is_some(),
-                };
-                let is_due = || {
-                    leads != candidate.leads()
-                        || looked.elapsed() >= TICK
-                        || world.is_drain_due()
-                        || world.setbacks.borrow().has_fallen_due(looked)
-                };
-                while !is_due() && timeout(IDLE, changed.notified()).await.is_err() && !has_other_silence() {}
-                None
-            }
-        };
-        if let Some(failure) = failure {
-            figures.send_modify(|figures| figures.write_failures += u64::from(!matches!(failure, Failure::Stale(_))));
-            tracing::warn!("{failure}");
+        match action {
+            Some(action) => self.write(host, action).await,
+            None if sight != Sight::Partial && self.setbacks.forget_unwanted(looked) => {}
+            None => self.rest(host, sight, looked).await,
         }
     }
-}
 
-/// Undoes one thing that a deleted EtcdCluster has left, if there is any.
-async fn tidy(connection: &Connection, world: &World) -> Option<Result<(), Failure>> {
-    let result = match world.forsaken_node() {
-        Some(node) => guards::set_cordon(connection, world, &node, false).await,
-        None => perform::replace_kubeadm_config(connection, world, &world.forsaken_kubeadm_config()?).await,
-    };
-    if result.is_err() {
-        world.nodes.distrust();
-        world.kubeadm.distrust();
-        tokio::time::sleep(TICK).await;
+    /// Adds to the view what no watch brings.
+    fn look(&mut self, host: &mut impl Host) -> Sight {
+        let (sight, view) = (host.update(&mut self.view), &mut self.view);
+        self.hearing.mark(view, host.pulses(), host.seconds());
+        view.refusals = self.setbacks.refusals(host.now());
+        let round = self.drain.as_ref().filter(|round| round.order == view.status.ledger.last);
+        for (name, node) in &mut view.nodes {
+            node.undrained = round.filter(|round| round.node == *name).map(|round| round.staying.clone());
+        }
+        sight
     }
-    Some(result)
-}
 
-/// What the planner would see now. `None` if it cannot all be read.
-pub async fn look(connection: &Connection, node_selector: &str) -> Option<View> {
-    let changed = Arc::new(Notify::new());
-    let world = World::watch(connection, node_selector, &changed);
-    let listed = async {
+    async fn rest(&mut self, host: &mut impl Host, sight: Sight, looked: Millis) {
         loop {
-            let _ = timeout(IDLE, changed.notified()).await;
-            if let Some(seen) = world.snapshot() {
-                return seen.view;
+            let now = host.now();
+            let is_due = self.leads != host.leads()
+                || now - looked >= TICK
+                || self.drain.take_if(|round| now - round.at >= DRAIN_ROUND).is_some()
+                || self.setbacks.has_fallen_due(looked, now);
+            if is_due || host.pause(IDLE).await {
+                return;
+            }
+            // Leases call for a turn only when one lapses or comes back, or their first list arrives.
+            let has_news = match sight {
+                Sight::Partial => self.look(host) != Sight::Partial,
+                Sight::NoCluster | Sight::Cluster => self.hearing.mark(&mut self.view, host.pulses(), host.seconds()),
+            };
+            if has_news {
+                return;
             }
         }
-    };
-    timeout(6 * TICK, listed).await.ok()
-}
+    }
 
-/// Makes one write, and returns its failure unless news explains that.
-async fn write(writer: &Writer<'_>, action: Action, candidate: &Candidate, changed: &Notify) -> Option<Failure> {
-    let (world, object) = (writer.world, action.object());
-    let (is_status, events) = (object == refusals::STATUS, plan::events::of(&writer.seen.view, &action));
-    let Err(failure) = writer.perform(action.clone()).await else {
-        events.into_iter().for_each(|event| writer.announce(event));
-        world.setbacks.borrow_mut().succeeded(&object);
-        if is_status {
-            candidate.vouch_for_status();
+    async fn write(&mut self, host: &mut impl Host, action: Action) {
+        let (object, kinds) = (action.object(), action.kinds());
+        let is_status = object == refusals::STATUS;
+        let drained = if let Action::Drain(node) = &action { Some(node.clone()) } else { None };
+        let failure = match host.write(action, &self.view).await {
+            Ok(staying) => {
+                if let Some(node) = drained {
+                    self.drain =
+                        Some(DrainRound { node, order: self.view.status.ledger.last, at: host.now(), staying });
+                } else if is_status {
+                    host.vouch(Ok(()));
+                }
+                return self.setbacks.succeeded(&object);
+            }
+            Err(failure) => failure,
+        };
+        if matches!(failure, Failure::Stale(_)) && host.pause(CATCH_UP).await {
+            return;
         }
-        return None;
-    };
-    if matches!(failure, Failure::Stale(_)) && timeout(CATCH_UP, changed.notified()).await.is_ok() {
-        return None;
+        // A write that was refused has changed nothing.
+        if !matches!(failure, Failure::Refused { .. }) {
+            host.distrust(kinds);
+        }
+        tracing::warn!("{failure}");
+        let is_passed_over = self.setbacks.failed(object, &failure, host.now());
+        match is_passed_over {
+            true if is_status => host.vouch(Err(failure.to_string())),
+            true => {}
+            false => host.sleep(CATCH_UP).await,
+        }
     }
-    // A write that was refused has changed nothing.
-    if !matches!(failure, Failure::Refused { .. }) {
-        world.distrust_after(&action);
-    }
-    let is_passed_over = world.setbacks.borrow_mut().failed(object, &failure);
-    match is_passed_over {
-        true if is_status => candidate.tell_of_refusal(&failure.to_string()),
-        true => {}
-        false => tokio::time::sleep(CATCH_UP).await,
-    }
-    Some(failure)
-}
-
-fn decide(seen: &Snapshot, leads: bool) -> Option<Action> {
-    let (view, targets) = (&seen.view, &Targets::of(&seen.view));
-    if !leads {
-        return plan::plan_standing_by(view, targets);
-    }
-    damaged_revision(seen)
-        .map(Action::PruneRevision)
-        .filter(|prune| view.may(prune))
-        .or_else(|| plan::plan(view, targets))
-}
-
-/// A revision whose content is not what its name promises. Once it is gone, the planner saves it again if needed.
-fn damaged_revision(seen: &Snapshot) -> Option<String> {
-    let is_damaged = |object: &&ControllerRevision| {
-        let content = object.data.as_ref().map(|data| serde_json::from_value::<Revision>(data.0.clone()));
-        // One that cannot be read may come from a later release, and is left alone.
-        content.is_none_or(|content| content.is_ok_and(|revision| revision.name() != object.name_any()))
-    };
-    seen.revisions.values().find(is_damaged).map(ResourceExt::name_any)
 }

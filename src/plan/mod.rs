@@ -66,6 +66,8 @@ pub struct View {
     pub members: BTreeMap<NodeName, MemberView>,
     /// The number of each stored revision, by name.
     pub revisions: BTreeMap<String, i64>,
+    /// Those whose content is not what their name promises. Once one is gone, it is saved again if it is needed.
+    pub damaged_revisions: Vec<String>,
     pub tasks: BTreeMap<String, TaskView>,
     pub guards: BTreeMap<NodeName, Guard>,
     pub budget: Option<BudgetView>,
@@ -94,6 +96,7 @@ impl View {
             nodes: BTreeMap::new(),
             members: BTreeMap::new(),
             revisions: BTreeMap::new(),
+            damaged_revisions: Vec::new(),
             tasks: BTreeMap::new(),
             guards: BTreeMap::new(),
             budget: None,
@@ -209,6 +212,9 @@ pub enum Action {
 /// The next write, or `None` when the API is as it should be. `targets` must be `Targets::of(view)`; it is
 /// passed in because it is the costly part and changes rarely.
 pub fn plan(view: &View, targets: &Targets) -> Option<Action> {
+    if let Some(prune) = view.damaged_revisions.first().cloned().map(Action::PruneRevision).filter(|it| view.may(it)) {
+        return Some(prune);
+    }
     let wanted = targets.revision.as_ref().ok();
     let Some((revision, None)) = wanted.map(|revision| (revision, view.revisions.get(&revision.name()))) else {
         let number = wanted.and_then(|revision| view.revisions.get(&revision.name())).copied();
@@ -280,6 +286,15 @@ pub fn plan_standing_by(view: &View, targets: &Targets) -> Option<Action> {
     Budget { view, cluster: &ClusterState::take(view, targets, &view.status.ledger) }
         .tighten()
         .filter(|action| view.may(action))
+}
+
+/// With no EtcdCluster: the next write that undoes what a deleted one has left.
+pub fn leftovers(view: &View) -> Option<Action> {
+    let cordoned =
+        view.nodes.iter().filter(|(_, node)| node.cordoned_by_us).map(|(name, _)| Action::Uncordon(name.clone()));
+    let config = view.kubeadm.as_ref().filter(|_| !view.nodes.values().any(|node| node.has_machine));
+    let given_back = config.and_then(|config| config.given_back().filter(|next| config.describe(next).is_some()));
+    cordoned.chain(given_back.map(Action::WriteKubeadmConfig)).find(|action| view.may(action))
 }
 
 /// Each control-plane node has an EtcdMember while the cluster is managed. Its agent installs the keeper for it.

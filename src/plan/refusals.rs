@@ -17,7 +17,43 @@ pub fn member(node: &NodeName) -> String {
     format!("the EtcdMember {node}")
 }
 
+/// The kinds of object that the operator watches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Cluster,
+    Members,
+    Tasks,
+    Revisions,
+    Nodes,
+    Pods,
+    Budget,
+    Kubeadm,
+    Leases,
+}
+
+impl Kind {
+    pub const ALL: [Self; 9] = {
+        use Kind::*;
+        [Cluster, Members, Tasks, Revisions, Nodes, Pods, Budget, Kubeadm, Leases]
+    };
+}
+
 impl Action {
+    /// What it may have changed, or been refused for.
+    pub fn kinds(&self) -> &'static [Kind] {
+        match self {
+            Self::SaveRevision { .. } | Self::PruneRevision(_) => &[Kind::Revisions],
+            Self::WriteStatus(_) => &[Kind::Cluster],
+            Self::CreateMember(_) | Self::WriteMember(..) | Self::DeleteMember(_) => &[Kind::Members],
+            Self::SetBudget(_) | Self::CreateGuard(_) | Self::DeleteGuard(_) | Self::EvictGuard(_) => {
+                &[Kind::Budget, Kind::Pods]
+            }
+            Self::Cordon(_) | Self::Uncordon(_) | Self::Drain(_) => &[Kind::Nodes],
+            Self::WriteKubeadmConfig(_) => &[Kind::Kubeadm],
+            Self::CreateTask(..) | Self::WriteTask(..) | Self::DeleteTask(_) => &[Kind::Tasks],
+        }
+    }
+
     /// Whether the planner gives it only once the status is as it should be, or cannot be written. A rollout is
     /// not complete before `kubeadm-config` is written.
     pub fn follows_status(&self) -> bool {

@@ -48,6 +48,25 @@ impl Targets {
     }
 }
 
+/// The targets of the last view that differed in what they are a function of.
+#[derive(Default)]
+pub struct KeptTargets(Option<(View, Targets)>);
+
+impl KeptTargets {
+    pub fn of(&mut self, view: &View) -> &Targets {
+        self.0.take_if(|(old, _)| {
+            (&old.spec, &old.typo, &old.steering) != (&view.spec, &view.typo, &view.steering)
+                || !inputs(old).eq(inputs(view))
+        });
+        &self.0.get_or_insert_with(|| (view.clone(), Targets::of(view))).1
+    }
+}
+
+fn inputs(view: &View) -> impl Iterator<Item = impl PartialEq + use<'_>> {
+    let reports = view.members.iter().filter_map(|(node, member)| Some((node, member.report.as_ref()?)));
+    reports.map(|(node, it)| (node, &it.base, &it.overrides, &it.original, it.stamp.is_some()))
+}
+
 fn resolve_all(view: &View) -> Result<(Revision, BTreeMap<NodeName, Target>), Invalid> {
     if let Some(typo) = &view.typo {
         return Err(typo.invalid.clone());

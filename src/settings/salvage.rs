@@ -20,7 +20,7 @@ const POLICY: [&str; 10] = [
     "revisionHistoryLimit",
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Typo {
     pub invalid: Invalid,
     /// Unless the mistake is in it.

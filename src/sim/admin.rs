@@ -30,7 +30,7 @@ impl World {
             let waits = self.site.machines[*node].beside.as_ref().is_some_and(|pod| pod.config.awaits.is_some());
             let keeper = &self.keepers[*node];
             waits
-                && keeper.is_installed
+                && keeper.installed.is_some()
                 && keeper.journal().member.as_ref().is_none_or(|member| member.identity.is_none())
         };
         let nodes: Vec<_> = self.site.nodes().filter(is_orphaned).collect();

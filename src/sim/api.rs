@@ -7,12 +7,14 @@ use std::rc::Rc;
 use super::clock::{Actor, Clock, SECOND};
 use super::drain::Cordon;
 use super::guards::{Budget, GuardPod};
+use super::scenario::Refused;
 use super::site::Site;
 use crate::api::cluster::Status;
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
 use crate::ids::Millis;
+use crate::plan::refusals::Kind;
 use crate::plan::{BudgetView, Guard, TaskView};
 use crate::settings::Invalid;
 use crate::settings::spec::Spec;
@@ -34,6 +36,20 @@ pub enum Key {
     Budget,
 }
 
+impl Key {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Cluster => Kind::Cluster,
+            Self::Revisions => Kind::Revisions,
+            Self::Tasks => Kind::Tasks,
+            Self::Node(_) => Kind::Nodes,
+            Self::Member(_) => Kind::Members,
+            Self::Guard(_) => Kind::Pods,
+            Self::Budget => Kind::Budget,
+        }
+    }
+}
+
 /// The part of the EtcdCluster that the user writes.
 #[derive(Clone)]
 pub struct Wish {
@@ -51,6 +67,7 @@ pub struct Wish {
 pub struct Member {
     pub spec: Rc<EtcdMemberSpec>,
     pub report: Option<Rc<Report>>,
+    pub created: Millis,
 }
 
 #[derive(Clone)]
@@ -79,6 +96,7 @@ pub struct Weather {
     pub repeats: bool,
     pub drops: bool,
     pub times_out: bool,
+    pub refuses: Option<Refused>,
 }
 
 pub struct Api {
@@ -156,9 +174,18 @@ impl Api {
     pub fn list(&mut self, client: Actor) -> Vec<Snapshot> {
         self.unwatch(client);
         self.watches.push(Watch { client, in_flight: Vec::new() });
+        self.keys().filter(|key| is_watched(client, *key)).map(|key| self.get(key)).collect()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
         let of_nodes = (0..self.members.len()).flat_map(|node| [Key::Node(node), Key::Member(node), Key::Guard(node)]);
-        let keys = [Key::Cluster, Key::Revisions, Key::Tasks, Key::Budget].into_iter().chain(of_nodes);
-        keys.filter(|key| is_watched(client, *key)).map(|key| self.get(key)).collect()
+        [Key::Cluster, Key::Revisions, Key::Tasks, Key::Budget].into_iter().chain(of_nodes)
+    }
+
+    /// When something next reaches a client. One without a watch gets its list at once.
+    pub fn next_event(&self, client: Actor) -> Option<Millis> {
+        let watch = self.watches.iter().find(|watch| watch.client == client);
+        watch.map_or(Some(0), |watch| watch.in_flight.first().map(|(due, _)| *due))
     }
 
     pub fn unwatch(&mut self, client: Actor) {

@@ -22,6 +22,7 @@ pub enum Actor {
     Kubelet(usize),
     Keeper(usize),
     Agent(usize),
+    Command(usize),
     Operator(usize),
 }
 

@@ -2,24 +2,21 @@
 
 use std::collections::VecDeque;
 
-use super::clock::{Actor, SECOND};
+use super::clock::Actor;
 
 use super::world::World;
+use crate::keeper::command::repair;
 
-use crate::ids::Millis;
+use super::processes::Life;
 use crate::settings::flags::Flags;
-use crate::wire::journal::Journal;
 use crate::wire::messages::{Command, Request};
-
-/// After this, whoever typed the command presses Ctrl-C.
-const PATIENCE: Millis = 240 * SECOND;
 
 #[derive(Default)]
 pub struct Commands {
     typed: u32,
     /// Each runs once the one before it has ended.
-    queue: VecDeque<Request>,
-    gives_up_at: Option<Millis>,
+    queue: VecDeque<(Life, Vec<Request>)>,
+    pub stand_in_exit: Option<String>,
 }
 
 impl Commands {
@@ -27,9 +24,16 @@ impl Commands {
         !self.queue.is_empty()
     }
 
+    pub fn life(&self) -> Option<Life> {
+        self.queue.front().map(|(life, _)| *life)
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.queue.front().map(|(_, requests)| requests.clone()).unwrap_or_default()
+    }
+
     pub fn abandon(&mut self) {
         self.queue.clear();
-        self.gives_up_at = None;
     }
 }
 
@@ -88,38 +92,39 @@ impl World {
             | Command::Rehearse(_) => self.checker.command_typed(node, &Flags::new()),
         }
 
-        let disarms = matches!(command, Command::Repair(_) | Command::Defragment) && self.site.raft.is_out_of_space;
-        // Where there is no keeper, a command runs the keeper's code itself.
-        self.keepers[node].is_installed = true;
-        let commands = &mut self.keepers[node].commands;
-        for command in std::iter::once(command).chain(disarms.then_some(Command::Disarm)) {
+        let parts = match command {
+            Command::Repair(flags) => repair(flags, false),
+            Command::Defragment => repair(Flags::new(), true),
+            other => vec![other],
+        };
+        let (life, commands) = (self.new_life(), &mut self.keepers[node].commands);
+        let request = |command| {
             commands.typed += 1;
-            commands.queue.push_back(Request {
-                id: commands.typed.to_string(),
-                command,
-                allow_downtime,
-                idle: idle.clone(),
-            });
-        }
-        self.clock.wake_in(Actor::Keeper(node), 1..=5);
+            Request { id: commands.typed.to_string(), command, allow_downtime, idle: idle.clone() }
+        };
+        let requests = parts.into_iter().map(request).collect();
+        commands.queue.push_back((life, requests));
+        self.clock.wake_in(Actor::Command(node), 1..=5);
     }
 
-    /// The request of the command that is running on the node.
-    pub fn current_command(&mut self, node: usize, journal: &Journal) -> Option<Request> {
-        let (commands, name) = (&mut self.keepers[node].commands, &self.site.machines[node].name);
-        let running = commands.queue.front()?;
-        let reply = journal.reply.as_ref().filter(|reply| reply.request == running.id);
-        if reply.is_some() || commands.gives_up_at.is_some_and(|time| time <= self.clock.now) {
-            match reply.map(|reply| &reply.result) {
-                Some(Ok(answer)) => self.clock.log(name, format_args!("the command succeeds: {answer}")),
-                Some(Err(why)) => self.clock.log(name, format_args!("the command fails: {why}")),
-                None => self.clock.log("user", format_args!("on {name}: interrupts the command")),
-            }
-            commands.queue.pop_front();
-            commands.gives_up_at = None;
+    /// The end of one request, which has no answer if it was interrupted. Says whether the command goes on.
+    pub fn hang_up(&mut self, node: usize, request: &Request, answer: Option<anyhow::Result<String>>) -> bool {
+        let name = &self.site.machines[node].name;
+        let said = |text: &str| text.trim_start_matches(&format!("{name}: ")).to_owned();
+        match &answer {
+            Some(Ok(done)) if request.command == Command::Disarm && done.ends_with("no NOSPACE alarm is raised") => {}
+            Some(Ok(done)) => self.clock.log(name, format_args!("the command succeeds: {}", said(done))),
+            Some(Err(why)) => self.clock.log(name, format_args!("the command fails: {}", said(&why.to_string()))),
+            None => self.clock.log("user", format_args!("on {name}: interrupts the command")),
         }
-        let request = commands.queue.front()?.clone();
-        self.clock.wake_at(Actor::Keeper(node), *commands.gives_up_at.get_or_insert(self.clock.now + PATIENCE));
-        Some(request)
+        self.keepers[node].process.iter_mut().for_each(|process| process.mail.inbox.request = None);
+        self.last_activity = self.clock.now;
+        self.ring(node);
+        matches!(answer, Some(Ok(_)))
+    }
+
+    pub fn end_command(&mut self, node: usize) {
+        self.keepers[node].commands.queue.pop_front();
+        self.clock.wake_in(Actor::Command(node), 1..=5);
     }
 }

@@ -5,6 +5,7 @@ use super::membership::{Listing, Role};
 use super::pod::{Flaw, Pod};
 use super::site::Site;
 use crate::ids::{ClusterId, Millis};
+use crate::step::observation::Answer;
 use crate::wire::rebuild::Record;
 
 /// One to two election timeouts.
@@ -79,6 +80,26 @@ impl Site {
     /// Whether the member would serve a linearizable read.
     pub fn serves(&self, node: usize) -> bool {
         self.cluster_of(node).leader.is_some() && self.votes(node) && self.machines[node].defragments_until.is_none()
+    }
+
+    /// What the member says of itself.
+    pub fn answer(&self, node: usize) -> Option<Answer> {
+        let (machine, raft) = (&self.machines[node], self.cluster_of(node));
+        machine.answering().map(|pod| Answer {
+            id: machine.id.clone(),
+            cluster: raft.id.clone(),
+            version: pod.version,
+            serves: self.serves(node),
+            is_leader: raft.leader == Some(node),
+            committed: machine.log,
+            applied: machine.log,
+            db_size: machine.db_size,
+            db_used: machine.db_size - machine.db_free,
+            revision: machine.log as i64,
+            corrupt: Default::default(),
+            quota: None,
+            alarms: raft.is_out_of_space.then(|| "NOSPACE".to_owned()).into_iter().collect(),
+        })
     }
 
     pub fn serves_in(&self, raft: &Raft, node: usize) -> bool {

@@ -94,7 +94,16 @@ impl World {
                     (machine.db_size, machine.db_free) = (machine.db_size + FRAGMENTS, FRAGMENTS);
                 }
             }
+            Fault::NewBuild => {
+                self.build += 1;
+                self.site.nodes().for_each(|node| self.restart_agent(node, back_at));
+            }
             Fault::FailingBackups
+            | Fault::RefusedWrites(_)
+            | Fault::FailingEffects
+            | Fault::HungJobs
+            | Fault::StuckKubelet
+            | Fault::SlowDisk
             | Fault::Reboot
             | Fault::PowerCut
             | Fault::Partition
@@ -144,6 +153,8 @@ impl World {
                 | Fault::TimedOutWrites
                 | Fault::TwoOperators
                 | Fault::NoSpace
+                | Fault::NewBuild
+                | Fault::RefusedWrites(_)
                 | Fault::FailingBackups
                 | Fault::Fragmentation
         );
@@ -159,6 +170,11 @@ impl World {
             Fault::PowerCut => self.site.nodes().for_each(|node| self.switch_power(node, !is_on)),
             Fault::Partition => machine.is_partitioned = is_on,
             Fault::FullDisk => machine.is_disk_full = is_on,
+            Fault::SlowDisk => machine.is_disk_slow = is_on,
+            Fault::FailingEffects => machine.do_effects_fail = is_on,
+            Fault::HungJobs => machine.do_jobs_hang = is_on,
+            Fault::StuckKubelet => machine.kubelet.is_stuck = is_on,
+            Fault::RefusedWrites(refused) => self.api.weather.refuses = is_on.then_some(refused),
             Fault::StopKubelet => machine.kubelet.is_stopped = is_on,
             Fault::NoDetour => machine.lacks_nftables = is_on,
             Fault::StuckTenant => machine.tenant.is_stuck = is_on,
@@ -192,7 +208,7 @@ impl World {
                 if keeper.stored.failure.is_some() && self.api.status.ledger.failures.is_empty() {
                     self.checker.record_lost(node);
                 }
-                (keeper.is_journal_torn, keeper.stored) = (is_on, Rc::default());
+                (keeper.is_journal_torn, keeper.stored) = (is_on, Default::default());
                 keeper.commands.abandon();
                 self.known_pods.extend(self.site.machines[node].files().cloned());
             }
@@ -213,6 +229,7 @@ impl World {
             | Fault::WipeDisk
             | Fault::LoseNode
             | Fault::Fragmentation
+            | Fault::NewBuild
             | Fault::NoSpace => {}
         }
         if !is_on && matches!(fault, Fault::RepeatedEvents | Fault::DroppedEvents) {
@@ -239,7 +256,11 @@ impl World {
     }
 
     /// Counts a write by one of our processes, and kills the writer if a trap is set for it.
-    pub fn count_write(&mut self, writer: Actor) {
+    /// Scheduled backups write for ever, so beside them only a write that `is_progress` keeps a run going.
+    pub fn count_write(&mut self, writer: Actor, is_progress: bool) {
+        if !is_progress && self.checker.has_schedule() {
+            return;
+        }
         self.writes += 1;
         self.last_activity = self.clock.now;
         let Some(&(_, takes_node)) = self.traps.iter().find(|(number, _)| *number == self.writes) else { return };
@@ -256,6 +277,7 @@ impl World {
             | Actor::NodeController
             | Actor::Guards
             | Actor::Neighbours
+            | Actor::Command(_)
             | Actor::Drainer(_)
             | Actor::Kubelet(_) => {}
         }

@@ -52,15 +52,9 @@ impl World {
         }
     }
 
-    /// What the keeper answers to the guard's probe.
     fn passes_probe(&self, node: usize) -> bool {
-        let is_at_rest = self.keepers[node].process.as_ref().is_some_and(|process| {
-            let journal = &process.journal;
-            journal.member.as_ref().is_some_and(|member| member.identity.is_some())
-                && !journal.is_busy()
-                && !journal.is_disturbed()
-        });
-        is_at_rest && self.site.serves(node)
+        let asked = self.keepers[node].process.as_ref().zip(self.site.answer(node));
+        asked.is_some_and(|(process, answer)| process.port.is_guard_ready(&answer))
     }
 
     /// A kubelet reports through its own node's API server, so a guard's status can outlive its member.

@@ -35,6 +35,8 @@ const KILLED: i32 = 137;
 #[derive(Default)]
 pub struct Kubelet {
     pub is_stopped: bool,
+    /// It probes, but starts and stops no etcd until it is restarted.
+    pub is_stuck: bool,
     /// Of the present manifest's container, since it was written.
     pub starts: u32,
     /// The last of those that has ended.
@@ -115,6 +117,7 @@ impl Site {
     /// The new kubelet has no back-offs, and no API server to hang on.
     pub fn restart_kubelet(&mut self, node: usize, clock: &mut Clock) {
         let kubelet = &mut self.machines[node].kubelet;
+        kubelet.is_stuck = false;
         (kubelet.starts_at, kubelet.back_off) = (kubelet.starts_at.map(|_| clock.after(KUBELET_RESTARTS)), 0);
         clock.wake_at(Actor::Kubelet(node), clock.now);
     }
@@ -127,7 +130,7 @@ impl Site {
         self.has_changed |= has_run_out(&mut machine.defragments_until, now);
         self.has_changed |=
             machine.detour.take_if(|rule| matches!(rule, Rule::Orphaned { expires } if *expires <= now)).is_some();
-        if machine.kubelet.looks_at.is_none() && self.is_syncing(node) {
+        if machine.kubelet.looks_at.is_none() && !machine.kubelet.is_stuck && self.is_syncing(node) {
             self.stop_stale_pod(node, clock);
             self.admit_pod(node, clock);
             self.start_container(node, clock);

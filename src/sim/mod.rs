@@ -1,10 +1,9 @@
-//! The simulator: the real planner and step machine against a seeded model of everything around them.
+//! The simulator: our own loops, as they ship, on a seeded model of everything around them.
 //!
-//! `site`, `etcd` and `kubelet` are the ground truth. `operator`, `agent` and `keeper` stand in for our effects,
-//! and `script` for the user and for bad luck. `check` sees the ground truth and the status, and nothing else.
+//! `site`, `etcd` and `kubelet` are the ground truth. `host` answers the loops' calls from it, and `script` stands for
+//! the user and for bad luck. `check` sees the ground truth and the status, and nothing else.
 
 mod admin;
-mod agent;
 mod api;
 mod check;
 mod clock;
@@ -14,7 +13,7 @@ mod etcd;
 mod expect;
 mod fault;
 mod guards;
-mod keeper;
+mod host;
 mod kubelet;
 mod layout;
 mod leases;
@@ -22,25 +21,26 @@ mod membership;
 mod moves;
 mod neighbours;
 mod node_job;
-mod observe;
-mod operator;
 mod perform;
 mod pod;
+mod processes;
 mod random;
 mod restore;
+mod run;
 mod scenario;
 mod script;
 mod site;
-mod survey;
 mod tasks;
 mod world;
 
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::num::NonZero;
 use std::ops::Range;
 
+use self::run::Run;
 pub use self::scenario::Scenario;
 use self::world::World;
 
@@ -81,7 +81,7 @@ pub fn sweep(scenario: &Scenario, seeds: Range<u64>) -> Vec<Failure> {
 fn play(scenario: &Scenario, seed: u64, with_timeline: bool) -> (World, Option<Failure>) {
     let drawn = scenario.random.then(|| random::scenario(seed));
     let scenario = drawn.as_ref().unwrap_or(scenario);
-    let mut world = World::new(&scenario.cluster, seed);
-    let failure = world.play(scenario, with_timeline).err().map(|message| Failure { seed, message });
-    (world, failure)
+    let world = RefCell::new(World::new(&scenario.cluster, seed));
+    let failure = Run::new(&world).play(scenario, with_timeline).err().map(|message| Failure { seed, message });
+    (world.into_inner(), failure)
 }

@@ -3,23 +3,20 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::clock::Actor;
-use super::keeper::Process;
 use super::membership::Role;
 use super::restore::Dump;
 use super::world::World;
 use crate::ids::{MemberId, Millis};
-use crate::step::observation::{Background, Observation};
+use crate::step::observation::Background;
 use crate::step::rebuild::Move;
-use crate::wire::journal::Journal;
-use crate::wire::rebuild::{NewCluster, Rebuild};
+use crate::wire::rebuild::NewCluster;
 
 const TOOLS_TAKE: RangeInclusive<Millis> = 2_000..=6_000;
 
 /// The tools at work. A keeper that dies starts them again.
 pub struct Builder {
     token: String,
-    ends_at: Millis,
+    pub ends_at: Millis,
     result: Result<Rc<Dump>, String>,
 }
 
@@ -31,46 +28,47 @@ pub struct Built {
 }
 
 impl World {
-    pub fn tend_builder(&mut self, node: usize, process: &Process) {
-        let Some(builder) = &process.builder else { return };
-        let built = &mut self.keepers[node].built;
-        match &builder.result {
-            _ if self.clock.now < builder.ends_at => self.clock.wake_at(Actor::Keeper(node), builder.ends_at),
-            Ok(dump) if built.as_ref().is_none_or(|built| built.token != builder.token) => {
-                *built = Some(Built { token: builder.token.clone(), dump: Some(dump.clone()) });
+    pub fn tools(&mut self, node: usize, token: &str) -> Background {
+        let keeper = &mut self.keepers[node];
+        match keeper
+            .process
+            .as_ref()
+            .and_then(|process| process.builder.as_ref())
+            .filter(|builder| builder.token == token)
+        {
+            _ if keeper.built.as_ref().is_some_and(|built| built.token == token) => Background::Finished(Ok(())),
+            None => Background::NotStarted,
+            Some(builder) if self.clock.now < builder.ends_at => Background::Running,
+            Some(builder) => {
+                let made = builder.result.clone().map(|dump| Built { token: token.into(), dump: Some(dump) });
+                Background::Finished(made.map(|built| keeper.built = Some(built)))
             }
-            Ok(_) | Err(_) => {}
         }
     }
 
-    pub fn look_at_rebuild(&self, node: usize, keeper: &Process, rebuild: &Rebuild, seen: &mut Observation) {
+    pub fn is_swapped(&self, node: usize, token: Option<&str>) -> bool {
         let machine = &self.site.machines[node];
-        let token = rebuild.new_cluster().map(|new_cluster| &new_cluster.token);
-        let built = self.keepers[node].built.as_ref().filter(|built| Some(&built.token) == token);
-        seen.tools = match keeper.builder.as_ref().filter(|builder| Some(&builder.token) == token) {
-            _ if built.is_some() => Background::Finished(Ok(())),
-            Some(Builder { result: Err(why), .. }) => Background::Finished(Err(why.clone())),
-            Some(_) => Background::Running,
-            None => Background::NotStarted,
-        };
-        seen.tools_started = true;
-        seen.is_swapped = match token {
-            Some(_) => built.is_some_and(|built| built.dump.is_none()),
+        match token {
+            Some(token) => {
+                self.keepers[node].built.as_ref().is_some_and(|built| built.token == token && built.dump.is_none())
+            }
             // A wiped node swaps too, with nothing to move, so that the checker hears of every new beginning.
             None => machine.is_empty && machine.role == Role::Removed && machine.log == 0,
-        };
+        }
     }
 
     /// The error is etcd's refusal, after which the keeper tries again.
-    pub fn make_move(&mut self, node: usize, to_make: Move) -> Result<(), &'static str> {
+    pub fn make_move(&mut self, node: usize, to_make: Move, via: Option<usize>) -> Result<(), &'static str> {
+        let via = via.filter(|via| self.site.reaches(node, *via) && self.site.serves(*via));
+        let cluster = via.map(|via| self.site.machines[via].generation).ok_or("no other member serves");
         let name = self.site.machines[node].name.clone();
         match to_make {
             Move::Build(build) => self.build(node, &build.new_cluster),
             Move::Swap(token) => self.swap(node, token),
-            Move::RemoveMember(id) => self.remove_member(node, self.cluster_in_reach(node)?, &id),
+            Move::RemoveMember(id) => self.remove_member(node, cluster?, &id),
             // The model raises no CORRUPT.
             Move::LiftAlarm(_) => {}
-            Move::AddLearner => self.site.add_learner(self.cluster_in_reach(node)?, node, &mut self.clock)?,
+            Move::AddLearner => self.site.add_learner(cluster?, node, &mut self.clock)?,
             Move::Promote => {
                 self.site.promote(node)?;
                 self.clock.log("etcd", format_args!("promotes {name}"));
@@ -83,16 +81,6 @@ impl World {
             }
         }
         Ok(())
-    }
-
-    /// The generation of the cluster that the journal names, if another of its members serves.
-    fn cluster_in_reach(&self, node: usize) -> Result<usize, &'static str> {
-        let (site, Journal { member, .. }) = (&self.site, self.keepers[node].journal());
-        let id = member.as_ref().and_then(|member| member.identity.as_ref()).map(|identity| &identity.cluster);
-        let mut serving =
-            site.nodes().filter(|other| *other != node && site.reaches(node, *other) && site.serves(*other));
-        let peer = serving.find(|other| Some(&site.cluster_of(*other).id) == id).ok_or("no other member serves")?;
-        Ok(site.machines[peer].generation)
     }
 
     pub fn remove_member(&mut self, by: usize, generation: usize, id: &MemberId) {

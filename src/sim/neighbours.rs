@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::clock::{Actor, SECOND};
 use super::layout::Layout;
 use super::membership::{Listing, Role};
+use super::scenario::Refused;
 use super::site::Machine;
 use super::world::World;
 use crate::code::Code;
@@ -39,8 +40,13 @@ impl World {
         let named = message.split_once(": this node may go next").map(|(name, _)| name);
         let node = self.site.machines.iter().position(|machine| Some(machine.name.0.as_str()) == named);
         let file = node.and_then(|node| Some(self.site.machines[node].legacy_file()?.file.clone()));
-        let Some((node, file)) =
-            node.filter(|node| self.site.is_connected(*node) && self.site.takes_writes()).zip(file)
+        let Some((node, file)) = node
+            .filter(|node| {
+                self.site.is_connected(*node)
+                    && self.site.takes_writes()
+                    && self.api.weather.refuses != Some(Refused::Status)
+            })
+            .zip(file)
         else {
             self.neighbours.owner_acts_at = None;
             return;
@@ -75,6 +81,7 @@ impl World {
         self.site.raft.listings.push(Listing::started(node, machine.id.clone(), true));
         self.site.machines.push(machine);
         self.agents.push(Default::default());
+        self.restart_agent(node, self.clock.now);
         self.keepers.push(Default::default());
         self.api.add_node(&mut self.clock);
         self.neighbours.learner = Some((node, self.clock.now + LEARNER_CATCHES_UP));

@@ -3,23 +3,21 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::clock::Actor;
-use super::keeper::Process;
 use super::restore::Dump;
 use super::world::World;
 use crate::api::backup::Description;
 use crate::api::member::NodeJob;
-use crate::api::report::Report;
-use crate::api::task::{Job, Origin, Outcome};
+use crate::api::task::{self, Origin, Outcome};
 use crate::ids::Millis;
+use crate::keeper::host::JobState;
 
 const TAKES: RangeInclusive<Millis> = 300..=3_000;
 
 /// It dies with the keeper, and is then run again.
-pub struct Run {
-    task: String,
-    ends_at: Millis,
-    outcome: Option<Outcome>,
+pub struct Job {
+    asked: NodeJob,
+    /// `None` while it hangs.
+    pub ends_at: Option<Millis>,
 }
 
 pub struct Backup {
@@ -31,38 +29,34 @@ pub struct Backup {
 }
 
 impl World {
-    /// Starts, ends or calls off the node job, and removes the backups that retention lets go.
-    pub fn tend_node_job(&mut self, node: usize, process: &mut Process) {
-        let orders = &process.inbox.orders;
-        process.node_job.take_if(|run| orders.node_job.as_ref().is_none_or(|node_job| node_job.task != run.task));
-        let Some(identity) = process.journal.member.as_ref().and_then(|member| member.identity.as_ref()) else {
-            return;
+    pub fn start_job(&mut self, node: usize, asked: &NodeJob) {
+        let ends_at = (!self.site.machines[node].do_jobs_hang).then(|| self.clock.after(TAKES));
+        self.keepers[node]
+            .process
+            .iter_mut()
+            .for_each(|process| process.job = Some(Job { asked: asked.clone(), ends_at }));
+    }
+
+    pub fn job(&mut self, node: usize) -> JobState {
+        let Some(job) = self.keepers[node].process.as_mut().map(|process| &mut process.job).filter(|job| job.is_some())
+        else {
+            return JobState::Ended(Err("signal: 9".into()));
         };
+        let Some(Job { asked, .. }) = job.take_if(|job| job.ends_at.is_some_and(|end| end <= self.clock.now)) else {
+            return JobState::Running(None);
+        };
+        let result = match asked.job {
+            task::Job::Backup => self.save_backup(node, &asked),
+            task::Job::RemoveMember => self.remove_the_silent(node, &asked.target),
+            _ => Err("the model has no such job".into()),
+        };
+        JobState::Ended(Ok(Outcome::of(&asked.task, result)))
+    }
+
+    pub fn discard_backups(&mut self, node: usize, names: &[String]) {
         self.backups.retain(|Backup { node: holder, description: it, .. }| {
-            *holder != node || it.origin == Origin::User || !orders.discard.contains(&it.name)
+            *holder != node || it.origin == Origin::User || !names.contains(&it.name)
         });
-        let Some(node_job) = &orders.node_job else { return };
-        let run = process.node_job.get_or_insert_with(|| {
-            let refusal = || {
-                Outcome::of(&node_job.task, Err("it was asked of the cluster from before a restore; ask again".into()))
-            };
-            let outcome = (identity.cluster != node_job.cluster).then(refusal);
-            Run { task: node_job.task.clone(), ends_at: self.clock.after(TAKES), outcome }
-        });
-        if run.outcome.is_some() {
-            return;
-        }
-        if self.clock.now < run.ends_at {
-            return self.clock.wake_at(Actor::Keeper(node), run.ends_at);
-        }
-        let result = match node_job.job {
-            Job::Backup => self.save_backup(node, node_job),
-            Job::RemoveMember => self.remove_the_silent(node, &node_job.target),
-            Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
-                Err("the model has no such node job".into())
-            }
-        };
-        run.outcome = Some(Outcome::of(&node_job.task, result));
     }
 
     fn save_backup(&mut self, node: usize, node_job: &NodeJob) -> Result<String, String> {
@@ -106,12 +100,5 @@ impl World {
         }
         self.remove_member(node, raft.generation, &id);
         Ok(format!("{name} is no longer a member"))
-    }
-
-    pub fn add_node_job_news(&self, node: usize, process: &Process, report: &mut Report) {
-        let here = self.backups.iter().filter(|backup| backup.node == node);
-        report.backups = here.map(|backup| backup.description.clone()).collect();
-        report.backup_owners = report.cluster_id.iter().map(|id| id.0.clone()).collect();
-        report.node_job = process.node_job.as_ref().and_then(|run| run.outcome.clone());
     }
 }

@@ -1,31 +1,29 @@
 //! What the API does with each of the operator's writes.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::api::{Key, Member};
 use super::clock::Actor;
 use super::drain::Cordon;
 use super::guards::{Budget, GuardPod};
-use super::scenario::node_index;
+use super::scenario::{Refused, node_index};
 use super::tasks::describe;
 use super::world::World;
 use crate::api::cluster::{Condition, Status};
 use crate::api::member::EtcdMemberSpec;
 use crate::code::Code;
-use crate::plan::Action;
+use crate::plan::refusals::Kind;
+use crate::plan::{Action, View};
 
 impl World {
-    /// Returns the object that was written to, and whether the API took the write.
-    pub fn perform(&mut self, replica: usize, action: Action) -> (Key, bool) {
+    /// The write is against the view, whose objects have those versions. Returns the object that was written to, and
+    /// whether the API took the write.
+    pub fn perform(&mut self, (view, viewed): (&View, &BTreeMap<Key, u64>), action: Action) -> (Key, bool) {
         let index = node_index;
-        let is_current = |key: Key| self.operators[replica].has_viewed(key, self.api.version(key));
+        let is_current = |key: Key| viewed.get(&key).copied().unwrap_or(0) == self.api.version(key);
         let has_new_order = |name| {
-            self.api
-                .status
-                .ledger
-                .open
-                .get(name)
-                .is_some_and(|order| Some(order) != self.operators[replica].order_for(name))
+            self.api.status.ledger.open.get(name).is_some_and(|order| Some(order) != view.status.ledger.open.get(name))
         };
         let (key, is_taken) = match &action {
             Action::SaveRevision { revision, .. } => {
@@ -47,7 +45,7 @@ impl World {
                 (Key::Node(index(name)), is_current(Key::Node(index(name))))
             }
             Action::CreateTask(name, _) => (Key::Tasks, !self.api.tasks.contains_key(name)),
-            Action::WriteTask(name, _) => (Key::Tasks, self.operators[replica].task(name) == self.api.tasks.get(name)),
+            Action::WriteTask(name, _) => (Key::Tasks, view.tasks.get(name) == self.api.tasks.get(name)),
             Action::DeleteTask(name) => (Key::Tasks, self.api.tasks.contains_key(name)),
             // A drain is no single write, and the model has no kubeadm-config.
             Action::Drain(_) | Action::WriteKubeadmConfig(_) => (Key::Cluster, false),
@@ -63,7 +61,8 @@ impl World {
             Action::PruneRevision(name) => drop(Rc::make_mut(&mut self.api.revisions).remove(&name)),
             Action::WriteStatus(status) => self.write_status(*status),
             Action::CreateMember(name) => {
-                self.api.members[index(&name)] = Some(Member { spec: Rc::default(), report: None })
+                self.api.members[index(&name)] =
+                    Some(Member { spec: Rc::default(), report: None, created: self.clock.now })
             }
             Action::DeleteMember(name) => self.api.members[index(&name)] = None,
             Action::WriteMember(name, spec) => self.write_orders(index(&name), *spec),
@@ -133,5 +132,19 @@ impl World {
             self.clock.log("operator", format_args!("order {} to {name}: {:?}{fix}", order.id, order.verb));
         }
         member.spec = Rc::new(spec);
+    }
+}
+
+impl Refused {
+    pub fn covers(self, action: &Action) -> bool {
+        let kind = match self {
+            Self::Status => Kind::Cluster,
+            Self::Revisions => Kind::Revisions,
+            Self::Nodes => Kind::Nodes,
+            Self::Guards => {
+                return matches!(action, Action::CreateGuard(_) | Action::DeleteGuard(_) | Action::EvictGuard(_));
+            }
+        };
+        action.kinds().contains(&kind)
     }
 }

@@ -161,6 +161,24 @@ pub enum Fault {
     WipeDisk,
     /// The node is off for good.
     LoseNode,
+    RefusedWrites(Refused),
+    /// Half of what the keeper does to manifests and to etcd fails.
+    FailingEffects,
+    HungJobs,
+    StuckKubelet,
+    SlowDisk,
+    /// Every agent restarts, as another build of etcd-warden.
+    NewBuild,
+}
+
+/// What the API server does not let the operator write.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Refused {
+    Status,
+    Revisions,
+    Guards,
+    Nodes,
 }
 
 /// How things stand once nothing more happens by itself.

@@ -107,7 +107,7 @@ impl World {
                 | Change::MemberReplaceLocal
                 | Change::StopForRestore
                 | Change::Recover(_),
-            ) => self.keepers[node].process.is_some(),
+            ) => self.keepers[node].process.is_some() || self.is_released(node),
             Deed::Change(Change::Restore(_)) => self.keepers[node].process.is_some() && !self.backups.is_empty(),
             Deed::Change(Change::RemoveLegacy) => true,
             Deed::Change(Change::RestoreLegacy) => {
@@ -118,6 +118,11 @@ impl World {
             Deed::Heal(_) => true,
         };
         is_possible.then_some(node)
+    }
+
+    fn is_released(&self, node: usize) -> bool {
+        let keeper = &self.keepers[node];
+        keeper.installed.is_none() && keeper.stored.released && self.site.is_syncing(node)
     }
 
     pub fn change(&mut self, change: Change, node: usize) {
@@ -181,30 +186,14 @@ impl World {
         });
     }
 
-    /// Goes back to what every member last ran, or if that is the target, to the revision before.
     fn undo(&mut self) {
-        let status = &self.api.status;
-        let is_finished = status.current_revision == status.target_revision;
-        let number = if is_finished { status.previous_revision } else { status.current_revision };
+        let number = self.api.status.undo_target();
         let Some((_, revision)) = self.api.revisions.values().find(|(stored, _)| Some(*stored) == number).cloned()
         else {
             return self.clock.log("user", "rollout undo finds no earlier revision");
         };
         self.edit_wish("rollout undo", |wish| {
-            let Spec {
-                rollout, handoff, guard, drift_policy, managed, revision_history_limit, backup, membership, ..
-            } = wish.spec.clone().unwrap_or_default();
-            wish.spec = Ok(Spec {
-                rollout,
-                handoff,
-                guard,
-                drift_policy,
-                managed,
-                revision_history_limit,
-                backup,
-                membership,
-                ..revision.spec
-            });
+            wish.spec = Ok(revision.spec.with_policy_of(&wish.spec.clone().unwrap_or_default()));
             (wish.restarted_at, wish.generation) = (revision.restarted_at, wish.generation + 1);
         });
     }

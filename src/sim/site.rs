@@ -39,6 +39,12 @@ pub struct Machine {
     pub boots: u32,
     pub is_partitioned: bool,
     pub is_disk_full: bool,
+    pub is_disk_slow: bool,
+    pub do_effects_fail: bool,
+    pub do_jobs_hang: bool,
+    /// The kubelet's last unbroken run.
+    pub syncing_since: Millis,
+    pub syncing_until: Option<Millis>,
     /// The data is out of sight, and will be back.
     pub is_data_lost: bool,
     /// The data was wiped or set aside.
@@ -162,7 +168,13 @@ impl Site {
     pub fn measure(&mut self, now: Millis) {
         self.fewest_up = self.fewest_up.min(self.nodes().filter(|node| self.votes(*node)).count());
         for node in self.nodes() {
-            let (is_ready, machine) = (self.is_api_ready(node), &mut self.machines[node]);
+            let (is_ready, is_syncing, machine) =
+                (self.is_api_ready(node), self.is_syncing(node), &mut self.machines[node]);
+            match (is_syncing, machine.syncing_until) {
+                (true, Some(_)) => (machine.syncing_since, machine.syncing_until) = (now, None),
+                (false, None) => machine.syncing_until = Some(now),
+                (true, None) | (false, Some(_)) => {}
+            }
             let since = machine.api_stalled_since.unwrap_or(now);
             machine.longest_api_stall = machine.longest_api_stall.max(now - since);
             machine.api_stalled_since = (!is_ready).then_some(since);

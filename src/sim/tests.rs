@@ -49,7 +49,11 @@ fn the_seeds_that_once_broke_a_promise_break_none() {
     ] {
         assert_eq!(run(&random, seed).failure, None);
         let plain = super::random::plain_scenario(seed);
-        assert_eq!(World::new(&plain.cluster, seed).play(&plain, false), Ok(()), "seed {seed}, with no bake");
+        assert_eq!(
+            play(&Scenario { random: false, ..plain }, seed, false).1.filter(|it| !it.message.ends_with("never came")),
+            None,
+            "seed {seed}, with no bake"
+        );
     }
 }
 

@@ -1,7 +1,7 @@
 //! From the change of the manifest until the new process runs. The kubelet may take any time over that, so the step
 //! is decided afresh at each turn, and a kubelet that does not act is helped.
 
-use super::observation::Process;
+use super::observation::{Asked, Process};
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, adopt, gate};
 use crate::ids::Millis;
@@ -54,7 +54,8 @@ fn failed_peer<'a>(turn: &Turn<'a>) -> Option<&'a Peer> {
 fn reconsider(turn: &Turn<'_>, failed: Option<&Peer>) -> Option<Action> {
     let (seen, step) = (turn.seen, turn.step);
     let is_old_running = old_process(turn).is_some();
-    let has_started = !is_old_running && (seen.process.is_some() || step.phase == Phase::Gating && seen.starts > 0);
+    let has_started = !is_old_running
+        && (seen.process.is_some() || step.phase == Phase::Gating && seen.starts.is(|starts| *starts > 0));
     let is_as_left = seen.manifest().is_none() || step.goal().is_some_and(|goal| goal.is(seen.manifest()));
     // With no manifest at the claim, the member was being stopped already.
     let claimed = step.claim.manifest.as_ref().filter(|_| !step.is_called_off())?;
@@ -134,7 +135,8 @@ fn start(turn: &Turn<'_>, syncing_for: Millis, memory: &mut PhaseMemory) -> Opti
     let is_unstarted = step.phase == Phase::Gating && seen.process.is_none() && seen.exit.is_none();
     memory.unstarted_since = is_unstarted.then(|| memory.unstarted_since.unwrap_or(seen.now));
     // The new pod looks the same for the moment before it starts.
-    memory.lingering_since = (is_unstarted && seen.pod_lingers).then(|| memory.lingering_since.unwrap_or(seen.now));
+    memory.lingering_since =
+        (is_unstarted && seen.pod_lingers == Asked::Yes(true)).then(|| memory.lingering_since.unwrap_or(seen.now));
     let waited = |since: Option<Millis>| since.map_or(0, |since| syncing_for.min(seen.now - since));
     // With no quorum the node's API server hangs, and any kubelet with it.
     let is_hung = !seen.survey.answers().any(|answer| answer.serves);

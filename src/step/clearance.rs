@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::observation::Observation;
+use super::observation::{Asked, Observation};
 use super::reason::Reason;
 use super::{Inbox, Turn, gate, handoff, moved, rebuild, rollback};
 use crate::api::report::Verdict;
@@ -193,7 +193,7 @@ fn is_switching(turn: &Turn<'_>) -> bool {
 
 fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
     let (seen, serves) = (turn.seen, turn.unhealthy_for.is_none());
-    if seen.kubeadm_running {
+    if seen.kubeadm_running != Asked::Yes(false) {
         return Err(Reason::KubeadmRunning);
     }
     if seen.survey.alarms().contains("CORRUPT") && !matches!(turn.step.source, Source::Request { .. }) {
@@ -266,5 +266,9 @@ fn check_version(turn: &Turn<'_>, goal: &Manifest) -> Result<(), Reason> {
 pub fn keeps_claim(turn: &Turn<'_>, reason: &Reason) -> bool {
     matches!(reason, Reason::PeerBusy(_))
         && turn.step.phase == Phase::Claimed
-        && turn.seen.survey.busy.iter().all(|peer| Some(peer) > turn.member.id())
+        && turn
+            .seen
+            .survey
+            .keepers
+            .is(|all| all.iter().all(|(id, it)| *it != Doing::Step || Some(id) > turn.member.id()))
 }

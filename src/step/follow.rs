@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::adopt::{self, EDIT_RUNS_WITHIN};
 use super::moved;
-use super::observation::Observation;
+use super::observation::{Asked, Observation};
 use crate::api::time_of;
 use crate::ids::digest;
 use crate::settings::base::{Base, Volume};
@@ -68,14 +68,15 @@ pub fn awaits_3_6(journal: &Journal) -> Option<&MemberConfig> {
 pub fn is_pending(journal: &Journal, seen: &Observation) -> bool {
     let Some(member) = &journal.member else { return false };
     let is_young = seen.edit.as_ref().is_some_and(|edit| edit.age < EDIT_RUNS_WITHIN) && seen.exit.is_none();
-    foreign(journal, member, seen).is_some_and(|found| seen.kubeadm_running || is_young && is_kubeadms(member, found))
+    foreign(journal, member, seen)
+        .is_some_and(|found| seen.kubeadm_running != Asked::Yes(false) || is_young && is_kubeadms(member, found))
 }
 
 /// The journal with kubeadm's manifest noted or adopted. For as long as kubeadm runs, it may put ours back.
 pub fn update(journal: &Journal, seen: &Observation) -> Option<Journal> {
     let member = journal.member.as_ref()?;
     let (found, edit) = (foreign(journal, member, seen)?, seen.edit.as_ref()?);
-    if seen.kubeadm_running {
+    if seen.kubeadm_running != Asked::Yes(false) {
         let kubeadm = Kubeadm { wrote: Some(digest(&found.text)), ..member.kubeadm.clone() };
         let is_news = kubeadm != member.kubeadm;
         return is_news.then(|| Journal { member: Some(Member { kubeadm, ..member.clone() }), ..journal.clone() });

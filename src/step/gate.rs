@@ -1,7 +1,7 @@
 //! The gate that a restarted member must pass, and what follows when it does not.
 
 use super::exit::with_log;
-use super::observation::{Answer, Detour, Observation};
+use super::observation::{Answer, Asked, Detour, Observation};
 use super::probation::{self};
 use super::reason::Reason;
 use super::rollback_target::{Why, is_past_return, rollback_target};
@@ -67,7 +67,7 @@ fn check_node<'a>(turn: &Turn<'a>, goal: &Manifest) -> Result<&'a ProcessId, Rea
     }
     clients::check(turn, goal)?;
     // After a failed revision the API server may be in a back-off of its own, which must not bar the way back.
-    if turn.step.before.api_ready && !turn.seen.api_ready && !turn.step.rolls_back {
+    if turn.step.before.api_ready && turn.seen.api_ready != Asked::Yes(true) && !turn.step.rolls_back {
         return Err(Reason::ApiNotReady);
     }
     if is_kept(turn) && !turn.seen.kubelet_syncing {
@@ -140,7 +140,7 @@ pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Acti
             Action::Wait(Reason::KubeletNotSyncing)
         };
     }
-    let is_unstarted = matches!(reason, Reason::Starting | Reason::Stopping) && seen.starts == 0;
+    let is_unstarted = matches!(reason, Reason::Starting | Reason::Stopping) && seen.starts == Asked::Yes(0);
     let deadline = u64::from(step.terms.deadline_seconds) * 1000;
     if !is_making_progress(turn, &reason, memory) || seen.now - memory.entered > deadline * PATIENCE {
         memory.spent += turn.elapsed;
@@ -173,7 +173,8 @@ fn has_crashed(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> bo
     if memory.started.is_none() {
         memory.started = process.cloned();
     }
-    turn.step.is_disturbed() && (turn.seen.starts > 1 || turn.seen.exit.is_some()) || memory.started.as_ref() != process
+    turn.step.is_disturbed() && (turn.seen.starts.is(|starts| *starts > 1) || turn.seen.exit.is_some())
+        || memory.started.as_ref() != process
 }
 
 /// The peer whose trouble, not this revision, keeps the running member from passing.

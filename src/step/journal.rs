@@ -16,25 +16,6 @@ use crate::wire::journal::{
 use crate::wire::messages::News;
 use crate::wire::rebuild::Rebuild;
 
-/// How far the node is into a step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Engagement {
-    is_busy: bool,
-    is_disturbed: bool,
-}
-
-impl Engagement {
-    /// Whether other keepers must leave their members alone. A kubelet that is not syncing may yet act on a manifest
-    /// that the step has changed. Such a step can go nowhere itself, so two never wait for each other.
-    pub fn holds_back_peers(self, is_kubelet_syncing: bool) -> bool {
-        self.is_busy || self.is_disturbed && !is_kubelet_syncing
-    }
-
-    pub fn is_in_step(self) -> bool {
-        self.is_busy || self.is_disturbed
-    }
-}
-
 impl Activity {
     pub fn step_mut(&mut self) -> Option<&mut Step> {
         if let Self::Step(step) = self { Some(step) } else { None }
@@ -106,8 +87,8 @@ impl Journal {
         self.rebuild().is_some() || self.step().is_some_and(|step| step.phase != Phase::Waiting)
     }
 
-    pub fn engagement(&self) -> Engagement {
-        Engagement { is_busy: self.is_busy(), is_disturbed: self.is_disturbed() }
+    pub fn is_in_step(&self) -> bool {
+        self.is_busy() || self.is_disturbed()
     }
 
     /// The settings with which the member can be reached now.

@@ -37,6 +37,7 @@ use self::reason::Reason;
 use self::rebuild::Move;
 use crate::api::member::EtcdMemberSpec;
 use crate::ids::{MemberId, Millis};
+use crate::safety::Doing;
 use crate::settings::flags::Flags;
 use crate::wire::journal::{Journal, Manifest, Member, Peer, Phase, ProcessId, Source, Step, Work};
 use crate::wire::messages::Request;
@@ -165,7 +166,8 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     let key = journal.step().map(|step| (step.number, step.is_undoing(), step.phase));
     // A step that holds no slot must allow for one that it has not seen.
     let is_local = journal.step().is_some_and(Step::is_local);
-    let is_contested = !seen.survey.busy.is_empty() || is_local && memory.phase.key != key;
+    let is_contested =
+        seen.survey.keepers.is(|all| all.values().any(|it| *it == Doing::Step)) || is_local && memory.phase.key != key;
     memory.contested_at = is_contested.then_some(seen.now).or(memory.contested_at).filter(|_| key.is_some());
     let uncontested_for = memory.contested_at.map(|since| seen.now - since);
     memory.no_detour_since = match seen.detour {

@@ -14,6 +14,21 @@ use crate::wire::rebuild::Record;
 /// The id in an alarm that etcd has raised without knowing which member is at fault.
 pub const NOBODY: &str = "0";
 
+/// A question that is put only where it is needed. One that was not put passes no check.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Asked<T> {
+    #[default]
+    No,
+    Yes(T),
+}
+
+impl<T> Asked<T> {
+    /// Whether the answer is known, and `holds`.
+    pub fn is(&self, holds: impl FnOnce(&T) -> bool) -> bool {
+        matches!(self, Self::Yes(answer) if holds(answer))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub now: Millis,
@@ -40,7 +55,7 @@ pub struct Observation {
     /// Why etcd would not come back from a restart on the new one.
     pub wrong_ca: Option<String>,
     /// How often the kubelet has started the manifest's container since it was written, in this boot.
-    pub starts: u32,
+    pub starts: Asked<u32>,
     /// The last error in that container's log.
     pub last_error: Option<String>,
     /// How the last of those starts that has ended did so. Asked during a gate and a probation.
@@ -48,10 +63,10 @@ pub struct Observation {
     /// Whether the process passes the manifest's liveness probe. Asked during a probation.
     pub is_live: Option<bool>,
     /// The kubelet is still cleaning up after a stopped etcd pod, and would put a new one back by 10 s.
-    pub pod_lingers: bool,
+    pub pod_lingers: Asked<bool>,
     /// The kubelet probes, and its container runtime is not known to be stuck.
     pub kubelet_syncing: bool,
-    pub kubeadm_running: bool,
+    pub kubeadm_running: Asked<bool>,
     /// The data directory holds a member's log.
     pub has_data: bool,
     /// Why a step could not write what it may have to write.
@@ -63,8 +78,8 @@ pub struct Observation {
     /// A file that the last good manifest refers to, and that is gone.
     pub missing_file: Option<String>,
     pub survey: Survey,
-    /// Whether the node's API server is ready. It is asked only during a step; `false` if there is none.
-    pub api_ready: bool,
+    /// Whether the node's API server is ready. `false` if there is none.
+    pub api_ready: Asked<bool>,
     /// What clients find. Asked before a claim and in the gate, while there is no detour.
     pub clients: Option<Clients>,
     pub detour: Detour,
@@ -139,18 +154,16 @@ pub struct Survey {
     pub peers: BTreeMap<MemberId, Answer>,
     /// The member list, from a member that has just served a linearizable read.
     pub roster: Option<Vec<Peer>>,
-    /// The members whose keeper says that it has claimed a step.
-    pub busy: BTreeSet<MemberId>,
-    /// The members whose keeper did not say.
-    pub silent: BTreeSet<MemberId>,
+    /// What the other members' keepers say of their steps.
+    pub keepers: Asked<BTreeMap<MemberId, Doing>>,
     /// What the other keepers say. Asked during a step and a probation.
     pub news: BTreeMap<MemberId, News>,
     /// Whoever answers at a member's address, but for another cluster.
     pub strangers: Vec<Stranger>,
-    /// The members whose node says that nothing listens on their port. Asked only before a cluster is created.
-    pub refusing: BTreeSet<MemberId>,
-    /// The learners whose machine answers, whatever runs on it. Asked only while this node waits to join.
-    pub alive: BTreeSet<MemberId>,
+    /// The members whose node says that nothing listens on their port.
+    pub refusing: Asked<BTreeSet<MemberId>>,
+    /// The learners whose machine answers, whatever runs on it.
+    pub alive: Asked<BTreeSet<MemberId>>,
     /// Every voter has the same data. Asked only under a CORRUPT that names `NOBODY`.
     pub hashes_agree: bool,
 }
@@ -211,13 +224,11 @@ impl Survey {
             .map(|(id, _)| id)
     }
 
+    /// Unasked, any keeper may be in a step.
     pub fn keeper_of(&self, id: &MemberId) -> Doing {
-        if self.busy.contains(id) {
-            Doing::Step
-        } else if self.silent.contains(id) {
-            Doing::Unknown
-        } else {
-            Doing::Nothing
+        match &self.keepers {
+            Asked::Yes(keepers) => keepers.get(id).copied().unwrap_or(Doing::Nothing),
+            Asked::No => Doing::Step,
         }
     }
 

@@ -5,7 +5,7 @@ use super::reason::Reason;
 use super::{Inbox, intake};
 use crate::api::report::{Failure, WayBack};
 use crate::ids::Millis;
-use crate::safety::can_spare_one;
+use crate::safety::{Doing, can_spare_one};
 use crate::settings::config::is_unit;
 use crate::settings::flags::Flags;
 use crate::wire::journal::{Activity, Journal, Manifest, Member, Phase, Probation, Source, Step, Work};
@@ -80,7 +80,7 @@ fn older_minor(member: &Member, manifest: &Manifest) -> Option<u32> {
 pub fn check_minor(member: &Member, goal: &Manifest, seen: &Observation) -> Result<(), Reason> {
     let Some(minor) = older_minor(member, goal) else { return Ok(()) };
     let mut older = seen.survey.peers.values().filter(|peer| peer.version.minor == minor);
-    if older.any(|peer| !seen.survey.busy.contains(&peer.id)) { Ok(()) } else { Err(Reason::WatchingPeers) }
+    if older.any(|peer| seen.survey.keeper_of(&peer.id) != Doing::Step) { Ok(()) } else { Err(Reason::WatchingPeers) }
 }
 
 /// A manifest that someone has edited or taken away is drift, and not the revision's.

@@ -1,7 +1,7 @@
 //! From a waiting step to the new manifest on disk.
 
 use super::changeover::STOP_MARGIN;
-use super::observation::{Background, Detour, Observation};
+use super::observation::{Asked, Background, Detour, Observation};
 use super::reason::Reason;
 use super::rollback_target::{Why, rollback_target};
 use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record, rollback};
@@ -31,7 +31,12 @@ pub fn claim(turn: &Turn<'_>) -> Action {
         if !step.is_disturbed() {
             let process = process.map(|process| process.id.clone());
             let unreached = seen.clients.as_ref().filter(|_| serving).map(|clients| clients.unreached.clone());
-            next.before = Before { process, api_ready: seen.api_ready, alarms: seen.survey.known_alarms(), unreached };
+            next.before = Before {
+                process,
+                api_ready: seen.api_ready == Asked::Yes(true),
+                alarms: seen.survey.known_alarms(),
+                unreached,
+            };
             next.fallback = rollback_target(turn.member, Why::Claim(seen));
         }
         next.claim = Claim {
@@ -166,7 +171,7 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
     // The gate compares with how things stood at the claim, so that must still be how they stand.
     let has_news = !step.is_disturbed()
         && (seen.survey.known_alarms() != step.before.alarms
-            || seen.api_ready && !step.before.api_ready && turn.unhealthy_for.is_none());
+            || seen.api_ready == Asked::Yes(true) && !step.before.api_ready && turn.unhealthy_for.is_none());
     let has_started = seen.process.is_some() && step.claim.process.is_none();
     let has_recovered = turn.unhealthy_for.is_none() && !step.claim.serving;
     let is_outdated = has_news || has_recovered || (is_needless_fix || has_started) && !step.is_undoing();
@@ -256,7 +261,7 @@ pub fn await_retirement(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
         seen.now - memory.entered >= turn.step.fallback.config.grace_seconds() * 1000 + 2 * STOP_MARGIN
     } else {
         let gone_at = *memory.old_gone_at.get_or_insert(seen.now);
-        !seen.pod_lingers || seen.now - gone_at >= LINGER_LIMIT
+        seen.pod_lingers == Asked::Yes(false) || seen.now - gone_at >= LINGER_LIMIT
     };
     if !seen.kubelet_syncing {
         return Action::Wait(Reason::KubeletNotSyncing);

@@ -77,10 +77,11 @@ impl Checker {
 
     fn spend(&mut self, site: &Site, node: usize, is_command: bool, needs_drain: bool) {
         let is_going_back = site.machines[node].manifest.as_ref().is_some_and(|pod| self.has_failed(node, pod));
+        let serves = self.serves_throughout(site, node);
         let (name, share) = (&site.machines[node].name, &mut self.nodes[node].share);
         let is_first = !std::mem::replace(&mut share.is_in_step, true);
         // A node that goes back by itself has no API either.
-        if !is_first || is_command || is_going_back || !site.serves(node) || site.machines[node].is_doomed() {
+        if !is_first || is_command || is_going_back || !serves || site.machines[node].is_doomed() {
             return;
         }
         (share.is_down_for_order, share.was_in_doubt) = (true, false);

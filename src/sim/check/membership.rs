@@ -72,8 +72,8 @@ impl Checker {
         if up.count() <= others().count() / 2 {
             self.violated(format!("P2: removing {name} costs the quorum"));
         }
-        if site.serves_in(raft, node) {
-            if let Some(other) = others().find(|other| !site.serves_in(raft, *other)) {
+        if site.serves_in(raft, node) && self.serves_throughout(site, node) {
+            if let Some(other) = others().find(|other| !self.has_just_served(site, raft, *other, by)) {
                 self.violated(format!("P1: {name} was removed while {} was not healthy", site.machines[other].name));
             }
             self.spending(site, node, self.nodes[node].renewal.is_local);

@@ -1,4 +1,4 @@
-//! The promises P1 to P8, P10 and P11. This shares no code with the planner or the step machine, and reads no
+//! The promises P1 to P8, P10, P11 and P13. This shares no code with the planner or the step machine, and reads no
 //! journal or report: only the ground truth, what the user did, and the status that the user is shown.
 
 mod budget;
@@ -22,10 +22,13 @@ use self::rollback::Probation;
 use self::safety::Consent;
 use self::status::Evidence;
 use super::api::Wish;
+use super::check::safety::Service;
+use super::check::tasks::Backups;
 use super::pod::{FLAW_FLAG, Flaw, Pod};
 use super::scenario::Fault;
 use super::site::Site;
 use crate::api::revision::Revision;
+use crate::ids::Millis;
 use crate::settings::flags::Flags;
 use crate::settings::upkeep::BeforeUpgrade;
 use crate::settings::validate::keyed_args;
@@ -35,6 +38,8 @@ use crate::settings::version::Version;
 pub struct Checker {
     /// How many manifests we have installed on each node.
     pub installs: Vec<u32>,
+    pub now: Millis,
+    backups: Backups,
     /// Each successive meaning of the spec.
     editions: Vec<Edition>,
     nodes: Vec<Past>,
@@ -95,6 +100,7 @@ struct Past {
     foreign: Vec<Rc<Pod>>,
     probation: Probation,
     consent: Consent,
+    service: Service,
     evidence: Evidence,
     was_touched_by_hand: bool,
     /// The manifest on disk is our doing.
@@ -171,6 +177,7 @@ impl Checker {
         self.may_repair |= spec.membership.auto_repair;
         self.always_drains &= spec.rollout.drain;
         self.is_managed = spec.is_managed();
+        self.backups.follow(spec, self.now);
         if !self.is_managed || !spec.guard.enabled {
             self.unguard();
         }
@@ -235,6 +242,7 @@ impl Checker {
             | Fault::Partition
             | Fault::LostDisk
             | Fault::StopKubelet
+            | Fault::StuckKubelet
             | Fault::StuckTenant
             | Fault::DetourPeerFails => {
                 self.upsets += 1;
@@ -255,6 +263,11 @@ impl Checker {
             | Fault::TwoOperators
             | Fault::FullDisk
             | Fault::FailingBackups
+            | Fault::FailingEffects
+            | Fault::HungJobs
+            | Fault::SlowDisk
+            | Fault::NewBuild
+            | Fault::RefusedWrites(_)
             | Fault::Fragmentation
             | Fault::Drain
             | Fault::NoDetour => {}

@@ -1,7 +1,10 @@
 //! What must hold at every moment: P1, P2, P3 and P10.
 
-use super::Checker;
+use super::{Checker, Past};
 use crate::api::cluster::Status;
+use crate::ids::Millis;
+use crate::sim::clock::SECOND;
+use crate::sim::etcd::Raft;
 use crate::sim::membership::Role;
 use crate::sim::pod::Pod;
 use crate::sim::site::Site;
@@ -18,7 +21,42 @@ pub struct Consent {
     by_command: bool,
 }
 
+/// "Just now" is since the keeper began its present look, and never longer ago than this.
+const JUST_NOW: Millis = 5 * SECOND;
+
+/// When a member served, and when its keeper last began to look.
+#[derive(Default)]
+pub struct Service {
+    since: Option<Millis>,
+    until: Millis,
+    looked: Millis,
+}
+
 impl Checker {
+    pub fn keeper_looks(&mut self, node: usize) {
+        self.nodes[node].service.looked = self.now;
+    }
+
+    fn just_now(&self, node: usize) -> Millis {
+        self.nodes[node].service.looked.max(self.now.saturating_sub(JUST_NOW))
+    }
+
+    /// Whether its keeper could only have found the member serving.
+    pub(super) fn serves_throughout(&self, site: &Site, node: usize) -> bool {
+        site.serves(node) && self.nodes[node].service.since.is_some_and(|since| since <= self.just_now(node))
+    }
+
+    /// Whether `other` serves, or did so when the keeper of `node` asked.
+    pub(super) fn has_just_served(&self, site: &Site, raft: &Raft, other: usize, node: usize) -> bool {
+        let has_served = self.nodes[other].service.until > self.just_now(node);
+        site.serves_in(raft, other) || has_served && site.machines[other].generation == raft.generation
+    }
+
+    pub fn detour_lapsed(&mut self, site: &Site, node: usize) {
+        let name = &site.machines[node].name;
+        self.violated(format!("P5: the detour on {name} ended in mid-step, though its keeper runs"));
+    }
+
     pub fn keeper_is_told(&mut self, node: usize, inbox: &Inbox) {
         let past = &mut self.nodes[node];
         past.consent = Consent {
@@ -58,11 +96,12 @@ impl Checker {
     /// We are about to change a node's manifest.
     pub fn changing_manifest(&mut self, site: &Site, node: usize) {
         self.disturbing(site, node);
+        let serves = self.serves_throughout(site, node);
         let (machine, past) = (&site.machines[node], &mut self.nodes[node]);
         let is_continuing = past.is_ours && (machine.manifest.is_none() || machine.is_doomed());
         past.is_ours = true;
         if !is_continuing {
-            past.was_serving = site.serves(node) && !machine.is_doomed();
+            past.was_serving = serves && !machine.is_doomed();
             let is_first = past.was_serving && machine.answering().is_some_and(|pod| pod.flaw.is_none());
             // While the last step can still be undone, what it left behind is still the way back.
             let is_first = is_first && (past.undoable.is_none() || past.left_behind.is_none());
@@ -70,7 +109,11 @@ impl Checker {
 
             // A fault that is still at work can fail the step as well as a new one can.
             let is_upset = site.machines.iter().any(|machine| {
-                machine.is_off || machine.is_partitioned || !machine.has_data() || machine.kubelet.is_stopped
+                machine.is_off
+                    || machine.is_partitioned
+                    || !machine.has_data()
+                    || machine.kubelet.is_stopped
+                    || machine.kubelet.is_stuck
             });
             let is_upset = is_upset || site.raft.is_out_of_space && !site.serves(node);
             past.upsets_before = self.upsets.saturating_sub(u32::from(is_upset));
@@ -82,13 +125,14 @@ impl Checker {
         let (machine, name) = (&site.machines[node], &site.machines[node].name);
         let is_condemned = |node: usize| self.nodes[node].is_ours && site.machines[node].is_doomed();
         let raft = site.cluster_of(node);
-        let unfit =
-            raft.voters().find(|other| *other != node && (!site.serves_in(raft, *other) || is_condemned(*other)));
+        let unfit = raft
+            .voters()
+            .find(|other| *other != node && (!self.has_just_served(site, raft, *other, node) || is_condemned(*other)));
         if machine.role == Role::Learner {
             return self.violated(format!("P1: {name} was disturbed while it was a learner"));
         }
         // A member whose manifest is already gone or replaced will be stopped whatever we do now.
-        if !site.serves(node) || machine.is_doomed() {
+        if !self.serves_throughout(site, node) || machine.is_doomed() {
             return;
         }
         if let Some(other) = unfit {
@@ -122,6 +166,10 @@ impl Checker {
                 past.pods.push(pod.clone());
                 past.foreign.push(pod.clone());
             }
+        }
+        for (node, Past { service, .. }) in self.nodes.iter_mut().enumerate() {
+            service.until = service.since.map_or(service.until, |_| self.now);
+            service.since = site.serves(node).then(|| service.since.unwrap_or(self.now));
         }
         self.note_returns(site);
         self.note_starts(site);

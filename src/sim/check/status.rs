@@ -18,20 +18,21 @@ pub struct Evidence {
 }
 
 impl Checker {
-    pub fn note_evidence(&mut self, site: &Site, can_speak: &[bool], now: Millis) {
-        for (node, past) in self.nodes.iter_mut().enumerate() {
-            let Evidence { serving, heard } = &mut past.evidence;
-            *serving = (!site.serves_in(&site.raft, node)).then(|| serving.unwrap_or(now));
-            *heard = (!can_speak[node]).then(|| heard.unwrap_or(now));
-        }
+    pub fn note_evidence(&mut self, site: &Site, node: usize, can_speak: bool) {
+        let Evidence { serving, heard } = &mut self.nodes[node].evidence;
+        *serving = (!site.serves_in(&site.raft, node)).then(|| serving.unwrap_or(self.now));
+        *heard = (!can_speak).then(|| heard.unwrap_or(self.now));
+    }
+
+    pub fn has_old_evidence(&self, now: Millis) -> bool {
+        let mut times = self.nodes.iter().flat_map(|past| [past.evidence.serving, past.evidence.heard]).flatten();
+        times.any(|since| now > since + SHOWN_FOR)
     }
 
     /// `status` has been shown as the present up to `until`, with nothing changing since the last note.
     pub fn check_shown(&mut self, site: &Site, status: &Status, until: Millis) {
         let is_old = |since: Option<Millis>| since.is_some_and(|since| until > since + SHOWN_FOR);
-        if !self.nodes.iter().any(|past| is_old(past.evidence.serving) || is_old(past.evidence.heard)) {
-            return;
-        }
+
         let is_complete = status.condition("Progressing").is_some_and(|it| it.reason.name() == "Complete");
         let untruth = site.machines.iter().zip(&self.nodes).enumerate().find_map(|(node, (machine, past))| {
             let shown = status.members.iter().find(|member| member.node == machine.name)?;

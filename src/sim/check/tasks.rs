@@ -1,16 +1,65 @@
-//! No version change begins without a snapshot, and tasks come to an end.
+//! No version change begins without a snapshot, tasks come to an end, and backups go on: P13.
 
 use std::collections::BTreeMap;
 
 use super::{Checker, Past};
 use crate::api::cluster::Status;
+use crate::api::task::Origin;
+use crate::ids::Millis;
 use crate::plan::TaskView;
+use crate::settings::spec::Spec;
+use crate::settings::upkeep::Backup;
+use crate::sim::clock::SECOND;
 use crate::sim::pod::Pod;
 use crate::sim::site::Site;
 
+/// The promise: a scheduled backup is no later than this, which allows for two nodes on which the work hangs.
+const BACKUP_WITHIN: Millis = 480 * SECOND;
+
+#[derive(Default)]
+pub struct Backups {
+    /// Of the last spec that had no mistake, if it has a schedule.
+    settings: Option<Backup>,
+    /// The later of the last backup and the last change of those.
+    since: Millis,
+    /// For each node that could give and store one, since when.
+    able: BTreeMap<usize, Millis>,
+}
+
+impl Backups {
+    pub fn follow(&mut self, spec: &Spec, now: Millis) {
+        let settings = Some(&spec.backup).filter(|backup| backup.schedule.is_some() && spec.is_managed());
+        if self.settings.as_ref() != settings {
+            (self.settings, self.since) = (settings.cloned(), now);
+        }
+    }
+}
+
 impl Checker {
+    pub fn has_schedule(&self) -> bool {
+        self.backups.settings.is_some()
+    }
+
+    pub fn check_backups(&mut self, site: &Site, able: &[bool]) {
+        let backups = &mut self.backups;
+        backups.able.retain(|node, _| able[*node]);
+        for node in site.nodes().filter(|node| able[*node]) {
+            backups.able.entry(node).or_insert(self.now);
+        }
+        let Some((node, since)) = backups.able.iter().min_by_key(|(_, since)| **since) else { return };
+        let since = Some(backups.since.max(*since)).filter(|since| self.now > since + BACKUP_WITHIN);
+        let due = since.and_then(|since| backups.settings.as_ref()?.first_due_after((since / SECOND).cast_signed()));
+        if due.is_some_and(|due| self.now > due.unsigned_abs() * SECOND + BACKUP_WITHIN) {
+            let name = &site.machines[*node].name;
+            self.violated(format!(
+                "P13: a backup is {} s overdue, though {name} could have taken it",
+                BACKUP_WITHIN / SECOND
+            ));
+        }
+    }
+
     pub fn snapshot_taken(&mut self) {
-        self.has_snapshot = true;
+        (self.has_snapshot, self.backups.since) = (true, self.now);
     }
 
     /// A fix needs none, nor does the way back, nor a member that follows another.
@@ -32,10 +81,14 @@ impl Checker {
     }
 
     /// With nothing else to do and every member serving, a task has nothing to wait for.
-    pub fn check_tasks(site: &Site, status: &Status, tasks: &BTreeMap<String, TaskView>) -> Result<(), String> {
+    pub fn check_tasks(&self, site: &Site, status: &Status, tasks: &BTreeMap<String, TaskView>) -> Result<(), String> {
         let is_idle =
             site.is_api_up() && status.condition("Progressing").is_some_and(|it| it.reason.name() == "Complete");
-        match tasks.values().find(|task| is_idle && !task.status.phase.is_final()) {
+        // A schedule has no end, and P13 holds its tasks to their time.
+        let is_open = |task: &&TaskView| {
+            !task.status.phase.is_final() && !(self.has_schedule() && task.spec.origin == Origin::Schedule)
+        };
+        match tasks.values().find(is_open).filter(|_| is_idle) {
             Some(task) => Err(format!("P8: the task {:?} never ends: {}", task.spec.action, task.status.message)),
             None => Ok(()),
         }

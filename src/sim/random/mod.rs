@@ -1,5 +1,6 @@
 //! Draws a scenario from a seed.
 
+mod calls;
 mod late;
 mod ordeal;
 
@@ -32,6 +33,8 @@ pub fn scenario(seed: u64) -> Scenario {
     draw.dice = ChaCha8Rng::seed_from_u64(seed);
     draw.dice.set_stream(2);
     draw.add_late_trouble(&mut scenario);
+    draw.dice.set_stream(3);
+    draw.add_failing_calls(&mut scenario);
     scenario
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Memory, Move, Turn, pod};
 use crate::ids::{MemberId, Millis};
-use crate::safety::Stop;
+use crate::safety::{Doing, Stop};
 use crate::settings::config::MemberConfig;
 use crate::step::Action;
 use crate::step::clearance::Stopping;
@@ -141,9 +141,9 @@ fn await_turn(turn: &Turn<'_>, learner: &Peer, memory: &mut Memory) -> Action {
     let is_ours =
         turn.rebuild.asker == Asker::Record && former.into_iter().any(|peer| peer.peer_urls == learner.peer_urls);
     // A firewall silences a keeper too, and an etcd that is still fetching the data answers nobody.
-    let is_dead = survey.silent.contains(&learner.id)
+    let is_dead = survey.keeper_of(&learner.id) == Doing::Unknown
         && !survey.peers.contains_key(&learner.id)
-        && !survey.alive.contains(&learner.id);
+        && survey.alive.is(|alive| !alive.contains(&learner.id));
     if memory.waited(if is_ours && is_dead { "a dead joiner" } else { "a learner" }, turn.seen.now) >= JOINER_SILENT_FOR
         && is_ours
         && is_dead

@@ -162,7 +162,7 @@ impl Turn<'_> {
     /// `Reverting`: the member was stopped for nothing, or was in a step that this rebuild took over from.
     fn revert(&self, why: &str, memory: &mut Memory) -> Action {
         let (member, seen, old) = (self.member, self.seen, &rollback_target(self.member, Why::CallOff(self.rebuild)));
-        let is_running = member.serves(seen) || old.is(seen.manifest()) && seen.starts > 0;
+        let is_running = member.serves(seen) || old.is(seen.manifest()) && seen.starts.is(|starts| *starts > 0);
         let is_down = !member.is_held() && !is_running;
         let starting = (is_down && seen.has_data).then(|| pod::start(self, old, memory));
         let mut refusal = format!("{}. No data was changed.", why.trim_end_matches('.'));

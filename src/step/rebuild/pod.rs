@@ -4,7 +4,7 @@ use super::{Memory, Turn};
 use crate::ids::Millis;
 use crate::step::Action;
 use crate::step::changeover::KUBELET_ACTS_WITHIN;
-use crate::step::observation::{ApiServer, Observation};
+use crate::step::observation::{ApiServer, Asked, Observation};
 use crate::step::reason::Reason;
 use crate::wire::journal::Manifest;
 
@@ -25,7 +25,7 @@ pub fn stop(turn: &Turn<'_>, memory: &mut Memory) -> Option<Action> {
     }
     if seen.process.is_none() {
         let waited = memory.waited("quiet", seen.now);
-        return (waited < QUIET || seen.pod_lingers && waited < KUBELET_ACTS_WITHIN)
+        return (waited < QUIET || seen.pod_lingers != Asked::Yes(false) && waited < KUBELET_ACTS_WITHIN)
             .then_some(Action::Wait(Reason::Stopping));
     }
     let limits = [KUBELET_ACTS_WITHIN, KUBELET_ACTS_WITHIN + turn.member.good.config.grace_seconds() * 1000];
@@ -53,8 +53,8 @@ pub fn start(turn: &Turn<'_>, manifest: &Manifest, memory: &mut Memory) -> Optio
     if seen.process.is_some() {
         return None;
     }
-    let crash = seen.last_error.clone().filter(|_| seen.starts > 0).map(Reason::Crashed);
-    let is_overdue = memory.waited("a start", seen.now) >= KUBELET_ACTS_WITHIN && seen.starts == 0;
+    let crash = seen.last_error.clone().filter(|_| seen.starts.is(|starts| *starts > 0)).map(Reason::Crashed);
+    let is_overdue = memory.waited("a start", seen.now) >= KUBELET_ACTS_WITHIN && seen.starts == Asked::Yes(0);
     restart_kubelet(seen, is_overdue, memory).or(Some(Action::Wait(crash.unwrap_or(Reason::Starting))))
 }
 

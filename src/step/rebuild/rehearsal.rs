@@ -17,7 +17,7 @@ impl NewCluster {
             return Err(format!("{name} serves another cluster, {}; run {STOP} there", other.answer.cluster));
         }
         let may_run = |peer: &&Peer| {
-            let is_down = survey.refusing.contains(&peer.id) || self.gone.contains(&peer.label());
+            let is_down = survey.refusing.is(|all| all.contains(&peer.id)) || self.gone.contains(&peer.label());
             survey.peers.contains_key(&peer.id) || !is_down
         };
         let (running, silent): (Vec<_>, Vec<_>) =

@@ -3,7 +3,7 @@
 use super::*;
 use crate::api::report::Failure;
 use crate::settings::text::TextMap;
-use crate::step::observation::{Clients, Exit, Process};
+use crate::step::observation::{Asked, Clients, Exit, Process};
 use crate::step::rollback_target::Why;
 use crate::wire::journal::{
     Activity, Claim, Journal, Manifest, Member, Phase, Probation, ProcessId, Progress, Source, Step, Work,
@@ -222,7 +222,7 @@ fn a_kubelet_that_is_just_starting_the_pod_is_left_alone() {
     let ((mut journal, mut seen, _), mut memory, inbox) = (in_mid_step(), Memory::default(), Inbox::default());
     (seen.process, seen.survey.own) = (None, None);
     assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 48), None);
-    seen.pod_lingers = true;
+    seen.pod_lingers = Asked::Yes(true);
     assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 19), None);
     let action = play(&mut journal, &inbox, &mut seen, &mut memory, 2);
     assert_eq!(action, Some(Action::RestartKubelet { ends_api_server: false }));
@@ -233,7 +233,7 @@ fn a_last_start_of_the_failed_pod_does_not_hide_a_hung_kubelet() {
     let (mut journal, mut seen, _) = in_mid_step();
     journal.activity.step_mut().unwrap().progress =
         Progress::Undoing { cause: "it has failed".into(), called_off: false };
-    (seen.process, seen.survey, seen.starts) = (None, Default::default(), 1);
+    (seen.process, seen.survey, seen.starts) = (None, Default::default(), Asked::Yes(1));
     let action = play(&mut journal, &Inbox::default(), &mut seen, &mut Memory::default(), 5);
     assert_eq!(action, Some(Action::RestartKubelet { ends_api_server: true }));
 }

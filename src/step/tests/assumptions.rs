@@ -2,6 +2,8 @@
 
 use super::*;
 use crate::code::Code;
+use crate::safety::Doing;
+use crate::step::observation::Asked;
 use crate::step::preflight::V2Data;
 use crate::wire::journal::{Activity, Peer};
 use crate::wire::messages::{Command, Request};
@@ -11,7 +13,7 @@ use crate::wire::rebuild::{Asker, NewCluster, Plan, Rebuild, Record, Stage};
 fn only_naming_a_silent_keeper_gets_a_command_past_it() {
     for (allow_downtime, idle, waits) in [(true, "", true), (false, "cp3", true), (false, "cp2", false)] {
         let (mut journal, mut seen) = node_of_three(0);
-        seen.survey.silent.insert("a2".into());
+        seen.survey.keepers = Asked::Yes([("a2".into(), Doing::Unknown)].into());
         let request = Request { id: "1".into(), command: Command::Stop, allow_downtime, idle: vec![idle.into()] };
         let action = settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
         assert_eq!(action == Action::Wait(Reason::KeeperSilent("cp2".into())), waits, "{idle}: {action:?}");
@@ -26,9 +28,10 @@ fn a_slow_joiner_behind_a_closed_port_is_not_taken_for_dead() {
         let learner = Peer { learner: true, peer_urls: vec!["https://cp3:2380".into()], ..member.roster[2].clone() };
         member.roster = vec![member.roster[1].clone(), learner.clone()];
         let (goal, roster) = (member.good.clone(), member.roster.clone());
-        (seen.survey.own, seen.survey.roster, seen.survey.silent) = (None, Some(roster), [learner.id.clone()].into());
+        (seen.survey.own, seen.survey.roster) = (None, Some(roster));
+        seen.survey.keepers = Asked::Yes([(learner.id.clone(), Doing::Unknown)].into());
         seen.survey.peers.remove(&learner.id);
-        seen.survey.alive.extend(is_alive.then(|| learner.id.clone()));
+        seen.survey.alive = Asked::Yes(is_alive.then(|| learner.id.clone()).into_iter().collect());
         journal.restoration = Some(Record { former: vec![learner.clone()], ..Record::default() });
         let (asker, plan, stage) = (Asker::Record, Plan::Join, Stage::Enrolling);
         journal.activity = Activity::from(Rebuild { asker, plan, stage, goal, is_fix: false, way_back: None });
@@ -82,5 +85,17 @@ fn the_way_to_3_6_is_open_only_once_there_is_known_to_be_no_v2_data() {
         let findings = Findings { etcd: Some(Ok("etcd Version: 3.6.18".into())), v2_data, ..sound() };
         let preflight = judge(&config("3.6.18", args), &member_on(config(from, "")), &findings);
         assert_eq!(preflight.verdict, verdict, "{findings:?}");
+    }
+}
+
+#[test]
+fn a_question_that_was_not_put_clears_no_step() {
+    let forgetful: [fn(&mut Observation); 2] =
+        [|seen| seen.kubeadm_running = Asked::No, |seen| seen.survey.keepers = Asked::No];
+    for forget in forgetful {
+        let (mut journal, mut seen) = node_of_three(0);
+        forget(&mut seen);
+        settle(&mut journal, &defragmenting(), &seen);
+        assert_eq!(journal.step().unwrap().phase, Phase::Waiting);
     }
 }

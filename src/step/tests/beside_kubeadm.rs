@@ -3,7 +3,7 @@
 use super::*;
 use crate::api::member::Following;
 use crate::settings::base::Base;
-use crate::step::observation::Process;
+use crate::step::observation::{Asked, Process};
 use crate::step::preflight::V2Data;
 use crate::wire::journal::{Journal, ProcessId, Reading};
 
@@ -59,7 +59,10 @@ fn the_base_gains_kubeadms_flags_but_not_the_specs_and_keeps_what_the_new_minor_
 fn the_same_version_is_followed_only_if_kubeadm_was_seen_and_has_ended() {
     let (mut journal, seen) = rewritten("3.5.16");
     assert_eq!(outcome(&mut journal, &seen), (true, false));
-    assert_eq!(outcome(&mut journal, &Observation { kubeadm_running: true, ..seen.clone() }), (false, false));
+    assert_eq!(
+        outcome(&mut journal, &Observation { kubeadm_running: Asked::Yes(true), ..seen.clone() }),
+        (false, false)
+    );
     assert_eq!(outcome(&mut journal, &seen), (false, true));
 }
 

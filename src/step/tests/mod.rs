@@ -4,7 +4,7 @@ mod beside_kubeadm;
 mod moved_by_hand;
 mod no_space;
 
-use super::observation::Answer;
+use super::observation::{Answer, Asked};
 use super::preflight::{Findings, judge};
 use super::*;
 use crate::api::member::{Order, OrderId, Terms, Verb};
@@ -32,6 +32,8 @@ fn node() -> (Journal, Observation) {
     let manifest = ManifestFile { file: good.file.clone(), text: good.text.clone(), image: None };
     let mut seen =
         Observation { manifests: vec![manifest], has_data: true, kubelet_syncing: true, ..Observation::default() };
+    (seen.starts, seen.pod_lingers, seen.kubeadm_running) = (Asked::Yes(0), Asked::Yes(false), Asked::Yes(false));
+    seen.survey.keepers = Asked::Yes(Default::default());
     let roster = vec![Peer { id: "a1".into(), name: "cp1".into(), ..Peer::default() }];
     seen.survey.roster = Some(roster.clone());
     seen.survey.own = Some(Answer {
@@ -136,7 +138,7 @@ fn a_second_manifest_stops_a_step_by_name() {
 #[test]
 fn a_release_waits_for_a_command_that_is_running() {
     let (mut journal, mut seen) = node();
-    seen.kubeadm_running = true;
+    seen.kubeadm_running = Asked::Yes(true);
     let request = Request { id: "1".into(), command: Command::Stop, allow_downtime: true, idle: Vec::new() };
     let inbox = Inbox { request: Some(request), leave: true, ..Inbox::default() };
     assert_eq!(settle(&mut journal, &inbox, &seen), Action::Wait(Reason::KubeadmRunning));
@@ -161,7 +163,7 @@ fn a_last_start_of_an_edited_pod_does_not_fail_the_repair() {
         let step = journal.activity.step_mut().unwrap();
         (step.phase, step.progress) = (Phase::Gating, Progress::Changed { took_over: None });
         step.claim.manifest = Some(ManifestFile { text: member.good.text + edit, ..seen.manifests[0].clone() });
-        (seen.survey.own, seen.starts, seen.exit) = (None, 1, Some(Default::default()));
+        (seen.survey.own, seen.starts, seen.exit) = (None, Asked::Yes(1), Some(Default::default()));
         settle(&mut journal, &Inbox::default(), &seen);
         assert_eq!(journal.step().unwrap().is_undoing(), is_blamed);
     }

@@ -1,0 +1,77 @@
+//! Opens, holds and ends the detour, as the step machine asks.
+
+use super::act::try_to;
+use super::host::{Effect, Host};
+use crate::ids::{MemberId, Millis};
+use crate::settings::config::MemberConfig;
+use crate::step::observation::{Detour as State, Observation};
+use crate::wire::journal::{Journal, Work};
+
+/// Longer than the slowest turn. A keeper that hangs must not send the API server to its peers for ever.
+const LASTS: Millis = 180_000;
+/// After a reboot the API server may start later than the keeper.
+const RETRY_EVERY: Millis = 2_000;
+
+#[derive(Default)]
+pub struct Detour {
+    state: State,
+    tried_at: Millis,
+}
+
+impl Detour {
+    pub fn observe(&mut self, host: &mut impl Host) -> State {
+        if matches!(self.state, State::Open | State::Draining) && !host.is_relaying() {
+            tracing::info!("detour closed");
+            self.state = State::Closed;
+        }
+        self.state.clone()
+    }
+
+    /// With no peers it ends. Says whether its state has changed.
+    pub async fn steer(
+        &mut self,
+        host: &mut impl Host,
+        journal: &Journal,
+        to: &[MemberId],
+        seen: &Observation,
+    ) -> bool {
+        let Some(member) = &journal.member else { return false };
+        let peers: &[_] = &member.roster.iter().filter(|peer| to.contains(&peer.id)).collect::<Vec<_>>();
+        let next = match (&self.state, peers.is_empty()) {
+            (State::Draining, _) => return false,
+            (State::Closed | State::Unavailable(_), true) => State::Closed,
+            (State::Open, true) => State::Draining,
+            (State::Open, false) => match host.perform(Effect::HoldDetour { peers, lasts: LASTS }).await {
+                Ok(()) => return false,
+                Err(error) => {
+                    tracing::warn!("ending the detour: {error:#}");
+                    State::Draining
+                }
+            },
+            (State::Unavailable(_), false) if host.now() - self.tried_at < RETRY_EVERY => return false,
+            (State::Closed | State::Unavailable(_), false) => {
+                // It is vetted with the settings that are known to work, unless the new ones rule it out.
+                let config = journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live));
+                let config = config.unwrap_or(&member.good.config);
+                // A member that is being defragmented closes no connection, so the detour alone would move none.
+                let must_close = journal.step().is_some_and(|step| step.work == Work::Defragment);
+                let opened = host.perform(Effect::OpenDetour { peers, config, must_close, lasts: LASTS }).await;
+                self.tried_at = host.now();
+                opened.map_or_else(|error| State::Unavailable(format!("{error:#}")), |()| State::Open)
+            }
+        };
+        let has_changed = std::mem::discriminant(&self.state) != std::mem::discriminant(&next);
+        match &next {
+            State::Open => tracing::info!("detour open"),
+            State::Draining => try_to(host, Effect::DrainDetour).await,
+            State::Unavailable(why) if has_changed => tracing::warn!("no detour: {why}"),
+            State::Unavailable(_) | State::Closed => {}
+        }
+        self.state = next;
+        has_changed
+    }
+}
+
+fn is_probed_apart(config: &MemberConfig) -> bool {
+    config.probe_endpoint().is_some_and(|probe| probe.is_routable())
+}

@@ -1,0 +1,43 @@
+//! Runs a node job in a process of its own, so that a snapshot neither holds up the keeper's turns nor swells it.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+
+use super::job_work::{Assignment, progress_file};
+use crate::api::member::NodeJob;
+use crate::ids::NodeName;
+use crate::keeper::host::JobState;
+use crate::node::{RUN_DIR, disk};
+use crate::settings::config::MemberConfig;
+use crate::wire::keys::Keys;
+
+fn outcome_file() -> PathBuf {
+    Path::new(RUN_DIR).join("node-job.json")
+}
+
+fn read<T: DeserializeOwned>(file: PathBuf) -> Option<T> {
+    serde_json::from_slice(&fs::read(file).ok()?).ok()
+}
+
+pub fn look(child: &mut Child) -> JobState {
+    match child.try_wait() {
+        Ok(Some(exit)) => JobState::Ended(read(outcome_file()).ok_or_else(|| exit.to_string())),
+        Ok(None) | Err(_) => JobState::Running(read(progress_file())),
+    }
+}
+
+pub fn start(node_job: &NodeJob, keys: Option<Keys>, node: &NodeName, config: &MemberConfig) -> Result<Child> {
+    disk::remove(&progress_file())?;
+    let mut command = Command::new("/proc/self/exe");
+    // The image may name its own certificates, which are not the node's.
+    command.env_remove("SSL_CERT_FILE");
+    let mut child = command.arg("node-job").stdin(Stdio::piped()).stdout(File::create(outcome_file())?).spawn()?;
+    let assignment = Assignment { node_job: node_job.clone(), node: node.clone(), config: config.clone(), keys };
+    // A child that has died reports that through its exit.
+    let _ = child.stdin.take().map(|input| serde_json::to_writer(input, &assignment));
+    Ok(child)
+}
