@@ -143,11 +143,13 @@ impl Keeper {
 
         let (report, pause) = match (outcome, report) {
             // etcd refuses a change of membership for a few seconds after the one before.
-            (Err(problem), _) if self.journal.rebuild().is_some() => {
-                (step::report::describe(&self.journal, &seen, Some(&Reason::Refused(problem.message))), PACE_ALERT)
-            }
+            (Err(problem), _) if self.journal.rebuild().is_some() => (
+                step::report::describe(&self.journal, &seen, Some(Reason::Refused(problem.message).notice())),
+                PACE_ALERT,
+            ),
             (Err(problem), _) => {
-                (Report { problem: Some(problem), ..step::report::describe(&self.journal, &seen, None) }, PACE_CALM)
+                let report = step::report::describe(&self.journal, &seen, Some(problem.clone()));
+                (Report { problem: Some(problem), ..report }, PACE_CALM)
             }
             (Ok(()), Some(mut report)) if !has_steered => {
                 report.problem = report.problem.or_else(|| self.certificate_problem(household.old_ca));

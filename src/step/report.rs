@@ -10,7 +10,7 @@ use crate::wire::journal::{Journal, Member, Peer, Phase, Work};
 /// The report to send along with `action`. Only a turn that waits or rests has one: the others are about to change it.
 pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<Report> {
     let waiting_for = match action {
-        Action::Wait(reason) => Some(reason),
+        Action::Wait(reason) => Some(reason.notice()),
         Action::Rest | Action::Leave => None,
         Action::Record { .. }
         | Action::MoveLeader(_)
@@ -25,7 +25,7 @@ pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<
     Some(describe(journal, seen, waiting_for))
 }
 
-pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reason>) -> Report {
+pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<Notice>) -> Report {
     let common = Report {
         taken: journal.taken,
         step: describe_work(journal, waiting_for),
@@ -82,8 +82,8 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<&Reas
     }
 }
 
-fn describe_work(journal: &Journal, waiting_for: Option<&Reason>) -> Option<StepReport> {
-    let Notice { reason, message } = waiting_for.map(Reason::notice).unwrap_or_default();
+fn describe_work(journal: &Journal, waiting_for: Option<Notice>) -> Option<StepReport> {
+    let Notice { reason, message } = waiting_for.unwrap_or_default();
     if let Some(rebuild) = journal.rebuild() {
         let message = format!("{}: {message}", rebuild.describe());
         return Some(StepReport { disturbed: true, undoing: false, reason, message });
