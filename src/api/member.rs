@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -23,7 +24,7 @@ use crate::settings::upkeep::{Backup, Certificates};
 pub struct EtcdMemberSpec {
     /// Settings to try without touching the member.
     #[serde(skip_serializing_if = "is_default")]
-    pub preflight: Option<MemberConfig>,
+    pub preflight: Option<Arc<MemberConfig>>,
     /// The originals are being restored, so a pod that stands by for the legacy member must go.
     #[serde(skip_serializing_if = "is_default")]
     pub dismiss_standby: bool,
@@ -128,7 +129,7 @@ pub struct Order {
     pub verb: Verb,
     /// For `Apply`: the settings to run.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub config: Option<MemberConfig>,
+    pub config: Option<Arc<MemberConfig>>,
     /// The number of the revision that was the target.
     pub revision: i64,
     /// The rollout that it is part of. If one member fails, all that the same rollout has reached go back.

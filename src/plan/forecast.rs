@@ -53,7 +53,7 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
     let steps = nodes
         .iter()
         .filter(|_| is_managed)
-        .filter_map(|state| Some((state.node.clone(), state.target?.config.clone())))
+        .filter_map(|state| Some((state.node.clone(), MemberConfig::clone(&state.target?.config))))
         .collect();
     let choose::Outlook { reason, is_upgrade_near, .. } = choose::choose(&budget, &mut ledger, number);
     let goes_on = reason.stage() == Stage::Done

@@ -215,10 +215,15 @@ pub fn plan(view: &View, targets: &Targets) -> Option<Action> {
     if let Some(prune) = view.damaged_revisions.first().cloned().map(Action::PruneRevision).filter(|it| view.may(it)) {
         return Some(prune);
     }
-    let wanted = targets.revision.as_ref().ok();
-    let Some((revision, None)) = wanted.map(|revision| (revision, view.revisions.get(&revision.name()))) else {
-        let number = wanted.and_then(|revision| view.revisions.get(&revision.name())).copied();
-        return plan_towards(view, targets, number.or(view.status.target_revision), None);
+    let wanted =
+        targets.revision.as_ref().ok().map(|revision| (revision, view.revisions.get(&revision.name()).copied()));
+    let Some((revision, None)) = wanted else {
+        return plan_towards(
+            view,
+            targets,
+            wanted.and_then(|(_, number)| number).or(view.status.target_revision),
+            None,
+        );
     };
     let number = view.revisions.values().chain(&view.status.target_revision).max().map_or(1, |newest| newest + 1);
     let save = Action::SaveRevision { revision: Box::new(revision.clone()), number };

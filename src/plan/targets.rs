@@ -1,6 +1,7 @@
 //! What each node should run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::View;
 use crate::api::report::Report;
@@ -25,7 +26,7 @@ pub struct Targets {
 #[derive(Clone, Debug)]
 pub struct Target {
     /// The revision's settings, with the node's overrides from `repair` over them.
-    pub config: MemberConfig,
+    pub config: Arc<MemberConfig>,
     pub stamp: Stamp,
     /// The overrides that change nothing any more.
     pub matched_overrides: Flags,
@@ -80,7 +81,7 @@ fn resolve_all(view: &View) -> Result<(Revision, BTreeMap<NodeName, Target>), In
             nodes.insert(node.clone(), interim(view, spec, node, report)?.unwrap_or(target));
         }
     }
-    addresses::check_among(spec, nodes.iter().map(|(node, target)| (node, &target.config)))?;
+    addresses::check_among(spec, nodes.iter().map(|(node, target)| (node, &*target.config)))?;
     Ok((revision, nodes))
 }
 
@@ -94,7 +95,7 @@ fn target(revision: &Revision, node: &NodeName, report: &Report) -> Result<Targe
             Invalid::new(format!("args.{}", invalid.field), remedy)
         })?;
     }
-    Ok(Target { stamp: config.stamp(), config, matched_overrides, is_original: false })
+    Ok(Target { stamp: config.stamp(), config: config.into(), matched_overrides, is_original: false })
 }
 
 /// What a node is to run in place of the revision while it comes from the legacy layout, or goes back to it.
@@ -118,5 +119,5 @@ fn interim(view: &View, spec: &Spec, node: &NodeName, report: &Report) -> Result
         let why = format!("{node} was run by systemd, from {}; release it, and move it back by hand", original.path);
         return Err(Invalid::new("--restore-legacy", why));
     }
-    Ok(Some(Target { stamp: config.stamp(), config, matched_overrides: Flags::new(), is_original }))
+    Ok(Some(Target { stamp: config.stamp(), config: config.into(), matched_overrides: Flags::new(), is_original }))
 }

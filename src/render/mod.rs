@@ -7,6 +7,8 @@ mod v2;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use handlebars::{Handlebars, handlebars_helper};
@@ -46,11 +48,21 @@ static TEMPLATES: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(
 
 /// The manifest of a member. `render` and the keeper both call this, so their bytes are the same.
 pub fn manifest(config: &MemberConfig) -> Result<String, Invalid> {
-    match config.template_version {
+    // A keeper asks for the same few at each turn, and that was a sixth of a simulation's time.
+    thread_local!(static RECENT: RefCell<VecDeque<(MemberConfig, String)>> = RefCell::default());
+    if let Some(text) = RECENT.with_borrow(|all| all.iter().find(|(same, _)| same == config).map(|it| it.1.clone())) {
+        return Ok(text);
+    }
+    let text = match config.template_version {
         1 => fill("etcd-v1", &v1::values(config)),
         2 => fill("etcd-v2", &v2::values(config)),
         other => Err(Invalid::new("spec.templateVersion", format!("this release has no version {other}; upgrade it"))),
-    }
+    }?;
+    RECENT.with_borrow_mut(|all| {
+        all.push_front((config.clone(), text.clone()));
+        all.truncate(8);
+    });
+    Ok(text)
 }
 
 /// Renders, and reads the result back: the kubelet would only log a bad manifest, and drop its pod.

@@ -73,7 +73,7 @@ pub struct Tls {
 }
 
 /// A file or folder of the node, mounted into etcd's container.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Volume {
     pub name: String,
@@ -105,7 +105,7 @@ pub enum PullPolicy {
     Never,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Resources {
     #[serde(skip_serializing_if = "is_default")]
@@ -115,7 +115,7 @@ pub struct Resources {
 }
 
 /// Whom etcd runs as. Left out, the image decides.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct User {
     #[serde(skip_serializing_if = "is_default")]
@@ -135,7 +135,7 @@ pub struct User {
     pub capabilities: Capabilities,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Capabilities {
     #[serde(skip_serializing_if = "is_default")]

@@ -35,7 +35,7 @@ pub fn is_unit(file: &str) -> bool {
 
 /// One member's settings with every layer applied. The stamp is its digest, so a new field must be
 /// left out while it has its default, or a new release would restart every member.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MemberConfig {
     pub template_version: u32,

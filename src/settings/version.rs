@@ -76,8 +76,9 @@ impl FromStr for Version {
     /// Takes `3.5.30`, `v3.5.30` and `3.5.30-0`. semver refuses tags like `3.5.30_1` and `3.5.30-01`.
     fn from_str(text: &str) -> Result<Self, String> {
         let numbers = text.strip_prefix('v').unwrap_or(text).split(['-', '_', '+']).next().unwrap_or_default();
-        match numbers.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
-            Ok(&[major, minor, patch]) => Ok(Self { major, minor, patch }),
+        let mut parts = numbers.split('.').map(str::parse);
+        match [(); 4].map(|()| parts.next()) {
+            [Some(Ok(major)), Some(Ok(minor)), Some(Ok(patch)), None] => Ok(Self { major, minor, patch }),
             _ => Err(format!("{text:?} is not a version like 3.5.30")),
         }
     }

@@ -74,7 +74,7 @@ fn is_dismissed(inbox: &Inbox) -> bool {
 
 /// The standby that the operator asks for, once it has passed preflight.
 fn offer(member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Manifest> {
-    let config = inbox.orders.preflight.as_ref().filter(|config| config.awaits.is_some() && !is_dismissed(inbox))?;
+    let config = inbox.orders.preflight.as_deref().filter(|config| config.awaits.is_some() && !is_dismissed(inbox))?;
     let has_passed = seen
         .preflight
         .as_ref()

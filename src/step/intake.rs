@@ -6,6 +6,7 @@ use super::{Inbox, adopt, moved, rollback, switch};
 use crate::api::member::{Order, Terms, Verb};
 use crate::api::report::Failure;
 use crate::ids::Millis;
+use crate::settings::config::MemberConfig;
 use crate::settings::flags::Flags;
 use crate::settings::resolve;
 use crate::wire::journal::{
@@ -79,7 +80,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
             Some(Err("it would change the member's name, peer URLs or data directory".to_owned()))
         }
         (Verb::Apply, Some(config)) => {
-            Some(Manifest::of(config.clone()).map(install).map_err(|invalid| invalid.to_string()))
+            Some(Manifest::of(MemberConfig::clone(config)).map(install).map_err(|invalid| invalid.to_string()))
         }
     };
     match work {

@@ -14,7 +14,7 @@ const PULL_PATIENCE: Millis = 600_000;
 
 /// The settings to try. A step keeps its preflight pod running to the end, since that is what holds the old image.
 pub fn wanted<'a>(journal: &'a Journal, inbox: &'a Inbox) -> Option<&'a MemberConfig> {
-    let asked = inbox.orders.preflight.as_ref().filter(|_| journal.member.is_some() && !inbox.leave);
+    let asked = inbox.orders.preflight.as_deref().filter(|_| journal.member.is_some() && !inbox.leave);
     let Some((step, goal)) = journal.step().and_then(|step| Some((step, &step.goal()?.config))) else {
         return asked;
     };

@@ -29,5 +29,6 @@ mod single_node;
 mod soak;
 mod strict_nodes;
 mod unusual;
+mod upgrade;
 mod versions;
 mod without_api;

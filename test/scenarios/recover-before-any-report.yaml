@@ -4,4 +4,6 @@ changes:
 - {at: 5, do: {recover: {}}}
 faults:
 - {for: 60, do: crashKeeper}
+- {at: 50, for: 100, do: slowStart}
+- {at: 51, do: killEtcd}
 expect: {reason: Restored, restores: 1}

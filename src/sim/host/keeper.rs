@@ -155,7 +155,8 @@ impl Host for Node<'_> {
         if let Some(relapse) = new.relapse.as_ref().filter(|_| old.relapse.is_none()) {
             log(format_args!("the revision has failed: {}", relapse.message));
         }
-        if old.is_in_step() != new.is_in_step() {
+        let [before_id, after_id] = [old, new].map(|it| it.member.as_ref().and_then(|member| member.id()));
+        if old.is_in_step() != new.is_in_step() || before_id != after_id {
             world.clock.wake_at(Actor::Guards, world.clock.now);
         }
         if old.is_busy() != new.is_busy() || before.news.failed_rollouts != port.news.failed_rollouts {

@@ -112,7 +112,8 @@ impl Host for OperatorPod<'_> {
         if self.receive() {
             return true;
         }
-        let (end, lapse) = (self.handle.thinned(time, LONGEST_PAUSE), self.handle.world().next_lapse());
+        let longest = if self.handle.world().api.status.ledger.bake.is_some() { 5 * SECOND } else { LONGEST_PAUSE };
+        let (end, lapse) = (self.handle.thinned(time, longest), self.handle.world().next_lapse());
         self.handle.doze(lapse.map_or(end, |lapse| lapse.min(end))).await;
         self.receive()
     }

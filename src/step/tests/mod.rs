@@ -78,7 +78,7 @@ fn ordering(config: MemberConfig, adoption: &str) -> Inbox {
     let order = Order {
         id: OrderId { epoch: 1, sequence: 5 },
         verb: Verb::Apply,
-        config: Some(config),
+        config: Some(config.into()),
         revision: 2,
         adoption: Some(adoption.into()),
         fix: false,
