@@ -14,7 +14,7 @@ CARGO = PROTOC=$$(scripts/tool protoc) cargo
 LAB_TESTS = PROTOC=$$(scripts/tool protoc) test/with-lab cargo test --locked --test lab -- --test-threads 1 --nocapture
 SCRIPTS = $(shell git grep -lE '^(\#!/bin/(ba)?sh|\# shellcheck shell=)' -- .ci scripts test)
 
-.PHONY: help build image dist demo test lint test-offline test-lab generate bench soak power-cuts
+.PHONY: help build image dist demo test lint test-offline test-lab generate bench soak soak-seeds power-cuts
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -59,7 +59,11 @@ soak: dist power-cuts ## What is too slow for `test`: the power cuts, every lab 
 	PROTOC=$$(scripts/tool protoc) test/mutants
 	ROUNDS=20 $(LAB_TESTS) --include-ignored
 	HITLESS=false $(LAB_TESTS) --include-ignored bad_revisions:: faults:: on_a_node::
-	$(BINARY) simulate test/scenarios/random.yaml --seeds 100000
+	$(MAKE) soak-seeds
+
+soak-seeds: build ## 200,000 random simulations from a new start; START=number repeats a run
+	start=$(or $(START),$$((SRANDOM * 200000))); echo "seeds from $$start"; \
+	$(BINARY) simulate test/scenarios/random.yaml --seed $$start --seeds 200000
 
 bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, upkeep, backup, large or rest picks a part
 	PROTOC=$$(scripts/tool protoc) test/with-lab cargo bench --locked --bench rollout -- $(ONLY)

@@ -303,6 +303,17 @@ pub struct Ledger {
     /// For `autoRepair`: since when a majority has seen each member down.
     #[serde(skip_serializing_if = "is_default")]
     pub down_since: BTreeMap<MemberId, String>,
+    /// In a handoff, the node whose legacy member the status last allowed to go.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_go: Option<Permission>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Permission {
+    pub node: NodeName,
+    /// When the status stopped saying so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended: Option<String>,
 }
 
 /// Why the target revision has stopped on a node. It is stored as its sentence, which only `from` reads.

@@ -11,7 +11,8 @@ use crate::sim::{self, Scenario};
 
 fn docs() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let entries = ["docs", "docs/contributing"].into_iter().flat_map(|folder| fs::read_dir(root.join(folder)).unwrap());
+    let pages = entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
     let pages = pages.chain(["README.md", "CONTRIBUTING.md"].map(|name| root.join(name)));
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }

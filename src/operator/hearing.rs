@@ -17,21 +17,25 @@ pub struct Pulse {
     pub vouched_version: Option<u64>,
 }
 
-/// By Lease: the time that it gave, and when that was heard. All are in Unix seconds.
+/// With each renewal, another clock may turn out to have lost this many seconds on ours.
+const MOST_LOST: i64 = 10;
+
+/// By Lease: the time that it gave, when that was, and whether a renewal has been seen. Times are in Unix seconds.
 #[derive(Default)]
-pub struct Hearing(BTreeMap<String, (i64, i64)>);
+pub struct Hearing(BTreeMap<String, (i64, i64, bool)>);
 
 impl Hearing {
-    /// Only a renewal that is seen to happen counts as now. At first sight, and after a restore, the Lease's own time
-    /// is all there is.
+    /// Only a renewal that is seen to happen counts as now, and no longer once its own time shows it to be seen late. At
+    /// first sight, and after a restore, the Lease's own time is all there is.
     pub fn note(&mut self, name: &str, given: i64, now: i64) -> i64 {
-        let heard = match self.0.get(name) {
-            Some((before, _)) if given > *before => now,
-            Some((before, heard)) if given == *before => now.min(*heard),
-            Some(_) | None => now.min(given),
+        let (heard, is_renewed) = match self.0.get(name).copied() {
+            Some((before, heard, true)) if given > before => (heard + given - before + MOST_LOST, true),
+            Some((before, _, false)) if given > before => (now, true),
+            Some((before, heard, is_renewed)) if given == before => (heard, is_renewed),
+            Some(_) | None => (given, false),
         };
-        self.0.insert(name.to_owned(), (given, heard));
-        heard
+        self.0.insert(name.to_owned(), (given, now.min(heard), is_renewed));
+        now.min(heard)
     }
 
     /// Marks the members whose agents are silent. Says whether those are others than before.
@@ -73,6 +77,13 @@ mod tests {
             let heard = [1_010, 1_049, 1_050].map(|now| silent_since(hearing, 1_010 + skew, 7, now));
             assert_eq!(heard, [None, None, Some(1_010)]);
         }
+    }
+
+    #[test]
+    fn a_renewal_that_is_seen_after_an_outage_is_not_taken_for_new() {
+        let hearing = &mut Hearing::default();
+        let heard = [(1_000, 1_000), (1_010, 1_010), (1_020, 1_080)].map(|(at, now)| silent_since(hearing, at, 7, now));
+        assert_eq!(heard, [None, None, Some(1_030)]);
     }
 
     #[test]

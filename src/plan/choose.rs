@@ -36,6 +36,9 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         ledger.open.iter().filter_map(|(node, open)| Some((node.clone(), budget.drain_failure(node, open)?)));
     ledger.failures.extend(failed_drains);
     let situation = view.spec.as_ref().map(|spec| Situation { view, cluster, spec });
+    if let Ok(situation) = &situation {
+        ledger.may_go = procedure::handoff::permission(situation, ledger);
+    }
     let (mut needs, hold, preflight) = match &situation {
         Ok(situation) => situation.needs(ledger),
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),

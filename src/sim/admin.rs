@@ -23,6 +23,7 @@ impl World {
             || self.name_the_newer_minor()
             || self.fix_members()
             || self.allow_downtime()
+            || self.name_the_idle()
     }
 
     fn remove_orphaned_standbys(&mut self) -> bool {
@@ -112,6 +113,11 @@ impl World {
             wish.generation += 1;
         });
         true
+    }
+
+    fn name_the_idle(&mut self) -> bool {
+        let asked = self.site.remaining().find(|node| self.is_asked_for_idle(*node));
+        asked.inspect(|node| self.type_command(*node, Command::Repair(Flags::new()))).is_some()
     }
 
     /// A node that missed an upgrade can join only on the minor that the others run.

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::clock::Actor;
 
 use super::world::World;
+use crate::code::Code;
 use crate::keeper::command::repair;
 
 use super::processes::Life;
@@ -45,6 +46,12 @@ impl World {
         self.type_as_given(node, command, allow_downtime);
     }
 
+    pub fn is_asked_for_idle(&self, node: usize) -> bool {
+        let step =
+            self.keepers[node].process.as_ref().and_then(|process| process.status.as_ref()?.report.step.as_ref());
+        step.is_some_and(|step| step.reason == Code::KeeperSilent)
+    }
+
     pub fn type_as_given(&mut self, node: usize, command: Command, allow_downtime: bool) {
         let name = &self.site.machines[node].name;
         let words = match &command {
@@ -68,11 +75,11 @@ impl World {
             Command::Start => "member start".to_owned(),
         };
         let suffix = if allow_downtime { " --allow-downtime" } else { "" };
-        // On a released cluster no other keeper is there to say that it is idle, and the message asks for the flag.
-        let is_released = self.api.wish.spec.as_ref().is_ok_and(|spec| !spec.is_managed());
-        let is_unheard = is_released && command == Command::Defragment && self.site.raft.is_out_of_space;
-        let others = self.site.machines.iter().filter(|other| is_unheard && other.name != *name);
-        let idle: Vec<_> = others.map(|other| other.name.0.clone()).collect();
+        // On a released node no keeper is there to say that it is idle, and the message asks for the flag.
+        let is_told = command == Command::Defragment && self.site.raft.is_out_of_space || self.is_asked_for_idle(node);
+        let others =
+            self.site.nodes().filter(|other| is_told && *other != node && self.keepers[*other].installed.is_none());
+        let idle: Vec<_> = others.map(|other| self.site.machines[other].name.0.clone()).collect();
         let vouched = if idle.is_empty() { String::new() } else { format!(" --idle {}", idle.join(",")) };
         self.clock.log("user", format_args!("on {name}: etcd-warden {words}{suffix}{vouched}"));
         match &command {

@@ -73,7 +73,7 @@ impl<'a> Run<'a> {
         self.with(|World { checker, site, api, clock, last_activity, last_change, .. }| {
             Checker::check_cordons(site, &api.cordons)?;
             checker.at_end(site, &api.wish, &api.status)?;
-            checker.check_tasks(site, &api.status, &api.tasks)?;
+            checker.check_tasks(site, &api.status, api.tasks.values().map(|task| (&task.spec, &task.status)))?;
             clock.now = (*last_activity).max(*last_change).max(clock.origin);
             clock.log("end", format_args!("{} healthy, {} updated", api.status.healthy, api.status.updated));
             expected
@@ -116,6 +116,7 @@ impl<'a> Run<'a> {
     fn poll(&mut self, actor: Actor, life: Life) {
         self.processes.retain(|(other, its_life, _)| *other != actor || *its_life == life);
         let index = self.processes.iter().position(|(other, ..)| *other == actor).unwrap_or_else(|| {
+            self.world.borrow_mut().is_stirred = true;
             self.processes.push((actor, life, host::start(Handle { world: self.world, me: actor })));
             self.processes.len() - 1
         });

@@ -38,7 +38,6 @@ use self::rebuild::Move;
 use crate::api::member::EtcdMemberSpec;
 use crate::ids::{MemberId, Millis};
 use crate::safety::Doing;
-use crate::settings::flags::Flags;
 use crate::wire::journal::{Journal, Manifest, Member, Peer, Phase, ProcessId, Source, Step, Work};
 use crate::wire::messages::Request;
 
@@ -210,7 +209,9 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
 
 fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
     let is_changing_over = turn.step.moves_manifest() && matches!(turn.step.phase, Phase::Retiring | Phase::Gating);
-    if let Some(action) = is_changing_over.then(|| changeover::tend(turn, memory)).flatten() {
+    if let Some(action) =
+        switch::note_no_return(turn).or_else(|| is_changing_over.then(|| changeover::tend(turn, memory))?)
+    {
         return action;
     }
     match (&turn.step.work, turn.step.phase) {

@@ -8,7 +8,9 @@ use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record, rollback}
 use crate::api::report::Verdict;
 use crate::ids::{MemberId, Millis};
 use crate::safety::can_spare_one;
+use crate::settings::flags::Flags;
 use crate::settings::version::Version;
+use crate::wire::journal::Peer;
 use crate::wire::journal::{Before, Claim, Manifest, Phase, Progress, Run, Source, Step, Work};
 
 /// The kubelet forgets a stopped pod within 2 s. If it shows no sign of that, its back-off is the lesser evil.
@@ -151,6 +153,24 @@ fn no_return(turn: &Turn<'_>) -> Option<u32> {
     let is_older = |id: &MemberId| turn.seen.survey.peers.get(id).is_some_and(|peer| peer.version.minor < target);
     let is_upgrade = turn.member.good.config.version()?.minor < target;
     (is_upgrade && !turn.member.other_voters().any(|peer| is_older(&peer.id))).then_some(target)
+}
+
+/// The last voter on the older minor may be removed in mid-step, which closes the way back to it too.
+pub fn note_no_return(turn: &Turn<'_>) -> Option<Action> {
+    let (seen, step) = (turn.seen, turn.step);
+    let minor = turn.member.answer(seen).filter(|_| step.is_disturbed() && step.goal().is_some())?.version.minor;
+    let is_open = step.claim.no_return < Some(minor) && step.fallback.config.version()?.minor < minor;
+    let has_left = |peer: &Peer| seen.survey.peers.get(&peer.id).is_some_and(|answer| answer.version.minor >= minor);
+    let image = seen.manifest().filter(|_| is_open && turn.member.other_voters().all(has_left))?.image.as_ref();
+    let image = image.filter(|image| Version::in_tag(image).is_some_and(|version| version.minor == minor))?;
+    let mut next = turn.journal.clone();
+    let (step, member) = next.activity.step_mut().zip(next.member.as_mut())?;
+    (step.claim.no_return, member.floor) = (Some(minor), member.floor.max(Some(minor)));
+    if step.is_undoing() {
+        let moved = step.fallback.config.changed(image, &Flags::new()).and_then(Manifest::of).ok()?;
+        (step.work, step.phase) = (Work::Install(moved.into()), Phase::Waiting);
+    }
+    Some(record(turn.journal, next))
 }
 
 /// Whether the manifest has moved on since the claim in the way that the step itself moves it.

@@ -3,6 +3,7 @@
 
 mod fake_api;
 mod inputs;
+mod layers;
 mod lost_answers;
 mod mock;
 mod storage;

@@ -2,7 +2,9 @@
 
 use super::{Context, Phase, Work, current};
 use crate::api::cluster::Ledger;
+use crate::api::cluster::Permission;
 use crate::api::report::Original;
+use crate::ids::NodeName;
 use crate::plan::cluster_state::NodeState;
 use crate::plan::needs::Situation;
 use crate::plan::reason::Reason;
@@ -19,6 +21,9 @@ pub fn legacy<'a>(state: &NodeState<'a>) -> Option<&'a Original> {
 pub fn is_owned_elsewhere(spec: &Spec, state: &NodeState<'_>) -> bool {
     legacy(state).is_some_and(|legacy| spec.handoff.mode == HandoffMode::WaitForLegacy || is_unit(&legacy.path))
 }
+
+/// In seconds. A removal stops the member, and that is reported, well within this.
+const SHOWS_WITHIN: i64 = 15;
 
 const PHASES: [Phase; 2] = [
     Phase {
@@ -75,23 +80,47 @@ fn for_standbys(context: &Context<'_>, behind: &[&NodeState<'_>]) -> Reason {
 }
 
 fn for_the_owner(context: &Context<'_>, behind: &[&NodeState<'_>]) -> Reason {
+    let (node, why) = match (next_to_go(context, behind), &context.ledger.may_go) {
+        (Err(wait), _) => wait,
+        (Ok((next, _)), Some(last)) if last.node != *next => {
+            (&last.node, "making sure that it has not just been removed; no node may go meanwhile".into())
+        }
+        (Ok((next, path)), _) if is_unit(path) => (next, format!("this node may go next: disable and stop {path}")),
+        (Ok((next, path)), _) => (next, format!("this node may go next: remove {path}")),
+    };
+    Reason::AwaitingLegacy(node.clone(), why)
+}
+
+/// The node with its legacy layout's path, or else the node that is waited for and why.
+fn next_to_go<'a>(
+    context: &Context<'a>,
+    behind: &[&'a NodeState<'a>],
+) -> Result<(&'a NodeName, &'a str), (&'a NodeName, String)> {
     let (cluster, spec) = (context.situation.cluster, context.situation.spec);
     let next = behind.iter().copied().min_by_key(|state| rank(context, state)).unwrap_or(behind[0]);
     let may_go = |allows_downtime| cluster.may_restart(next.node, |_| None, allows_downtime);
     let cordoned = cluster.voters().find(|state| state.node != next.node && is_cordoned(context, state));
-    let (node, why) = match (may_go(true), cordoned, legacy(next)) {
-        (Err(Unsafe::Unhealthy(node)), ..) => (node, "the member is not healthy; no node may go until it is".into()),
-        (_, Some(state), _) => (state.node, "the node is cordoned; no other may go until it is uncordoned".into()),
-        (.., Some(Original { path, .. })) if cluster.unreported().is_none() => {
-            match may_go(spec.rollout.allow_downtime) {
-                Ok(()) if is_unit(path) => (next.node, format!("this node may go next: disable and stop {path}")),
-                Ok(()) => (next.node, format!("this node may go next: remove {path}")),
-                Err(_) => {
-                    (next.node, "its switch would stop the cluster; set rollout.allowDowntime to accept that".into())
-                }
-            }
-        }
-        _ => (next.node, "some member has not reported; no node may go until all have".into()),
+    let (node, why) = match (may_go(true), cordoned, legacy(next).filter(|_| cluster.unreported().is_none())) {
+        (Err(Unsafe::Unhealthy(node)), ..) => (node, "the member is not healthy; no node may go until it is"),
+        (_, Some(state), _) => (state.node, "the node is cordoned; no other may go until it is uncordoned"),
+        (.., None) => (next.node, "some member has not reported; no node may go until all have"),
+        (.., Some(legacy)) if may_go(spec.rollout.allow_downtime).is_ok() => return Ok((next.node, &legacy.path)),
+        (.., Some(_)) => (next.node, "its switch would stop the cluster; set rollout.allowDowntime to accept that"),
     };
-    Reason::AwaitingLegacy(node.clone(), why)
+    Err((node, why.into()))
+}
+
+/// Passes the permission to go on to another node only once reports would show that the last one has used it.
+pub fn permission(situation: &Situation<'_>, ledger: &Ledger) -> Option<Permission> {
+    let (view, context) = (situation.view, &Context { situation, ledger, next: None });
+    let behind = current(&PHASES, context).filter(|(phase, _)| matches!(phase.work, Work::Await(_)));
+    let next = behind.and_then(|(_, behind)| next_to_go(context, &behind).ok()).map(|(node, _)| node);
+    let is_open = |last: &&Permission| {
+        let waits = situation.cluster.state(&last.node.0).is_some_and(|state| waiting(context, state).is_some());
+        waits && Some(&last.node) != next && last.ended.as_ref().is_none_or(|ended| view.age(ended) < SHOWS_WITHIN)
+    };
+    match ledger.may_go.as_ref().filter(is_open) {
+        Some(last) => Some(Permission { ended: last.ended.clone().or_else(|| Some(view.now.clone())), ..last.clone() }),
+        None => next.map(|node| Permission { node: node.clone(), ended: None }),
+    }
 }

@@ -103,6 +103,9 @@ struct Past {
     service: Service,
     evidence: Evidence,
     was_touched_by_hand: bool,
+    /// The last word on it was a plain `member stop`.
+    is_stopped_by_hand: bool,
+    has_had_keeper: bool,
     /// The manifest on disk is our doing.
     is_ours: bool,
     /// It was serving when we last disturbed it, so that this was no fix.

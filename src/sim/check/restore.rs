@@ -81,6 +81,8 @@ impl Checker {
             }
             Some(_) => {}
         }
+        // A node that we have never run on has no journal to name its peers.
+        self.nodes.iter_mut().for_each(|past| past.may_be_readopted |= !past.has_had_keeper);
         self.begin_renewal(site, node);
     }
 
@@ -122,7 +124,8 @@ impl Checker {
         let (machine, past) = (&site.machines[node], &self.nodes[node]);
         let is_excused = past.may_be_readopted
             || self.is_stranded(site, node)
-            || past.was_touched_by_hand && !self.restores.may_stop.contains(&node) && !site.follows(node);
+            || (past.is_stopped_by_hand || past.was_touched_by_hand && !self.restores.may_stop.contains(&node))
+                && !site.follows(node);
         if !site.is_current(node) && machine.has_data() && site.raft.leader.is_some() && !is_excused {
             return Err(format!("P5: {} was left in the cluster from before the restore", machine.name));
         }

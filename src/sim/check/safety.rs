@@ -2,14 +2,14 @@
 
 use super::{Checker, Past};
 use crate::api::cluster::Status;
+use crate::api::member::EtcdMemberSpec;
 use crate::ids::Millis;
 use crate::sim::clock::SECOND;
 use crate::sim::etcd::Raft;
 use crate::sim::membership::Role;
 use crate::sim::pod::Pod;
 use crate::sim::site::Site;
-use crate::step::Inbox;
-use crate::wire::messages::Command;
+use crate::wire::messages::{Command, Request};
 
 /// A message that names no node must at least tell the reader to do one of these.
 const REMEDIES: [&str; 8] = ["run `", "set ", "`kubectl", "check ", "raise ", "replace ", "write ", "use "];
@@ -57,16 +57,18 @@ impl Checker {
         self.violated(format!("P5: the detour on {name} ended in mid-step, though its keeper runs"));
     }
 
-    pub fn keeper_is_told(&mut self, node: usize, inbox: &Inbox) {
+    pub fn keeper_is_told(&mut self, node: usize, orders: &EtcdMemberSpec, request: Option<&Request>) {
         let past = &mut self.nodes[node];
         past.consent = Consent {
-            by_spec: inbox.orders.allow_downtime.unwrap_or(past.consent.by_spec),
-            by_command: inbox.request.as_ref().is_some_and(|request| request.allow_downtime),
+            by_spec: orders.allow_downtime.unwrap_or(past.consent.by_spec),
+            by_command: request.is_some_and(|request| request.allow_downtime),
         };
-        match inbox.request.as_ref().map(|request| &request.command) {
+        past.has_had_keeper = true;
+        match request.map(|request| &request.command) {
             Some(Command::Undo(_)) => self.note_failure(node),
             // It may have waited its turn behind a rebuild.
-            Some(Command::Stop) => past.was_touched_by_hand = true,
+            Some(Command::Stop) => (past.was_touched_by_hand, past.is_stopped_by_hand) = (true, true),
+            Some(Command::Start | Command::StopForRestore) => past.is_stopped_by_hand = false,
             Some(_) | None => {}
         }
     }

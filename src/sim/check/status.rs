@@ -15,11 +15,14 @@ pub struct Evidence {
     serving: Option<Millis>,
     /// The node's agent and keeper run, and can write to the API.
     heard: Option<Millis>,
+    /// And since when this has been so.
+    votes: Option<Millis>,
 }
 
 impl Checker {
     pub fn note_evidence(&mut self, site: &Site, node: usize, can_speak: bool) {
-        let Evidence { serving, heard } = &mut self.nodes[node].evidence;
+        let Evidence { serving, heard, votes } = &mut self.nodes[node].evidence;
+        *votes = site.raft.voters().any(|voter| voter == node).then(|| votes.unwrap_or(self.now));
         *serving = (!site.serves_in(&site.raft, node)).then(|| serving.unwrap_or(self.now));
         *heard = (!can_speak).then(|| heard.unwrap_or(self.now));
     }
@@ -34,14 +37,14 @@ impl Checker {
         let is_old = |since: Option<Millis>| since.is_some_and(|since| until > since + SHOWN_FOR);
 
         let is_complete = status.condition("Progressing").is_some_and(|it| it.reason.name() == "Complete");
-        let untruth = site.machines.iter().zip(&self.nodes).enumerate().find_map(|(node, (machine, past))| {
+        let untruth = site.machines.iter().zip(&self.nodes).find_map(|(machine, past)| {
             let shown = status.members.iter().find(|member| member.node == machine.name)?;
             let (is_down, is_unheard) = (is_old(past.evidence.serving), is_old(past.evidence.heard));
             let claims = [
                 (shown.health == "Healthy" && is_down, "as Healthy, though it has not served"),
                 (shown.health == "Healthy" && is_unheard, "as Healthy, though nothing has been heard of it"),
                 (
-                    is_complete && is_unheard && site.raft.voters().any(|voter| voter == node),
+                    is_complete && is_unheard && is_old(past.evidence.votes),
                     "as updated, though nothing has been heard of it",
                 ),
                 (

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Checker, Past};
 use crate::api::cluster::Status;
-use crate::api::task::Origin;
+use crate::api::task::{EtcdTaskSpec, Origin, TaskStatus};
 use crate::ids::Millis;
-use crate::plan::TaskView;
+
 use crate::settings::spec::Spec;
 use crate::settings::upkeep::Backup;
 use crate::sim::clock::SECOND;
@@ -81,15 +81,20 @@ impl Checker {
     }
 
     /// With nothing else to do and every member serving, a task has nothing to wait for.
-    pub fn check_tasks(&self, site: &Site, status: &Status, tasks: &BTreeMap<String, TaskView>) -> Result<(), String> {
+    pub fn check_tasks<'a>(
+        &self,
+        site: &Site,
+        status: &Status,
+        mut tasks: impl Iterator<Item = (&'a EtcdTaskSpec, &'a TaskStatus)>,
+    ) -> Result<(), String> {
         let is_idle =
             site.is_api_up() && status.condition("Progressing").is_some_and(|it| it.reason.name() == "Complete");
         // A schedule has no end, and P13 holds its tasks to their time.
-        let is_open = |task: &&TaskView| {
-            !task.status.phase.is_final() && !(self.has_schedule() && task.spec.origin == Origin::Schedule)
+        let is_open = |(spec, status): &(&EtcdTaskSpec, &TaskStatus)| {
+            !status.phase.is_final() && (spec.origin != Origin::Schedule || !self.has_schedule())
         };
-        match tasks.values().find(is_open).filter(|_| is_idle) {
-            Some(task) => Err(format!("P8: the task {:?} never ends: {}", task.spec.action, task.status.message)),
+        match tasks.find(is_open).filter(|_| is_idle) {
+            Some((spec, status)) => Err(format!("P8: the task {:?} never ends: {}", spec.action, status.message)),
             None => Ok(()),
         }
     }

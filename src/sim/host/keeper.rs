@@ -109,7 +109,7 @@ impl Host for Node<'_> {
     fn mail(&mut self) -> Option<Mail> {
         let world = &mut *self.handle.world.borrow_mut();
         let own = world.keepers[self.node].process.as_mut()?;
-        world.checker.keeper_is_told(self.node, &own.mail.inbox);
+        world.checker.keeper_is_told(self.node, &own.mail.inbox.orders, own.mail.inbox.request.as_ref());
         own.is_commanded = own.mail.inbox.request.is_some();
         std::mem::take(&mut own.has_mail).then(|| own.mail.clone())
     }

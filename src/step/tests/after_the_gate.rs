@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::api::report::Failure;
+use crate::settings::flags::Flags;
 use crate::settings::text::TextMap;
 use crate::step::observation::{Asked, Clients, Exit, Process};
 use crate::step::rollback_target::Why;

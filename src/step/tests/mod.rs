@@ -11,6 +11,7 @@ use crate::api::member::{Order, OrderId, Terms, Verb};
 use crate::api::report::Verdict;
 use crate::code::Code;
 use crate::settings::config::MemberConfig;
+use crate::settings::flags::Flags;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;

@@ -1,6 +1,7 @@
 //! A member whose data directory was moved by hand.
 
 use super::*;
+use crate::settings::flags::Flags;
 use crate::wire::journal::{Activity, Journal, Phase, Progress, Reading, Step};
 use crate::wire::messages::{Command, Request};
 
