@@ -2530,6 +2530,20 @@ spec:
                     - epoch
                     - sequence
                     type: object
+                  mayGo:
+                    description: "In a handoff, the node whose legacy member the status last allowed to go."
+                    nullable: true
+                    properties:
+                      ended:
+                        description: "When the status stopped saying so."
+                        nullable: true
+                        type: string
+                      node:
+                        description: "The name of a Kubernetes Node."
+                        type: string
+                    required:
+                    - node
+                    type: object
                   open:
                     additionalProperties:
                       properties:
@@ -3969,6 +3983,9 @@ spec:
                     type: boolean
                   inUse:
                     description: "It is still the last good one."
+                    type: boolean
+                  isRemoved:
+                    description: "Its owner has removed or disabled it, and our pod has yet to take over."
                     type: boolean
                   path:
                     type: string

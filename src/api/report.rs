@@ -249,6 +249,9 @@ pub struct Original {
     pub can_wait: bool,
     /// Our pod is waiting beside it, with the same settings.
     pub has_standby: bool,
+    /// Its owner has removed or disabled it, and our pod has yet to take over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_removed: bool,
     /// When it was taken from `kubeadm upgrade`, if that wrote it after the member was adopted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub followed_at: Option<String>,

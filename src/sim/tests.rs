@@ -57,6 +57,20 @@ fn the_seeds_that_once_broke_a_promise_break_none() {
     }
 }
 
+#[test]
+fn no_procedure_goes_back_to_an_earlier_phase() {
+    let rollout = ["Preflight:", "Snapshot:", "Baking:", "Complete:"];
+    let handoff = ["not in place yet", "may go next", "Preflight:", "Complete:"];
+    for (name, phases) in [("upgrade-fast.yaml", rollout), ("wait-for-legacy.yaml", handoff)] {
+        for seed in 0..20 {
+            let timeline = run(&load(&folder().join(name)), seed).timeline;
+            let shown: Vec<_> =
+                timeline.lines().filter_map(|line| phases.iter().position(|it| line.contains(it))).collect();
+            assert!(shown.is_sorted() && shown.len() >= 3, "{timeline}");
+        }
+    }
+}
+
 /// The outcome, and for each node its manifest and how often that was replaced.
 fn end_state(world: &World) -> (String, Vec<String>, Vec<u32>) {
     let manifests = world.site.machines.iter().map(|machine| machine.manifest.as_ref().unwrap().text.clone());

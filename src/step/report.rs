@@ -56,6 +56,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<Notic
             in_use: member.good == member.original,
             can_wait: member.can_wait,
             has_standby: handoff::is_ready(member, seen),
+            is_removed: seen.standby_installed && seen.manifests.is_empty(),
             followed_at: member.kubeadm.followed_at.clone(),
         }),
         notes: member.notes.clone(),

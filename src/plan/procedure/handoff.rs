@@ -100,6 +100,10 @@ fn next_to_go<'a>(
     let next = behind.iter().copied().min_by_key(|state| rank(context, state)).unwrap_or(behind[0]);
     let may_go = |allows_downtime| cluster.may_restart(next.node, |_| None, allows_downtime);
     let cordoned = cluster.voters().find(|state| state.node != next.node && is_cordoned(context, state));
+    if let Some(state) = cluster.voters().find(|state| legacy(state).is_some_and(|legacy| legacy.is_removed)) {
+        let why = "our pod is taking over; no node may go until it serves; if that lasts, stop the legacy etcd there, or restart the kubelet";
+        return Err((state.node, why.into()));
+    }
     let (node, why) = match (may_go(true), cordoned, legacy(next).filter(|_| cluster.unreported().is_none())) {
         (Err(Unsafe::Unhealthy(node)), ..) => (node, "the member is not healthy; no node may go until it is"),
         (_, Some(state), _) => (state.node, "the node is cordoned; no other may go until it is uncordoned"),

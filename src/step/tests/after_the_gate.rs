@@ -284,3 +284,30 @@ fn what_a_member_goes_back_to() {
         assert_eq!(&rollback_target::rollback_target(member, why).text, expected, "row {index}");
     }
 }
+
+#[test]
+fn a_step_that_was_called_off_too_late_stops_no_member_that_serves() {
+    let (mut journal, mut seen, goal) = in_mid_step();
+    seen.survey.peers.remove(&"a3".into());
+    let Action::Record { journal: called_off, .. } =
+        decide(&journal, &Inbox::default(), &seen, &mut Memory::default()).action
+    else {
+        panic!()
+    };
+    (journal, seen.process) = (*called_off, process(2, &goal));
+    assert!(journal.step().unwrap().is_called_off());
+    assert_eq!(settle(&mut journal, &Inbox::default(), &seen), Action::Wait(Reason::PeerUnhealthy("cp3".into())));
+}
+
+#[test]
+fn the_way_back_to_a_minor_closes_with_its_last_member() {
+    for (last_minor, image) in [(5, "etcd:3.5.16"), (6, "etcd:3.6.5")] {
+        let (mut journal, mut seen, _) = in_mid_step();
+        (seen.manifests[0].image, seen.kubelet_syncing) = (Some("etcd:3.6.5".into()), false);
+        let answers = seen.survey.own.iter_mut().chain(seen.survey.peers.values_mut());
+        answers.zip([6, 6, last_minor]).for_each(|(answer, minor)| answer.version = Version::v3(minor, 5));
+        journal.activity = Step::back_to(&journal.member.as_ref().unwrap().good, &journal, "it has failed").into();
+        settle(&mut journal, &Inbox::default(), &seen);
+        assert_eq!(journal.step().unwrap().goal().unwrap().config.image, image);
+    }
+}
