@@ -374,9 +374,7 @@ pub struct OpenOrder {
     pub stamp: Option<Stamp>,
     #[serde(default, skip_serializing_if = "is_default", rename = "mend")]
     pub fix: bool,
-    /// When the slot was taken, from which a drain is timed.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub since: Option<String>,
+
     /// The uid of the task that it is for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub task: Option<String>,

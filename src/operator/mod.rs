@@ -58,8 +58,10 @@ pub trait Host {
 struct DrainRound {
     node: NodeName,
     order: OrderId,
+    began: Millis,
     at: Millis,
-    staying: Vec<String>,
+    /// `None` once the next round is due.
+    staying: Option<Vec<String>>,
 }
 
 struct Operator {
@@ -120,7 +122,9 @@ impl Operator {
         view.refusals = self.setbacks.refusals(host.now());
         let round = self.drain.as_ref().filter(|round| round.order == view.status.ledger.last);
         for (name, node) in &mut view.nodes {
-            node.undrained = round.filter(|round| round.node == *name).map(|round| round.staying.clone());
+            let round = round.filter(|round| round.node == *name);
+            node.undrained = round.and_then(|round| round.staying.clone());
+            node.drained_for = round.map_or(0, |round| (round.at - round.began) / 1000);
         }
         sight
     }
@@ -130,7 +134,10 @@ impl Operator {
             let now = host.now();
             let is_due = self.leads != host.leads()
                 || now - looked >= TICK
-                || self.drain.take_if(|round| now - round.at >= DRAIN_ROUND).is_some()
+                || self
+                    .drain
+                    .as_mut()
+                    .is_some_and(|round| now - round.at >= DRAIN_ROUND && round.staying.take().is_some())
                 || self.setbacks.has_fallen_due(looked, now);
             if is_due || host.pause(IDLE).await {
                 return;
@@ -153,8 +160,9 @@ impl Operator {
         let failure = match host.write(action, &self.view).await {
             Ok(staying) => {
                 if let Some(node) = drained {
-                    self.drain =
-                        Some(DrainRound { node, order: self.view.status.ledger.last, at: host.now(), staying });
+                    let (order, at) = (self.view.status.ledger.last, host.now());
+                    let began = self.drain.take().filter(|last| last.order == order).map_or(at, |last| last.began);
+                    self.drain = Some(DrainRound { node, order, began, at, staying: Some(staying) });
                 } else if is_status {
                     host.vouch(Ok(()));
                 }

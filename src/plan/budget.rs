@@ -92,7 +92,8 @@ impl Budget<'_> {
             return Some(Ok(Action::DeleteGuard(node.clone())));
         }
         // No pod may stand in the way back, and none leaves a node that is NotReady.
-        let is_pressing = open.verb == Verb::RollBack || doubted.is_some_and(rollback::is_revert);
+        let is_pressing = open.verb == Verb::RollBack
+            || doubted.is_some_and(|state| rollback::is_revert(state) && !self.is_borne_out(state));
         let drained = self.node(node).filter(|_| self.drains() && open.verb != Verb::Defragment && !is_pressing);
         if drained.is_some_and(|node| !node.cordoned) {
             return Some(Ok(Action::Cordon(node.clone())));
@@ -116,8 +117,18 @@ impl Budget<'_> {
     pub fn drain_failure(&self, node: &NodeName, open: &OpenOrder) -> Option<Setback> {
         let Some(Err(Reason::Draining(_, pods))) = self.prerequisite(node, open) else { return None };
         let limit = self.view.spec.as_ref().ok()?.rollout.drain_timeout_seconds;
-        (self.view.age(open.since.as_ref()?) >= i64::from(limit))
+        (self.node(node)?.drained_for >= u64::from(limit))
             .then(|| Setback::Drain(format!("in {limit} s, so the member was not touched; these pods stay: {pods}")))
+    }
+
+    /// The node says that all is well and a peer agrees, so whoever doubts it is behind the times.
+    fn is_borne_out(&self, state: &NodeState<'_>) -> bool {
+        let mut peers = self.cluster.voters().filter(|peer| peer.node != state.node && peer.silent.is_none());
+        let sees_it_serve = |peer: &NodeState<'_>| {
+            let seen = state.report.member_id.as_ref().and_then(|id| peer.report.view_of(id));
+            seen.is_some_and(|seen| seen.health == Health::Healthy)
+        };
+        state.is_ready && sees_it_serve(state) && peers.any(sees_it_serve)
     }
 
     /// A dead node's guard stays Ready for most of a minute. Peers know better within seconds.

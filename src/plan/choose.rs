@@ -196,7 +196,7 @@ impl Situation<'_> {
             }
         }
         ledger::enter(ledger, next, false);
-        ledger.open.entry(next.state.node.clone()).and_modify(|open| open.since = Some(self.view.now.clone()));
+
         ledger.slot = Some(next.state.node.clone());
         Ok(())
     }

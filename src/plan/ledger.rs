@@ -125,11 +125,11 @@ fn agreed_cluster(view: &View) -> Option<&ClusterId> {
 pub fn enter(ledger: &mut Ledger, need: &Need<'_>, fix: bool) {
     let Need { state, verb, stamp, task } = need.clone();
     ledger.last.sequence += 1;
-    ledger.open.insert(state.node.clone(), OpenOrder { id: ledger.last, verb, stamp, fix, since: None, task });
+    ledger.open.insert(state.node.clone(), OpenOrder { id: ledger.last, verb, stamp, fix, task });
 }
 
 pub fn withdraw(ledger: &mut Ledger, node: &NodeName) {
     ledger.last.sequence += 1;
-    let open = OpenOrder { id: ledger.last, verb: Verb::Withdraw, stamp: None, fix: false, since: None, task: None };
+    let open = OpenOrder { id: ledger.last, verb: Verb::Withdraw, stamp: None, fix: false, task: None };
     ledger.open.insert(node.clone(), open);
 }

@@ -148,6 +148,8 @@ pub struct NodeView {
     pub has_machine: bool,
     /// The pods that the latest round of a drain left, if one was made just now for the present order.
     pub undrained: Option<Vec<String>>,
+    /// The seconds since this operator's first round. No wait before that counts against the pods.
+    pub drained_for: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

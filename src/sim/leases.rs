@@ -73,7 +73,9 @@ impl World {
         let (site, keeper, now) = (&self.site, &self.keepers[node], Some(self.clock.now));
         let machine = &site.machines[node];
         let can_store = !machine.is_disk_full && !machine.do_jobs_hang && !site.do_backups_fail;
-        let is_run = keeper.process.is_some() && !keeper.is_journal_torn && self.agents[node].runs_from <= now;
+        // Beside a standby that it has no record of, a keeper cannot tell which member is the node's.
+        let is_lost = keeper.is_journal_torn || machine.beside.is_some() && self.checker.may_be_readopted(node);
+        let is_run = keeper.process.is_some() && !is_lost && self.agents[node].runs_from <= now;
         can_store
             && is_run
             && self.operators[0].runs_from <= now

@@ -127,8 +127,8 @@ fn stop(turn: &Turn<'_>, old: &Process, syncing_for: Millis, memory: &mut PhaseM
 
 /// The manifest was taken away and is back, and the kubelet saw neither.
 fn is_unnoticed(turn: &Turn<'_>, old: &Process) -> bool {
-    let is_same =
-        |goal: &Manifest| goal.is(turn.seen.manifest()) && goal.stamp == old.stamp && turn.member.has_run(goal);
+    let is_known = |goal: &Manifest| turn.step.is_undoing() || turn.member.has_run(goal);
+    let is_same = |goal: &Manifest| goal.is(turn.seen.manifest()) && goal.stamp == old.stamp && is_known(goal);
     turn.step.claim.manifest.is_none() && turn.unhealthy_for.is_none() && turn.step.goal().is_some_and(is_same)
 }
 

@@ -8,6 +8,7 @@ use crate::ids::Millis;
 use crate::safety::{Doing, can_spare_one};
 use crate::settings::config::is_unit;
 use crate::settings::flags::Flags;
+use crate::settings::upgrade;
 use crate::wire::journal::{Activity, Journal, Manifest, Member, Phase, Probation, Source, Step, Work};
 use crate::wire::messages::News;
 
@@ -30,6 +31,10 @@ pub fn target(member: &Member, seen: &Observation) -> Result<Manifest, Reason> {
     let is_open = older_minor(member, earlier).is_none_or(|minor| {
         member.floor <= Some(minor) && seen.survey.peers.values().any(|it| it.version.minor == minor)
     });
+    // The way back leads up if the revision had called an upgrade off, and the others may no longer allow that.
+    let others: Vec<_> = seen.survey.peers.values().map(|peer| peer.version).collect();
+    let upwards = good.version().zip(earlier.config.version()).filter(|(own, to)| own.minor < to.minor);
+    let is_open = is_open && upwards.is_none_or(|(own, to)| upgrade::check(own, &others, member.floor, to).is_ok());
     let mut flags: Flags = member.overrides.clone();
     // The database may have grown into a quota that the revision raised.
     if earlier.config.quota() < seen.db_size.min(good.quota()) {

@@ -210,6 +210,7 @@ fn node_view(node: &Node, tool_pods: &BTreeMap<String, Pod>) -> NodeView {
         cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
         cordoned_by_us: node.annotations().contains_key(CORDON_ANNOTATION),
         undrained: None,
+        drained_for: 0,
         has_machine: has_machine(node),
     }
 }

@@ -15,6 +15,10 @@ impl Checker {
             self.check_pause(site, node, false);
         }
         self.spending(site, node, is_command);
+        // The command takes over from a step that is stuck in its gate, and may have failed it.
+        if is_command && self.nodes[node].undoable.is_some() && !site.serves(node) {
+            self.note_failure(node);
+        }
         let past = &self.nodes[node];
         // Someone took the manifest away before it could be judged, so writing it again is still the same try.
         let is_same_try = !past.is_ours && site.machines[node].manifest.is_none() && past.pods.last() == Some(pod);
@@ -52,6 +56,7 @@ impl Checker {
         let is_back = past.pods.iter().any(|old| old == pod || is_same_on_newer_minor(old, pod));
         let Some(void) = past.void_try.take().filter(|void| is_back && void != pod) else { return };
         past.next_edition = past.edition_before.min(past.next_edition);
+        past.called_for += 2 * u32::from(self.restores_legacy && void.stamp.is_none());
         let tried = self.tries.iter().rposition(|(flaw, at)| (Some(*flaw), *at) == (void.flaw, node));
         tried.map(|index| self.tries.remove(index));
         // It may have been one that fails by never starting.
@@ -68,9 +73,12 @@ impl Checker {
                 |other: usize| if is_pair { site.machines[other].answering().is_some() } else { site.serves(other) };
             let is_changing_over = past.is_ours && (past.is_unstarted || machine.manifest.is_none());
             let mut others = site.cluster_of(node).voters().filter(|other| *other != node);
-            past.may_call_off = is_changing_over
-                && (past.may_call_off || others.any(|other| !is_sound(other) || !site.reaches(node, other)));
-            if past.may_call_off && past.is_unstarted && past.undoable.is_some() {
+            let has_failed_peer = others.any(|other| !is_sound(other) || !site.reaches(node, other));
+            past.may_call_off = is_changing_over && (past.may_call_off || has_failed_peer);
+            if (past.may_call_off || has_failed_peer)
+                && past.is_unstarted
+                && (past.undoable.is_some() || self.restores_legacy)
+            {
                 past.void_try = past.pods.last().cloned();
             }
         }

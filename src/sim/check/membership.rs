@@ -13,6 +13,8 @@ use crate::sim::site::Site;
 pub struct Renewal {
     /// It has given up its member with good cause, and the new one does not serve yet.
     pub is_under_way: bool,
+    /// With its membership has gone what it had to report, and its data is not set aside yet.
+    has_left: bool,
     pub has_lost_data: bool,
     /// For each `member replace` that is still to be used, the generation of the cluster at the time.
     replacements: Vec<usize>,
@@ -78,7 +80,10 @@ impl Checker {
             }
             self.spending(site, node, self.nodes[node].renewal.is_local);
         }
-        self.nodes[node].renewal.is_under_way |= by == node;
+        if by == node && !std::mem::replace(&mut self.nodes[node].renewal.is_under_way, true) {
+            self.nodes[node].renewal.has_left = true;
+            self.lost_records += 1;
+        }
         if by != node {
             self.nodes[node].share = Default::default();
         }
@@ -107,7 +112,7 @@ impl Checker {
         (past.renewal.is_under_way, past.renewal.has_lost_data, past.was_touched_by_hand) = (true, false, false);
         // A step may have been cut short, and its verdict with it.
         (past.next_edition, past.undoable, past.kubeadm_version) = (past.next_edition.saturating_sub(1), None, None);
-        self.lost_records += 1;
+        self.lost_records += usize::from(!std::mem::take(&mut past.renewal.has_left));
         self.restores.stopped(node);
         if machine.process.is_some() {
             self.violated(format!("P3: the data of {} was moved under a running etcd", machine.name));

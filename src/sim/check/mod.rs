@@ -112,6 +112,8 @@ struct Past {
     was_serving: bool,
     /// The last sound version that we took it from. A failed fix of that step goes back to it.
     left_behind: Option<Version>,
+    /// What the members had when we last disturbed this one.
+    versions_before: Vec<Version>,
     /// The count of upsets at that moment.
     upsets_before: u32,
     share: Share,

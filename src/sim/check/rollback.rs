@@ -76,7 +76,8 @@ impl Checker {
             let has_one = past.pods.iter().filter(|pod| pod.fails_late()).count() == 1;
             is_watched(at) && has_one && machine.late_failures.iter().any(is_like)
         };
-        let is_one_revision = self.editions.iter().filter(|edition| edition.flaw == pod.flaw).count() == 1;
+        let is_one_revision =
+            self.editions.iter().filter(|edition| edition.flaw == pod.flaw).count() + self.returns_to_spec == 1;
         is_only_one(past)
             && is_watched(node)
             && (has_failed_on(node) || is_one_revision && site.remaining().any(has_failed_on))

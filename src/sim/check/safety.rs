@@ -99,11 +99,12 @@ impl Checker {
     pub fn changing_manifest(&mut self, site: &Site, node: usize) {
         self.disturbing(site, node);
         let serves = self.serves_throughout(site, node);
+        let versions = self.nodes.iter().filter_map(|past| Some(past.pods.last()?.version)).collect();
         let (machine, past) = (&site.machines[node], &mut self.nodes[node]);
         let is_continuing = past.is_ours && (machine.manifest.is_none() || machine.is_doomed());
         past.is_ours = true;
         if !is_continuing {
-            past.was_serving = serves && !machine.is_doomed();
+            (past.was_serving, past.versions_before) = (serves && !machine.is_doomed(), versions);
             let is_first = past.was_serving && machine.answering().is_some_and(|pod| pod.flaw.is_none());
             // While the last step can still be undone, what it left behind is still the way back.
             let is_first = is_first && (past.undoable.is_none() || past.left_behind.is_none());

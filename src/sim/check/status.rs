@@ -17,13 +17,16 @@ pub struct Evidence {
     heard: Option<Millis>,
     /// And since when this has been so.
     votes: Option<Millis>,
+    /// Since when its cluster has been replaced by another.
+    replaced: Option<Millis>,
 }
 
 impl Checker {
     pub fn note_evidence(&mut self, site: &Site, node: usize, can_speak: bool) {
-        let Evidence { serving, heard, votes } = &mut self.nodes[node].evidence;
+        let Evidence { serving, heard, votes, replaced } = &mut self.nodes[node].evidence;
         *votes = site.raft.voters().any(|voter| voter == node).then(|| votes.unwrap_or(self.now));
-        *serving = (!site.serves_in(&site.raft, node)).then(|| serving.unwrap_or(self.now));
+        *replaced = (!site.is_current(node)).then(|| replaced.unwrap_or(self.now));
+        *serving = if site.serves(node) { *replaced } else { serving.or(Some(self.now)) };
         *heard = (!can_speak).then(|| heard.unwrap_or(self.now));
     }
 

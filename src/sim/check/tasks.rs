@@ -72,8 +72,11 @@ impl Checker {
         };
         let mut earlier = past.pods.iter().rev().nth(1).map(|old| old.version).into_iter().chain(past.left_behind);
         let has_failed = past.pods.last().is_some_and(|last| self.has_failed(node, last));
-        let is_way_back = (past.undoable.is_some() || has_failed) && earlier.any(|old| old == pod.version);
-        let is_new = !self.nodes.iter().any(runs_it) && !is_way_back;
+        let is_way_back = past.undoable.is_some() && earlier.any(|old| old == pod.version)
+            || has_failed && past.pods.iter().any(|old| old.version == pod.version);
+        // A step begins when its member is disturbed, which may be some time before the install.
+        let had_begun = past.versions_before.contains(&pod.version) && site.machines[node].manifest.is_none();
+        let is_new = !self.nodes.iter().any(runs_it) && !had_begun && !is_way_back;
         if is_new && past.was_serving && !std::mem::take(&mut self.has_snapshot) && !self.may_skip_snapshot {
             let name = &site.machines[node].name;
             self.violated(format!("P3: the change to etcd {} began on {name} without a snapshot", pod.version));

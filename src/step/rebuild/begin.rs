@@ -256,7 +256,10 @@ fn goal(journal: &Journal, member: &Member, image: Option<&String>) -> Result<Ma
 fn begin(journal: &Journal, member: &Member, asker: Asker, plan: Plan, stage: Stage, goal: Manifest) -> Journal {
     const OUTRANKED: &str = "a restore or a replacement has taken over";
     let mut next = journal.clone();
-    next.member = Some(Member { good: rollback_target(member, Why::Repair(journal.step())), ..member.clone() });
+    // A `member start` that has put the manifest back has ended the hold, though its gate is cut short.
+    let is_started = journal.step().is_some_and(|step| step.is_disturbed() && step.goal().is_some());
+    let run = if is_started { Run::Running } else { member.run };
+    next.member = Some(Member { good: rollback_target(member, Why::Repair(journal.step())), run, ..member.clone() });
     next.failure = journal.step().and_then(|step| step.cut_short(OUTRANKED)).or(next.failure);
     next.close_step(Err(OUTRANKED.into()));
     let way_back = (journal.step().filter(|step| step.is_disturbed()))
