@@ -35,8 +35,8 @@ impl Detour {
         to: &[MemberId],
         seen: &Observation,
     ) -> bool {
-        let Some(member) = &journal.member else { return false };
-        let peers: &[_] = &member.roster.iter().filter(|peer| to.contains(&peer.id)).collect::<Vec<_>>();
+        let roster = journal.member.iter().flat_map(|member| &member.roster);
+        let peers: &[_] = &roster.filter(|peer| to.contains(&peer.id)).collect::<Vec<_>>();
         let next = match (&self.state, peers.is_empty()) {
             (State::Draining, _) => return false,
             (State::Closed | State::Unavailable(_), true) => State::Closed,
@@ -50,6 +50,7 @@ impl Detour {
             },
             (State::Unavailable(_), false) if host.now() - self.tried_at < RETRY_EVERY => return false,
             (State::Closed | State::Unavailable(_), false) => {
+                let Some(member) = &journal.member else { return false };
                 // It is vetted with the settings that are known to work, unless the new ones rule it out.
                 let config = journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live));
                 let config = config.unwrap_or(&member.good.config);

@@ -20,21 +20,36 @@ pub struct Pulse {
 /// With each renewal, another clock may turn out to have lost this many seconds on ours.
 const MOST_LOST: i64 = 10;
 
-/// By Lease: the time that it gave, when that was, and whether a renewal has been seen. Times are in Unix seconds.
+/// By the name of the Lease.
 #[derive(Default)]
-pub struct Hearing(BTreeMap<String, (i64, i64, bool)>);
+pub struct Hearing(BTreeMap<String, Renewal>);
+
+/// In Unix seconds.
+#[derive(Clone, Copy)]
+struct Renewal {
+    /// By its holder's clock.
+    given: i64,
+    /// When it is taken to have happened.
+    heard: i64,
+    /// When it arrived, unless it was there at first sight.
+    seen: Option<i64>,
+}
 
 impl Hearing {
     /// Only a renewal that is seen to happen counts as now, and no longer once its own time shows it to be seen late. At
     /// first sight, and after a restore, the Lease's own time is all there is.
     pub fn note(&mut self, name: &str, given: i64, now: i64) -> i64 {
-        let (heard, is_renewed) = match self.0.get(name).copied() {
-            Some((before, heard, true)) if given > before => (heard + given - before + MOST_LOST, true),
-            Some((before, _, false)) if given > before => (now, true),
-            Some((before, heard, is_renewed)) if given == before => (heard, is_renewed),
-            Some(_) | None => (given, false),
+        let (heard, seen) = match self.0.get(name) {
+            Some(last) if given == last.given => (last.heard, last.seen),
+            Some(last) if given > last.given => {
+                // After a step of either clock only one renewal looks late, since the next keeps time with it.
+                let passed = given - last.given;
+                let is_late = last.seen.is_some_and(|seen| now - seen > passed + MOST_LOST);
+                (if is_late { last.heard + passed + MOST_LOST } else { now }, Some(now))
+            }
+            Some(_) | None => (given, None),
         };
-        self.0.insert(name.to_owned(), (given, now.min(heard), is_renewed));
+        self.0.insert(name.to_owned(), Renewal { given, heard: now.min(heard), seen });
         now.min(heard)
     }
 
@@ -54,7 +69,7 @@ impl Hearing {
     fn silent_since(&mut self, name: &str, pulse: &Pulse, now: i64) -> Option<i64> {
         // A Lease vouches for no older copy of the report than its own.
         let given = pulse.renewed.filter(|_| pulse.vouched_version <= pulse.version);
-        let heard = given.map(|given| self.note(name, given, now)).or_else(|| Some(self.0.get(name)?.1));
+        let heard = given.map(|given| self.note(name, given, now)).or_else(|| Some(self.0.get(name)?.heard));
         let heard = heard.max(pulse.created).unwrap_or(0);
         (now - heard >= AGENT_SILENT_AFTER).then_some(heard)
     }
@@ -84,6 +99,13 @@ mod tests {
         let hearing = &mut Hearing::default();
         let heard = [(1_000, 1_000), (1_010, 1_010), (1_020, 1_080)].map(|(at, now)| silent_since(hearing, at, 7, now));
         assert_eq!(heard, [None, None, Some(1_030)]);
+    }
+
+    #[test]
+    fn a_step_of_our_clock_silences_an_agent_for_one_renewal_only() {
+        let hearing = &mut Hearing::default();
+        let renewals = [(1_000, 1_000), (1_010, 1_010), (1_020, 1_920), (1_030, 1_930)];
+        assert_eq!(renewals.map(|(at, now)| silent_since(hearing, at, 7, now)), [None, None, Some(1_030), None]);
     }
 
     #[test]

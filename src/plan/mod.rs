@@ -39,11 +39,11 @@ use self::reason::{Reason, Stage};
 use self::refusals::Refusal;
 use self::targets::Targets;
 use self::tasks::Tasks;
-use crate::api::cluster::{Status, Steering};
+use crate::api::cluster::{Ledger, Status, Steering};
 use crate::api::member::EtcdMemberSpec;
 use crate::api::report::Report;
 use crate::api::revision::Revision;
-use crate::api::task::{EtcdTaskSpec, TaskStatus};
+use crate::api::task::{EtcdTaskSpec, Job, TaskStatus};
 use crate::ids::NodeName;
 use crate::settings::Invalid;
 use crate::settings::salvage::Typo;
@@ -261,13 +261,22 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
     let on_tasks = || tasks.advance(outlook.wait.as_ref()).or_else(|| backups::due(&tasks, &outlook).filter(may));
     let on_kubeadm = |status| kubeadm::next(view, &cluster, status).map(Action::WriteKubeadmConfig).filter(may);
     if status != view.status {
-        // After a restore, the stored ledger cannot tell which tasks came out of the backup.
+        // After a restore, the stored ledger cannot tell which tasks came out of the backup. A backup does no harm either way.
         let is_same_epoch = status.ledger.last.epoch == view.status.ledger.last.epoch;
         let without_status = || {
             deliver::node_jobs(&tasks)
                 .or_else(on_tasks)
                 .or_else(|| budget.upkeep(&view.status.ledger))
                 .or_else(|| tasks.prune().filter(may))
+        };
+        let only_backups = || {
+            let mut view = view.clone();
+            view.tasks.retain(|_, task| task.spec.action == Job::Backup);
+            let ledger = &Ledger { restored: true, ..view.status.ledger.clone() };
+            let tasks = &Tasks { view: &view, cluster: &cluster, ledger };
+            deliver::node_jobs(tasks)
+                .or_else(|| tasks.advance(None))
+                .or_else(|| backups::due(tasks, &outlook).filter(may))
         };
         // Whoever waits for the end of a rollout may start kubeadm at once. That write may hang, so tasks go first.
         let is_ending = outlook.reason.stage() == Stage::Done
@@ -276,7 +285,7 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
             return is_same_epoch.then(without_status).flatten().or(Some(write));
         }
         let write = Some(Action::WriteStatus(Box::new(status))).filter(may);
-        return write.or_else(|| is_same_epoch.then(without_status).flatten());
+        return write.or_else(|| if is_same_epoch { without_status() } else { only_backups() });
     }
     // `release` ends when the EtcdMembers have gone, so kubeadm's configuration is given back before.
     on_tasks()

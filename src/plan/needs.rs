@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::cluster_state::{ClusterState, KnownHealth, NodeState};
+use super::cluster_state::{ClusterState, KnownHealth, NodeState, is_removed};
 use super::kubeadm::halfway;
 use super::procedure::handoff;
 use super::reason::Reason;
@@ -106,7 +106,9 @@ impl<'a> Situation<'a> {
                 task: None,
             })
         };
-        let needs: Vec<_> = self.cluster.voters().filter_map(need).collect();
+        // One peer's old report may still list a member that has been removed.
+        let needs: Vec<_> =
+            self.cluster.voters().filter_map(need).filter(|need| !is_removed(self.view, need.state.node)).collect();
         let obstacle = self.obstacle(&outdated);
         let hold = if awaits_legacy { obstacle.or(refusal) } else { refusal.or(obstacle) };
         let is_reverting = needs.iter().any(|need| need.verb == Verb::RevertToLastGood);

@@ -52,3 +52,8 @@ pub fn with_log(text: &str, seen: &Observation) -> String {
         None => text.to_owned(),
     }
 }
+
+/// A removal that costs the quorum shows in no member list, but the member's own etcd says so as it exits.
+pub fn says_removed(seen: &Observation) -> bool {
+    seen.last_error.as_ref().is_some_and(|line| line.contains("has been permanently removed"))
+}

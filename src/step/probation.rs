@@ -1,7 +1,7 @@
 //! Watches a member for some time after its gate, and finds its revision failed if it fails by itself.
 
 use super::clearance;
-use super::exit::Cause;
+use super::exit::{Cause, says_removed};
 use super::observation::Observation;
 use crate::api::member::Terms;
 use crate::api::report::Failure;
@@ -108,7 +108,7 @@ pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<J
     };
     let judged = Probation { judged: Some(exit.id.clone()), ..probation.clone() };
     // No manifest would have run.
-    if clearance::node_problem(member, seen).is_some() || seen.disk_fault.is_some() {
+    if clearance::node_problem(member, seen).is_some() || seen.disk_fault.is_some() || says_removed(seen) {
         return Some(with(judged));
     }
     let cause = exit.cause(memory.has_failed_liveness);

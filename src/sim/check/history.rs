@@ -46,14 +46,14 @@ impl Checker {
     fn call_off(&mut self, node: usize, pod: &Rc<Pod>) -> bool {
         let past = &mut self.nodes[node];
         let mut earlier = past.pods.iter().rev().skip(usize::from(past.is_unstarted));
-        let is_back = earlier.next().is_some_and(|old| old == pod || is_same_on_newer_minor(old, pod));
+        let is_back = earlier.next().is_some_and(|old| old == pod || is_same_on_other_minor(old, pod));
         is_back && past.is_ours && std::mem::take(&mut past.may_call_off)
     }
 
     /// A crash or a stopped kubelet can delay the write that calls a step off, until the pod has started after all.
     fn forget_void_try(&mut self, node: usize, pod: &Rc<Pod>) {
         let past = &mut self.nodes[node];
-        let is_back = past.pods.iter().any(|old| old == pod || is_same_on_newer_minor(old, pod));
+        let is_back = past.pods.iter().any(|old| old == pod || is_same_on_other_minor(old, pod));
         let Some(void) = past.void_try.take().filter(|void| is_back && void != pod) else { return };
         past.next_edition = past.edition_before.min(past.next_edition);
         past.called_for += 2 * u32::from(self.restores_legacy && void.stamp.is_none());
@@ -123,13 +123,16 @@ impl Checker {
         let (past, last) = (&mut self.nodes[node], last.as_ref());
         let has_failed =
             |upsets: u32| upsets < self.upsets || last.is_some_and(|it| it.flaw.is_some() && !it.fails_late());
-        let is_old = |old: &Rc<Pod>| old == pod || is_same_on_newer_minor(old, pod);
+        let is_old = |old: &Rc<Pod>| old == pod || is_same_on_other_minor(old, pod);
         let may_go_back = past.undoable.take().is_some_and(has_failed) && past.pods.iter().any(is_old);
         let mut editions = self.editions.iter().enumerate().skip(past.next_edition);
         let edition =
             editions.find(|(_, edition)| edition.is_met_by(pod, &past.repaired)).filter(|_| last != Some(pod));
         let undoable = Some(past.upsets_before);
         let may_roll_back = has_failed_anywhere && past.probation.has_way_back && past.pods.iter().any(is_old);
+        // An edition with no image asks for the one that the node was found with.
+        let is_as_found = past.pods.first().is_none_or(|first| first.version == pod.version);
+        let edition = edition.filter(|(_, it)| !may_roll_back || is_as_found || it.revision.spec.image.is_some());
         // Its image is still the failed revision's, and goes back too if the old minor turns out to be open.
         if may_roll_back && !past.pods.contains(pod) {
             self.failed.push(pod.clone());
@@ -154,7 +157,7 @@ impl Checker {
 }
 
 /// Past the point of no return, the way back is the old settings on the new image.
-fn is_same_on_newer_minor(old: &Pod, new: &Pod) -> bool {
-    old.version.minor < new.version.minor
+fn is_same_on_other_minor(old: &Pod, new: &Pod) -> bool {
+    old.version.minor != new.version.minor
         && old.config.changed(&new.config.image, &Default::default()).is_ok_and(|moved| moved.flags == new.config.flags)
 }

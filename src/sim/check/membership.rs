@@ -84,7 +84,7 @@ impl Checker {
             self.nodes[node].renewal.has_left = true;
             self.lost_records += 1;
         }
-        if by != node {
+        if by != node || self.nodes[node].renewal.is_local {
             self.nodes[node].share = Default::default();
         }
         self.upsets += 1;

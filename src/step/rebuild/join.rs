@@ -6,6 +6,7 @@ use crate::safety::{Doing, Stop};
 use crate::settings::config::MemberConfig;
 use crate::step::Action;
 use crate::step::clearance::Stopping;
+use crate::step::exit::says_removed;
 use crate::step::gate::is_caught_up;
 use crate::step::observation::{Detour, NOBODY, Observation};
 use crate::step::reason::Reason;
@@ -63,6 +64,9 @@ fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     // The task gets no answer, so the operator orders it again as for a healthy member.
     if turn.rebuild.is_fix && entry.is_some() && turn.member.serves(turn.seen) {
         return turn.call_off(None);
+    }
+    if says_removed(turn.seen) && turn.member.answer(turn.seen).is_none() {
+        return turn.enter(Stage::Stopping, |_| {});
     }
     match entry
         .map_or(Ok(()), |entry| check_removal(turn, entry))
