@@ -185,11 +185,13 @@ impl Budget<'_> {
         let is_due = |state: &&NodeState<'_>| {
             let has_sick_peer =
                 self.cluster.voters().any(|peer| peer.node != state.node && peer.health != KnownHealth::Healthy);
+            // The step may be an earlier one, with the order that holds the slot still to come.
+            let is_taken = ledger.open.get(state.node).is_none_or(|open| state.report.taken >= open.id);
             let is_wanted_early = state
                 .report
                 .step
                 .as_ref()
-                .is_some_and(|step| step.disturbed && (step.reason == Code::Settling || has_sick_peer));
+                .is_some_and(|step| step.disturbed && (step.reason == Code::Settling && is_taken || has_sick_peer));
             self.guard(state.node) == Guard::Absent
                 && self.node(state.node).is_some_and(|node| !node.cordoned)
                 && (is_done_with(state.node) || is_wanted_early)

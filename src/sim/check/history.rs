@@ -46,7 +46,8 @@ impl Checker {
     fn call_off(&mut self, node: usize, pod: &Rc<Pod>) -> bool {
         let past = &mut self.nodes[node];
         let mut earlier = past.pods.iter().rev().skip(usize::from(past.is_unstarted));
-        let is_back = earlier.next().is_some_and(|old| old == pod || is_same_on_other_minor(old, pod));
+        let is_back =
+            earlier.next().is_some_and(|old| old == pod || past.is_unstarted && is_same_on_other_minor(old, pod));
         is_back && past.is_ours && std::mem::take(&mut past.may_call_off)
     }
 
