@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backup::Description;
-use crate::ids::{NodeName, is_default};
+use crate::ids::{MemberId, NodeName, is_default};
 
 /// What is to be done. It cannot be changed; deleting the task cancels what has not begun.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +64,9 @@ pub struct TaskStatus {
     /// The node that is doing the work.
     #[serde(skip_serializing_if = "is_default")]
     pub node: Option<NodeName>,
+    /// The member that is being replaced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub member: Option<MemberId>,
     /// The nodes that have been defragmented.
     #[serde(skip_serializing_if = "is_default")]
     pub done: Vec<NodeName>,

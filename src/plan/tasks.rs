@@ -125,7 +125,10 @@ impl<'a> Tasks<'a, '_> {
         };
         let message = advice::after(&message, self.view.age(&task.created)).to_owned();
         let phase = if ordered.is_some() { Phase::Running } else { task.status.phase };
-        TaskStatus { phase, message, node: ordered.map(|(node, _)| node.clone()), ..task.status.clone() }
+        let replaced = ordered.filter(|(_, open)| open.verb == Verb::Replace);
+        let member = || self.cluster.state(&replaced?.0.0)?.report.member_id.clone();
+        let (node, member) = (ordered.map(|(node, _)| node.clone()), task.status.member.clone().or_else(member));
+        TaskStatus { phase, message, node, member, ..task.status.clone() }
     }
 
     /// The newest scheduled task stays, since it is what says that its backup is no longer due.
@@ -151,8 +154,10 @@ pub(super) fn outcome<'a>(task: &TaskView, state: &NodeState<'a>) -> Option<&'a 
     state.report.node_job.iter().chain(&state.report.outcome).find(|outcome| outcome.task == task.uid)
 }
 
-/// `autoRepair` replaces only what is broken, and the member may have been fixed since it asked.
+/// `autoRepair` replaces only what is broken, and the member may have been fixed since it asked. A node that has lost
+/// its journal no longer knows that it has done a replacement, but its member's id shows it.
 fn is_needless(task: &TaskView, state: &NodeState<'_>) -> bool {
     let is_sound = state.is_voter && state.report.health == Some(Health::Healthy) && !state.report.rebuilding;
-    (task.spec.action, task.spec.origin) == (Job::ReplaceMember, Origin::Upkeep) && is_sound
+    let is_new = task.status.member.as_ref().is_some_and(|old| state.report.member_id.as_ref() != Some(old));
+    task.spec.action == Job::ReplaceMember && is_sound && (task.spec.origin == Origin::Upkeep || is_new)
 }
