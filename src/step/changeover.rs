@@ -87,7 +87,9 @@ fn put_back(turn: &Turn<'_>) -> Option<Action> {
     let goal = step
         .goal()
         .filter(|goal| step.is_called_off() && step.phase == Phase::Retiring && !goal.is(seen.manifest()))?;
-    let is_new = |it: &&Process| it.stamp != goal.stamp && Some(&it.id) != step.before.process.as_ref();
+    // An edit keeps the stamp.
+    let is_double = seen.manifest().is_some_and(|found| adopt::as_found(turn.member, found).stamp == goal.stamp);
+    let is_new = |it: &&Process| (it.stamp != goal.stamp || is_double) && Some(&it.id) != step.before.process.as_ref();
     Some(if seen.process.as_ref().filter(is_new).is_some() {
         // The kubelet was quicker. The member may now be what the quorum rests on, so it goes back like any other.
         turn.update(|next| gate::turn_around(turn.member, next, step.undoing().unwrap_or_default().into(), false))

@@ -1,7 +1,7 @@
 //! The manifest that a member goes back to while no revision of its own has passed the gate.
 
-use super::adopt;
 use super::observation::Observation;
+use super::{adopt, clearance};
 use crate::settings::flags::Flags;
 use crate::wire::journal::{Manifest, Member, Step};
 use crate::wire::rebuild::Rebuild;
@@ -29,7 +29,9 @@ pub fn rollback_target(member: &Member, why: Why<'_>) -> Manifest {
         }
         // A hand edit that serves is a better place to go back to than a manifest that it may have been correcting.
         (Why::Claim(seen), _) => match (seen.manifest(), &seen.process) {
-            (Some(found), Some(process)) if member.serves(seen) && !good.is(Some(found)) => {
+            (Some(found), Some(process))
+                if member.serves(seen) && !good.is(Some(found)) && !is_untried(member, seen) =>
+            {
                 Manifest { stamp: process.stamp.clone(), ..adopt::as_found(member, found) }
             }
             _ => good.clone(),
@@ -50,4 +52,9 @@ fn on_an_image_that_opens_the_data(step: &Step) -> Manifest {
         .changed(&goal.config.image, &Flags::new())
         .and_then(Manifest::of)
         .unwrap_or_else(|_| goal.clone())
+}
+
+/// Whether the process that serves is from before the edit. A newer image is kept even so, since it may start at any time.
+fn is_untried(member: &Member, seen: &Observation) -> bool {
+    seen.edit.as_ref().is_some_and(|edit| !edit.runs) && clearance::newer_image(member, seen).is_none()
 }

@@ -20,8 +20,11 @@ impl Checker {
             self.note_failure(node);
         }
         let past = &self.nodes[node];
-        // Someone took the manifest away before it could be judged, so writing it again is still the same try.
+        // Someone took the manifest away or overwrote it before it could be judged, so writing it again is still the same try.
         let is_same_try = !past.is_ours && site.machines[node].manifest.is_none() && past.pods.last() == Some(pod);
+        let is_overwritten = past.is_unstarted
+            && matches!(&past.pods[..], [.., ours, edit] if ours == pod && past.foreign.contains(edit));
+        let was_called_for = std::mem::take(&mut self.nodes[node].was_called_for);
         let is_called_off = self.call_off(node, pod);
         self.changing_manifest(site, node);
         self.check_data(site, node, pod);
@@ -29,14 +32,14 @@ impl Checker {
         if !is_command {
             self.check_snapshot(site, node, pod);
         }
-        if !is_same_try && !is_called_off {
+        if !is_same_try && !is_overwritten && !is_called_off {
             self.check_flaw(site, node, pod);
         }
         if !is_called_off && !self.has_cause(node, pod) {
             let (name, label) = (&site.machines[node].name, pod.label());
             self.violated(format!("P6: {name} was restarted again or moved backwards, to {label}, with no cause"));
         }
-        self.forget_void_try(node, pod);
+        self.forget_void_try(node, pod, was_called_for);
         self.installs[node] += 1;
         self.nodes[node].is_unstarted = true;
         self.nodes[node].pods.push(pod.clone());
@@ -52,12 +55,12 @@ impl Checker {
     }
 
     /// A crash or a stopped kubelet can delay the write that calls a step off, until the pod has started after all.
-    fn forget_void_try(&mut self, node: usize, pod: &Rc<Pod>) {
+    fn forget_void_try(&mut self, node: usize, pod: &Rc<Pod>, was_called_for: bool) {
         let past = &mut self.nodes[node];
         let is_back = past.pods.iter().any(|old| old == pod || is_same_on_other_minor(old, pod));
         let Some(void) = past.void_try.take().filter(|void| is_back && void != pod) else { return };
         past.next_edition = past.edition_before.min(past.next_edition);
-        past.called_for += 2 * u32::from(self.restores_legacy && void.stamp.is_none());
+        past.called_for += 2 * u32::from(was_called_for);
         let tried = self.tries.iter().rposition(|(flaw, at)| (Some(*flaw), *at) == (void.flaw, node));
         tried.map(|index| self.tries.remove(index));
         // It may have been one that fails by never starting.
@@ -78,7 +81,7 @@ impl Checker {
             past.may_call_off = is_changing_over && (past.may_call_off || has_failed_peer);
             if (past.may_call_off || has_failed_peer)
                 && past.is_unstarted
-                && (past.undoable.is_some() || self.restores_legacy)
+                && (past.undoable.is_some() || past.was_called_for)
             {
                 past.void_try = past.pods.last().cloned();
             }
@@ -149,7 +152,7 @@ impl Checker {
         } else if may_roll_back {
             past.undoable = undoable;
         } else if past.called_for > 0 {
-            past.called_for -= 1;
+            (past.called_for, past.was_called_for) = (past.called_for - 1, true);
         } else {
             return false;
         }

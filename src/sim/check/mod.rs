@@ -94,6 +94,8 @@ struct Past {
     undoable: Option<u32>,
     /// Installs that a command or a hand edit has called for.
     called_for: u32,
+    /// The last install was one of them.
+    was_called_for: bool,
     /// Flags that `repair` has set.
     repaired: BTreeSet<String>,
     /// Manifests that someone else wrote.
@@ -112,6 +114,8 @@ struct Past {
     was_serving: bool,
     /// The last sound version that we took it from. A failed fix of that step goes back to it.
     left_behind: Option<Version>,
+    /// Someone else's change that the kubelet had yet to act on then. Putting that back stops nothing that would have run on.
+    found_pending: Option<Rc<Pod>>,
     /// What the members had when we last disturbed this one.
     versions_before: Vec<Version>,
     /// The count of upsets at that moment.

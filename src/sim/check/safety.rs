@@ -105,6 +105,7 @@ impl Checker {
         past.is_ours = true;
         if !is_continuing {
             (past.was_serving, past.versions_before) = (serves && !machine.is_doomed(), versions);
+            past.found_pending = machine.manifest.clone().filter(|_| machine.is_doomed());
             let is_first = past.was_serving && machine.answering().is_some_and(|pod| pod.flaw.is_none());
             // While the last step can still be undone, what it left behind is still the way back.
             let is_first = is_first && (past.undoable.is_none() || past.left_behind.is_none());
@@ -126,7 +127,12 @@ impl Checker {
     /// We are about to stop or block a node's member.
     pub fn disturbing(&mut self, site: &Site, node: usize) {
         let (machine, name) = (&site.machines[node], &site.machines[node].name);
-        let is_condemned = |node: usize| self.nodes[node].is_ours && site.machines[node].is_doomed();
+        let is_condemned = |node: usize| {
+            let (past, machine) = (&self.nodes[node], &site.machines[node]);
+            past.is_ours
+                && machine.is_doomed()
+                && (machine.manifest.is_none() || machine.manifest != past.found_pending)
+        };
         let raft = site.cluster_of(node);
         let unfit = raft
             .voters()

@@ -17,7 +17,7 @@ pub struct Evidence {
     heard: Option<Millis>,
     /// And since when this has been so.
     votes: Option<Millis>,
-    /// Since when its cluster has been replaced by another.
+    /// Since when another cluster has served in place of its own.
     replaced: Option<Millis>,
 }
 
@@ -25,7 +25,7 @@ impl Checker {
     pub fn note_evidence(&mut self, site: &Site, node: usize, can_speak: bool) {
         let Evidence { serving, heard, votes, replaced } = &mut self.nodes[node].evidence;
         *votes = site.raft.voters().any(|voter| voter == node).then(|| votes.unwrap_or(self.now));
-        *replaced = (!site.is_current(node)).then(|| replaced.unwrap_or(self.now));
+        *replaced = (!site.is_current(node) && site.raft.leader.is_some()).then(|| replaced.unwrap_or(self.now));
         *serving = if site.serves(node) { *replaced } else { serving.or(Some(self.now)) };
         *heard = (!can_speak).then(|| heard.unwrap_or(self.now));
     }
