@@ -114,6 +114,7 @@ fn the_originals_do_not_count_as_restored_while_a_report_shows_a_step_or_a_stand
         view.steering.restore_legacy = true;
         for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
             report.original = Some(report::Original {
+                is_removed: false,
                 path: "etcd.yaml".into(),
                 in_use: true,
                 can_wait: false,

@@ -71,7 +71,7 @@ impl Checker {
         for (node, (past, machine)) in self.nodes.iter_mut().zip(&site.machines).enumerate() {
             past.is_unstarted &= machine.process.as_ref().map(|process| &process.pod) != past.pods.last();
             // After a reboot, nothing shows that it had been started.
-            past.is_unstarted |= machine.is_off && past.undoable.is_some();
+            past.is_unstarted |= machine.is_off && (past.undoable.is_some() || past.was_called_for);
             let is_pair = site.cluster_of(node).voters().count() < 3;
             let is_sound =
                 |other: usize| if is_pair { site.machines[other].answering().is_some() } else { site.serves(other) };

@@ -12,7 +12,7 @@ pub struct Restores {
     /// Each `restore` or `recover` that was typed and has not created anything, by its token.
     confirmed: BTreeMap<String, Confirmation>,
     /// The nodes where a command allows the member to be stopped whatever that costs.
-    may_stop: BTreeSet<usize>,
+    pub may_stop: BTreeSet<usize>,
     /// No `rollout resume` has followed the last restore.
     is_paused: bool,
     /// `defrag` has.

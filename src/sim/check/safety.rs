@@ -66,9 +66,13 @@ impl Checker {
         past.has_had_keeper = true;
         match request.map(|request| &request.command) {
             Some(Command::Undo(_)) => self.note_failure(node),
-            // It may have waited its turn behind a rebuild.
+            // Either may have waited its turn behind a rebuild.
             Some(Command::Stop) => (past.was_touched_by_hand, past.is_stopped_by_hand) = (true, true),
-            Some(Command::Start | Command::StopForRestore) => past.is_stopped_by_hand = false,
+            Some(Command::StopForRestore) => {
+                (past.was_touched_by_hand, past.is_stopped_by_hand) = (true, false);
+                self.restores.may_stop.insert(node);
+            }
+            Some(Command::Start) => past.is_stopped_by_hand = false,
             Some(_) | None => {}
         }
     }

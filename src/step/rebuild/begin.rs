@@ -73,6 +73,10 @@ fn take_request(
     inbox: &Inbox,
     seen: &Observation,
 ) -> Option<Journal> {
+    // A node that is only just adopted must first note its peers, or it could follow no restore.
+    if journal.is_idle() && member.roster.is_empty() && seen.survey.roster.is_some() {
+        return None;
+    }
     let asker = Asker::Command(request.id.clone());
     let begin = |plan, stage, goal| begin(journal, member, asker.clone(), plan, stage, goal);
     let answer = |result| answered(journal.clone(), &asker, result);
