@@ -2564,10 +2564,6 @@ spec:
                           type: object
                         mend:
                           type: boolean
-                        since:
-                          description: "When the slot was taken, from which a drain is timed."
-                          nullable: true
-                          type: string
                         stamp:
                           description: "A digest of one member's settings. The manifest hands it to the etcd process, where it can be read back."
                           nullable: true
@@ -4431,6 +4427,10 @@ spec:
                 type: object
               finishedAt:
                 description: "When it ended."
+                nullable: true
+                type: string
+              member:
+                description: "The member that is being replaced."
                 nullable: true
                 type: string
               message:
