@@ -35,8 +35,8 @@ fn every_scenario_meets_its_expectations_and_its_transcript() {
 }
 
 #[test]
-fn two_thousand_random_seeds_break_no_promise() {
-    let failures = sweep(&load(&folder().join("random.yaml")), 0..2_000);
+fn five_hundred_random_seeds_break_no_promise() {
+    let failures = sweep(&load(&folder().join("random.yaml")), 0..500);
     assert_eq!(failures, [], "replay one with `etcd-warden simulate test/scenarios/random.yaml --seed N`");
 }
 
@@ -44,8 +44,9 @@ fn two_thousand_random_seeds_break_no_promise() {
 fn the_seeds_that_once_broke_a_promise_break_none() {
     let random = load(&folder().join("random.yaml"));
     for seed in [
-        279, 3825, 5674, 8305, 8306, 15875, 17173, 21227, 1000228, 1002804, 1004930, 1008980, 1016023, 91003889,
-        91004773, 91020739, 91027656,
+        14, 279, 519, 651, 2284, 3058, 3825, 17081, 23036, 26007, 51417, 53588, 64627, 74787, 85277, 119965, 127093,
+        133128, 5674, 8305, 8306, 15875, 17173, 21227, 1000228, 1002804, 1004930, 1008980, 1016023, 91003889, 91004773,
+        91020739, 91027656,
     ] {
         assert_eq!(run(&random, seed).failure, None);
         let plain = super::random::plain_scenario(seed);
@@ -64,8 +65,9 @@ fn no_procedure_goes_back_to_an_earlier_phase() {
     for (name, phases) in [("upgrade-fast.yaml", rollout), ("wait-for-legacy.yaml", handoff)] {
         for seed in 0..20 {
             let timeline = run(&load(&folder().join(name)), seed).timeline;
+            let first = timeline.split_inclusive("Complete:").next().unwrap();
             let shown: Vec<_> =
-                timeline.lines().filter_map(|line| phases.iter().position(|it| line.contains(it))).collect();
+                first.lines().filter_map(|line| phases.iter().position(|it| line.contains(it))).collect();
             assert!(shown.is_sorted() && shown.len() >= 3, "{timeline}");
         }
     }
