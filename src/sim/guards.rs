@@ -74,6 +74,7 @@ impl World {
             return self.clock.wake_at(Actor::Guards, due);
         }
         (guard.has_started, guard.is_ready, guard.changes_at) = (true, passes, None);
+        self.note_guard(node);
         if passes {
             self.checker.guard_turned_ready(node);
         }
@@ -93,10 +94,15 @@ impl World {
 
     pub fn set_guard(&mut self, node: usize, guard: Option<GuardPod>) {
         self.api.guards[node] = guard;
-        let is_whole = self.api.budget.is_some() && self.api.guards.iter().all(Option::is_some);
-        self.checker.guard_changed(node, self.api.guards[node].is_some(), is_whole);
+        self.note_guard(node);
         self.api.publish(Key::Guard(node), &mut self.clock);
         self.clock.wake_at(Actor::Guards, self.clock.now);
+    }
+
+    fn note_guard(&mut self, node: usize) {
+        let has_started = |guard: &Option<GuardPod>| guard.as_ref().is_some_and(|guard| guard.has_started);
+        let is_whole = self.api.budget.is_some() && self.api.guards.iter().all(has_started);
+        self.checker.guard_changed(node, self.api.guards[node].is_some(), is_whole);
     }
 
     /// Says whether the guard is gone. A Pending pod needs no budget, and an unready one only a budget that is met.

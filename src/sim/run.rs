@@ -18,6 +18,8 @@ use crate::ids::Millis;
 const SILENCE: Millis = 400 * SECOND;
 /// A rollout makes about 40 writes a member. This many, with nothing new from outside, is a loop.
 const WRITES_TO_CONVERGE: u32 = 3_000;
+/// So is this long, with however few writes.
+const TIME_TO_CONVERGE: Millis = 6 * 3_600 * SECOND;
 /// Each remedy may need the one before, and members are replaced one at a time.
 const ROUNDS_OF_REPAIR: usize = 10;
 
@@ -85,6 +87,7 @@ impl<'a> Run<'a> {
             world.settle();
             (world.cues.len(), world.writes, world.busy_until().max(world.clock.now))
         });
+        let mut since = busy_until;
         while let Some(actor) = self.with(|world| world.clock.advance(busy_until + SILENCE)) {
             if let Some(life) = self.with(|world| world.give_turn(actor)) {
                 self.poll(actor, life);
@@ -105,9 +108,11 @@ impl<'a> Run<'a> {
             busy_until = busy_until.max(world.busy_until());
             let is_fault_at_work = world.cues.iter().any(|cue| matches!(cue.deed, Deed::Heal(_)));
             if cues != world.cues.len() || is_fault_at_work {
-                (cues, writes) = (world.cues.len(), world.writes);
+                (cues, writes, since) = (world.cues.len(), world.writes, world.clock.now);
             } else if world.writes - writes > WRITES_TO_CONVERGE {
                 return Err(format!("P8: {WRITES_TO_CONVERGE} writes after the last change or fault, and no end"));
+            } else if world.clock.now > since + TIME_TO_CONVERGE {
+                return Err("P8: six hours after the last change or fault, and no end".into());
             }
         }
         self.with(|world| world.checker.verdict())

@@ -113,7 +113,7 @@ impl World {
     pub fn busy_until(&self) -> Millis {
         let loading = self.site.machines.iter().filter_map(|machine| match machine.process.as_ref()? {
             Process { state: State::Loading { until }, started, .. } if until - started > SECOND => Some(*until),
-            Process { fails_at, .. } => *fails_at,
+            Process { fails_at, .. } => fails_at.filter(|_| machine.has_data()),
         });
         let restarts = self.keepers.iter().map(|keeper| keeper.starts_at).chain(self.operators[0].runs_from);
         let restarts = restarts.chain(self.agents.iter().filter_map(|agent| agent.runs_from));

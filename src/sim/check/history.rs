@@ -83,7 +83,8 @@ impl Checker {
                 && past.is_unstarted
                 && (past.undoable.is_some() || past.was_called_for)
             {
-                past.void_try = past.pods.last().cloned();
+                let ours = past.pods.last().filter(|pod| past.void_try.is_none() || !past.foreign.contains(pod));
+                past.void_try = ours.cloned().or(past.void_try.take());
             }
         }
     }
