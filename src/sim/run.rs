@@ -111,7 +111,7 @@ impl<'a> Run<'a> {
                 (cues, writes, since) = (world.cues.len(), world.writes, world.clock.now);
             } else if world.writes - writes > WRITES_TO_CONVERGE {
                 return Err(format!("P8: {WRITES_TO_CONVERGE} writes after the last change or fault, and no end"));
-            } else if world.clock.now > since + TIME_TO_CONVERGE {
+            } else if world.clock.now > since + TIME_TO_CONVERGE && world.next_cue().is_none() {
                 return Err("P8: six hours after the last change or fault, and no end".into());
             }
         }

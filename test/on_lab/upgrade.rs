@@ -19,7 +19,7 @@ fn on_the_last_release() -> (Lab, String) {
     lab.run(&["load", &make_image("localhost/etcd-warden:dev", place, &[&format!("{old}:{place}")])]);
     lab.kubectl(&["apply", "-k", &format!("{tree}/deploy")]);
     lab.await_pods();
-    lab.apply(json!({}));
+    lab.kubectl(&["apply", "-f", &format!("{tree}/examples/adopt.yaml")]);
     lab.run(&["inside", &old, "rollout", "status", "--timeout", "10m"]);
     (lab, old)
 }
@@ -81,7 +81,9 @@ fn an_upgrade_restarts_no_member_and_keeps_all_that_was_stored() {
 fn an_upgrade_in_mid_step_adds_no_restart() {
     let (lab, _) = on_the_last_release();
     let witness = Witness::of_members(&lab);
-    lab.patch(json!({"args": {"snapshot-count": "20000"}, "rollout": {"minReadySeconds": 90, "deadlineSeconds": 600}}));
+    lab.patch(
+        json!({"args": {"snapshot-count": "20000"}, "rollout": {"minReadySeconds": 150, "deadlineSeconds": 600}}),
+    );
     let is_new = |node: &String| lab.etcd_command(node).contains("snapshot-count=20000");
     until("a member runs the revision", || lab.nodes().iter().any(is_new));
     let node = lab.nodes().into_iter().find(is_new).unwrap();
