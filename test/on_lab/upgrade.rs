@@ -31,12 +31,13 @@ fn upgrade(lab: &Lab) {
     lab.await_pods();
 }
 
-/// Only this release runs the keeper from the manifest folder.
+/// Only this release runs the keeper from a binary in the manifest folder.
 fn await_new_keepers(lab: &Lab) {
-    let has_one =
-        |node: &String| lab.attempt(&["on", node, "pgrep", "-f", r"etcd-warden-keeper-\w+ keeper"]).status.success();
-    let is_on_trial = |node: &String| lab.attempt(&["on", node, "pgrep", "-f", "keeper .*--trial"]).status.success();
-    until("every keeper is new", || lab.nodes().iter().all(|node| has_one(node) && !is_on_trial(node)));
+    const RUNS: &str = r"cd /etc/kubernetes/manifests && ! test -e etcd-warden-trial.yaml &&
+        grep -qF /.etcd-warden-keeper- etcd-warden-keeper.yaml &&
+        pgrep -f -- $(grep -o -- '--build=[0-9a-f]*' etcd-warden-keeper.yaml)";
+    let has_one = |node: &String| lab.attempt(&["on", node, "sh", "-c", RUNS]).status.success();
+    until("every keeper is new", || lab.nodes().iter().all(has_one));
     lab.settle();
 }
 
