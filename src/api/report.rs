@@ -40,6 +40,9 @@ pub struct Report {
     /// The version that runs, or that of the last good manifest while none does.
     #[serde(skip_serializing_if = "is_default")]
     pub version: Option<String>,
+    /// Of the last good manifest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub image: Option<String>,
     /// Every member as this node sees it.
     #[serde(skip_serializing_if = "is_default")]
     pub members: Vec<MemberView>,

@@ -127,13 +127,14 @@ fn may_have_to_join(state: &NodeState<'_>, image: &str) -> bool {
     state.is_returning || state.is_wiped() || is_behind
 }
 
-/// The node's target image, or else another node's, if it has the minor that the others run.
+/// The node's target image, or else another node's target or present one, if it has the minor that the others run.
 fn join_image(budget: &Budget<'_>, state: &NodeState<'_>) -> Option<String> {
     let others = || budget.cluster.healthy().filter(|other| other.node != state.node);
     let minor = others().filter_map(NodeState::version).min()?.minor;
     let targets = state.target.into_iter().chain(others().filter_map(|other| other.target));
-    let mut configs = targets.map(|target| &target.config);
-    configs.find(|config| config.version().is_some_and(|it| it.minor == minor)).map(|config| config.image.clone())
+    let present = others().filter_map(|other| other.report.image.as_ref());
+    let mut images = targets.map(|target| &target.config.image).chain(present);
+    images.find(|image| Version::in_tag(image).is_some_and(|it| it.minor == minor)).cloned()
 }
 
 /// The members that may take the leadership, updated ones first. A cordoned node may be about to reboot.

@@ -2,10 +2,11 @@
 
 use super::membership::Role;
 use super::pod::{FLAW_FLAG, Flaw, SOUND_VALUE};
-use super::scenario::{Change, RestoreOptions};
+use super::scenario::{Change, Fault, RestoreOptions};
 use super::world::World;
 use crate::code::Code;
 use crate::render::MANIFEST_FILE;
+use crate::settings::config::is_unit;
 use crate::settings::flags::Flags;
 use crate::settings::spec::Spec;
 use crate::settings::version::Version;
@@ -17,6 +18,7 @@ impl World {
     pub fn administer(&mut self) -> bool {
         self.last_activity = self.clock.now;
         self.remove_orphaned_standbys()
+            || self.disable_returned_units()
             || self.bring_quorum_back()
             || self.remove_without_api()
             || self.tidy_api()
@@ -42,6 +44,21 @@ impl World {
         }
         self.settle();
         !nodes.is_empty()
+    }
+
+    fn disable_returned_units(&mut self) -> bool {
+        let unit = |node: usize| {
+            let machine = &self.site.machines[node];
+            let is_handed_over = self.keepers[node].journal().member.as_ref().is_some_and(|it| !is_unit(&it.good.file));
+            let unit = machine.manifest.as_ref().filter(|pod| pod.is_service() && is_handed_over)?;
+            self.api.wish.spec.as_ref().is_ok_and(Spec::is_managed).then(|| (node, unit.file.clone()))
+        };
+        let Some((node, unit)) = self.site.remaining().find_map(unit) else { return false };
+        self.clock.log("user", format_args!("on {}: disables {unit}", self.site.machines[node].name));
+        self.checker.fault_struck(Fault::RemoveManifest, node);
+        self.site.remove_file(node, &unit, &mut self.clock);
+        self.settle();
+        true
     }
 
     /// Whether the node has data with which it could take part in the newest cluster.

@@ -35,17 +35,17 @@ pub fn two_manifests(seen: &Observation) -> Option<Reason> {
     (files.len() > 1).then(|| Reason::TwoManifests(files.join(" and ")))
 }
 
+fn returned_legacy(member: &Member, seen: &Observation) -> Option<Reason> {
+    let is_there = |file: &String| seen.manifests.iter().any(|manifest| manifest.file == *file);
+    let (legacy, own) = (&member.original.file, &member.good.file);
+    // A step replaces a manifest that is back alone, but never a unit.
+    (member.can_wait && own != legacy && is_there(legacy) && (is_there(own) || is_unit(legacy)))
+        .then(|| Reason::LegacyReturned(member.original_path.clone()))
+}
+
 /// What keeps a node from taking any step, whatever the order.
 pub fn node_problem(member: &Member, seen: &Observation) -> Option<Reason> {
-    let is_there = |file: &String| seen.manifests.iter().any(|manifest| manifest.file == *file);
-    if member.can_wait
-        && member.good.file != member.original.file
-        && is_there(&member.original.file)
-        && is_there(&member.good.file)
-    {
-        return Some(Reason::LegacyReturned(member.original_path.clone()));
-    }
-    if let Some(problem) = two_manifests(seen) {
+    if let Some(problem) = returned_legacy(member, seen).or_else(|| two_manifests(seen)) {
         return Some(problem);
     }
     if handoff::is_orphaned(member, seen) && seen.process.is_some() {
@@ -71,6 +71,9 @@ pub fn no_data(member: &Member) -> Reason {
 
 pub fn check(turn: &Turn<'_>) -> Result<(), Reason> {
     let (seen, step) = (turn.seen, turn.step);
+    if let Some(returned) = returned_legacy(turn.member, seen) {
+        return Err(returned);
+    }
     let files = seen.manifests.iter().map(|manifest| &manifest.file).chain([&turn.member.good.file]);
     let mut files = files.chain(step.goal().map(|goal| &goal.file)).filter(|_| step.moves_manifest());
     if let Some(unit) = files.find(|file| is_unit(file)) {

@@ -261,7 +261,8 @@ fn fail(turn: &Turn<'_>, cause: String, is_revision_at_fault: bool) -> Action {
         return end_undone(turn, &format!("going back did not help, so run `etcd-warden doctor` on the node: {cause}"));
     }
     let is_new = turn.step.goal().is_some_and(|goal| *goal != turn.member.good && *goal != turn.member.original);
-    let rollout = turn.step.rollout().filter(|_| is_revision_at_fault && is_new);
+    // With no data, no manifest would have run.
+    let rollout = turn.step.rollout().filter(|_| is_revision_at_fault && is_new && turn.seen.has_data);
     let failure = turn.step.failure(&cause).map(|failure| Failure { rollout, ..failure });
     undo(turn, cause, failure)
 }

@@ -10,7 +10,7 @@ use crate::settings::config::MemberConfig;
 use crate::settings::flags::Flags;
 use crate::settings::resolve;
 use crate::wire::journal::{
-    Activity, Before, Claim, Journal, Manifest, Member, Phase, Progress, Reply, Source, Step, Work,
+    Activity, Before, Claim, Journal, Manifest, Member, Phase, Probation, Progress, Reply, Source, Step, Work,
 };
 use crate::wire::messages::{Command, Request};
 
@@ -67,7 +67,9 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
         // The node may have gone back by itself meanwhile.
         (Verb::RollBack, _) => {
             let probation = next.member.as_mut().and_then(|member| member.probation.as_mut());
-            let failed = probation.filter(|it| it.has_failed || it.rollout.is_some() && it.rollout == order.rollout);
+            let is_outside = |it: &Probation| it.previous == member.original && journal.relapse.is_none();
+            let failed = probation
+                .filter(|it| it.has_failed || it.rollout == order.rollout && (it.rollout.is_some() || is_outside(it)));
             failed.and_then(|probation| {
                 probation.has_failed = true;
                 rollback::target(member, seen).ok().map(install).map(Ok)

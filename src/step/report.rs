@@ -64,6 +64,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<Notic
         cluster_id: member.identity.as_ref().map(|identity| identity.cluster.clone()),
         health: Some(health(own)),
         version: own.map(|own| own.version).or(member.good.config.version()).map(|version| version.to_string()),
+        image: Some(member.good.config.image.clone()),
         members: views(member, seen),
         alarms: seen.survey.alarms().into_iter().collect(),
         stamp: member.good.stamp.clone(),

@@ -111,10 +111,6 @@ impl Checker {
                 let is_ahead = |pod: &Pod| pods().any(|other| other.version < pod.version);
                 running().any(|(pod, past)| past.was_touched_by_hand && is_ahead(pod))
             }
-            // A step cannot put our manifest back while a unit that someone has started again runs the member.
-            "Rolling" => {
-                running().any(|(pod, past)| pod.is_service() && past.pods.iter().any(|old| old.stamp.is_some()))
-            }
             "PreflightFailed" => {
                 let quota = edition.flags.get("quota-backend-bytes").and_then(|quota| quota.parse::<u64>().ok());
                 let is_too_small =

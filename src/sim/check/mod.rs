@@ -53,6 +53,8 @@ pub struct Checker {
     returns_to_spec: usize,
     /// How many things have happened that can fail a sound revision.
     upsets: u32,
+    /// When NOSPACE was last raised.
+    filled_at: Option<Millis>,
     /// How often the only record of a try was destroyed: with its node or journal, or by a crash on a full disk.
     lost_records: usize,
     /// The flawed revisions that have been tried, and where.
@@ -108,6 +110,8 @@ struct Past {
     /// The last word on it was a plain `member stop`.
     is_stopped_by_hand: bool,
     has_had_keeper: bool,
+    /// Its member has answered while it had one.
+    has_been_seen: bool,
     /// The manifest on disk is our doing.
     is_ours: bool,
     /// It was serving when we last disturbed it, so that this was no fix.
@@ -231,6 +235,7 @@ impl Checker {
         let is_on_trial = self.nodes[node].pods.last().is_some_and(|pod| pod.flaw.is_some());
         self.lost_records += usize::from(fault == Fault::LoseNode && is_on_trial);
         self.note_kill(fault, node);
+        self.filled_at = (fault == Fault::NoSpace).then_some(self.now).or(self.filled_at);
         match fault {
             Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;

@@ -81,8 +81,8 @@ impl Checker {
             }
             Some(_) => {}
         }
-        // A node that we have never run on has no journal to name its peers.
-        self.nodes.iter_mut().for_each(|past| past.may_be_readopted |= !past.has_had_keeper);
+        // A keeper that has never seen its member serve knows no cluster, so no record may set its data aside.
+        self.nodes.iter_mut().for_each(|past| past.may_be_readopted |= !past.has_been_seen);
         self.begin_renewal(site, node);
     }
 

@@ -30,6 +30,8 @@ pub struct Service {
     since: Option<Millis>,
     until: Millis,
     looked: Millis,
+    /// When it was last told to stop for new data, which waits for no peer.
+    stopped_for_data: Option<Millis>,
 }
 
 impl Checker {
@@ -89,7 +91,7 @@ impl Checker {
 
     pub fn retiring(&mut self, site: &Site, node: usize, is_command: bool) {
         if self.may_stop_for_new_data(site, node) {
-            self.nodes[node].is_ours = true;
+            (self.nodes[node].is_ours, self.nodes[node].service.stopped_for_data) = (true, Some(self.now));
             return;
         }
         if !is_command {
@@ -103,6 +105,7 @@ impl Checker {
     pub fn changing_manifest(&mut self, site: &Site, node: usize) {
         self.disturbing(site, node);
         let serves = self.serves_throughout(site, node);
+        let has_just_filled = self.filled_at >= Some(self.just_now(node));
         let versions = self.nodes.iter().filter_map(|past| Some(past.pods.last()?.version)).collect();
         let (machine, past) = (&site.machines[node], &mut self.nodes[node]);
         let is_continuing = past.is_ours && (machine.manifest.is_none() || machine.is_doomed());
@@ -123,7 +126,7 @@ impl Checker {
                     || machine.kubelet.is_stopped
                     || machine.kubelet.is_stuck
             });
-            let is_upset = is_upset || site.raft.is_out_of_space && !site.serves(node);
+            let is_upset = is_upset || site.raft.is_out_of_space && (!site.serves(node) || has_just_filled);
             past.upsets_before = self.upsets.saturating_sub(u32::from(is_upset));
         }
     }
@@ -131,9 +134,10 @@ impl Checker {
     /// We are about to stop or block a node's member.
     pub fn disturbing(&mut self, site: &Site, node: usize) {
         let (machine, name) = (&site.machines[node], &site.machines[node].name);
-        let is_condemned = |node: usize| {
-            let (past, machine) = (&self.nodes[node], &site.machines[node]);
+        let is_condemned = |other: usize| {
+            let (past, machine) = (&self.nodes[other], &site.machines[other]);
             past.is_ours
+                && past.service.stopped_for_data < Some(self.just_now(node))
                 && machine.is_doomed()
                 && (machine.manifest.is_none() || machine.manifest != past.found_pending)
         };
@@ -183,6 +187,9 @@ impl Checker {
         for (node, Past { service, .. }) in self.nodes.iter_mut().enumerate() {
             service.until = service.since.map_or(service.until, |_| self.now);
             service.since = site.serves(node).then(|| service.since.unwrap_or(self.now));
+        }
+        for (past, machine) in self.nodes.iter_mut().zip(&site.machines) {
+            past.has_been_seen |= past.has_had_keeper && machine.answering().is_some();
         }
         self.note_returns(site);
         self.note_starts(site);

@@ -10,7 +10,7 @@ use crate::settings::version::Version;
 use crate::step::observation::Observation;
 use crate::step::reason::Reason;
 use crate::step::rollback_target::{Why, rollback_target};
-use crate::step::{Inbox, moved, switch};
+use crate::step::{Inbox, adopt, moved, switch};
 use crate::wire::journal::{Identity, Journal, Manifest, Member, Peer, Run};
 use crate::wire::messages::{Command, Request};
 use crate::wire::rebuild::{Asker, NewCluster, Plan, Rebuild, Record, Stage};
@@ -73,8 +73,8 @@ fn take_request(
     inbox: &Inbox,
     seen: &Observation,
 ) -> Option<Journal> {
-    // A node that is only just adopted must first note its peers, or it could follow no restore.
-    if journal.is_idle() && member.roster.is_empty() && seen.survey.roster.is_some() {
+    // What is news must be noted first: peers, or the node could follow no restore, and a newer image.
+    if journal.rebuild().is_none() && adopt::update(journal, inbox, seen).is_some() {
         return None;
     }
     let asker = Asker::Command(request.id.clone());

@@ -81,7 +81,11 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
         Plan::Create(new_cluster) => create::advance(turn, new_cluster, memory),
         Plan::Join => join::advance(turn, memory),
         Plan::StopForRestore => pod::stop(turn, memory).unwrap_or_else(|| {
-            let done = "the member is stopped until another node has restored, or until `etcd-warden member start`";
+            let done = if member.roster.is_empty() {
+                "the member is stopped until `etcd-warden member start`. This node has never seen its cluster, so after a restore, run that and then `etcd-warden member replace` for it"
+            } else {
+                "the member is stopped until another node has restored, or until `etcd-warden member start`"
+            };
             turn.end(Ok(done.into()), |member| member.run = Run::StoppedForRestore)
         }),
     })
