@@ -1,6 +1,6 @@
 //! Takes each EtcdTask from Pending to its end: as a node job on any node that serves, or as orders to the nodes it names.
 
-use super::cluster_state::{ClusterState, NodeState};
+use super::cluster_state::{ClusterState, NodeState, is_removed};
 use super::needs::Need;
 use super::reason::Reason;
 use super::{Action, TaskView, View, backups};
@@ -59,7 +59,12 @@ impl<'a> Tasks<'a, '_> {
             Some(node) => state.node.0 == *node && state.report.base.is_some(),
             None => state.is_voter && task.spec.action == Job::Defragment,
         };
-        self.cluster.nodes.iter().filter(is_meant).filter(|state| !task.status.done.contains(state.node)).collect()
+        // Only a replacement has a use for a node whose member was removed.
+        let is_left = |state: &&NodeState<'_>| {
+            !task.status.done.contains(state.node)
+                && (task.spec.action == Job::ReplaceMember || !is_removed(self.view, state.node))
+        };
+        self.cluster.nodes.iter().filter(is_meant).filter(is_left).collect()
     }
 
     /// A node keeps one outcome. If the next task's replaced it before it is in its own task, that would be done again.
@@ -113,7 +118,12 @@ impl<'a> Tasks<'a, '_> {
         }
         if remaining.is_empty() && !self.cluster.roster.is_empty() {
             let name = task.spec.target.as_deref().unwrap_or_default();
-            let unknown = format!("no node {name} reports an etcd manifest; `etcd-warden status` shows the nodes");
+            let lack = if is_removed(self.view, &name.into()) {
+                format!("{name} is no longer a member")
+            } else {
+                format!("no node {name} reports an etcd manifest")
+            };
+            let unknown = format!("{lack}; `etcd-warden status` shows the nodes");
             return self.ended(task, if task.status.done.is_empty() { Err(unknown) } else { Ok("done".into()) });
         }
         let ordered = self.ledger.open.iter().find(|(_, open)| open.task.as_ref() == Some(&task.uid));

@@ -40,12 +40,15 @@ impl Checker {
     pub fn upgraded_by_kubeadm(&mut self, node: usize, version: Version) {
         // Until a step of ours has held, the file is the base, over which a spec may lay any image.
         let past = &mut self.nodes[node];
+        past.has_followed = past.follows_kubeadm;
         past.kubeadm_version = Some(version)
             .filter(|_| !past.may_be_readopted && self.installs[node] > 0 && past.pods.last() != past.pods.first());
     }
 
     pub(super) fn check_downgrade(&mut self, site: &Site, node: usize, pod: &Pod) {
-        if let Some(newer) = self.nodes[node].kubeadm_version.take().filter(|newer| *newer > pod.version) {
+        let named = self.editions.last().and_then(|edition| edition.revision.spec.image.as_ref());
+        let is_asked = self.nodes[node].has_followed && named == Some(&pod.config.image);
+        if let Some(newer) = self.nodes[node].kubeadm_version.take().filter(|newer| *newer > pod.version && !is_asked) {
             let name = &site.machines[node].name;
             self.violated(format!("P6: kubeadm's {newer} on {name} was answered with {}", pod.version));
         }

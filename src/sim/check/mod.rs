@@ -130,6 +130,10 @@ struct Past {
     is_down_for_owner: bool,
     /// What kubeadm has put in place of our manifest.
     kubeadm_version: Option<Version>,
+    /// The spec that its keeper was last told of has no image.
+    follows_kubeadm: bool,
+    /// That was so when kubeadm wrote, so any spec with an image is a later one for this node.
+    has_followed: bool,
     /// It was released or lost its journal, after which whatever it runs counts as its original.
     may_be_readopted: bool,
 }

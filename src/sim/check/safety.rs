@@ -66,6 +66,9 @@ impl Checker {
             by_command: request.is_some_and(|request| request.allow_downtime),
         };
         past.has_had_keeper = true;
+        if orders.certificates.is_some() {
+            past.follows_kubeadm = orders.follows_kubeadm.is_some();
+        }
         match request.map(|request| &request.command) {
             Some(Command::Undo(_)) => self.note_failure(node),
             // Either may have waited its turn behind a rebuild.

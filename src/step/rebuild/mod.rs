@@ -171,7 +171,13 @@ impl Turn<'_> {
         let starting = (is_down && seen.has_data).then(|| pod::start(self, old, memory));
         let mut refusal = format!("{}. No data was changed.", why.trim_end_matches('.'));
         if is_down && !seen.has_data && seen.manifest().is_none() {
-            refusal += " The member stays stopped, as its data directory is empty; once that is back, run `etcd-warden repair`.";
+            // Only a hold keeps a newer image in mind while its manifest is away.
+            let run = if member.upgraded.is_some() { Run::Stopped } else { member.run };
+            let command = if run == Run::Stopped { "member start" } else { "repair" };
+            refusal += &format!(
+                " The member stays stopped, as its data directory is empty; once that is back, run `etcd-warden {command}`."
+            );
+            return self.end(Err(refusal), |member| member.run = run);
         }
         starting.flatten().unwrap_or_else(|| self.call_off(Some(refusal)))
     }
