@@ -42,6 +42,10 @@ impl Surveyor {
             let is_own = config.identity().peer_urls.split(',').any(|own| old.peer_urls.iter().any(|url| url == own));
             !is_own && member.roster.iter().all(|peer| peer.client_urls != old.client_urls)
         };
+        // A node that has never seen a quorum has only its member's word for where a restore may be found.
+        let is_lost = member.roster.is_empty() && member.identity.is_some() && questions.own && !self.had_quorum;
+        let unconfirmed = if is_lost { etcd.roster(At::Own(config)).await } else { None };
+        let former = unconfirmed.as_deref().unwrap_or(former);
         let known = member.roster.iter().chain(former.iter().filter(|_| !self.had_quorum).filter(is_absent));
         let peers = known.filter(|peer| Some(&peer.id) != member.id()).map(|peer| At::Peer(peer, &member.good.config));
         let asked = join_all(questions.own.then_some(At::Own(config)).into_iter().chain(peers).map(async |at| {

@@ -105,6 +105,8 @@ pub struct Memory {
     contested_at: Option<Millis>,
     /// Since when the member's revision is known to have failed.
     failed_since: Option<Millis>,
+    /// Since when every voter has served, with no command at work here.
+    whole_since: Option<Millis>,
     /// Since when this step has tried for a detour in vain. It outlasts a claim.
     no_detour_since: Option<Millis>,
     phase: PhaseMemory,
@@ -182,6 +184,11 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     memory.probation.note(serves, seen);
     memory.failed_since = journal.is_on_failed_revision().then(|| memory.failed_since.unwrap_or(seen.now));
     let failed_for = memory.failed_since.map(|since| seen.now - since);
+    let is_whole = serves
+        && journal.step().is_none_or(|step| !matches!(step.source, Source::Request { .. }))
+        && journal.member.iter().flat_map(Member::other_voters).all(|peer| seen.survey.peer_serves(&peer.id));
+    memory.whole_since = is_whole.then(|| memory.whole_since.unwrap_or(seen.now));
+    let whole_for = memory.whole_since.map(|since| seen.now - since);
     let is_down = unhealthy_for.is_some_and(|time| seen.process.is_none() || time >= clearance::BROKEN_AFTER);
 
     if let Some(action) = rebuild::decide(journal, inbox, seen, &mut memory.rebuild) {
@@ -199,7 +206,7 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     .or_else(|| {
         let next = probation::judge(journal, seen, &memory.probation)
             .or_else(|| intake::take(journal, inbox, seen, unhealthy_for))
-            .or_else(|| rollback::tend(journal, inbox, seen, is_down, failed_for));
+            .or_else(|| rollback::tend(journal, inbox, seen, is_down, failed_for, whole_for));
         next.map(|next| record(journal, next))
     })
     .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))

@@ -100,6 +100,7 @@ pub fn tend(
     seen: &Observation,
     is_down: bool,
     failed_for: Option<Millis>,
+    whole_for: Option<Millis>,
 ) -> Option<Journal> {
     let member = journal.member.as_ref()?;
     let has_operator = inbox.orders.rolls_back && !matches!(seen.api_server, ApiServer::Down | ApiServer::Unready);
@@ -109,7 +110,9 @@ pub fn tend(
         true => OPERATOR_ORDERS_WITHIN,
         false => OPERATOR_ANSWERS_WITHIN,
     };
-    let is_alone = failed_for.is_some_and(|time| is_down || time >= patience);
+    // While a member was down, the operator could order nothing.
+    let has_had_its_turn = !has_operator || whole_for >= Some(OPERATOR_ANSWERS_WITHIN);
+    let is_alone = failed_for.is_some_and(|time| is_down || time >= patience && has_had_its_turn);
     let is_due = is_alone && is_possible(member, seen) && !inbox.leave;
     // An order may wait for long, as for its image.
     let is_in_the_way = |step: &Step| {

@@ -106,6 +106,7 @@ impl Checker {
             && recent()
                 .take(2)
                 .chain(recent().filter(|it| !past.foreign.contains(it)).take(2))
+                .chain(&past.last_served)
                 .any(|it| it.flaw == pod.flaw)
             && (past.called_for + self.upsets > 0 || past.pods.last().is_some_and(|last| last.flaw.is_some()))
         {

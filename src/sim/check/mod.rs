@@ -53,8 +53,7 @@ pub struct Checker {
     returns_to_spec: usize,
     /// How many things have happened that can fail a sound revision.
     upsets: u32,
-    /// When NOSPACE was last raised.
-    filled_at: Option<Millis>,
+
     /// How often the only record of a try was destroyed: with its node or journal, or by a crash on a full disk.
     lost_records: usize,
     /// The flawed revisions that have been tried, and where.
@@ -98,6 +97,8 @@ struct Past {
     called_for: u32,
     /// The last install was one of them.
     was_called_for: bool,
+    /// The last one on which its member served.
+    last_served: Option<Rc<Pod>>,
     /// Flags that `repair` has set.
     repaired: BTreeSet<String>,
     /// Manifests that someone else wrote.
@@ -193,13 +194,14 @@ impl Checker {
         self.may_skip_snapshot |= spec.backup.before_upgrade == BeforeUpgrade::Skip;
         self.may_repair |= spec.membership.auto_repair;
         self.always_drains &= spec.rollout.drain;
-        self.is_managed = spec.is_managed();
+        let was_managed = std::mem::replace(&mut self.is_managed, spec.is_managed());
+        let is_adopted_again = !was_managed && !self.editions.is_empty();
         self.backups.follow(spec, self.now);
         if !self.is_managed || !spec.guard.enabled {
             self.unguard();
         }
         let turns = std::mem::replace(&mut self.restores_legacy, wish.restore_legacy) != wish.restore_legacy;
-        self.returns_to_spec += usize::from(turns && !wish.restore_legacy && self.is_managed);
+        self.returns_to_spec += usize::from((turns && !wish.restore_legacy || is_adopted_again) && self.is_managed);
         for past in &mut self.nodes {
             if turns {
                 past.call_for_install();
@@ -239,7 +241,7 @@ impl Checker {
         let is_on_trial = self.nodes[node].pods.last().is_some_and(|pod| pod.flaw.is_some());
         self.lost_records += usize::from(fault == Fault::LoseNode && is_on_trial);
         self.note_kill(fault, node);
-        self.filled_at = (fault == Fault::NoSpace).then_some(self.now).or(self.filled_at);
+
         match fault {
             Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;

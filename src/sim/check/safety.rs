@@ -30,13 +30,16 @@ pub struct Service {
     since: Option<Millis>,
     until: Millis,
     looked: Millis,
+    /// The count of upsets then.
+    upsets_seen: u32,
     /// When it was last told to stop for new data, which waits for no peer.
     stopped_for_data: Option<Millis>,
 }
 
 impl Checker {
     pub fn keeper_looks(&mut self, node: usize) {
-        self.nodes[node].service.looked = self.now;
+        let service = &mut self.nodes[node].service;
+        (service.looked, service.upsets_seen) = (self.now, self.upsets);
     }
 
     fn just_now(&self, node: usize) -> Millis {
@@ -70,7 +73,10 @@ impl Checker {
             past.follows_kubeadm = orders.follows_kubeadm.is_some();
         }
         match request.map(|request| &request.command) {
-            Some(Command::Undo(_)) => self.note_failure(node),
+            Some(Command::Undo(_)) => {
+                let ours = past.pods.iter().rfind(|pod| !past.foreign.contains(pod));
+                self.failed.extend(ours.filter(|pod| !self.failed.contains(pod)).cloned());
+            }
             // Either may have waited its turn behind a rebuild.
             Some(Command::Stop) => (past.was_touched_by_hand, past.is_stopped_by_hand) = (true, true),
             Some(Command::StopForRestore) => {
@@ -108,7 +114,7 @@ impl Checker {
     pub fn changing_manifest(&mut self, site: &Site, node: usize) {
         self.disturbing(site, node);
         let serves = self.serves_throughout(site, node);
-        let has_just_filled = self.filled_at >= Some(self.just_now(node));
+
         let versions = self.nodes.iter().filter_map(|past| Some(past.pods.last()?.version)).collect();
         let (machine, past) = (&site.machines[node], &mut self.nodes[node]);
         let is_continuing = past.is_ours && (machine.manifest.is_none() || machine.is_doomed());
@@ -129,8 +135,8 @@ impl Checker {
                     || machine.kubelet.is_stopped
                     || machine.kubelet.is_stuck
             });
-            let is_upset = is_upset || site.raft.is_out_of_space && (!site.serves(node) || has_just_filled);
-            past.upsets_before = self.upsets.saturating_sub(u32::from(is_upset));
+            let is_upset = is_upset || site.raft.is_out_of_space && !site.serves(node);
+            past.upsets_before = self.upsets.saturating_sub(u32::from(is_upset)).min(past.service.upsets_seen);
         }
     }
 
@@ -192,6 +198,7 @@ impl Checker {
             service.since = site.serves(node).then(|| service.since.unwrap_or(self.now));
         }
         for (past, machine) in self.nodes.iter_mut().zip(&site.machines) {
+            past.last_served = machine.answering().cloned().or(past.last_served.take());
             past.has_been_seen |= past.has_had_keeper && machine.answering().is_some();
         }
         self.note_returns(site);

@@ -67,7 +67,10 @@ impl Etcd for Node<'_> {
     }
 
     async fn roster(&self, at: At<'_>) -> Option<Vec<Peer>> {
-        let list = |site: &Site, node: usize| site.machines[node].answering().map(|_| roster(site.cluster_of(node)));
+        let list = |site: &Site, node: usize| {
+            let machine = &site.machines[node];
+            machine.answering().filter(|_| machine.role != Role::Learner).map(|_| roster(site.cluster_of(node)))
+        };
         self.reply(self.at(at, list), TIMES_OUT).await
     }
 
