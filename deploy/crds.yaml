@@ -3903,6 +3903,10 @@ spec:
               held:
                 description: "The member was stopped with `member stop`."
                 type: boolean
+              image:
+                description: "Of the last good manifest."
+                nullable: true
+                type: string
               keeperDown:
                 description: "The keeper is not running, or has gone silent, so the rest is what it last heard."
                 type: boolean

@@ -149,7 +149,12 @@ impl Budget<'_> {
             return self.view.budget.map(|budget| budget.min_available);
         }
         let guarded = self.cluster.strength().max(self.view.guards.len());
-        let is_closed = self.cluster.guarded().any(|state| self.is_falsely_ready(state));
+        // Kubernetes lets an unready guard go by a count that may still have it as Ready, so a spent budget is closed too.
+        let has_spent = |state: &NodeState<'_>| {
+            !self.has_guard(state.node)
+                || state.silent.is_none() && state.report.step.as_ref().is_some_and(|step| step.disturbed)
+        };
+        let is_closed = self.cluster.guarded().any(|state| has_spent(state) || self.is_falsely_ready(state));
         self.is_on().then(|| (guarded + usize::from(is_closed)).saturating_sub(1) as u32)
     }
 

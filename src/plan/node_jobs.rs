@@ -71,9 +71,13 @@ impl<'a> Tasks<'a, '_> {
 
     fn member_named(&self, task: &TaskView) -> Option<&'a MemberView> {
         let name = task.spec.target.as_ref()?;
-        let id = self.cluster.state(name).and_then(|state| state.report.member_id.as_ref());
-        let mut members = self.cluster.healthy().flat_map(|state| &state.report.members);
-        members.find(|member| Some(&member.id) == id || member.id.0 == *name || member.name == *name)
+        let report = self.cluster.state(name).map(|state| state.report);
+        let id = report.and_then(|report| report.member_id.as_ref());
+        let members = || self.cluster.healthy().flat_map(|state| &state.report.members);
+        // A learner has no name until it has started, and its node may have died before it could report the id.
+        let is_joining = report.is_some_and(|report| report.rebuilding);
+        let named = members().find(|member| Some(&member.id) == id || member.id.0 == *name || member.name == *name);
+        named.or_else(|| members().find(|member| is_joining && member.learner && member.name.is_empty()))
     }
 
     pub(super) fn follow_node_job(&self, task: &TaskView) -> TaskStatus {

@@ -25,7 +25,8 @@ pub fn has_consent(journal: &Journal, step: &Step, inbox: &Inbox) -> bool {
     let by_command = inbox.request.as_ref().is_some_and(|request| request.allow_downtime);
     match step.source {
         Source::Request { .. } if !step.is_disturbed() => by_command,
-        Source::Order { .. } if !step.is_disturbed() => by_spec,
+        // A keeper that has just started may have missed the end of it.
+        Source::Order { .. } if !step.is_disturbed() => by_spec && inbox.orders.order.is_some(),
         Source::Order { .. } | Source::Request { .. } | Source::Probation => by_spec || by_command,
     }
 }

@@ -44,6 +44,7 @@ pub struct Checker {
     editions: Vec<Edition>,
     nodes: Vec<Past>,
     is_downtime_allowed: bool,
+    deadline: Millis,
     is_managed: bool,
     is_guarded: bool,
     /// Every spec so far has had `rollout.drain`.
@@ -191,6 +192,7 @@ impl Checker {
     pub fn wished(&mut self, wish: &Wish) {
         let Ok(spec) = &wish.spec else { return };
         self.is_downtime_allowed = spec.rollout.allow_downtime;
+        self.deadline = Millis::from(spec.rollout.deadline_seconds) * 1000;
         self.may_skip_snapshot |= spec.backup.before_upgrade == BeforeUpgrade::Skip;
         self.may_repair |= spec.membership.auto_repair;
         self.always_drains &= spec.rollout.drain;

@@ -113,6 +113,11 @@ impl Checker {
     /// We are about to change a node's manifest.
     pub fn changing_manifest(&mut self, site: &Site, node: usize) {
         self.disturbing(site, node);
+        // Nobody can tell a pod that a stuck kubelet leaves unstarted from one that never starts.
+        let is_overdue = self.now >= site.machines[node].written_at + self.deadline;
+        if site.machines[node].kubelet.is_stuck && self.nodes[node].is_unstarted && is_overdue {
+            self.note_failure(node);
+        }
         let serves = self.serves_throughout(site, node);
 
         let versions = self.nodes.iter().filter_map(|past| Some(past.pods.last()?.version)).collect();

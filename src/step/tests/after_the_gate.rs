@@ -311,3 +311,15 @@ fn the_way_back_to_a_minor_closes_with_its_last_member() {
         assert_eq!(journal.step().unwrap().goal().unwrap().config.image, image);
     }
 }
+
+#[test]
+fn the_operator_has_its_turn_once_every_member_serves_again() {
+    let ((mut journal, mut seen), mut memory, mut inbox) = (on_probation(), Memory::default(), Inbox::default());
+    probation::fail(&mut journal, "it has failed".into());
+    inbox.orders.rolls_back = true;
+    for (seconds, peers_serve, has_begun) in [(600, false, false), (9, true, false), (2, true, true)] {
+        seen.survey.peers.values_mut().for_each(|peer| peer.serves = peers_serve);
+        play(&mut journal, &inbox, &mut seen, &mut memory, seconds);
+        assert_eq!(journal.step().is_some(), has_begun);
+    }
+}

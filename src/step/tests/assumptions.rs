@@ -99,3 +99,11 @@ fn a_question_that_was_not_put_clears_no_step() {
         assert_eq!(journal.step().unwrap().phase, Phase::Waiting);
     }
 }
+
+#[test]
+fn a_keeper_that_has_just_started_takes_no_consent_from_its_journal() {
+    let ((mut journal, seen), mut inbox) = (node(), defragmenting());
+    inbox.orders.order.iter_mut().for_each(|order| order.terms.allow_downtime = true);
+    assert_eq!(settle(&mut journal, &inbox, &seen), Action::Defragment);
+    assert_eq!(settle(&mut journal, &Inbox::default(), &seen), Action::Wait(Reason::DowntimeNotAllowed(1)));
+}
