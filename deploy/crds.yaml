@@ -3956,6 +3956,11 @@ spec:
                       type: boolean
                     name:
                       type: string
+                    peerUrls:
+                      description: "Only for a member that has not started, and so has no name."
+                      items:
+                        type: string
+                      type: array
                   required:
                   - health
                   - id
@@ -4232,6 +4237,24 @@ spec:
                   foreign:
                     description: "Someone else wrote that manifest, so no earlier spec gave it."
                     type: boolean
+                  order:
+                    default:
+                      epoch: 0
+                      sequence: 0
+                    description: "The order that brought it."
+                    properties:
+                      epoch:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      sequence:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - epoch
+                    - sequence
+                    type: object
                   revision:
                     default: 0
                     description: "The revision that brought the present one."

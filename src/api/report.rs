@@ -182,6 +182,9 @@ pub struct MemberView {
     pub learner: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub leader: bool,
+    /// Only for a member that has not started, and so has no name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub peer_urls: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -219,6 +222,8 @@ pub struct WayBack {
     pub foreign: bool,
     /// The revision that brought the present one.
     pub revision: i64,
+    /// The order that brought it.
+    pub order: OrderId,
     /// Its rollout.
     #[serde(skip_serializing_if = "is_default")]
     pub rollout: Option<OrderId>,

@@ -99,6 +99,11 @@ impl Budget<'_> {
             return Some(Ok(Action::Cordon(node.clone())));
         }
         if self.is_on() && self.has_guard(node) {
+            // The last step may have left the budget closed.
+            let wanted = self.min_available();
+            if self.view.budget.is_some_and(|budget| Some(budget.min_available) > wanted) {
+                return Some(Ok(Action::SetBudget(wanted)));
+            }
             let is_open = self.view.budget.is_some_and(|budget| budget.allows_one || self.guard(node) != Guard::Ready);
             return Some(if is_open {
                 Ok(Action::EvictGuard(node.clone()))

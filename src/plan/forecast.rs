@@ -78,6 +78,7 @@ pub fn before_adoption(mut spec: Spec, members: Vec<(NodeName, Base, bool)>) -> 
     (spec.guard.enabled, spec.handoff) = Default::default();
     let health = |is_healthy| if is_healthy { Health::Healthy } else { Health::NotServing };
     let listing = |(node, _, is_healthy): &(NodeName, Base, bool)| report::MemberView {
+        peer_urls: Vec::new(),
         id: node.0.as_str().into(),
         name: node.0.clone(),
         health: health(*is_healthy),

@@ -73,11 +73,14 @@ impl<'a> Tasks<'a, '_> {
         let name = task.spec.target.as_ref()?;
         let report = self.cluster.state(name).map(|state| state.report);
         let id = report.and_then(|report| report.member_id.as_ref());
-        let members = || self.cluster.healthy().flat_map(|state| &state.report.members);
         // A learner has no name until it has started, and its node may have died before it could report the id.
-        let is_joining = report.is_some_and(|report| report.rebuilding);
-        let named = members().find(|member| Some(&member.id) == id || member.id.0 == *name || member.name == *name);
-        named.or_else(|| members().find(|member| is_joining && member.learner && member.name.is_empty()))
+        let is_own = |url: &String| report.and_then(|it| it.base.as_ref()).is_some_and(|it| it.peer_urls.contains(url));
+        self.cluster.healthy().flat_map(|state| &state.report.members).find(|member| {
+            Some(&member.id) == id
+                || member.id.0 == *name
+                || member.name == *name
+                || member.peer_urls.iter().any(is_own)
+        })
     }
 
     pub(super) fn follow_node_job(&self, task: &TaskView) -> TaskStatus {

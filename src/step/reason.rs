@@ -10,7 +10,9 @@ crate::code::reasons!(
             "{0} each define the etcd pod, and the kubelet runs the last; move all but one out of the manifest folder"
         )]
         TwoManifests(String),
-        #[error("the legacy {0} is back, and its etcd competes with this member for the ports; remove or disable it")]
+        #[error(
+            "the legacy {0} is back, though ours has taken over; remove or disable it while the other members are healthy. If this member then stays down, run `etcd-warden repair` there"
+        )]
         LegacyReturned(String),
         #[error("systemd runs this member from {0}; use systemctl, or hand it over with handoff.mode WaitForLegacy")]
         OwnedBySystemd(String),

@@ -135,6 +135,7 @@ fn views(member: &Member, seen: &Observation) -> Vec<MemberView> {
             health: health(answer),
             learner: peer.learner,
             leader: answer.is_some_and(|answer| answer.is_leader),
+            peer_urls: if peer.name.is_empty() { peer.peer_urls.clone() } else { Vec::new() },
         }
     };
     member.roster.iter().map(view).collect()

@@ -191,12 +191,13 @@ pub fn describe(journal: &Journal, member: &Member, seen: &Observation) -> (Opti
     let is_going_back = journal.step().is_some_and(|step| step.rolls_back);
     let way_back = match target(member, seen) {
         Ok(goal) => {
-            let Probation { revision, rollout, has_failed, .. } = *probation;
+            let Probation { order, revision, rollout, has_failed, .. } = *probation;
             let foreign = goal.stamp.is_none();
             Some(WayBack {
                 stamp: goal.stamp.or_else(|| Some(goal.config.stamp())),
                 foreign,
                 revision,
+                order,
                 rollout,
                 due: has_failed,
             })

@@ -142,6 +142,7 @@ fn another_tools_learner_is_left_alone_however_long_it_is_down() {
         health: Health::Unreachable,
         learner: true,
         leader: false,
+        peer_urls: Vec::new(),
     };
     ["cp1", "cp2", "cp3"].iter().for_each(|node| report_of(&mut view, node).members.push(learner.clone()));
     assert_eq!((asked_for(&mut view, 0), asked_for(&mut view, 86_400)), (None, None));

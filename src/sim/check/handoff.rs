@@ -40,7 +40,8 @@ impl Checker {
     pub fn upgraded_by_kubeadm(&mut self, node: usize, version: Version) {
         // Until a step of ours has held, the file is the base, over which a spec may lay any image.
         let past = &mut self.nodes[node];
-        past.has_followed = past.follows_kubeadm;
+        let mut since = self.editions.iter().skip(past.next_edition.saturating_sub(1));
+        past.has_followed = past.follows_kubeadm && since.any(|edition| edition.revision.spec.image.is_none());
         past.kubeadm_version = Some(version)
             .filter(|_| !past.may_be_readopted && self.installs[node] > 0 && past.pods.last() != past.pods.first());
     }

@@ -33,6 +33,10 @@ pub fn advance(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     let has_caught_up = member.answer(seen).is_some_and(|own| is_caught_up(own, seen)) && seen.survey.roster.is_some();
     let waiting = Action::Wait(if member.answer(seen).is_some() { Reason::CatchingUp } else { Reason::Loading });
     match stage {
+        // The removal may have gone through unanswered, as the quorum went.
+        Stage::Removing | Stage::Reverting(_) if says_removed(seen) && member.answer(seen).is_none() => {
+            next(Stage::Stopping)
+        }
         Stage::Removing => remove(turn, memory),
         Stage::Reverting(why) => turn.revert(why, memory),
         Stage::Stopping | Stage::Building => pod::stop(turn, memory).unwrap_or_else(|| next(Stage::Swapping)),
@@ -65,9 +69,7 @@ fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     if turn.rebuild.is_fix && entry.is_some() && turn.member.serves(turn.seen) {
         return turn.call_off(None);
     }
-    if says_removed(turn.seen) && turn.member.answer(turn.seen).is_none() {
-        return turn.enter(Stage::Stopping, |_| {});
-    }
+
     match entry
         .map_or(Ok(()), |entry| check_removal(turn, entry))
         .and(turn.seen.survey.roster.as_ref().ok_or(Reason::NoQuorum))

@@ -82,7 +82,7 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
         Plan::Join => join::advance(turn, memory),
         Plan::StopForRestore => pod::stop(turn, memory).unwrap_or_else(|| {
             let done = if member.roster.is_empty() {
-                "the member is stopped until `etcd-warden member start`. This node has never seen its cluster, so after a restore, run that and then `etcd-warden member replace` for it"
+                "the member is stopped until `etcd-warden member start`. This node has never seen a quorum, so run that after a restore too, and if it does not join then, `etcd-warden member replace`"
             } else {
                 "the member is stopped until another node has restored, or until `etcd-warden member start`"
             };
@@ -172,8 +172,11 @@ impl Turn<'_> {
         let mut refusal = format!("{}. No data was changed.", why.trim_end_matches('.'));
         if is_down && !seen.has_data && seen.manifest().is_none() {
             // Only a hold keeps a newer image in mind while its manifest is away.
-            let run = if member.upgraded.is_some() { Run::Stopped } else { member.run };
-            let command = if run == Run::Stopped { "member start" } else { "repair" };
+            let (run, command) = if member.upgraded.is_some() {
+                (Run::StoppedForRestore, "member start")
+            } else {
+                (member.run, "repair")
+            };
             refusal += &format!(
                 " The member stays stopped, as its data directory is empty; once that is back, run `etcd-warden {command}`."
             );
