@@ -5,7 +5,7 @@ use super::targets::Targets;
 use super::{View, cluster_state, rollback};
 use crate::api::cluster::{Answered, Bake, Ledger, OpenOrder, Setback};
 use crate::api::member::{OrderId, Verb};
-use crate::api::report::{Report, WayBack};
+use crate::api::report::{Failure, Report, WayBack};
 use crate::ids::{ClusterId, NodeName};
 
 pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> Ledger {
@@ -49,7 +49,9 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_of_this_rollout = |way_back: &WayBack| way_back.rollout == rollout;
     for (node, report) in reports() {
         let is_news = |order: OrderId| ledger.answered.get(node).is_none_or(|answered| order > answered.order);
-        if let Some(failure) = report.failure.as_ref().filter(|failure| is_news(failure.order)) {
+        // A step whose end never reached a full disk is gated again, and may fail after its order was answered.
+        let is_late = |failure: &Failure| failure.rollout == rollout && rollout > ledger.failed_rollout;
+        if let Some(failure) = report.failure.as_ref().filter(|failure| is_news(failure.order) || is_late(failure)) {
             let target = targets.nodes.get(node).map(|target| &target.stamp);
             let is_revert = failure.stamp == report.stamp && report.drift.is_some();
             // A `repair` since then may have changed the node's stamp, but not the revision.

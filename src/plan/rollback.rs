@@ -63,7 +63,10 @@ pub fn need<'a>(state: &'a NodeState<'a>, ledger: &Ledger) -> Option<Need<'a>> {
     let way_back = state.report.way_back.as_ref()?;
     // A node that joined after the rollout has its revision outside of it. One that has tried to go back has a relapse.
     let has_joined = way_back.foreign && way_back.rollout.is_none() && state.report.relapse.is_none();
-    let has_failed = way_back.order.epoch == ledger.last.epoch && Some(way_back.revision) == ledger.failed_revision;
+    // Only a failure that is still entered keeps the revision from being ordered again.
+    let has_failed = way_back.order.epoch == ledger.last.epoch
+        && Some(way_back.revision) == ledger.failed_revision
+        && !ledger.failures.is_empty();
     let is_due = is_due(way_back, ledger) || has_joined && has_failed;
     let is_free = !state.report.rebuilding && (blockage(state).is_none() || state.is_blind());
     (is_due && is_free).then_some(Need { state, verb: Verb::RollBack, stamp: None, task: None })

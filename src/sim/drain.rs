@@ -73,7 +73,8 @@ impl World {
 
     /// A cordon is one bit, so whoever borrows another's cannot keep it from being lifted.
     pub fn can_drain(&self, node: usize) -> bool {
-        self.checker.is_guarded() && self.api.cordons[node].is_none() && self.site.takes_writes()
+        let is_there = !self.api.deleted_nodes.contains(&node);
+        is_there && self.checker.is_guarded() && self.api.cordons[node].is_none() && self.site.takes_writes()
     }
 
     pub fn start_drain(&mut self, node: usize, stays_off: Millis) {

@@ -78,6 +78,8 @@ fn the_seeds_that_once_broke_a_promise_break_none() {
         91020739,
         91027656,
         836959705017770,
+        426952538064384,
+        426952538071517,
     ] {
         assert_eq!(run(&random, seed).failure, None);
         let plain = super::random::plain_scenario(seed);

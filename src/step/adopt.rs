@@ -58,8 +58,8 @@ pub fn update(journal: &Journal, inbox: &Inbox, seen: &Observation) -> Option<Jo
         (Some(read), _) => Some(read),
         (None, Some(_)) if journal.released && !inbox.leave && seen.reading.is_none() => journal.member.clone(),
         (None, Some(member)) if handoff::is_orphaned(member, seen) => {
-            // Its file is gone, which lets the keeper find the unit.
-            (seen.manifests.is_empty() && journal.step().is_none()).then_some(None)?
+            // Its file is gone, which lets the keeper find the unit. After `member stop`, the journal has the only copy.
+            (seen.manifests.is_empty() && journal.step().is_none() && !member.is_held()).then_some(None)?
         }
         (None, Some(member)) if journal.step().is_none() && has_rejoined(member, &seen.survey) => None,
         (None, Some(member)) => {
