@@ -67,9 +67,7 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
         // The node may have gone back by itself meanwhile.
         (Verb::RollBack, _) => {
             let probation = next.member.as_mut().and_then(|member| member.probation.as_mut());
-            let is_outside = |it: &Probation| {
-                it.edited.as_ref().unwrap_or(&it.previous).stamp.is_none() && journal.relapse.is_none()
-            };
+            let is_outside = |it: &Probation| it.found().stamp.is_none() && journal.relapse.is_none();
             let failed = probation
                 .filter(|it| it.has_failed || it.rollout == order.rollout && (it.rollout.is_some() || is_outside(it)));
             failed.and_then(|probation| {

@@ -7,7 +7,7 @@ use crate::api::member::Terms;
 use crate::api::report::Failure;
 use crate::ids::Millis;
 use crate::settings::config::MemberConfig;
-use crate::wire::journal::{Journal, Member, Probation, ProcessId, Source, Step};
+use crate::wire::journal::{Journal, Manifest, Member, Probation, ProcessId, Source, Step};
 
 /// The kubelet kills etcd once eight probes, 10 s apart, have failed.
 const LIVENESS_FAILS_WITHIN: Millis = 60_000;
@@ -47,6 +47,11 @@ impl Probation {
             Self { order: id, revision, rollout, previous, edited, earlier, ends: 0, judged, excused_in, has_failed }
                 .anew(step.terms, seen.date)
         })
+    }
+
+    /// What the member ran before the revision.
+    pub fn found(&self) -> &Manifest {
+        self.edited.as_ref().unwrap_or(&self.previous)
     }
 
     /// From a gate that the member has just passed.

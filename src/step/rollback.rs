@@ -21,7 +21,7 @@ const QUOTA: &str = "quota-backend-bytes";
 /// The manifest from before the member's revision, as far as the data and `repair --set` still allow it.
 pub fn target(member: &Member, seen: &Observation) -> Result<Manifest, Reason> {
     let probation = member.probation.as_deref().ok_or(Reason::NoEarlierManifest)?;
-    let (earlier, good) = (probation.edited.as_ref().unwrap_or(&probation.previous), &member.good.config);
+    let (earlier, good) = (probation.found(), &member.good.config);
     if let Some(found) = &member.upgraded {
         return Err(Reason::NewerImage(found.config.image.clone()));
     }
@@ -152,7 +152,7 @@ pub fn tend(
 pub fn arrive(journal: &mut Journal, goal: &Manifest, date: Millis) {
     let Some(member) = &mut journal.member else { return };
     let Some(mut probation) = member.probation.take() else { return };
-    let earlier = probation.edited.as_ref().unwrap_or(&probation.previous);
+    let earlier = probation.found();
     let is_partial = goal.config.image != earlier.config.image;
     // A hand edit is drift again, as it was.
     member.good = if probation.edited.as_ref() == Some(goal) { probation.previous.clone() } else { goal.clone() };

@@ -54,7 +54,6 @@ pub struct Checker {
     returns_to_spec: usize,
     /// How many things have happened that can fail a sound revision.
     upsets: u32,
-
     /// How often the only record of a try was destroyed: with its node or journal, or by a crash on a full disk.
     lost_records: usize,
     /// The flawed revisions that have been tried, and where.
@@ -98,7 +97,7 @@ struct Past {
     called_for: u32,
     /// The last install was one of them.
     was_called_for: bool,
-    /// The last one on which its member served.
+    /// The last manifest on which its member answered.
     last_served: Option<Rc<Pod>>,
     /// Flags that `repair` has set.
     repaired: BTreeSet<String>,
@@ -243,7 +242,6 @@ impl Checker {
         let is_on_trial = self.nodes[node].pods.last().is_some_and(|pod| pod.flaw.is_some());
         self.lost_records += usize::from(fault == Fault::LoseNode && is_on_trial);
         self.note_kill(fault, node);
-
         match fault {
             Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;

@@ -81,7 +81,7 @@ impl Checker {
             }
             Some(_) => {}
         }
-        // A keeper that has never seen its member serve knows no cluster, so no record may set its data aside.
+        // A keeper that has never heard from its member knows no cluster that a record could name.
         self.nodes.iter_mut().for_each(|past| past.may_be_readopted |= !past.has_been_seen);
         self.begin_renewal(site, node);
     }

@@ -1,6 +1,6 @@
 //! What must hold at every moment: P1, P2, P3 and P10.
 
-use super::{Checker, Past};
+use super::Checker;
 use crate::api::cluster::Status;
 use crate::api::member::EtcdMemberSpec;
 use crate::ids::Millis;
@@ -119,7 +119,6 @@ impl Checker {
             self.note_failure(node);
         }
         let serves = self.serves_throughout(site, node);
-
         let versions = self.nodes.iter().filter_map(|past| Some(past.pods.last()?.version)).collect();
         let (machine, past) = (&site.machines[node], &mut self.nodes[node]);
         let is_continuing = past.is_ours && (machine.manifest.is_none() || machine.is_doomed());
@@ -198,11 +197,10 @@ impl Checker {
                 past.foreign.push(pod.clone());
             }
         }
-        for (node, Past { service, .. }) in self.nodes.iter_mut().enumerate() {
+        for (node, (past, machine)) in self.nodes.iter_mut().zip(&site.machines).enumerate() {
+            let service = &mut past.service;
             service.until = service.since.map_or(service.until, |_| self.now);
             service.since = site.serves(node).then(|| service.since.unwrap_or(self.now));
-        }
-        for (past, machine) in self.nodes.iter_mut().zip(&site.machines) {
             past.last_served = machine.answering().cloned().or(past.last_served.take());
             past.has_been_seen |= past.has_had_keeper && machine.answering().is_some();
         }

@@ -69,7 +69,6 @@ fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     if turn.rebuild.is_fix && entry.is_some() && turn.member.serves(turn.seen) {
         return turn.call_off(None);
     }
-
     match entry
         .map_or(Ok(()), |entry| check_removal(turn, entry))
         .and(turn.seen.survey.roster.as_ref().ok_or(Reason::NoQuorum))
