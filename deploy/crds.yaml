@@ -549,7 +549,7 @@ spec:
                 properties:
                   renew:
                     default: true
-                    description: "Renew certificates where the etcd CA's key is on the node. Otherwise the status only warns."
+                    description: "Renew certificates and their CA where the CA's key is on the node. Otherwise the status only warns."
                     type: boolean
                   renewBeforeDays:
                     default: 60
@@ -2231,6 +2231,24 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              window:
+                description: "Outside it, no healthy member is disturbed for a revision, for drift or for upkeep."
+                nullable: true
+                properties:
+                  duration:
+                    description: "How long it stays open, as in `4h` or `1h30m`."
+                    type: string
+                  schedule:
+                    description: "When it opens, in cron's five fields."
+                    type: string
+                  timeZone:
+                    description: "The schedule's time zone, as in `Europe/Berlin`. The default is UTC."
+                    nullable: true
+                    type: string
+                required:
+                - duration
+                - schedule
+                type: object
             type: object
           status:
             default:
@@ -2474,6 +2492,82 @@ spec:
                     description: "The cluster that the members were first seen in. It tells of a restore that has left no record."
                     nullable: true
                     type: string
+                  concluded:
+                    description: "How the last one ended, or why it was refused."
+                    nullable: true
+                    properties:
+                      backups:
+                        items:
+                          properties:
+                            clusterId:
+                              description: "An etcd cluster id, in hexadecimal."
+                              type: string
+                            damaged:
+                              description: "It has failed `backup verify`, and so no longer counts as kept."
+                              type: boolean
+                            encrypted:
+                              type: boolean
+                            etcdVersion:
+                              type: string
+                            formatVersion:
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            name:
+                              description: "The name of the snapshot's file. This description's is the same with `.json` after it."
+                              type: string
+                            node:
+                              description: "The name of a Kubernetes Node."
+                              type: string
+                            origin:
+                              enum:
+                              - User
+                              - Schedule
+                              - Upgrade
+                              - Upkeep
+                              type: string
+                            owner:
+                              description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
+                              type: string
+                            revision:
+                              description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
+                              format: int64
+                              type: integer
+                            sha256:
+                              description: "Of the file as it is stored."
+                              type: string
+                            size:
+                              description: "Of the file as it is stored."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            takenAt:
+                              type: string
+                          required:
+                          - clusterId
+                          - etcdVersion
+                          - formatVersion
+                          - name
+                          - node
+                          - origin
+                          - owner
+                          - revision
+                          - sha256
+                          - size
+                          - takenAt
+                          type: object
+                        type: array
+                      message:
+                        default: ""
+                        type: string
+                      succeeded:
+                        default: false
+                        type: boolean
+                      task:
+                        default: ""
+                        description: "The task's uid."
+                        type: string
+                    type: object
                   downSince:
                     additionalProperties:
                       type: string
@@ -2572,8 +2666,12 @@ spec:
                           description: "The uid of the task that it is for."
                           nullable: true
                           type: string
+                        until:
+                          description: "When the window that it depends on closes."
+                          nullable: true
+                          type: string
                         verb:
-                          description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.\n`RollBack` goes back to the manifest from before a failed revision."
+                          description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.\n`RollBack` goes back to the manifest from before a failed revision. `ReloadCa` restarts etcd and the API server.\n`ListenOnBoth` and `Move` are the two restarts of a change of address."
                           enum:
                           - Apply
                           - Reinstate
@@ -2582,12 +2680,106 @@ spec:
                           - Defragment
                           - Replace
                           - RollBack
+                          - ReloadCa
+                          - ListenOnBoth
+                          - Move
                           type: string
                       required:
                       - id
                       - verb
                       type: object
                     description: "Orders that their node has not answered yet."
+                    type: object
+                  procedure:
+                    description: "The procedure that a task has begun."
+                    nullable: true
+                    properties:
+                      calledOff:
+                        description: "Why it is on its way back."
+                        nullable: true
+                        type: string
+                      checked:
+                        description: "Every node has passed the first phase."
+                        type: boolean
+                      committed:
+                        description: "It is past the point up to which it can be called off."
+                        type: boolean
+                      goal:
+                        description: "A CA goes by the fingerprint of its key."
+                        oneOf:
+                        - required:
+                          - downgrade
+                        - required:
+                          - renewCa
+                        - required:
+                          - rotateCa
+                        - required:
+                          - dropOldCa
+                        - required:
+                          - moveMember
+                        properties:
+                          downgrade:
+                            properties:
+                              minor:
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                            required:
+                            - minor
+                            type: object
+                          dropOldCa:
+                            properties:
+                              keys:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - keys
+                            type: object
+                          moveMember:
+                            properties:
+                              from:
+                                type: string
+                              node:
+                                description: "The name of a Kubernetes Node."
+                                type: string
+                              to:
+                                type: string
+                            required:
+                            - from
+                            - node
+                            - to
+                            type: object
+                          renewCa:
+                            properties:
+                              until:
+                                type: string
+                            required:
+                            - until
+                            type: object
+                          rotateCa:
+                            properties:
+                              key:
+                                description: "Empty until a node has generated the CA."
+                                type: string
+                            required:
+                            - key
+                            type: object
+                        type: object
+                      origin:
+                        enum:
+                        - User
+                        - Schedule
+                        - Upgrade
+                        - Upkeep
+                        type: string
+                      task:
+                        description: "The task's uid."
+                        type: string
+                    required:
+                    - goal
+                    - origin
+                    - task
                     type: object
                   proven:
                     description: "Digests of the settings that have run here without failing, oldest first. They need no bake."
@@ -2723,6 +2915,9 @@ spec:
               observedAnnotations:
                 description: "The annotations that the conditions speak of, since a change to those raises no generation."
                 properties:
+                  calledOff:
+                    nullable: true
+                    type: string
                   paused:
                     type: boolean
                   restartedAt:
@@ -2772,6 +2967,21 @@ spec:
                   - reason
                   type: object
                 type: array
+              window:
+                description: "When `spec.window` is open: this time, or else next time."
+                nullable: true
+                properties:
+                  closesAt:
+                    type: string
+                  open:
+                    type: boolean
+                  opensAt:
+                    type: string
+                required:
+                - closesAt
+                - open
+                - opensAt
+                type: object
             type: object
         required: []
         title: EtcdCluster
@@ -2850,7 +3060,7 @@ spec:
                 properties:
                   renew:
                     default: true
-                    description: "Renew certificates where the etcd CA's key is on the node. Otherwise the status only warns."
+                    description: "Renew certificates and their CA where the CA's key is on the node. Otherwise the status only warns."
                     type: boolean
                   renewBeforeDays:
                     default: 60
@@ -2875,6 +3085,168 @@ spec:
               dismissStandby:
                 description: "The originals are being restored, so a pod that stands by for the legacy member must go."
                 type: boolean
+              duty:
+                description: "Its share of the present phase of a procedure."
+                nullable: true
+                properties:
+                  cluster:
+                    description: "A keeper in another cluster, as after a restore, declines."
+                    type: string
+                  task:
+                    description: "The task's uid."
+                    type: string
+                  work:
+                    oneOf:
+                    - required:
+                      - beginDowngrade
+                    - required:
+                      - endDowngrade
+                    - required:
+                      - renewCa
+                    - required:
+                      - makeRecipient
+                    - required:
+                      - generateCa
+                    - required:
+                      - sealCa
+                    - required:
+                      - receiveCa
+                    - required:
+                      - trustCas
+                    - required:
+                      - forgetNewCa
+                    - required:
+                      - reissue
+                    - required:
+                      - dropCas
+                    - required:
+                      - checkAddress
+                    - required:
+                      - findAddress
+                    properties:
+                      beginDowngrade:
+                        properties:
+                          minor:
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                        required:
+                        - minor
+                        type: object
+                      checkAddress:
+                        description: "On the node that is to move, whether it can. On any other, whether it could reach the member there."
+                        properties:
+                          from:
+                            type: string
+                          member:
+                            description: "The name of a Kubernetes Node."
+                            type: string
+                          port:
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 0.0
+                            type: integer
+                          to:
+                            type: string
+                        required:
+                        - from
+                        - member
+                        - port
+                        - to
+                        type: object
+                      dropCas:
+                        properties:
+                          keys:
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - keys
+                        type: object
+                      endDowngrade:
+                        type: object
+                      findAddress:
+                        description: "The outcome names the files."
+                        properties:
+                          address:
+                            type: string
+                        required:
+                        - address
+                        type: object
+                      forgetNewCa:
+                        description: "Undo all of a rotation that has issued nothing."
+                        properties:
+                          key:
+                            type: string
+                        required:
+                        - key
+                        type: object
+                      generateCa:
+                        description: "The outcome is the new CA's fingerprint."
+                        properties:
+                          until:
+                            type: string
+                        required:
+                        - until
+                        type: object
+                      makeRecipient:
+                        description: "Make a key to which the new CA can be sealed."
+                        type: object
+                      receiveCa:
+                        properties:
+                          sealed:
+                            type: string
+                        required:
+                        - sealed
+                        type: object
+                      reissue:
+                        description: "The certificates are good for at least this many days."
+                        properties:
+                          days:
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          key:
+                            type: string
+                        required:
+                        - days
+                        - key
+                        type: object
+                      renewCa:
+                        properties:
+                          until:
+                            type: string
+                        required:
+                        - until
+                        type: object
+                      sealCa:
+                        description: "The outcome is the CA with its key, encrypted."
+                        properties:
+                          key:
+                            type: string
+                          recipients:
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - recipients
+                        type: object
+                      trustCas:
+                        properties:
+                          keys:
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - keys
+                        type: object
+                    type: object
+                required:
+                - cluster
+                - task
+                - work
+                type: object
               errand:
                 description: "Work for a task that leaves this node's member alone."
                 nullable: true
@@ -2893,6 +3265,11 @@ spec:
                     - Defragment
                     - ReplaceMember
                     - RemoveMember
+                    - Downgrade
+                    - RenewCa
+                    - RotateCa
+                    - DropOldCa
+                    - MoveMember
                     type: string
                   origin:
                     enum:
@@ -3001,6 +3378,21 @@ spec:
                       type: string
                     type: array
                 type: object
+              formerCas:
+                description: "Those that other nodes know of and this one does not, so that it too recognises older backups."
+                items:
+                  description: "A CA that has been renewed or replaced. Backups of that time are marked with it."
+                  properties:
+                    key:
+                      type: string
+                    text:
+                      description: "The CA file as it then was."
+                      type: string
+                  required:
+                  - key
+                  - text
+                  type: object
+                type: array
               handOverTo:
                 description: "The node is cordoned: while its member leads, it hands over to one of these."
                 items:
@@ -3200,6 +3592,22 @@ spec:
                   mend:
                     description: "The order is for a broken member and holds no slot: a member that serves declines it."
                     type: boolean
+                  relocation:
+                    description: "For `ListenOnBoth` and `Move`."
+                    nullable: true
+                    properties:
+                      from:
+                        type: string
+                      keepsOld:
+                        description: "The member listens on both addresses, and keeps its peer URL."
+                        type: boolean
+                      to:
+                        type: string
+                    required:
+                    - from
+                    - keepsOld
+                    - to
+                    type: object
                   revision:
                     description: "The number of the revision that was the target."
                     format: int64
@@ -3227,7 +3635,7 @@ spec:
                       type: string
                     type: array
                   task:
-                    description: "For `Defragment` and `Replace`: the uid of the task."
+                    description: "For an order of a task or of its procedure: the uid of the task."
                     nullable: true
                     type: string
                   terms:
@@ -3257,8 +3665,12 @@ spec:
                     - hitless
                     - minReadySeconds
                     type: object
+                  until:
+                    description: "After this time it no longer disturbs a member that serves."
+                    nullable: true
+                    type: string
                   verb:
-                    description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.\n`RollBack` goes back to the manifest from before a failed revision."
+                    description: "`Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and\n`Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.\n`RollBack` goes back to the manifest from before a failed revision. `ReloadCa` restarts etcd and the API server.\n`ListenOnBoth` and `Move` are the two restarts of a change of address."
                     enum:
                     - Apply
                     - Reinstate
@@ -3267,6 +3679,9 @@ spec:
                     - Defragment
                     - Replace
                     - RollBack
+                    - ReloadCa
+                    - ListenOnBoth
+                    - Move
                     type: string
                 required:
                 - id
@@ -3687,6 +4102,10 @@ spec:
                   properties:
                     file:
                       type: string
+                    issuer:
+                      description: "The CA that has signed it, unless it is a file of CAs."
+                      nullable: true
+                      type: string
                     notAfter:
                       description: "Empty if the file cannot be read. Of a CA, the earliest among the file and what its users have loaded."
                       type: string
@@ -3742,6 +4161,82 @@ spec:
                     type: string
                 required:
                 - missing
+                type: object
+              duty:
+                description: "How its duty ended."
+                nullable: true
+                properties:
+                  backups:
+                    items:
+                      properties:
+                        clusterId:
+                          description: "An etcd cluster id, in hexadecimal."
+                          type: string
+                        damaged:
+                          description: "It has failed `backup verify`, and so no longer counts as kept."
+                          type: boolean
+                        encrypted:
+                          type: boolean
+                        etcdVersion:
+                          type: string
+                        formatVersion:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        name:
+                          description: "The name of the snapshot's file. This description's is the same with `.json` after it."
+                          type: string
+                        node:
+                          description: "The name of a Kubernetes Node."
+                          type: string
+                        origin:
+                          enum:
+                          - User
+                          - Schedule
+                          - Upgrade
+                          - Upkeep
+                          type: string
+                        owner:
+                          description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
+                          type: string
+                        revision:
+                          description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
+                          format: int64
+                          type: integer
+                        sha256:
+                          description: "Of the file as it is stored."
+                          type: string
+                        size:
+                          description: "Of the file as it is stored."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        takenAt:
+                          type: string
+                      required:
+                      - clusterId
+                      - etcdVersion
+                      - formatVersion
+                      - name
+                      - node
+                      - origin
+                      - owner
+                      - revision
+                      - sha256
+                      - size
+                      - takenAt
+                      type: object
+                    type: array
+                  message:
+                    default: ""
+                    type: string
+                  succeeded:
+                    default: false
+                    type: boolean
+                  task:
+                    default: ""
+                    description: "The task's uid."
+                    type: string
                 type: object
               errand:
                 description: "How the node job ended."
@@ -3972,6 +4467,12 @@ spec:
                 items:
                   type: string
                 type: array
+              olderMinor:
+                description: "The older minor that etcd has made this member's data ready for."
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
               original:
                 description: "The manifest or unit that the member was found with."
                 nullable: true
@@ -4115,6 +4616,82 @@ spec:
                 - message
                 - reason
                 type: object
+              procedureStep:
+                description: "How the last step of a procedure ended, unless it was called off or taken over."
+                nullable: true
+                properties:
+                  backups:
+                    items:
+                      properties:
+                        clusterId:
+                          description: "An etcd cluster id, in hexadecimal."
+                          type: string
+                        damaged:
+                          description: "It has failed `backup verify`, and so no longer counts as kept."
+                          type: boolean
+                        encrypted:
+                          type: boolean
+                        etcdVersion:
+                          type: string
+                        formatVersion:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        name:
+                          description: "The name of the snapshot's file. This description's is the same with `.json` after it."
+                          type: string
+                        node:
+                          description: "The name of a Kubernetes Node."
+                          type: string
+                        origin:
+                          enum:
+                          - User
+                          - Schedule
+                          - Upgrade
+                          - Upkeep
+                          type: string
+                        owner:
+                          description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
+                          type: string
+                        revision:
+                          description: "etcd's revision when the snapshot was asked for. The snapshot holds at least that."
+                          format: int64
+                          type: integer
+                        sha256:
+                          description: "Of the file as it is stored."
+                          type: string
+                        size:
+                          description: "Of the file as it is stored."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        takenAt:
+                          type: string
+                      required:
+                      - clusterId
+                      - etcdVersion
+                      - formatVersion
+                      - name
+                      - node
+                      - origin
+                      - owner
+                      - revision
+                      - sha256
+                      - size
+                      - takenAt
+                      type: object
+                    type: array
+                  message:
+                    default: ""
+                    type: string
+                  succeeded:
+                    default: false
+                    type: boolean
+                  task:
+                    default: ""
+                    description: "The task's uid."
+                    type: string
+                type: object
               rebuilding:
                 description: "The node is being given new data, and `step` says how far that has got."
                 type: boolean
@@ -4208,6 +4785,82 @@ spec:
                 required:
                 - epoch
                 - sequence
+                type: object
+              trust:
+                nullable: true
+                properties:
+                  authorities:
+                    default: []
+                    description: "Those in the CA file."
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        notAfter:
+                          type: string
+                      required:
+                      - key
+                      - notAfter
+                      type: object
+                    type: array
+                  cannotRenew:
+                    description: "Why the signer cannot be signed again here."
+                    nullable: true
+                    type: string
+                  cannotRotate:
+                    description: "Why it cannot be replaced."
+                    nullable: true
+                    type: string
+                  clients:
+                    description: "While a replaced CA is trusted, whatever may still use it."
+                    items:
+                      type: string
+                    type: array
+                  former:
+                    items:
+                      description: "A CA that has been renewed or replaced. Backups of that time are marked with it."
+                      properties:
+                        key:
+                          type: string
+                        text:
+                          description: "The CA file as it then was."
+                          type: string
+                      required:
+                      - key
+                      - text
+                      type: object
+                    type: array
+                  recipient:
+                    description: "The age public key to which a new CA may be sealed."
+                    nullable: true
+                    type: string
+                  signer:
+                    description: "The one whose key is on the node."
+                    nullable: true
+                    type: string
+                  staged:
+                    description: "New CAs that the node holds with their keys, and does not sign with yet."
+                    items:
+                      type: string
+                    type: array
+                  staleApiServer:
+                    description: "The same for the API server."
+                    nullable: true
+                    properties:
+                      notAfter:
+                        description: "When the CAs that the process has loaded end, if that is known."
+                        nullable: true
+                        type: string
+                    type: object
+                  staleEtcd:
+                    description: "Set while etcd has other CAs than the file has now."
+                    nullable: true
+                    properties:
+                      notAfter:
+                        description: "When the CAs that the process has loaded end, if that is known."
+                        nullable: true
+                        type: string
+                    type: object
                 type: object
               version:
                 description: "The version that runs, or that of the last good manifest while none does."
@@ -4345,6 +4998,16 @@ spec:
                 - Defragment
                 - ReplaceMember
                 - RemoveMember
+                - Downgrade
+                - RenewCa
+                - RotateCa
+                - DropOldCa
+                - MoveMember
+                type: string
+              address:
+                description: "For MoveMember: the new IP address."
+                maxLength: 64
+                nullable: true
                 type: string
               origin:
                 default: User
@@ -4356,7 +5019,7 @@ spec:
                 - Upkeep
                 type: string
               target:
-                description: "For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a\nmember's name or id. For VerifyBackup the backup's name."
+                description: "For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a\nmember's name or id. For VerifyBackup the backup's name. For MoveMember the node. For RotateCa the\nfingerprint of a CA that `certs rotate-ca --cert` has left on a node, in place of a generated one."
                 maxLength: 512
                 nullable: true
                 type: string
@@ -4367,7 +5030,7 @@ spec:
             - message: "a task cannot be changed; make another"
               rule: "self == oldSelf"
             - message: "this action needs a target"
-              rule: "has(self.target) || self.action in ['Backup', 'ListBackups', 'Defragment']"
+              rule: "has(self.target) || self.action in ['Backup', 'ListBackups', 'Defragment', 'Downgrade', 'RenewCa', 'RotateCa', 'DropOldCa']"
           status:
             nullable: true
             properties:

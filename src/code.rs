@@ -37,14 +37,14 @@ codes! {
     OpeningDetour, Stopping, Starting, NeverStarted, Loading, Joining, PeerAtFault, NewAlarm, CatchingUp,
     ClosingDetour, ApiNotReady, TryingClients, Unreached, UnreachedBy, LargeWrite, Settling, Defragmenting,
     ToolsStarting, Building, Crashed, NoQuorum, OnlyMember, MissedUpgrade, OtherCorrupt, OtherLearner, JoinBlocked,
-    Refused, CertificateRefused, EtcdRefused, KeeperDoesNotStart, KeeperNotInstalled, NoRestoreTools, V2Data,
+    Refused, CertificateRefused, EtcdRefused, KeeperDoesNotStart, KeeperNotInstalled, NoRestoreTools, V2Data, AddressLost, RestartingApiServer,
     // In the cluster.
     Complete, LegacyRestored, Released, Paused, CanaryReached, Restored, Drifted, InvalidSpec, NewerImageHeld,
     KubeadmHalfway, PreflightFailed, RevisionFailed, NodeBlocked, HandoffRefused, ForeignCluster, WriteRefused,
     Unconfirmed, Discovering, MemberWithoutNode, Baking, Snapshot, MemberUnhealthy, Rolling, AwaitingLegacy,
     BudgetHeld, BudgetClosed, Draining, NotUpdated, AgentSilent, Alarm, AsExpected, BackupFailed, BackupMoved,
     BackupOverdue, BackupUnreadable, BackupsLeftBehind, Certificate, KubeadmVersion, NoQuorumKnown, NotRejoined,
-    OperatorSilent, Quorum, QuotaNear, UnknownNode,
+    OperatorSilent, Quorum, QuotaNear, UnknownNode, Procedure, OutsideWindow, OldCaTrusted, DowngradeLeft,
 }
 
 /// Declares an enum of sentences. Each variant must have a `Code` of its name.

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::freshness::Silence;
 use super::member::{OrderId, Verb};
+use super::procedure::Procedure;
 use super::report::Database;
+use super::task::Outcome;
 use crate::code::{Code, Notice};
 use crate::ids::{ClusterId, MemberId, NodeName, Stamp, is_default};
 use crate::settings::spec::Spec;
@@ -30,6 +32,9 @@ pub const RESUMED_ANNOTATION: &str = "etcd-warden.io/resumed-epoch";
 /// Set by `release --restore-legacy` while the original manifests roll back in.
 pub const RESTORE_LEGACY_ANNOTATION: &str = "etcd-warden.io/restore-legacy";
 
+/// Set by `--cancel` to the uid of the task whose procedure is to be called off.
+pub const CALLED_OFF_ANNOTATION: &str = "etcd-warden.io/called-off";
+
 /// What the `rollout` commands ask for through annotations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -42,6 +47,8 @@ pub struct Steering {
     pub resumed_epoch: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub restore_legacy: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub called_off: Option<String>,
 }
 
 impl Steering {
@@ -49,6 +56,7 @@ impl Steering {
         Self {
             paused: annotations.get(PAUSED_ANNOTATION).is_some_and(|value| value != "false"),
             restore_legacy: annotations.get(RESTORE_LEGACY_ANNOTATION).is_some_and(|value| value == "true"),
+            called_off: annotations.get(CALLED_OFF_ANNOTATION).cloned(),
             restarted_at: annotations.get(RESTART_ANNOTATION).cloned(),
             resumed_epoch: annotations.get(RESUMED_ANNOTATION).and_then(|epoch| epoch.parse().ok()),
         }
@@ -107,6 +115,9 @@ pub struct Status {
     /// How backups stand.
     #[serde(skip_serializing_if = "is_default")]
     pub backup: BackupStatus,
+    /// When `spec.window` is open: this time, or else next time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub window: Option<Span>,
     /// The operator's own record of orders. It is changed only by compare-and-swap.
     #[serde(skip_serializing_if = "is_default")]
     pub ledger: Ledger,
@@ -129,6 +140,7 @@ impl Default for Status {
             history: Vec::new(),
             change_cause: None,
             backup: BackupStatus::default(),
+            window: None,
             ledger: Ledger::default(),
         }
     }
@@ -306,6 +318,20 @@ pub struct Ledger {
     /// In a handoff, the node whose legacy member the status last allowed to go.
     #[serde(skip_serializing_if = "is_default")]
     pub may_go: Option<Permission>,
+    /// The procedure that a task has begun.
+    #[serde(skip_serializing_if = "is_default")]
+    pub procedure: Option<Procedure>,
+    /// How the last one ended, or why it was refused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub concluded: Option<Outcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Span {
+    pub open: bool,
+    pub opens_at: String,
+    pub closes_at: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -378,6 +404,9 @@ pub struct OpenOrder {
     /// The uid of the task that it is for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub task: Option<String>,
+    /// When the window that it depends on closes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub until: Option<String>,
 }
 
 /// An EtcdCluster as a user writes it in a file.

@@ -8,11 +8,14 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::procedure::Duty;
 use super::report::Report;
 use super::task::{Job, Origin};
+use super::trust::FormerCa;
 use crate::ids::{ClusterId, MemberId, is_default};
 use crate::settings::config::MemberConfig;
 use crate::settings::flags::Flags;
+use crate::settings::relocation::Relocation;
 use crate::settings::spec::Rollout;
 use crate::settings::upkeep::{Backup, Certificates};
 
@@ -64,6 +67,12 @@ pub struct EtcdMemberSpec {
     /// The spec names no image, so a manifest from `kubeadm upgrade` is adopted. The node records this.
     #[serde(skip_serializing_if = "is_default")]
     pub follows_kubeadm: Option<Following>,
+    /// Its share of the present phase of a procedure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub duty: Option<Duty>,
+    /// Those that other nodes know of and this one does not, so that it too recognises older backups.
+    #[serde(skip_serializing_if = "is_default")]
+    pub former_cas: Vec<FormerCa>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -145,17 +154,24 @@ pub struct Order {
     #[serde(default, skip_serializing_if = "is_default")]
     pub successors: Vec<MemberId>,
     pub terms: Terms,
-    /// For `Defragment` and `Replace`: the uid of the task.
+    /// For an order of a task or of its procedure: the uid of the task.
     #[serde(default, skip_serializing_if = "is_default")]
     pub task: Option<String>,
     /// For `Replace`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub directions: Option<Directions>,
+    /// For `ListenOnBoth` and `Move`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub relocation: Option<Relocation>,
+    /// After this time it no longer disturbs a member that serves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub until: Option<String>,
 }
 
 /// `Apply` runs new settings, `Reinstate` puts the last good manifest back, `Restore` the original one, and
 /// `Withdraw` cancels an earlier order that has disturbed nothing yet. `Replace` makes the node a new member.
-/// `RollBack` goes back to the manifest from before a failed revision.
+/// `RollBack` goes back to the manifest from before a failed revision. `ReloadCa` restarts etcd and the API server.
+/// `ListenOnBoth` and `Move` are the two restarts of a change of address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Verb {
     Apply,
@@ -167,6 +183,15 @@ pub enum Verb {
     Defragment,
     Replace,
     RollBack,
+    ReloadCa,
+    ListenOnBoth,
+    Move,
+}
+
+impl Verb {
+    pub fn is_of_procedure(self) -> bool {
+        matches!(self, Self::ReloadCa | Self::ListenOnBoth | Self::Move)
+    }
 }
 
 /// The part of `spec.rollout` that a node needs to finish or undo a step alone.

@@ -7,10 +7,12 @@ pub mod crd;
 pub mod failure;
 pub mod freshness;
 pub mod member;
+pub mod procedure;
 pub mod reference;
 pub mod report;
 pub mod revision;
 pub mod task;
+pub mod trust;
 mod validation;
 
 use k8s_openapi::jiff::Timestamp;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::backup::Description;
 use super::member::OrderId;
 use super::task::{Outcome, Progress};
+use super::trust::Trust;
 use crate::code::{Code, Notice};
 use crate::ids::{ClusterId, MemberId, Stamp, is_default};
 use crate::settings::base::Base;
@@ -75,6 +76,9 @@ pub struct Report {
     /// The minor of etcd 3 from which there is no way back.
     #[serde(skip_serializing_if = "is_default")]
     pub floor: Option<u32>,
+    /// The older minor that etcd has made this member's data ready for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub older_minor: Option<u32>,
     /// Flags set by `repair`, which hold until the spec matches.
     #[serde(skip_serializing_if = "is_default")]
     pub overrides: Flags,
@@ -93,6 +97,12 @@ pub struct Report {
     /// How the last order that belonged to a task ended.
     #[serde(skip_serializing_if = "is_default")]
     pub outcome: Option<Outcome>,
+    /// How the last step of a procedure ended, unless it was called off or taken over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub procedure_step: Option<Outcome>,
+    /// How its duty ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub duty: Option<Outcome>,
     /// How the node job ended.
     #[serde(skip_serializing_if = "is_default", rename = "errand")]
     pub node_job: Option<Outcome>,
@@ -113,6 +123,8 @@ pub struct Report {
     pub database: Option<Database>,
     #[serde(skip_serializing_if = "is_default")]
     pub certificates: Vec<Certificate>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub trust: Option<Trust>,
     /// The members that the alarm CORRUPT names.
     #[serde(skip_serializing_if = "is_default")]
     pub corrupt: Vec<MemberId>,
@@ -159,6 +171,9 @@ pub struct Certificate {
     pub file: String,
     /// Empty if the file cannot be read. Of a CA, the earliest among the file and what its users have loaded.
     pub not_after: String,
+    /// The CA that has signed it, unless it is a file of CAs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub issuer: Option<String>,
     /// What someone must do about it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warning: Option<String>,

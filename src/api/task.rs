@@ -18,10 +18,15 @@ pub struct EtcdTaskSpec {
     /// The kind of work.
     pub action: Job,
     /// For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a
-    /// member's name or id. For VerifyBackup the backup's name.
+    /// member's name or id. For VerifyBackup the backup's name. For MoveMember the node. For RotateCa the
+    /// fingerprint of a CA that `certs rotate-ca --cert` has left on a node, in place of a generated one.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 512))]
     pub target: Option<String>,
+    /// For MoveMember: the new IP address.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64))]
+    pub address: Option<String>,
     /// Who asked. Retention never removes a backup that a User asked for.
     #[serde(default)]
     pub origin: Origin,
@@ -35,12 +40,27 @@ pub enum Job {
     Defragment,
     ReplaceMember,
     RemoveMember,
+    Downgrade,
+    RenewCa,
+    RotateCa,
+    DropOldCa,
+    MoveMember,
 }
 
 impl Job {
     /// A node job leaves the member of the node that runs it alone, and so needs no order.
     pub fn is_node_job(self) -> bool {
-        !matches!(self, Self::Defragment | Self::ReplaceMember)
+        matches!(self, Self::Backup | Self::ListBackups | Self::VerifyBackup | Self::RemoveMember)
+    }
+
+    pub fn is_procedure(self) -> bool {
+        !self.is_node_job() && !matches!(self, Self::Defragment | Self::ReplaceMember)
+    }
+}
+
+impl EtcdTaskSpec {
+    pub fn new(action: Job, target: Option<String>, origin: Origin) -> Self {
+        Self { action, target, address: None, origin }
     }
 }
 

@@ -6,11 +6,15 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 
 use crate::etcd::tls::Credentials;
 use crate::ids::{ClusterId, digest};
+use crate::pki::former;
 use crate::settings::config::MemberConfig;
 
 /// Every mark that this cluster's backups may have. New ones get the first.
 pub fn owners(cluster: &ClusterId, config: &MemberConfig) -> Vec<String> {
-    of_bundle(cluster, &Credentials::of(config).ca().unwrap_or_default())
+    let former = config.host_path_of("trusted-ca-file").and_then(|file| former::read(file.as_ref()).ok());
+    let former = former.into_iter().flatten().map(|former| former.text.into_bytes());
+    let bundles = [Credentials::of(config).ca().unwrap_or_default()].into_iter().chain(former);
+    bundles.flat_map(|bundle| of_bundle(cluster, &bundle)).collect()
 }
 
 /// A CA's key outlasts its renewal, and other CAs that are added to its file. Stored descriptions may instead have a

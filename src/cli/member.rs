@@ -1,6 +1,6 @@
 //! `member`
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::cluster::{self, Access};
@@ -13,7 +13,6 @@ use crate::api::freshness::Silence;
 use crate::api::report::Health;
 use crate::api::task::Job;
 use crate::ids::{MemberId, NodeName, is_default};
-use crate::linux;
 
 use crate::node::link::Link;
 use crate::wire::journal::Peer;
@@ -27,6 +26,12 @@ pub enum Verb {
         #[command(flatten)]
         output: Output,
     },
+    /// Give a member another IP address; it keeps its id and its data
+    #[command(after_help = "Examples:
+  etcd-warden member move cp2 10.0.1.12
+  etcd-warden member move --local 10.0.1.12
+  etcd-warden member move --local 10.0.1.11 --peer cp2=10.0.1.12,cp3=10.0.1.13")]
+    Move(super::move_member::Args),
     /// Make a wiped or corrupt node a new member, with its old data set aside
     #[command(after_help = "Examples:\n  etcd-warden member replace cp2\n  etcd-warden member replace --local")]
     Replace {
@@ -83,6 +88,7 @@ pub async fn run(verb: Verb, access: &Access) -> Result<()> {
             return ask(vec![Command::StopForRestore], &Consent { allow_downtime: true, ..consent }).await;
         }
         Verb::Stop { consent, .. } => return ask(vec![Command::Stop], &consent).await,
+        Verb::Move(args) => return super::move_member::run(args, access).await,
         Verb::Start => return ask(vec![Command::Start], &Consent::default()).await,
         Verb::Replace { node, local: true, peers } => return replace_here(node, peers).await,
         Verb::Replace { node, .. } => (Job::ReplaceMember, node),
@@ -93,8 +99,7 @@ pub async fn run(verb: Verb, access: &Access) -> Result<()> {
 }
 
 async fn remove_here(member: &str) -> Result<()> {
-    let own =
-        linux::stored_journal().map_err(|why| anyhow!(why))?.member.context("run this as root on an adopted node")?;
+    let (_, own) = super::on_node::adopted()?;
     let names: Vec<_> = own.roster.iter().map(Peer::label).collect();
     let done = crate::etcd::membership::remove_silent(&own.good.config, member).await?;
     super::print(&(done.with_context(|| format!("{member} is no member; those are {}", names.join(", ")))? + "\n"))

@@ -2,9 +2,11 @@
 
 mod api_check;
 mod backup;
+mod certs;
 mod cluster;
 mod diff;
 mod doctor;
+mod downgrade;
 mod evidence;
 mod follow;
 mod history;
@@ -12,10 +14,12 @@ mod import;
 mod manifests;
 mod member;
 mod mirror_pods;
+mod move_member;
 mod on_node;
 mod output;
 mod plan;
 mod pods;
+mod procedure;
 mod progress;
 mod release;
 mod render;
@@ -66,16 +70,19 @@ enum Command {
     Plan(plan::Args),
     /// List the revisions, and what each changed
     History(history::Args),
-    /// Follow, pause, resume, undo or restart a rollout
+    /// Follow, pause, resume, undo or restart a rollout, or go back one minor
     Rollout(rollout::Args),
     /// Save, list or verify backups
     #[command(subcommand)]
     Backup(backup::Command),
     /// Defragment the members, one at a time
     Defrag(task::DefragArgs),
-    /// List, replace or remove members; on a node, stop or start one
+    /// List, move, replace or remove members; on a node, stop or start one
     #[command(subcommand)]
     Member(member::Verb),
+    /// List the certificates, or renew or replace their CA
+    #[command(subcommand)]
+    Certs(certs::Verb),
     /// Stop managing the cluster, or one node; etcd runs on
     Release(release::Args),
     /// Take the tag of etcd out of kubeadm-config, so that kubeadm chooses it again
@@ -149,6 +156,7 @@ fn dispatch(Cli { command, access }: Cli) -> Result<()> {
         Command::Backup(command) => block_on(backup::run(command, access)),
         Command::Defrag(args) => block_on(task::defrag(args, access)),
         Command::Member(command) => block_on(member::run(command, access)),
+        Command::Certs(verb) => block_on(certs::run(verb, access)),
         Command::Release(args) => block_on(release::run(args, access)),
         Command::Unpin(args) => block_on(unpin::run(args, access)),
         Command::Repair(args) => block_on(on_node::repair(args)),

@@ -10,6 +10,7 @@ use crate::linux::api_server::ApiServer;
 use crate::linux::{self, trust};
 use crate::settings::text::TextMap;
 use crate::settings::validate::keyed_args;
+use crate::wire::journal::{Journal, Member};
 use crate::wire::messages::{Command, Request};
 
 /// An API server may take a minute to stop, and the kubelet as long as for the keeper to start it again.
@@ -63,6 +64,22 @@ pub struct Peers {
     idle: Vec<String>,
 }
 
+impl Consent {
+    /// Through the API, the spec gives consent.
+    pub fn check_unused(&self) -> Result<()> {
+        let remedy = "--allow-downtime and --idle are for --local; through the API, set rollout.allowDowntime";
+        ensure!(!self.allow_downtime && self.peers.idle.is_empty(), remedy);
+        Ok(())
+    }
+}
+
+/// This node's journal, and the member in it.
+pub fn adopted() -> Result<(Journal, Member)> {
+    let journal = linux::stored_journal().map_err(|why| anyhow::anyhow!(why))?;
+    let member = journal.member.clone().context("run this as root on an adopted node")?;
+    Ok((journal, member))
+}
+
 fn assignment(text: &str) -> Result<(String, String), String> {
     let (flag, value) = text.split_once('=').ok_or("write FLAG=VALUE, as in quota-backend-bytes=8Gi")?;
     Ok((flag.to_owned(), value.to_owned()))
@@ -74,7 +91,9 @@ pub async fn repair(args: RepairArgs) -> Result<()> {
         bail!("--set names a flag twice; keep one");
     }
     let flags = keyed_args("--set ", &typed)?;
-    let is_plain = flags.is_empty() && !(args.defrag || args.undo || args.forget || args.adopt);
+    if flags.is_empty() && !(args.defrag || args.undo || args.forget || args.adopt) {
+        return restart_for_ca(&args.consent).await;
+    }
 
     let commands = if args.forget {
         vec![Command::ForgetOverrides]
@@ -85,8 +104,13 @@ pub async fn repair(args: RepairArgs) -> Result<()> {
     } else {
         crate::keeper::command::repair(flags, args.defrag)
     };
-    ask(commands, &args.consent).await?;
-    if is_plain { renew_api_servers_ca(args.consent.allow_downtime).await } else { Ok(()) }
+    ask(commands, &args.consent).await
+}
+
+/// Plain `repair`, which also restarts whatever has an old CA.
+pub async fn restart_for_ca(consent: &Consent) -> Result<()> {
+    ask(crate::keeper::command::repair(Default::default(), false), consent).await?;
+    renew_api_servers_ca(consent.allow_downtime).await
 }
 
 /// Restarts an API server that still has an old CA for etcd.

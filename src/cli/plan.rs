@@ -95,7 +95,7 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
 }
 
 /// Also says so if there is no operator.
-async fn as_the_operator_sees_it(connection: &Connection, node_selector: &str) -> Result<(View, Option<Notice>)> {
+pub async fn as_the_operator_sees_it(connection: &Connection, node_selector: &str) -> Result<(View, Option<Notice>)> {
     let evidence = Evidence::gather(connection).await?;
     let status = evidence.status_of(&cluster::get(connection).await?)?;
     let view = operator::look(connection, node_selector).await;
@@ -121,11 +121,22 @@ async fn is_under_cluster_api(connection: &Connection, node_selector: &str) -> R
 /// `present` is the spec in force, unless the cluster has yet to be adopted.
 fn also(present: Option<&Spec>, spec: &Spec, view: &View, forecast: &forecast::Forecast) -> Vec<String> {
     let policy = |spec: &Spec| {
-        let Spec { rollout, handoff, guard, kubeadm, backup, membership, defrag, certificates, drift_policy, .. } =
-            spec;
+        let Spec {
+            rollout,
+            handoff,
+            guard,
+            kubeadm,
+            backup,
+            membership,
+            defrag,
+            certificates,
+            window,
+            drift_policy,
+            ..
+        } = spec;
         diff::values(json!({
             "rollout": rollout, "handoff": handoff, "guard": guard, "kubeadm": kubeadm, "backup": backup,
-            "membership": membership, "defrag": defrag, "certificates": certificates, "driftPolicy": drift_policy,
+            "membership": membership, "defrag": defrag, "certificates": certificates, "window": window, "driftPolicy": drift_policy,
             "managed": spec.is_managed(), "revisionHistoryLimit": spec.history_limit(),
         }))
     };
@@ -168,7 +179,18 @@ fn also(present: Option<&Spec>, spec: &Spec, view: &View, forecast: &forecast::F
     ];
     let changes = view.kubeadm.as_ref().zip(forecast.kubeadm.as_ref()).and_then(|(old, new)| old.describe(new));
     let kubeadm = changes.map(|changes| format!("In the ConfigMap kubeadm-config, etcd.local will have: {changes}"));
-    lines.into_iter().filter(|(holds, _)| *holds).map(|(_, line)| line).chain(kubeadm).collect()
+    let window = forecast.awaits_window.as_ref().filter(|_| restarts);
+    let window = window
+        .map(|time| format!("Unless this is an undo, healthy members wait for the window, which opens at {time}."));
+    let downgrade = forecast.downgrade.as_ref().map(|goal| super::procedure::outline(goal).trim_end().to_owned());
+    lines
+        .into_iter()
+        .filter(|(holds, _)| *holds)
+        .map(|(_, line)| line)
+        .chain(kubeadm)
+        .chain(window)
+        .chain(downgrade)
+        .collect()
 }
 
 fn describe(plan: &Plan) -> String {

@@ -54,6 +54,12 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
     }
     let connection = &access.connect().await?;
     let cluster = cluster::get(connection).await?;
+    if let Some(procedure) = crate::kube_api::status_of(&cluster)?.ledger.procedure {
+        anyhow::bail!(
+            "{} is under way; wait for it, or call it off with its command's --cancel",
+            procedure.goal.title()
+        );
+    }
     if args.restore_legacy {
         ensure!(
             cluster.data["spec"]["managed"] != false,

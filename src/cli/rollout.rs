@@ -16,14 +16,19 @@ use crate::api::UNDO_ON_A_NODE;
 use crate::api::cluster::{Document, NAME, PAUSED_ANNOTATION, RESTART_ANNOTATION, RESUMED_ANNOTATION};
 
 use crate::api::failure::Failure;
+use crate::api::report::Report;
+use crate::api::revision::Revision;
+use crate::ids::NodeName;
 use crate::kube_api::{self, Connection};
 use crate::settings::spec::Spec;
+use crate::settings::version::Version;
 use crate::settings::yaml;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   etcd-warden rollout status --timeout 10m
-  etcd-warden rollout undo --to-revision 3")]
+  etcd-warden rollout undo --to-revision 3
+  etcd-warden rollout downgrade gcr.io/etcd-development/etcd:v3.6.18 --dry-run")]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
@@ -49,6 +54,8 @@ enum Verb {
     },
     /// Restart every member, one at a time. This also tries a failed revision again
     Restart,
+    /// Go back one minor, through etcd's downgrade API
+    Downgrade(super::downgrade::Args),
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -78,10 +85,13 @@ async fn steer(args: Args, access: &Access) -> Result<()> {
             }
             cluster => cluster?,
         },
-        Verb::Pause | Verb::Resume | Verb::Undo { .. } | Verb::Restart => cluster::get(connection).await?,
+        Verb::Pause | Verb::Resume | Verb::Undo { .. } | Verb::Restart | Verb::Downgrade(_) => {
+            cluster::get(connection).await?
+        }
     };
     let (annotations, done) = match args.verb {
         Verb::Status { timeout } => return follow(connection, timeout).await,
+        Verb::Downgrade(args) => return super::downgrade::run(args, connection).await,
         Verb::Undo { to_revision } => return undo(connection, cluster, to_revision).await,
         Verb::Pause => (json!({PAUSED_ANNOTATION: "true"}), "paused; a step that is under way is finished or undone"),
         Verb::Restart => (json!({RESTART_ANNOTATION: Timestamp::now().to_string()}), "restarting"),
@@ -137,8 +147,23 @@ async fn undo(connection: &Connection, mut cluster: DynamicObject, number: Optio
             );
         }
     };
+    if is_a_minor_back(connection, &revision).await {
+        eprintln!(
+            "that revision has an older minor of etcd, so it waits until you run `etcd-warden rollout downgrade`"
+        );
+    }
     eprintln!("going back to revision {number}; if the spec lives in Git, commit this:");
     super::print(&yaml::to_string(&document)?)
+}
+
+/// While some member still runs the older minor, the others follow it with no downgrade.
+async fn is_a_minor_back(connection: &Connection, revision: &Revision) -> bool {
+    let is_ahead = |(node, report): &(NodeName, Report)| {
+        let target = revision.config(node, report.base.as_ref()).ok().and_then(|config| config.version());
+        let running = report.version.as_ref().and_then(|version| version.parse::<Version>().ok());
+        target.zip(running).is_some_and(|(target, running)| target.minor < running.minor)
+    };
+    cluster::reports(connection).await.is_ok_and(|all| !all.is_empty() && all.iter().all(is_ahead))
 }
 
 /// What `undo` writes, whichever defaults the API server has filled in.

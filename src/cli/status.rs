@@ -78,6 +78,10 @@ fn describe(status: &Status, evidence: &Evidence) -> String {
     text.extend(
         first_end.filter(|_| is_known(status, evidence)).map(|time| format!("Certificates: good until {time}\n")),
     );
+    text.extend(status.window.as_ref().filter(|_| evidence.is_fresh()).map(|window| match window.open {
+        true => format!("Window: open until {}\n", window.closes_at),
+        false => format!("Window: opens at {}\n", window.opens_at),
+    }));
     let shown = status.conditions.iter().filter(|it| {
         it.kind == "Progressing" || ["Degraded", "NeedsAttention"].contains(&it.kind.as_str()) && status.is(&it.kind)
     });

@@ -44,16 +44,16 @@ pub async fn run(connection: &Connection, action: Job, target: Option<String>) -
 }
 
 /// The name is chosen here and not by the server, so that asking twice makes one task.
-async fn create(connection: &Connection, action: Job, target: Option<String>) -> Result<String> {
-    let unique = digest(&(Timestamp::now().to_string(), std::process::id(), &target));
-    let name = format!("{action:?}-{}", &unique[..8]).to_lowercase();
+pub async fn create(connection: &Connection, spec: EtcdTaskSpec) -> Result<String> {
+    let unique = digest(&(Timestamp::now().to_string(), std::process::id(), &spec));
+    let name = format!("{:?}-{}", spec.action, &unique[..8]).to_lowercase();
     let owner = cluster::get(connection).await?.owner_ref(&kube_api::cluster_resource());
     let metadata = ObjectMeta {
         name: Some(name.clone()),
         owner_references: owner.map(|owner| vec![owner]),
         ..ObjectMeta::default()
     };
-    let task = EtcdTask { metadata, spec: EtcdTaskSpec { action, target, origin: Origin::User }, status: None };
+    let task = EtcdTask { metadata, spec, status: None };
     let write = |client| async {
         match Api::all(client).create(&PostParams::default(), &task).await {
             Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
@@ -69,15 +69,20 @@ async fn create(connection: &Connection, action: Job, target: Option<String>) ->
 }
 
 pub async fn follow(connection: &Connection, action: Job, target: Option<String>) -> Result<TaskStatus> {
-    let name = create(connection, action, target).await?;
+    let name = create(connection, EtcdTaskSpec::new(action, target, Origin::User)).await?;
     let is_query = action == Job::ListBackups;
     if !is_query {
         eprintln!(
             "the work goes on if you interrupt this; `kubectl delete etcdtask {name}` cancels what has not begun"
         );
     }
+    watch(connection, &name, is_query).await
+}
+
+/// Shows a task until it ends. One that `is_query` is deleted then.
+pub async fn watch(connection: &Connection, name: &str, is_query: bool) -> Result<TaskStatus> {
     let (changed, display) = (Arc::new(Notify::new()), Display::new());
-    let tasks = Mirror::<EtcdTask>::start(connection, Api::all, Selector::named(&name), &changed);
+    let tasks = Mirror::<EtcdTask>::start(connection, Api::all, Selector::named(name), &changed);
     let status = loop {
         if tokio::time::timeout(STILL, changed.notified()).await.is_err() {
             if Evidence::gather(connection).await.is_ok_and(|evidence| !evidence.is_fresh()) {
@@ -86,7 +91,7 @@ pub async fn follow(connection: &Connection, action: Job, target: Option<String>
             continue;
         }
         let Some(mut objects) = tasks.objects() else { continue };
-        let status = objects.remove(&name).context("the task has been deleted")?.status.unwrap_or_default();
+        let status = objects.remove(name).context("the task has been deleted")?.status.unwrap_or_default();
         if status.phase.is_final() {
             break status;
         }
@@ -97,7 +102,7 @@ pub async fn follow(connection: &Connection, action: Job, target: Option<String>
     };
     if is_query {
         let _ = connection
-            .ask(|client| async { Api::<EtcdTask>::all(client).delete(&name, &DeleteParams::default()).await })
+            .ask(|client| async { Api::<EtcdTask>::all(client).delete(name, &DeleteParams::default()).await })
             .await;
     }
     Ok(status)

@@ -28,7 +28,7 @@ struct Connection {
     is_used: bool,
 }
 
-fn etcd_at(at: At<'_>) -> Option<EtcdClient> {
+pub fn etcd_at(at: At<'_>) -> Option<EtcdClient> {
     match at {
         At::Own(config) => own_client(config),
         At::Peer(peer, config) => Some(EtcdClient { endpoint: peer.endpoint()?, credentials: Credentials::of(config) }),

@@ -9,7 +9,7 @@ use crate::ids::MemberId;
 use crate::settings::config::MemberConfig;
 use crate::wire::rebuild::Record;
 
-async fn change<T>(call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<()> {
+pub(super) async fn change<T>(call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<()> {
     match timeout(CHANGE_WITHIN, call).await.context("etcd did not answer")? {
         Ok(_) => Ok(()),
         Err(etcd_client::Error::GRpcStatus(status)) => Err(anyhow::anyhow!("{}", status.message())),
@@ -35,6 +35,10 @@ impl EtcdClient {
     pub async fn add_learner(&self, peer_urls: &str) -> Result<()> {
         let (urls, options) = (peer_urls.split(',').collect::<Vec<_>>(), MemberAddOptions::new().with_is_learner());
         change(self.client().await?.member_add(urls, Some(options))).await
+    }
+
+    pub async fn update_peer_urls(&self, id: &MemberId, urls: &[String]) -> Result<()> {
+        change(self.client().await?.member_update(number(id)?, urls)).await
     }
 
     pub async fn promote(&self, id: &MemberId) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Talks to etcd. Every call has a deadline, since the client has none of its own.
 
 pub mod connections;
+mod downgrade;
 pub mod http;
 pub mod membership;
 pub mod questions;

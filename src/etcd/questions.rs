@@ -47,6 +47,10 @@ fn named_member(alarm: &str) -> Option<MemberId> {
     Some(MemberId(format!("{id:x}")))
 }
 
+fn minor_in(version: &str) -> Option<u32> {
+    version.split('.').nth(1)?.parse().ok()
+}
+
 fn answer(status: &StatusResponse, has_read: bool) -> Option<Answer> {
     let header = status.header()?;
     // Status lists the alarms without a round of consensus, which asking for them would cost.
@@ -56,6 +60,8 @@ fn answer(status: &StatusResponse, has_read: bool) -> Option<Answer> {
         id: MemberId(format!("{:x}", header.member_id())),
         cluster: ClusterId(format!("{:x}", header.cluster_id())),
         version,
+        storage: minor_in(status.storage_version()),
+        downgrade: status.downgrade_info().filter(|it| it.enabled()).and_then(|it| minor_in(it.target_version())),
         serves: has_read && !status.is_learner(),
         is_leader: status.leader() == header.member_id(),
         committed: status.raft_index(),

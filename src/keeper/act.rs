@@ -5,12 +5,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Keeper;
+use super::host::At;
 use super::host::{Effect, Host};
 use crate::code::{Code, Notice};
 use crate::step::Action;
 use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
 use crate::step::rebuild::Move;
+use crate::wire::journal::Member;
 use crate::wire::journal::{Journal, Phase};
 
 impl Keeper {
@@ -40,6 +42,23 @@ impl Keeper {
             Action::RestartKubelet { ends_api_server } => {
                 tracing::warn!(ends_api_server, "restarting the kubelet, which does not start the pod");
                 host.perform(Effect::RestartKubelet { ends_api_server }).await
+            }
+            Action::StopApiServer { by_force } => {
+                tracing::info!(by_force, "stopping the API server, which has an old CA for etcd");
+                host.perform(Effect::StopApiServer { config: live()?, by_force }).await
+            }
+            Action::AddName(address) => host.perform(Effect::AddName(live()?, address)).await,
+            Action::UpdatePeerUrls(member, urls) => {
+                tracing::info!(%member, ?urls, "updating the member list");
+                let mut peers = journal.member.iter().flat_map(Member::other_voters);
+                let via = match peers.find(|peer| seen.survey.peer_serves(&peer.id)) {
+                    Some(peer) => At::Peer(peer, live()?),
+                    None => At::Own(live()?),
+                };
+                return host
+                    .perform(Effect::UpdatePeerUrls { via, member: &member, urls: &urls })
+                    .await
+                    .map_err(etcd_fault);
             }
             Action::Leave => host.perform(Effect::Leave).await,
             Action::Rebuild(to_make) => {

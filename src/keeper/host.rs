@@ -1,6 +1,7 @@
 //! All that the keeper needs of its node: facts and effects, and no decisions. Every `async` call ends by itself.
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,14 +10,18 @@ use anyhow::Result;
 use super::mail::Mail;
 use super::port::{Port, Probes};
 use crate::api::member::NodeJob;
+use crate::api::procedure::DutyWork;
 use crate::api::report::{Database, Report};
 use crate::api::task::{Outcome, Progress};
+use crate::api::trust::Trust;
 use crate::ids::{MemberId, Millis, Stamp};
 use crate::settings::config::MemberConfig;
+use crate::settings::relocation::Relocation;
 use crate::step::Inbox;
 use crate::step::observation::{Answer, ApiServer, Background, Clients, Exit, Process};
 use crate::step::preflight::Findings;
 use crate::step::rebuild::Move;
+use crate::step::relocate::Place;
 use crate::wire::journal::{Journal, Manifest, ManifestFile, Member, Peer, Reading, Step};
 use crate::wire::keys::Keys;
 use crate::wire::messages::{KeeperStatus, News};
@@ -83,6 +88,9 @@ pub trait Facts {
     fn find_unit(&self) -> Option<Result<ManifestFile, String>>;
     async fn read(&mut self, file: &str) -> Result<Reading, String>;
     fn lost_address(&self, config: &MemberConfig) -> Option<String>;
+    fn place(&self, config: &MemberConfig, relocation: Relocation) -> Place;
+    /// Unless it `is_urgent`, a file that someone else has changed may show late.
+    fn trust(&mut self, member: &Member, is_urgent: bool) -> Option<Trust>;
     fn disk(&self, config: &MemberConfig) -> Disk;
     fn disk_fault(&self, config: &MemberConfig) -> Option<String>;
     fn is_swapped(&self, config: &MemberConfig, token: Option<&str>) -> bool;
@@ -156,6 +164,18 @@ pub enum Effect<'a> {
     RestartKubelet {
         ends_api_server: bool,
     },
+    StopApiServer {
+        config: &'a MemberConfig,
+        by_force: bool,
+    },
+    AddName(&'a MemberConfig, IpAddr),
+    UpdatePeerUrls {
+        via: At<'a>,
+        member: &'a MemberId,
+        urls: &'a [String],
+    },
+    /// Send what is dialled at each of these to another address, until the next list.
+    Reroute(&'a [(SocketAddr, IpAddr)]),
     MoveLeader(&'a MemberConfig, &'a MemberId),
     Disarm(&'a MemberConfig),
     Defragment {
@@ -201,6 +221,8 @@ pub trait Host: Facts {
     fn etcd(&self) -> &impl Etcd;
     async fn perform(&mut self, effect: Effect<'_>) -> Result<()>;
 
+    /// Returns the message of its outcome.
+    async fn do_duty(&mut self, work: &DutyWork, member: &Member) -> Result<String>;
     fn load(&self) -> Result<Journal, String>;
     /// If it has changed.
     fn mail(&mut self) -> Option<Mail>;

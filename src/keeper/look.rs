@@ -1,5 +1,7 @@
 //! Looks at the node, and asks only what the present phase needs. The order of the looks is part of their safety.
 
+use std::net::{IpAddr, SocketAddr};
+
 use anyhow::Result;
 use futures::future::join_all;
 
@@ -10,9 +12,12 @@ use crate::api::report::{Preflight, Verdict};
 use crate::ids::Millis;
 use crate::safety::Doing;
 use crate::settings::config::is_unit;
+use crate::settings::relocation::address_of;
 use crate::step::observation::{Asked, Clients, Detour, Observation};
 use crate::step::reason::Reason;
 use crate::step::{self, Inbox, moved, preflight};
+use crate::step::{authority, relocate};
+use crate::wire::journal::Purpose;
 use crate::wire::journal::{Journal, Member, Peer, Phase, ProcessId, Work};
 use crate::wire::messages::Command;
 use crate::wire::rebuild::{Rebuild, Stage};
@@ -36,6 +41,7 @@ pub struct Looker {
     dialled_for: u32,
     /// The legacy process that the base is known to match.
     read_from: Option<ProcessId>,
+    rerouted: Vec<(SocketAddr, IpAddr)>,
 }
 
 /// What one look is made for.
@@ -94,11 +100,20 @@ impl Looker {
                     None => try_settings(host, at, &mut seen).await,
                 }
                 prepare_step(host, at, &mut seen).await;
+                self.prepare_move(host, at, &mut seen).await;
                 // Late, so that the answers are fresh when the decision is made.
                 self.ask_around(host, at, &mut seen).await;
                 is_runtime_stuck = self.look_for_exit(host, at, &mut seen).await.is_err();
                 self.try_as_client(host, at, &mut seen).await;
                 self.follow_legacy(host, at, &mut seen).await;
+                look_at_trust(host, at, &mut seen).await;
+                if seen.survey.own.is_none() && !journal.is_disturbed() {
+                    let own = address_of(&member.base).ok().map(|address| address.to_string());
+                    seen.gone_address = host.lost_address(&member.good.config).filter(|lost| {
+                        Some(lost) == own.as_ref()
+                            || member.good.config.probe_endpoint().is_some_and(|url| url.host == *lost)
+                    });
+                }
 
                 // Those may have taken seconds.
                 Disk {
@@ -123,6 +138,18 @@ impl Looker {
             seen.now = host.now();
             seen.kubelet_syncing = is_kubelet_probing(host) && !is_runtime_stuck;
             return Ok(seen);
+        }
+    }
+
+    async fn prepare_move(&mut self, host: &mut impl Host, at: Occasion<'_>, seen: &mut Observation) {
+        let waiting = at.journal.step().filter(|step| step.phase == Phase::Waiting).and_then(|step| step.relocation());
+        seen.place = waiting.map(|(relocation, _)| host.place(&at.member.good.config, relocation));
+        let routes = relocate::reroutes(at.journal);
+        if routes != self.rerouted {
+            match host.perform(Effect::Reroute(&routes)).await {
+                Ok(()) => self.rerouted = routes,
+                Err(error) => seen.place.iter_mut().for_each(|place| place.fault = Some(format!("{error:#}"))),
+            }
         }
     }
 
@@ -293,6 +320,14 @@ impl Looker {
                 news => seen.reading = Some(news),
             }
         }
+    }
+}
+
+async fn look_at_trust(host: &mut impl Host, at: Occasion<'_>, seen: &mut Observation) {
+    let reloads = at.journal.step().is_some_and(|step| step.purpose == Some(Purpose::ReloadCa));
+    seen.trust = host.trust(at.member, reloads);
+    if authority::have_ended_ca(seen).contains(&true) {
+        seen.api_server = host.api_server(true).await;
     }
 }
 

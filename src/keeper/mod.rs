@@ -3,6 +3,7 @@
 mod act;
 pub mod command;
 mod detour;
+mod duty;
 pub mod host;
 mod jobs;
 mod look;
@@ -61,6 +62,7 @@ struct Keeper {
     looker: Looker,
     detour: Detour,
     jobs: Jobs,
+    duties: duty::Duties,
     /// The step for which a defragmentation was started.
     defragmenting: Option<u32>,
     port: Port,
@@ -114,6 +116,7 @@ impl Keeper {
             Some(member) => self.jobs.tend(host, self.inbox.orders.node_job.as_ref(), &self.keys, member).await,
             None => false,
         };
+        self.duties.tend(host, journal, &self.inbox).await;
         if host.keep_house(journal, &self.inbox, has_news).await && !journal.is_busy() {
             host.etcd().hang_up();
         }
@@ -189,6 +192,7 @@ impl Keeper {
 
     fn publish(&mut self, host: &mut impl Host, mut report: Report) {
         host.add_household(&mut report);
+        report.duty = self.duties.outcome.clone();
         (report.node_job, report.node_job_progress) = (self.jobs.outcome.clone(), self.jobs.progress);
         let (database, told) = (report.database, self.status.as_ref().and_then(|status| status.report.database));
         report.database = told.filter(|told| database.is_none_or(|now| told.is_close_to(now))).or(database);

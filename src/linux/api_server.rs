@@ -12,6 +12,7 @@ use crate::etcd::tls::Credentials;
 use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::legacy::choice::Storage;
 use crate::node::STATE_DIR;
+use crate::pki::authority::ApiFiles;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::settings::yaml;
@@ -36,10 +37,16 @@ fn command(manifest: Option<&str>) -> Option<Vec<String>> {
     })
 }
 
-fn manifest() -> Option<String> {
+pub fn manifest() -> Option<String> {
     let mut folder = Manifests::new(&KubeletConfig::read().manifest_dir(), Path::new(STATE_DIR));
     folder.read(None).ok()?;
     folder.api_server().map(str::to_owned)
+}
+
+pub fn etcd_files() -> ApiFiles {
+    let command = command(None).or_else(|| command(manifest().as_deref())).unwrap_or_default();
+    let flag = |name: &str| process::flag_in(&command, name);
+    ApiFiles { ca: flag("etcd-cafile"), identity: flag("etcd-certfile").zip(flag("etcd-keyfile")) }
 }
 
 impl EtcdAccess {

@@ -8,9 +8,11 @@ use super::builder::Builder;
 use super::detour::{Detour, sockets};
 use super::process::Pid;
 use super::{Node, kubelet_unit, node_jobs};
+use crate::etcd::connections::etcd_at;
 use crate::etcd::{EtcdClient, own_client};
 use crate::keeper::host::Effect;
 use crate::node::data::Data;
+use crate::pki;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::step::observation::Background;
@@ -50,6 +52,19 @@ impl Node {
                 ends_api_server.then(ApiServer::find).flatten().inspect(|api| api.kill());
                 kubelet_unit::restart();
             }
+            Effect::StopApiServer { config, by_force } => {
+                let old = super::trust::old_cas(config, true).into_iter().filter(|old| !old.is_etcd);
+                old.for_each(|old| old.pid.signal(if by_force { Signal::KILL } else { Signal::TERM }));
+            }
+            Effect::AddName(config, address) => {
+                pki::names::add(config, address)?;
+                self.files_have_changed();
+            }
+            Effect::UpdatePeerUrls { via, member, urls } => {
+                etcd_at(via).context("the member has no client URL")?.update_peer_urls(member, urls).await?
+            }
+            Effect::Reroute(routes) => super::detour::reroute::set(routes)
+                .context("--peer needs nftables and NET_ADMIN; without them, use `etcd-warden recover`")?,
             Effect::MoveLeader(config, to) => client(config)?.move_leader(to).await?,
             Effect::Disarm(config) => client(config)?.disarm_nospace().await?,
             Effect::Defragment { config, compact_first } => {

@@ -12,14 +12,17 @@ use super::exits::Subject;
 use super::process::{self, Pid};
 use super::trust::OldCa;
 use super::{Node, clients, findings, node_jobs, reading};
+use crate::api::trust::Trust;
 use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::ids::Stamp;
 use crate::keeper::host::{Disk, Facts, Household, JobState};
 use crate::keeper::port::Probes;
 use crate::node::data::Data;
 use crate::settings::config::MemberConfig;
+use crate::settings::relocation::Relocation;
 use crate::step::observation::{self, Background, Clients, Exit, Process};
 use crate::step::preflight::Findings;
+use crate::step::relocate::Place;
 use crate::wire::journal::{ManifestFile, Member, Peer, Reading, Step};
 use crate::wire::messages::News;
 
@@ -46,6 +49,14 @@ impl Facts for Node {
 
     fn lost_address(&self, config: &MemberConfig) -> Option<String> {
         findings::lost_address(config)
+    }
+
+    fn place(&self, config: &MemberConfig, relocation: Relocation) -> Place {
+        super::address::place(config, relocation)
+    }
+
+    fn trust(&mut self, member: &Member, is_urgent: bool) -> Option<Trust> {
+        self.lookout.trust(member, is_urgent)
     }
 
     fn disk(&self, config: &MemberConfig) -> Disk {

@@ -47,7 +47,7 @@ pub fn missing_file(config: &MemberConfig) -> Option<String> {
     must_exist.map(|volume| volume.host_path.clone()).chain(files).find(|path| !Path::new(path).exists())
 }
 
-fn is_foreign(address: IpAddr) -> bool {
+pub fn is_foreign(address: IpAddr) -> bool {
     TcpListener::bind((address, 0)).is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable)
 }
 

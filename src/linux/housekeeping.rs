@@ -94,6 +94,11 @@ impl Housekeeping {
         !self.old_cas.is_empty() || self.certificates.iter().any(has_ended)
     }
 
+    /// Has the next turn make a round.
+    pub fn hasten(&mut self) {
+        self.last = None;
+    }
+
     pub fn is_listing(&self) -> bool {
         self.listing.is_some()
     }

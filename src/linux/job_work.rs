@@ -47,9 +47,7 @@ pub async fn work() -> Result<Outcome> {
         Job::RemoveMember => remove_silent(&assignment.config, &assignment.node_job.target)
             .await
             .map(|done| (Ok(done.unwrap_or_else(|| "the member is gone already".into())), Vec::new())),
-        Job::Backup | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
-            backup::blocking(move || on_backups(&assignment)).await
-        }
+        _ => backup::blocking(move || on_backups(&assignment)).await,
     };
     Ok(match done {
         Ok((verdict, backups)) => Outcome { backups, ..Outcome::of(&task, verdict) },
@@ -91,7 +89,7 @@ fn on_backups(assignment: &Assignment) -> Result<Findings> {
             Ok((verdict, all.split_off(all.len().saturating_sub(MAX_LISTED))))
         }
         Job::VerifyBackup => verify(&store, &node_job.target, tell),
-        Job::Defragment | Job::ReplaceMember | Job::RemoveMember => bail!("{:?} is no work on backups", node_job.job),
+        _ => bail!("{:?} is no work on backups", node_job.job),
     }
 }
 

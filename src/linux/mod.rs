@@ -1,16 +1,19 @@
 //! The real node, as the host of the keeper, the agent and a command.
 
+pub mod address;
 pub mod agent;
 pub mod api_server;
+pub mod authority;
 mod builder;
 mod clients;
 mod detour;
 pub mod doctor;
+mod duties;
 mod effects;
 mod etcd_log;
 mod exits;
 mod facts;
-mod findings;
+pub mod findings;
 mod housekeeping;
 pub mod job_work;
 mod kubelet;
@@ -56,7 +59,9 @@ use self::preflight_pod::PreflightPod;
 use self::process::{Pid, Tracker};
 use self::status_port::StatusPort;
 use self::store::Store;
+use crate::api::procedure::DutyWork;
 use crate::api::report::{Database, Report};
+use crate::api::trust::FormerCa;
 use crate::etcd::connections::Connections;
 use crate::ids::{Millis, NodeName};
 use crate::keeper::host::{Effect, Etcd, Host};
@@ -68,6 +73,7 @@ use crate::render::own_pods::{KEEPER_FILE, TRIAL_FILE};
 use crate::step::Inbox;
 use crate::step::observation::{Background, Process};
 use crate::wire::journal::Journal;
+use crate::wire::journal::Member;
 use crate::wire::messages::KeeperStatus;
 
 const LOCK_RETRY: Duration = Duration::from_millis(250);
@@ -92,6 +98,9 @@ struct Node {
     departure: Departure,
     exits: Exits,
     housekeeping: Housekeeping,
+    lookout: authority::Lookout,
+    /// The former CAs in the last orders.
+    learnt: Vec<FormerCa>,
     preflight_pod: PreflightPod,
     builder: Option<Builder>,
     defragmentation: (Option<JoinHandle<Result<()>>>, Background),
@@ -128,6 +137,7 @@ pub async fn run_keeper(options: keeper::Options, manifest_dir: PathBuf, port: u
         tokio::spawn(stand_in::watch_kubelet(status_port.clone()));
     }
     detour::remove_leftovers();
+    detour::reroute::set(&[])?;
     let mut node = Node {
         name: options.node.clone(),
         manifests: Manifests::new(&manifest_dir, Path::new(STATE_DIR)),
@@ -148,6 +158,8 @@ pub async fn run_keeper(options: keeper::Options, manifest_dir: PathBuf, port: u
         departure: Departure::default(),
         exits: Exits::default(),
         housekeeping: Housekeeping::default(),
+        lookout: Default::default(),
+        learnt: Vec::new(),
         builder: None,
         defragmentation: Default::default(),
         job: None,
@@ -157,6 +169,13 @@ pub async fn run_keeper(options: keeper::Options, manifest_dir: PathBuf, port: u
     };
     LocalSet::new().run_until(keeper::run(&mut node, options)).await?;
     disk::remove(Path::new(SOCKET))
+}
+
+impl Node {
+    fn files_have_changed(&mut self) {
+        self.lookout.forget();
+        self.housekeeping.hasten();
+    }
 }
 
 impl Host for Node {
@@ -196,6 +215,14 @@ impl Host for Node {
         self.carry_out(effect).await
     }
 
+    async fn do_duty(&mut self, work: &DutyWork, member: &Member) -> Result<String> {
+        // What each process has loaded can be told only while the file is as it was.
+        trust::old_cas(&member.good.config, true);
+        let done = duties::carry_out(work, &self.name, member).await;
+        self.files_have_changed();
+        done
+    }
+
     fn load(&self) -> Result<Journal, String> {
         self.store.load()
     }
@@ -218,6 +245,14 @@ impl Host for Node {
     }
 
     async fn keep_house(&mut self, journal: &Journal, inbox: &Inbox, has_news: bool) -> bool {
+        let news = Some(&inbox.orders.former_cas).filter(|news| !news.is_empty() && **news != self.learnt);
+        if let Some((news, member)) = news.zip(journal.member.as_ref()) {
+            match authority::pki_of(&member.good.config).and_then(|pki| pki.learn(news)) {
+                Ok(()) => self.files_have_changed(),
+                Err(error) => tracing::warn!("{error:#}"),
+            }
+        }
+        self.learnt.clone_from(&inbox.orders.former_cas);
         self.housekeeping.make(journal, inbox, has_news).await && self.housekeeping.doubts_connections()
     }
 

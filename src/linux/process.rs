@@ -44,7 +44,7 @@ pub fn flag_in(command: &[String], name: &str) -> Option<String> {
     command.iter().enumerate().rev().find_map(value_at)
 }
 
-fn matching(is_wanted: impl Fn(&str) -> bool) -> Vec<Pid> {
+pub fn matching(is_wanted: impl Fn(&str) -> bool) -> Vec<Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid);
     pids.filter(|pid| pid.read("comm").is_some_and(|comm| is_wanted(comm.trim_end())) && pid.started().is_some())

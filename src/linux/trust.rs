@@ -22,7 +22,7 @@ pub struct OldCa {
     pub is_etcd: bool,
     file: String,
     /// When what was loaded ends, if that is known.
-    end: Option<i64>,
+    pub end: Option<i64>,
     /// A certificate of the member that the new file does not vouch for.
     untrusted: Option<String>,
 }
@@ -59,7 +59,7 @@ pub fn old_cas(config: &MemberConfig, remembers: bool) -> Vec<OldCa> {
                 .into_iter()
                 .filter(|(flag, _)| is_checked_with_it(flag))
                 .filter_map(|(_, flag)| config.host_path_of(flag));
-            let untrusted = own.find(|own| !pki::is_trusted(Path::new(own), Path::new(&file)));
+            let untrusted = own.find(|own| pki::issuer_of(Path::new(own), Path::new(&file)).is_none());
             old.push(OldCa { pid, is_etcd, file, end: loaded.as_ref().map(|it| it.end), untrusted });
         }
         now.insert(key, loaded);
@@ -116,6 +116,9 @@ pub fn correct(certificates: &mut Vec<Certificate>, old: &[OldCa], now: i64) {
         let found = certificates.iter().position(|it| it.file == old.file).map(|index| certificates.remove(index));
         let end = found.and_then(|it| seconds(&it.not_after)).into_iter().chain(old.end).min();
         let not_after = end.map(time_of).unwrap_or_default();
-        certificates.insert(0, Certificate { file: old.file.clone(), not_after, warning: Some(old.warning(now)) });
+        certificates.insert(
+            0,
+            Certificate { file: old.file.clone(), not_after, issuer: None, warning: Some(old.warning(now)) },
+        );
     }
 }

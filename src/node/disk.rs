@@ -40,7 +40,12 @@ pub fn write(path: &Path, content: impl Read, mode: u32) -> Result<()> {
 
 /// Replaces a file in one move, and keeps its owner and mode.
 pub fn rewrite(path: &Path, text: &str) -> Result<()> {
-    let old = fs::metadata(path)?;
+    write_like(path, text, path)
+}
+
+/// Writes a file with the owner and mode of another.
+pub fn write_like(path: &Path, text: &str, model: &Path) -> Result<()> {
+    let old = fs::metadata(model)?;
     replace(path, text.as_bytes(), 0o600, |file| {
         file.set_permissions(old.permissions())?;
         std::os::unix::fs::fchown(file, Some(old.uid()), Some(old.gid()))

@@ -31,11 +31,17 @@ fn params(name: &str, hosts: Vec<String>, now: i64, days: i64) -> Result<Certifi
     Ok(params)
 }
 
+pub(super) fn ca_params(now: i64, until: i64) -> Result<CertificateParams> {
+    let mut params = params("etcd-ca", Vec::new(), now, 0)?;
+    (params.is_ca, params.not_after) =
+        (IsCa::Ca(BasicConstraints::Unconstrained), ASN1Time::from_timestamp(until)?.to_datetime());
+    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+    Ok(params)
+}
+
 impl Authority {
     pub fn new(now: i64) -> Result<Self> {
-        let mut params = params("etcd-ca", Vec::new(), now, CA_DAYS)?;
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+        let params = ca_params(now, now + CA_DAYS * DAY)?;
         Ok(Self { issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, now })
     }
 

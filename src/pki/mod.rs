@@ -1,8 +1,17 @@
-//! etcd's certificates: what is wrong with them, their renewal, and a new set for a new cluster.
+//! etcd's certificates: what is wrong with them, their renewal, their CA, and a new set for a new cluster.
 
+pub mod authority;
 pub mod bootstrap;
+mod ca_file;
+pub mod former;
+pub mod names;
+pub mod new_ca;
+mod pair;
 mod renew;
+mod rotate;
 
+#[cfg(test)]
+mod ca_tests;
 #[cfg(test)]
 mod tests;
 
@@ -107,10 +116,15 @@ impl Bundle {
     }
 }
 
-/// Whether a CA in `ca_file` has signed the certificate in `file`, or one of its chain. etcd knows more algorithms
+/// What a CA goes by.
+fn fingerprint(ca: &X509Certificate<'_>) -> String {
+    crate::ids::digest(ca.public_key().raw)
+}
+
+/// The CA in `ca_file` that has signed the certificate in `file`, or one of its chain. etcd knows more algorithms
 /// than are known here, and for those the names must do.
-pub fn is_trusted(file: &Path, ca_file: &Path) -> bool {
-    let (chain, authorities) = (read(file).unwrap_or_default(), read(ca_file).unwrap_or_default());
+pub fn issuer_of(file: &Path, ca_file: &Path) -> Option<String> {
+    let (chain, authorities) = (read(file).ok()?, read(ca_file).ok()?);
     let has_signed = |ca: &X509Certificate<'_>| {
         let mut chain = chain.iter().filter_map(|der| parse(der).ok());
         chain.any(|it| {
@@ -121,21 +135,31 @@ pub fn is_trusted(file: &Path, ca_file: &Path) -> bool {
                 )
         })
     };
-    authorities.iter().filter_map(|der| parse(der).ok()).any(|ca| has_signed(&ca))
+    authorities.iter().filter_map(|der| parse(der).ok()).find(has_signed).map(|ca| fingerprint(&ca))
+}
+
+/// What cannot be judged passes.
+fn covers(der: &CertificateDer<'_>, name: &str) -> bool {
+    let pair = ParsedCertificate::try_from(der).ok().zip(ServerName::try_from(name).ok());
+    pair.is_none_or(|(certificate, name)| rustls::client::verify_server_name(&certificate, &name).is_ok())
 }
 
 /// Checks every certificate that the member and its node's clients use, and renews those that are due if the policy
 /// says so. `api_client` is the one that the node's API server names, and `now` is in Unix seconds.
 pub fn sweep(config: &MemberConfig, api_client: Option<PathBuf>, policy: Certificates, now: i64) -> Vec<Certificate> {
     let report = |entry: Entry| {
-        let file = entry.file.display().to_string();
+        let (file, issuer) =
+            (entry.file.display().to_string(), entry.ca.as_ref().and_then(|ca| issuer_of(&entry.file, ca)));
         match tend(&entry, policy, now) {
             Ok((end, warning)) => {
-                Certificate { not_after: time_of(end), warning: warning.map(|it| format!("{file} {it}")), file }
+                Certificate { not_after: time_of(end), warning: warning.map(|it| format!("{file} {it}")), file, issuer }
             }
-            Err(error) => {
-                Certificate { warning: Some(format!("{error:#}; put {file} back")), file, not_after: String::new() }
-            }
+            Err(error) => Certificate {
+                warning: Some(format!("{error:#}; put {file} back")),
+                file,
+                not_after: String::new(),
+                issuer,
+            },
         }
     };
     entries(config, api_client).into_iter().map(report).collect()
@@ -151,7 +175,16 @@ fn tend(entry: &Entry, policy: Certificates, now: i64) -> Result<(i64, Option<St
     if is_due(end) {
         let wanted = now + i64::from(policy.validity_days) * DAY;
         match &entry.ca {
-            None => obstacle = "a CA is never renewed".into(),
+            None => {
+                return Ok((
+                    end,
+                    Some(format!(
+                        "{} at {}; run `etcd-warden certs renew-ca`, or renew it with the tool that made it",
+                        if end < now { "ended" } else { "ends" },
+                        time_of(end)
+                    )),
+                ));
+            }
             Some(_) if !policy.renew => obstacle = "renewal is turned off".into(),
             Some(_) if entry.is_pinned => obstacle = "etcd mounts that very file, and would not see a new one".into(),
             Some(ca) => match renew::renew(&entry.file, ca, wanted) {
@@ -167,11 +200,7 @@ fn tend(entry: &Entry, policy: Certificates, now: i64) -> Result<(i64, Option<St
             Some(format!("{ends} at {}, and {obstacle}; renew it with the tool that made it", time_of(end))),
         ));
     }
-    let covers = |name: &&String| {
-        let pair = ParsedCertificate::try_from(&all[0]).ok().zip(ServerName::try_from(name.as_str()).ok());
-        pair.is_none_or(|(certificate, name)| rustls::client::verify_server_name(&certificate, &name).is_ok())
-    };
-    let missing: Vec<_> = entry.names.iter().filter(|name| !covers(name)).map(String::as_str).collect();
+    let missing: Vec<_> = entry.names.iter().filter(|name| !covers(&all[0], name)).map(String::as_str).collect();
     Ok((
         end,
         (!missing.is_empty()).then(|| format!("lacks the name {}; issue it again with that", missing.join(" and "))),

@@ -121,5 +121,5 @@ fn a_ca_vouches_for_what_it_has_signed_whatever_its_algorithm() {
         assert!(is_trusted(&own, &ca), "{algorithm:?}");
     }
     fs::write(&other, params.self_signed(&own_key).unwrap().pem()).unwrap();
-    assert!(!is_trusted(&own, &other));
+    assert!(issuer_of(&own, &other).is_none());
 }

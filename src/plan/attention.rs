@@ -1,19 +1,33 @@
 //! What works now and will not for long.
 
 use super::cluster_state::{ClusterState, NodeState};
+use super::procedure::ca;
 use super::{View, kubeadm, node_jobs};
 use crate::api::backup::left_behind;
 use crate::api::cluster::BackupStatus;
+use crate::api::cluster::Ledger;
+use crate::api::procedure::Goal;
 use crate::code::{Code, Notice};
 use crate::settings::nearest;
 
 /// The most pressing first. A stale report warns of nothing.
-pub fn all(view: &View, cluster: &ClusterState<'_>, backup: &BackupStatus) -> Vec<Notice> {
+pub fn all(view: &View, cluster: &ClusterState<'_>, ledger: &Ledger, backup: &BackupStatus) -> Vec<Notice> {
     let fresh = || cluster.voters().filter(|state| state.silent.is_none());
     let at =
         |state: &NodeState<'_>, reason: Code, message: &str| Notice::new(reason, format!("{}: {message}", state.node));
     let quotas = fresh().filter_map(|state| Some(at(state, Code::QuotaNear, &state.report.database?.warning()?)));
-    let certificates = fresh().filter_map(|state| {
+    // A procedure passes through states that would otherwise call for someone.
+    let is_at_rest = ledger.procedure.is_none();
+    let downgrades = fresh().filter(|_| is_at_rest).filter_map(|state| {
+        let minor = state.report.older_minor.filter(|_| cluster.voters().all(|it| it.version() == state.version()))?;
+        let remedy = "finish it with `etcd-warden rollout downgrade`, or end it with `etcdctl downgrade cancel`";
+        Some(at(state, Code::DowngradeLeft, &format!("etcd has a downgrade to 3.{minor} enabled; {remedy}")))
+    });
+    let renews = ledger
+        .procedure
+        .as_ref()
+        .is_some_and(|it| !matches!(it.goal, Goal::Downgrade { .. } | Goal::MoveMember { .. }));
+    let certificates = fresh().filter(|_| !renews).filter_map(|state| {
         Some(at(state, Code::Certificate, state.report.certificates.iter().find_map(|it| it.warning.as_ref())?))
     });
     let failed = backup.failure.clone().filter(|_| view.is_managed()).map(|why| Notice::new(Code::BackupFailed, why));
@@ -33,6 +47,8 @@ pub fn all(view: &View, cluster: &ClusterState<'_>, backup: &BackupStatus) -> Ve
                 state.report.warnings.iter().map(move |it| at(state, it.reason.clone(), &it.message))
             }),
         )
+        .chain(downgrades.take(1))
+        .chain(ca::warning(cluster).filter(|_| is_at_rest))
         .chain(kubeadm::warning(view, cluster))
         .chain(unknown_nodes(view))
         .collect()

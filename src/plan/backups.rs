@@ -35,7 +35,7 @@ impl<'a> Tries<'a> {
 
     fn next(&self, origin: Origin) -> Action {
         let name = self.latest.map_or_else(|| self.name.clone(), |(last, _)| format!("{}-{}", self.name, last + 1));
-        Action::CreateTask(name, EtcdTaskSpec { action: Job::Backup, target: None, origin })
+        Action::CreateTask(name, EtcdTaskSpec::new(Job::Backup, None, origin))
     }
 
     fn has_rested(&self, view: &View, seconds: i64) -> bool {

@@ -1,17 +1,19 @@
 //! Chooses the next step: which node, with what order, or why none.
 
 use super::procedure::{self, Context, Work, rollout};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::budget::Budget;
 use super::cluster_state::{KnownHealth, NodeState};
 use super::needs::{Need, Situation, blockage, passed_preflight};
+use super::procedure::course::{self, Agenda};
 use super::reason::Reason;
 use super::tasks::Tasks;
-use super::{backups, ledger};
+use super::{backups, ledger, window};
 use crate::api::advice;
 use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
+use crate::api::procedure::Duty;
 use crate::api::report::Health;
 use crate::code::Code;
 use crate::ids::NodeName;
@@ -27,25 +29,42 @@ pub struct Outlook {
     pub wait: Option<Reason>,
     /// Adoption or a version change is about to begin.
     pub is_upgrade_near: bool,
+
+    /// The procedure and the phase that `reason` belongs to.
+    pub heading: Option<String>,
+    /// `None` leaves each node the duty that it has.
+    pub duties: Option<BTreeMap<NodeName, Duty>>,
 }
 
 /// Enters in the ledger whatever is to be ordered or withdrawn now.
 pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -> Outlook {
     let Budget { view, cluster } = *budget;
-    let failed_drains =
-        ledger.open.iter().filter_map(|(node, open)| Some((node.clone(), budget.drain_failure(node, open)?)));
+    let of_revisions = ledger.open.iter().filter(|(_, open)| !open.verb.is_of_procedure());
+    let failed_drains = of_revisions.filter_map(|(node, open)| Some((node.clone(), budget.drain_failure(node, open)?)));
     ledger.failures.extend(failed_drains);
     let situation = view.spec.as_ref().map(|spec| Situation { view, cluster, spec });
     if let Ok(situation) = &situation {
         ledger.may_go = procedure::handoff::permission(situation, ledger);
     }
+    let agenda = situation.as_ref().map(|it| course::advance(it, budget, ledger)).unwrap_or_default();
     let (mut needs, hold, preflight) = match &situation {
         Ok(situation) => situation.needs(ledger),
         Err(invalid) => (Vec::new(), Some(Reason::InvalidSpec((*invalid).clone())), BTreeSet::new()),
     };
-    let is_upgrade_near = situation
-        .as_ref()
-        .is_ok_and(|situation| needs.iter().any(|need| rollout::needs_snapshot(situation, need, ledger)));
+    let is_free = |need: &&Need<'_>| needs.iter().all(|other| other.state.node != need.state.node);
+    let for_procedure: Vec<_> = agenda.needs.iter().filter(is_free).cloned().collect();
+    needs.extend(for_procedure);
+    let closed = window::closed_until(view).and_then(|opens| {
+        let mut waiting = needs.extract_if(.., |need| window::applies_to(view, ledger, need)).collect::<Vec<_>>();
+        Some(Reason::OutsideWindow(waiting.drain(..).next()?.state.node.clone(), opens))
+    });
+    // What stops only the revision is no news of a procedure.
+    let is_apart = ledger.procedure.is_some() && !agenda.rolls;
+    let hold = if is_apart { closed.or(agenda.wait.clone()) } else { hold.or(closed) };
+    let is_upgrade_near = agenda.wants_snapshot
+        || situation
+            .as_ref()
+            .is_ok_and(|situation| needs.iter().any(|need| rollout::needs_snapshot(situation, need, ledger)));
     let lacks_snapshot = is_upgrade_near && backups::has_failed_before_upgrade(view);
     // A revision whose preflight or snapshot has failed goes to no healthy member, so tasks need not wait for it.
     let is_held_up = |need: &Need<'_>| {
@@ -53,7 +72,8 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
             && need.verb == Verb::Apply
             && need.state.health == KnownHealth::Healthy
     };
-    let is_idle = needs.iter().all(is_held_up) && !matches!(hold, Some(Reason::Corrupt(_)));
+    let is_idle =
+        needs.iter().all(is_held_up) && ledger.procedure.is_none() && !matches!(hold, Some(Reason::Corrupt(_)));
     let for_tasks = Tasks { view, cluster, ledger }.needs(is_idle);
     needs.retain(|need| for_tasks.is_empty() || !is_held_up(need));
     needs.retain(|need| for_tasks.iter().all(|other| other.state.node != need.state.node));
@@ -88,7 +108,16 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
     // So is the way back from a failed revision.
     let going_on = under_way.clone().or(wait.clone().filter(|_| !rolls_back.is_empty()));
     let reason = going_on.or(hold.clone()).or(wait.clone()).unwrap_or_else(|| ending(budget, revision));
-    Outlook { reason, preflight, rolls_back, wait: under_way.or(wait).or(hold), is_upgrade_near }
+    let Agenda { heading, duties, wait: unrest, .. } = agenda;
+    Outlook {
+        reason,
+        preflight,
+        rolls_back,
+        wait: under_way.or(wait).or(unrest).or(hold),
+        is_upgrade_near,
+        heading,
+        duties,
+    }
 }
 
 /// With nothing under way and nothing waited for, the work is done only if every voter shows it.
@@ -179,7 +208,7 @@ impl Situation<'_> {
         let once = match phase.map(|(phase, behind)| (phase.work, behind)) {
             Some((Work::OnEveryNode(wait) | Work::Await(wait), behind)) => return Err(wait(&context, &behind)),
             Some((Work::Once(wait), behind)) => Some(wait(&context, &behind)),
-            Some((Work::Restart, _)) | None => None,
+            Some((Work::Restart | Work::Order(_) | Work::Duty(_), _)) | None => None,
         };
         // Consent is asked for only once nothing else is wrong.
         self.check_cluster(who.node, is_way_back, self.spec.rollout.allow_downtime)?;
@@ -198,6 +227,9 @@ impl Situation<'_> {
         ledger::enter(ledger, next, false);
 
         ledger.slot = Some(next.state.node.clone());
+        let until =
+            window::span(self.view).filter(|_| window::applies_to(self.view, ledger, next)).map(|it| it.closes_at);
+        ledger.open.entry(next.state.node.clone()).and_modify(|open| open.until = until);
         Ok(())
     }
 
@@ -217,6 +249,7 @@ impl Situation<'_> {
         }
         // A member that is being defragmented only looks broken.
         if need.verb == Verb::Defragment
+            || need.verb.is_of_procedure()
             || own.is_some_and(|open| open.verb == Verb::Defragment)
                 && state.report.step.as_ref().is_some_and(|step| step.disturbed)
         {
@@ -241,7 +274,7 @@ impl Situation<'_> {
     }
 
     /// No doubt about the member that is `going_back` holds that up, since its revision may be the cause.
-    fn check_cluster(&self, who: &NodeName, going_back: bool, allows_downtime: bool) -> Result<(), Reason> {
+    pub(super) fn check_cluster(&self, who: &NodeName, going_back: bool, allows_downtime: bool) -> Result<(), Reason> {
         let is_joining = |state: &&NodeState<'_>| state.report.rebuilding && self.view.is_ready(state.node);
         if let Some(state) = self.cluster.nodes.iter().find(is_joining) {
             return Err(Reason::Rolling(state.node.clone(), "it is joining as a new member".into()));
@@ -276,5 +309,12 @@ fn unfit(state: &NodeState<'_>) -> Reason {
         (_, KnownHealth::Unknown(why)) => wait(why, &format!("if that lasts, {}", state.remedy())),
         (Some(step), _) => Reason::Rolling(state.node.clone(), step.message.clone()),
         (None, _) => wait("the member is not healthy", "if that lasts, run `etcd-warden doctor` there"),
+    }
+}
+
+impl Outlook {
+    /// A message, after the phase that it belongs to.
+    pub fn headed(&self, message: &str) -> String {
+        self.heading.as_ref().map_or_else(|| message.to_owned(), |heading| format!("{heading}: {message}"))
     }
 }

@@ -3,6 +3,7 @@
 use super::budget::Budget;
 use super::choose::Outlook;
 use super::cluster_state::{KnownHealth, NodeState};
+use super::procedure::ca;
 use super::tasks::Tasks;
 use super::{Action, backups, kubeadm};
 use crate::api::cluster::OpenOrder;
@@ -47,6 +48,8 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
                 None => current.follows_kubeadm.clone(),
             },
             allow_downtime: spec.map(|spec| spec.rollout.allow_downtime).or(current.allow_downtime),
+            duty: outlook.duties.as_ref().map_or(current.duty.as_ref(), |all| all.get(state.node)).cloned(),
+            former_cas: ca::unknown_to(budget.cluster, state),
             rolls_back,
             awaits_drain: rolls_back
                 && budget.cluster.voters().any(|other| other.node != state.node && is_cordoned(other)),
@@ -110,6 +113,8 @@ fn order(budget: &Budget<'_>, state: &NodeState<'_>, open: &OpenOrder, revision:
         successors: successors(budget, |state| state.is_updated()),
         terms: budget.view.spec.as_ref().map(|spec| Terms::from(&spec.rollout)).unwrap_or_default(),
         task: open.task.clone(),
+        relocation: status.ledger.procedure.as_ref().and_then(|procedure| procedure.relocation(open.verb)),
+        until: open.until.clone(),
         directions: (open.verb == Verb::Replace).then(|| directions(budget, state)).flatten(),
     }
 }

@@ -58,6 +58,9 @@ fn of_status(before: &Status, after: &Status) -> Vec<Event> {
             Verb::RollBack => ("StepStarted", "takes the member back from a failed revision".into()),
             Verb::Defragment => ("StepStarted", "defragments the member".into()),
             Verb::Replace => ("StepStarted", "replaces the member".into()),
+            Verb::ReloadCa => ("StepStarted", "restarts the member and the API server, for the CA file".into()),
+            Verb::ListenOnBoth => ("StepStarted", "has the member listen on its new address too".into()),
+            Verb::Move => ("StepStarted", "leaves the member on one address".into()),
             Verb::Withdraw => ("StepWithdrawn", "withdraws the one before it".into()),
         };
         events.push(event(false, reason, format!("{node}: order {} {what}", open.id)));
@@ -74,6 +77,10 @@ fn of_status(before: &Status, after: &Status) -> Vec<Event> {
     }
     if after.current_revision != before.current_revision && after.current_revision == after.target_revision {
         events.push(event(false, "RolloutComplete", format!("every member runs revision {revision}")));
+    }
+    let [earlier, procedure] = [before, after].map(|status| status.ledger.procedure.as_ref());
+    if let Some(begun) = procedure.filter(|it| earlier.is_none_or(|earlier| earlier.task != it.task)) {
+        events.push(event(false, "ProcedureStarted", format!("{} has begun", begun.goal.title())));
     }
     for kind in ["Degraded", "NeedsAttention"] {
         let old = before.condition(kind).map_or(&Code::AsExpected, |old| &old.reason);

@@ -3,10 +3,15 @@
 use super::budget::Budget;
 use super::cluster_state::ClusterState;
 use super::kubeadm::{self, KubeadmConfig};
+use super::needs::Situation;
+use super::procedure::course;
 use super::reason::{Reason, Stage};
 use super::targets::Targets;
+use super::window;
 use super::{MemberView, NodeView, View, attention, choose, ledger};
+use crate::api::procedure::Goal;
 use crate::api::report::{self, Health, Original, Preflight, Report, Verdict};
+use crate::api::task::{EtcdTaskSpec, Job, Origin};
 use crate::code::Notice;
 use crate::ids::NodeName;
 use crate::settings::Invalid;
@@ -24,6 +29,10 @@ pub struct Forecast {
     pub blocked: Option<Notice>,
     pub warnings: Vec<Notice>,
     pub takes_snapshot: bool,
+    /// When the window opens that the rollout would wait for.
+    pub awaits_window: Option<String>,
+    /// What `rollout downgrade` would do, if the spec calls for that.
+    pub downgrade: Option<Goal>,
     /// What it becomes once the rollout is complete, if it changes.
     pub kubeadm: Option<KubeadmConfig>,
 }
@@ -44,6 +53,10 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
         }
     }
     view.tasks.clear();
+    // What the rollout would meet inside its window is of more use than that it waits.
+    let awaits_window = window::closed_until(&view);
+    view.spec.iter_mut().for_each(|spec| spec.window = None);
+    let downgrade = procedure(&view, &EtcdTaskSpec::new(Job::Downgrade, None, Origin::User)).ok().map(|(goal, _)| goal);
     let mut ledger = ledger::settle(&view, &targets, number);
     let cluster = ClusterState::take(&view, &targets, &ledger);
     let budget = Budget { view: &view, cluster: &cluster };
@@ -68,8 +81,23 @@ pub fn of(mut view: View) -> Result<Forecast, Invalid> {
         blocked,
         warnings: attention::unknown_nodes(&view).chain(kubeadm::warning(&view, &cluster)).collect(),
         takes_snapshot: is_upgrade_near,
+        awaits_window,
+        downgrade,
         kubeadm: kubeadm::after_rollout(&view, &cluster, number),
     })
+}
+
+/// What a task would set out to do and what it would wait for first, or why it would be refused.
+pub fn procedure(view: &View, task: &EtcdTaskSpec) -> Result<(Goal, Option<Notice>), String> {
+    let (targets, spec) = (Targets::of(view), view.spec.as_ref().map_err(Invalid::to_string)?);
+    let number = targets.revision.as_ref().ok().and_then(|revision| view.revisions.get(&revision.name()));
+    let ledger = ledger::settle(view, &targets, number.copied().or(Some(-1)));
+    let situation = Situation { view, cluster: &ClusterState::take(view, &targets, &ledger), spec };
+    let wait = course::unrest(&situation, &ledger);
+    if let Some(stop @ (Reason::Released | Reason::Discovering)) = &wait {
+        return Err(stop.to_string());
+    }
+    Ok((course::goal_of(&situation, &ledger, task)?, wait.as_ref().map(Reason::notice)))
 }
 
 /// The view that adopting these members would give, each with whether it is healthy.

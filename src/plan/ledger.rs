@@ -127,11 +127,11 @@ fn agreed_cluster(view: &View) -> Option<&ClusterId> {
 pub fn enter(ledger: &mut Ledger, need: &Need<'_>, fix: bool) {
     let Need { state, verb, stamp, task } = need.clone();
     ledger.last.sequence += 1;
-    ledger.open.insert(state.node.clone(), OpenOrder { id: ledger.last, verb, stamp, fix, task });
+    ledger.open.insert(state.node.clone(), OpenOrder { id: ledger.last, verb, stamp, fix, task, until: None });
 }
 
 pub fn withdraw(ledger: &mut Ledger, node: &NodeName) {
     ledger.last.sequence += 1;
-    let open = OpenOrder { id: ledger.last, verb: Verb::Withdraw, stamp: None, fix: false, task: None };
+    let open = OpenOrder { id: ledger.last, verb: Verb::Withdraw, stamp: None, fix: false, task: None, until: None };
     ledger.open.insert(node.clone(), open);
 }

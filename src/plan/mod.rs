@@ -26,6 +26,7 @@ mod status;
 pub mod targets;
 mod tasks;
 mod upkeep;
+pub mod window;
 
 #[cfg(test)]
 mod tests;
@@ -258,7 +259,7 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
     if let Some(delivery) = is_entered.then(|| deliver::next(&budget, revision, &outlook)).flatten() {
         return Some(delivery);
     }
-    let on_tasks = || tasks.advance(outlook.wait.as_ref()).or_else(|| backups::due(&tasks, &outlook).filter(may));
+    let on_tasks = || tasks.advance(Some(&outlook)).or_else(|| backups::due(&tasks, &outlook).filter(may));
     let on_kubeadm = |status| kubeadm::next(view, &cluster, status).map(Action::WriteKubeadmConfig).filter(may);
     if status != view.status {
         // After a restore, the stored ledger cannot tell which tasks came out of the backup. A backup does no harm either way.

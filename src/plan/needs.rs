@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::cluster_state::{ClusterState, KnownHealth, NodeState, is_removed};
 use super::kubeadm::halfway;
 use super::procedure::handoff;
+use super::procedure::{course, downgrade};
 use super::reason::Reason;
 use super::{View, rollback};
 use crate::api::cluster::{Ledger, OpenOrder, Setback};
@@ -87,7 +88,8 @@ impl<'a> Situation<'a> {
                 && !state.is_updated()
                 && self.failed_preflight(state).is_none()
                 && !is_untried
-                && !halfway::is_awaited(self.cluster, state);
+                && !halfway::is_awaited(self.cluster, state)
+                && !course::holds(ledger, state);
             if let Some(target) = state.target.filter(|_| may_apply) {
                 return Some(Need { state, verb: Verb::Apply, stamp: Some(target.stamp.clone()), task: None });
             }
@@ -119,7 +121,7 @@ impl<'a> Situation<'a> {
     }
 
     /// What stops all work, putting a manifest back included.
-    fn standstill(&self, ledger: &Ledger) -> Option<Reason> {
+    pub(super) fn standstill(&self, ledger: &Ledger) -> Option<Reason> {
         let mut clusters = self
             .cluster
             .nodes
@@ -165,7 +167,7 @@ impl<'a> Situation<'a> {
         }
         let judged = || self.cluster.voters().filter(|state| !halfway::is_awaited(self.cluster, state));
         if let Some(reason) = halfway::hold(self.view, self.spec, self.cluster)
-            .or_else(|| judged().find_map(|state| self.version_refusal(state)))
+            .or_else(|| judged().find_map(|state| self.version_refusal(ledger, state)))
         {
             return Some(reason);
         }
@@ -182,11 +184,14 @@ impl<'a> Situation<'a> {
             .map(|_| Reason::CanaryReached(count))
     }
 
-    fn version_refusal(&self, state: &NodeState<'_>) -> Option<Reason> {
+    fn version_refusal(&self, ledger: &Ledger, state: &NodeState<'_>) -> Option<Reason> {
         let target = state.target?.config.version()?;
         let newer = state.report.drift.as_ref().and_then(|drift| drift.newer_image.as_ref());
         if let Some(image) = newer.filter(|image| Version::in_tag(image) > Some(target)) {
             return Some(Reason::NewerImageHeld(state.node.clone(), image.clone()));
+        }
+        if downgrade::under_way(ledger) == Some(target.minor) {
+            return None;
         }
         let others: Vec<_> = self.cluster.voters().filter_map(NodeState::version).collect();
         let floor = self.cluster.voters().filter_map(|state| state.report.floor).max();
@@ -202,7 +207,7 @@ impl<'a> Situation<'a> {
         nodes.find_map(blockage).or_else(failed)
     }
 
-    fn failed_preflight(&self, state: &NodeState<'_>) -> Option<Reason> {
+    pub(super) fn failed_preflight(&self, state: &NodeState<'_>) -> Option<Reason> {
         let target = state.target?;
         let preflight = state.report.preflight.as_ref().filter(|preflight| preflight.stamp == target.stamp)?;
         let pull_error = || self.view.nodes.get(state.node)?.pull_errors.get(&target.config.image);
@@ -220,8 +225,9 @@ impl<'a> Situation<'a> {
 
 /// A problem on a node that no order can fix.
 pub fn blockage(state: &NodeState<'_>) -> Option<Reason> {
-    use Code::{EditUnproven, Learner, MissingFile, NoManifest, NotIdentified, Removed, SecondCluster};
-    const PASSING: [Code; 7] = [EditUnproven, SecondCluster, NoManifest, NotIdentified, Learner, Removed, MissingFile];
+    use Code::{AddressLost, EditUnproven, Learner, MissingFile, NoManifest, NotIdentified, Removed, SecondCluster};
+    const PASSING: [Code; 8] =
+        [AddressLost, EditUnproven, SecondCluster, NoManifest, NotIdentified, Learner, Removed, MissingFile];
     let problem = state.report.problem.as_ref().filter(|problem| !PASSING.contains(&problem.reason))?;
     Some(Reason::NodeBlocked(state.node.clone(), problem.message.clone()))
 }

@@ -46,9 +46,7 @@ impl<'a> Tasks<'a, '_> {
         let task = self.node_job_of(state.node)?;
         let (target, mut storage) = match task.spec.action {
             Job::RemoveMember => (self.member_named(task)?.id.0.clone(), Backup::default()),
-            Job::Backup | Job::ListBackups | Job::VerifyBackup | Job::Defragment | Job::ReplaceMember => {
-                (task.spec.target.clone().unwrap_or_default(), self.view.backup()?.clone())
-            }
+            _ => (task.spec.target.clone().unwrap_or_default(), self.view.backup()?.clone()),
         };
         let stays = task.spec.origin == Origin::Upgrade && storage.before_upgrade != BeforeUpgrade::S3;
         storage.s3.take_if(|_| stays || self.holder(task).is_some());

@@ -86,6 +86,10 @@ crate::code::reasons!(
             "{0}: the member is not known to run its target, and cannot be given an order yet; if that lasts, check it and its keeper"
         )]
         NotUpdated(NodeName),
+        #[error("{0}: {1}")]
+        Procedure(NodeName, String),
+        #[error("{0}: its restart waits for spec.window, which opens at {1}; to go on now, take the window out")]
+        OutsideWindow(NodeName, String),
     }
 );
 
@@ -109,7 +113,7 @@ impl Reason {
     pub fn stage(&self) -> Stage {
         match self {
             Self::Complete(_) | Self::LegacyRestored | Self::Released => Stage::Done,
-            Self::Paused | Self::CanaryReached(_) | Self::Restored => Stage::Paused,
+            Self::Paused | Self::CanaryReached(_) | Self::Restored | Self::OutsideWindow(..) => Stage::Paused,
             Self::InvalidSpec(_)
             | Self::Drifted(_)
             | Self::VersionRefused(..)
@@ -135,6 +139,7 @@ impl Reason {
             | Self::BudgetClosed(_)
             | Self::Draining(..)
             | Self::NotUpdated(_)
+            | Self::Procedure(..)
             | Self::Rolling(..) => Stage::Progressing,
         }
     }

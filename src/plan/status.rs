@@ -31,12 +31,12 @@ pub fn summarize(
         }
         (current, previous) => (current, previous.filter(|_| previous != ledger.failed_revision)),
     };
-    let (waiting_since, waited) = wait(view, &outlook.reason);
+    let (waiting_since, waited) = wait(view, outlook);
     let members = cluster.nodes.iter().map(|state| member(view, state, &ledger, [target, current], waited));
     let members: Vec<_> = members.collect();
     let backup = last_backup::status(view, cluster, &ledger);
     let mut progress = outlook.reason.notice();
-    progress.message = advice::after(&progress.message, waited).into();
+    progress.message = outlook.headed(advice::after(&progress.message, waited));
 
     let stage = outlook.reason.stage();
     let refusals = view.refusals.keys().filter_map(|object| view.refusal_of(object));
@@ -47,7 +47,7 @@ pub fn summarize(
         .chain(cluster.guarded().filter_map(|state| trouble(state, &ledger, silence(state))))
         .chain(last_backup::trouble(view, &backup))
         .collect();
-    let attention = attention::all(view, cluster, &backup);
+    let attention = attention::all(view, cluster, &ledger, &backup);
     let conditions = conditions(view, cluster, (stage, progress), troubles.first(), attention.first());
     let mut warnings = Vec::new();
     for warning in troubles.into_iter().chain(attention) {
@@ -72,15 +72,16 @@ pub fn summarize(
         history: history::of(view, &ledger, [target, current], is_meant),
         change_cause: if is_meant { history::cause(view) } else { before.change_cause.clone() },
         backup,
+        window: super::window::span(view),
         ledger,
     }
 }
 
 /// Since when, and for how many seconds, a wait that has advice to give has been the same.
-fn wait(view: &View, reason: &Reason) -> (Option<String>, i64) {
-    let message = reason.to_string();
+fn wait(view: &View, outlook: &Outlook) -> (Option<String>, i64) {
+    let message = outlook.headed(&outlook.reason.to_string());
     let wait = advice::after(&message, 0);
-    if reason.stage() != Stage::Progressing {
+    if outlook.reason.stage() != Stage::Progressing {
         return (None, advice::LONG_SECONDS);
     }
     let is_same = view.status.condition("Progressing").is_some_and(|before| advice::after(&before.message, 0) == wait);

@@ -1,8 +1,10 @@
 //! Takes each EtcdTask from Pending to its end: as a node job on any node that serves, or as orders to the nodes it names.
 
+use super::choose::Outlook;
 use super::cluster_state::{ClusterState, NodeState, is_removed};
 use super::needs::Need;
 use super::reason::Reason;
+use super::window;
 use super::{Action, TaskView, View, backups};
 use crate::api::advice;
 use crate::api::cluster::Ledger;
@@ -41,7 +43,9 @@ impl<'a> Tasks<'a, '_> {
         let has_learner = self.cluster.healthy().any(|state| state.report.members.iter().any(|member| member.learner));
         for (job, verb) in [(Job::ReplaceMember, Verb::Replace), (Job::Defragment, Verb::Defragment)] {
             let may_go = verb == Verb::Replace || is_idle && !has_learner && needs.is_empty();
-            for task in self.open().into_iter().filter(|task| may_go && task.spec.action == job) {
+            for task in
+                self.open().into_iter().filter(|task| may_go && task.spec.action == job && !self.awaits_window(task))
+            {
                 let is_due = |state: &&NodeState<'_>| !self.has_unrecorded_outcome(state) && !is_needless(task, state);
                 for state in self.remaining(task).into_iter().filter(is_due) {
                     if needs.iter().all(|need| need.state.node != state.node) {
@@ -51,6 +55,11 @@ impl<'a> Tasks<'a, '_> {
             }
         }
         needs
+    }
+
+    fn awaits_window(&self, task: &TaskView) -> bool {
+        (task.spec.action, task.spec.origin) == (Job::Defragment, Origin::Upkeep)
+            && window::closed_until(self.view).is_some()
     }
 
     /// The nodes that a task of orders has yet to finish with.
@@ -73,8 +82,9 @@ impl<'a> Tasks<'a, '_> {
         self.open().into_iter().any(|task| outcome(task, state).is_some() && awaits(task))
     }
 
-    /// The next change to a task's status. `wait` is why no order goes out now.
-    pub fn advance(&self, wait: Option<&Reason>) -> Option<Action> {
+    /// The next change to a task's status. Without an outlook, only node jobs get anywhere.
+    pub fn advance(&self, outlook: Option<&Outlook>) -> Option<Action> {
+        let wait = outlook.and_then(|outlook| outlook.wait.as_ref());
         self.view.tasks.iter().filter(|(_, task)| !task.status.phase.is_final()).find_map(|(name, task)| {
             let status = if is_restored(task, self.ledger) {
                 self.ended(task, Err("it was asked for before etcd was restored; ask again if it is needed".into()))
@@ -82,6 +92,8 @@ impl<'a> Tasks<'a, '_> {
                 self.ended(task, Err("the cluster is released; set spec.managed to true".into()))
             } else if task.spec.action.is_node_job() {
                 self.follow_node_job(task)
+            } else if task.spec.action.is_procedure() {
+                self.follow_procedure(task, outlook)
             } else {
                 self.follow_orders(task, wait)
             };
@@ -101,6 +113,24 @@ impl<'a> Tasks<'a, '_> {
         let message = format!("{}: {}", state.node, outcome.message);
         let status = self.ended(task, if outcome.succeeded { Ok(message) } else { Err(message) });
         TaskStatus { backups: outcome.backups.clone(), node: Some(state.node.clone()), ..status }
+    }
+
+    fn follow_procedure(&self, task: &TaskView, outlook: Option<&Outlook>) -> TaskStatus {
+        if let Some(Outcome { succeeded, message, .. }) = self.ledger.concluded.clone().filter(|it| it.task == task.uid)
+        {
+            return self.ended(task, if succeeded { Ok(message) } else { Err(message) });
+        }
+        let (phase, message) = match (&self.ledger.procedure, outlook) {
+            (Some(own), _) if own.task == task.uid => {
+                (Phase::Running, self.view.status.condition("Progressing").map(|it| it.message.clone()))
+            }
+            (Some(other), _) => (Phase::Pending, Some(format!("waiting for the end of {}", other.goal.title()))),
+            (None, outlook) => {
+                let wait = outlook.and_then(|outlook| Some(outlook.wait.as_ref()?.to_string()));
+                (Phase::Pending, wait.map(|wait| advice::after(&wait, self.view.age(&task.created)).to_owned()))
+            }
+        };
+        TaskStatus { phase, message: message.unwrap_or_default(), ..task.status.clone() }
     }
 
     fn follow_orders(&self, task: &TaskView, wait: Option<&Reason>) -> TaskStatus {
@@ -130,6 +160,7 @@ impl<'a> Tasks<'a, '_> {
         let step = ordered.and_then(|(node, _)| Some((node, self.cluster.state(&node.0)?.report.step.as_ref()?)));
         let message = match (step, wait) {
             (Some((node, step)), _) if self.view.is_ready(node) => format!("{node}: {}", step.message),
+            _ if self.awaits_window(task) => "waiting for spec.window to open".into(),
             (_, Some(wait)) => wait.to_string(),
             (_, None) => "waiting until no member is joining or being rolled".into(),
         };

@@ -1,8 +1,10 @@
-//! The tasks that the operator asks for by itself: repairs of membership, and defragmentation.
+//! The tasks that the operator asks for by itself: repairs of membership, defragmentation, and the renewal of the CA.
 
 use super::cluster_state::ClusterState;
+use super::procedure::ca;
 use super::reason::Reason;
 use super::tasks::Tasks;
+use super::window;
 use super::{Action, View, backups};
 use crate::api::cluster::Ledger;
 use crate::api::report::Database;
@@ -47,10 +49,12 @@ pub fn due(tasks: &Tasks<'_, '_>, reason: &Reason) -> Option<Action> {
     let is_settled = tasks.open().iter().all(|task| task.spec.action.is_node_job())
         && is_idle
         && tasks.ledger.open.is_empty()
+        && window::closed_until(view).is_none()
         && tasks.cluster.healthy().count() == tasks.cluster.strength();
     let wishes = repairs(tasks, spec).into_iter().chain(fragmented(tasks, spec).into_iter().filter(|_| is_settled));
-    let mut wishes =
-        wishes.map(|(action, target)| EtcdTaskSpec { action, target: Some(target), origin: Origin::Upkeep });
+    let renewal = ca::is_renewal_due(view, tasks.cluster, spec.certificates).then_some((Job::RenewCa, None));
+    let wishes = wishes.map(|(action, target)| (action, Some(target))).chain(renewal);
+    let mut wishes = wishes.map(|(action, target)| EtcdTaskSpec::new(action, target, Origin::Upkeep));
     let is_recent = |wish: &EtcdTaskSpec| {
         let mut alike =
             view.tasks.values().filter(|task| (task.spec.action, &task.spec.target) == (wish.action, &wish.target));

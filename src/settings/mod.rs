@@ -8,6 +8,7 @@ pub mod faults;
 pub mod flags;
 pub mod go;
 pub mod listeners;
+pub mod relocation;
 pub mod resolve;
 pub mod salvage;
 pub mod spec;
@@ -17,6 +18,7 @@ pub mod upkeep;
 pub mod urls;
 pub mod validate;
 pub mod version;
+pub mod window;
 pub mod yaml;
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::spec::Spec;
 use super::upkeep::Backup;
 
 /// The sections that shape no manifest, but for `backup`.
-const POLICY: [&str; 10] = [
+const POLICY: [&str; 11] = [
     "rollout",
     "handoff",
     "guard",
@@ -15,6 +15,7 @@ const POLICY: [&str; 10] = [
     "membership",
     "defrag",
     "certificates",
+    "window",
     "driftPolicy",
     "managed",
     "revisionHistoryLimit",

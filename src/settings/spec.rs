@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::base::{Base, PullPolicy, Resources, Volume};
 use super::text::{TextMap, quote_scalars};
 use super::upkeep::{Backup, Certificates, Defrag, Membership};
+use super::window::Window;
 use super::{Invalid, yaml};
 use crate::ids::{NodeName, is_default};
 
@@ -81,6 +82,9 @@ pub struct Spec {
     /// The renewal of etcd's certificates.
     #[serde(skip_serializing_if = "is_default")]
     pub certificates: Certificates,
+    /// Outside it, no healthy member is disturbed for a revision, for drift or for upkeep.
+    #[serde(skip_serializing_if = "is_default")]
+    pub window: Option<Window>,
     /// What to do about a manifest that is missing or was edited by hand.
     #[serde(skip_serializing_if = "is_default")]
     pub drift_policy: DriftPolicy,
@@ -300,6 +304,7 @@ impl Spec {
             membership: other.membership,
             defrag: other.defrag,
             certificates: other.certificates,
+            window: other.window.clone(),
             drift_policy: other.drift_policy,
             managed: other.managed,
             revision_history_limit: other.revision_history_limit,

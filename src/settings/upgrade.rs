@@ -29,15 +29,39 @@ pub fn check_release(target: Version) -> Result<(), String> {
     Ok(())
 }
 
+/// Whether etcd's downgrade API leads from `minor` to `target`, and back up if that fails.
+pub fn check_downgrade(minor: u32, target: Version) -> Result<(), String> {
+    let least = springboard(minor);
+    if target.minor < 5 {
+        Err("etcd has no downgrade to 3.4; stay on a later minor, or restore a snapshot from before the upgrade".into())
+    } else if target.minor + 1 < minor {
+        Err(format!(
+            "a downgrade goes one minor at a time, so first set spec.image to {least} or a later 3.{}",
+            least.minor
+        ))
+    } else if target < least {
+        Err(format!(
+            "a downgrade to {target} could not be undone; set spec.image to {least} or a later 3.{}",
+            least.minor
+        ))
+    } else {
+        Ok(())
+    }
+}
+
 /// Whether a member may go from `own` to `target` while the voters run `others` besides.
 /// `floor` is the minor that the cluster is known to have reached for good. A refusal names the path that works.
 pub fn check(own: Version, others: &[Version], floor: Option<u32>, target: Version) -> Result<(), String> {
     let oldest = others.iter().copied().fold(own, Version::min);
     let lowest_minor = floor.unwrap_or(0).max(oldest.minor);
     if target.minor < lowest_minor {
+        let remedy = match check_downgrade(lowest_minor, target) {
+            Ok(()) => format!("to go back to {target}, run `etcd-warden rollout downgrade`"),
+            Err(why) => why,
+        };
         return Err(format!(
-            "the cluster has moved to etcd 3.{lowest_minor} and its data no longer opens in {target}; \
-             stay on 3.{lowest_minor} or later, or restore a snapshot from before the upgrade"
+            "the cluster has moved to etcd 3.{lowest_minor}, and its data no longer opens in 3.{}; {remedy}",
+            target.minor
         ));
     }
     if target == own {

@@ -127,7 +127,7 @@ impl Default for Defrag {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Certificates {
-    /// Renew certificates where the etcd CA's key is on the node. Otherwise the status only warns.
+    /// Renew certificates and their CA where the CA's key is on the node. Otherwise the status only warns.
     pub renew: bool,
     /// How many days before its end a certificate is renewed, or warned of.
     #[schemars(range(min = 1, max = 3650))]
@@ -254,6 +254,16 @@ impl Defrag {
 }
 
 impl Certificates {
+    /// How many seconds before its end the CA is renewed: ahead of the certificates, which cannot outlast it.
+    pub fn ca_lead(&self) -> i64 {
+        2 * i64::from(self.renew_before_days) * 86_400
+    }
+
+    /// For how many seconds a new or renewed CA is good.
+    pub fn ca_life(&self) -> i64 {
+        (3_650 * 86_400).max(2 * self.ca_lead())
+    }
+
     pub fn check(&self) -> Result<(), Invalid> {
         require(self.renew_before_days > 0, "spec.certificates.renewBeforeDays", "allow at least 1")?;
         let lasts = (self.renew_before_days.saturating_add(1)..=36_500).contains(&self.validity_days);

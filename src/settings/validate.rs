@@ -48,6 +48,7 @@ impl Spec {
         self.membership.check()?;
         self.defrag.check()?;
         self.certificates.check()?;
+        self.window.iter().try_for_each(|window| window.span(0).map(drop))?;
         normalize_nodes(&mut self.nodes)?;
         Ok(self)
     }

@@ -19,6 +19,7 @@ impl World {
         self.last_activity = self.clock.now;
         self.remove_orphaned_standbys()
             || self.disable_returned_units()
+            || self.follow_addresses()
             || self.bring_quorum_back()
             || self.remove_without_api()
             || self.tidy_api()
@@ -44,6 +45,12 @@ impl World {
         }
         self.settle();
         !nodes.is_empty()
+    }
+
+    fn follow_addresses(&mut self) -> bool {
+        let moved: Vec<_> = self.site.remaining().filter(|node| self.lost_address(*node).is_some()).collect();
+        moved.iter().for_each(|node| self.move_locally(*node));
+        !moved.is_empty()
     }
 
     fn disable_returned_units(&mut self) -> bool {

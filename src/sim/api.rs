@@ -61,6 +61,7 @@ pub struct Wish {
     pub restarted_at: Option<String>,
     pub resumed_epoch: Option<u32>,
     pub restore_legacy: bool,
+    pub called_off: Option<String>,
 }
 
 #[derive(Clone)]

@@ -7,6 +7,7 @@ use super::clock::Actor;
 use super::world::World;
 use crate::code::Code;
 use crate::keeper::command::repair;
+use crate::settings::relocation::Relocation;
 
 use super::processes::Life;
 use crate::settings::flags::Flags;
@@ -73,6 +74,11 @@ impl World {
                 format!("{verb}{}{}", gone.unwrap_or_default(), image.unwrap_or_default())
             }
             Command::Start => "member start".to_owned(),
+            Command::Move(relocation, peers) => {
+                peers.iter().fold(format!("member move --local {}", relocation.to), |text, (name, at)| {
+                    format!("{text} --peer {name}={at}")
+                })
+            }
         };
         let suffix = if allow_downtime { " --allow-downtime" } else { "" };
         // On a released node no keeper is there to say that it is idle, and the message asks for the flag.
@@ -96,12 +102,16 @@ impl World {
             | Command::Disarm
             | Command::Stop
             | Command::Start
+            | Command::Move(..)
             | Command::Rehearse(_) => self.checker.command_typed(node, &Flags::new()),
         }
 
         let parts = match command {
             Command::Repair(flags) => repair(flags, false),
             Command::Defragment => repair(Flags::new(), true),
+            Command::Move(only, _) if self.site.machines[node].addresses.held.contains(&only.from) => {
+                vec![Command::Move(Relocation { keeps_old: true, ..only }, Default::default()), command]
+            }
             other => vec![other],
         };
         let (life, commands) = (self.new_life(), &mut self.keepers[node].commands);

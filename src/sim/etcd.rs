@@ -26,6 +26,8 @@ pub struct Raft {
     pub acknowledged: u64,
     /// The minor that every member has reached. An older etcd no longer opens the data.
     pub minor: u32,
+    /// The minor to which a downgrade is enabled.
+    pub downgrade: Option<u32>,
     pub is_out_of_space: bool,
     /// Its own, or one that came along in a snapshot.
     pub record: Option<Record>,
@@ -71,6 +73,7 @@ impl Site {
     pub fn follows(&self, node: usize) -> bool {
         self.is_connected(node)
             && self.machines[node].answering().is_some_and(|pod| pod.flaw != Some(Flaw::NeverServes))
+            && self.is_linked(node)
     }
 
     pub fn votes(&self, node: usize) -> bool {
@@ -89,6 +92,8 @@ impl Site {
             id: machine.id.clone(),
             cluster: raft.id.clone(),
             version: pod.version,
+            storage: (pod.version.minor >= 6).then(|| self.storage_minor(node)),
+            downgrade: raft.downgrade.filter(|_| pod.version.minor >= 6),
             serves: self.serves(node),
             is_leader: raft.leader == Some(node),
             committed: machine.log,
@@ -113,7 +118,9 @@ impl Site {
             Some("auth: invalid auth options")
         } else if machine.is_data_lost {
             Some("member has already been bootstrapped")
-        } else if pod.version.minor < minor {
+        } else if machine.lacks_address_of(pod).is_some() {
+            Some("bind: cannot assign requested address")
+        } else if pod.version.minor < self.storage_minor(node) {
             Some("cluster cannot be downgraded")
         } else if pod.version.minor > minor + 1 {
             Some("the cluster's version is too low")
@@ -196,11 +203,16 @@ impl Site {
         }
         let index = log + u64::from(!raft.is_out_of_space);
         raft.acknowledged = raft.acknowledged.max(index);
-        if let Some(minor) = minor.filter(|minor| members.len() == raft.listings.len() && *minor > raft.minor) {
+        if let Some(minor) = minor
+            .filter(|minor| members.len() == raft.listings.len() && *minor > raft.minor && raft.downgrade.is_none())
+        {
             clock.log(speaker, format_args!("the cluster's version is now 3.{minor}: there is no way back"));
             raft.minor = minor;
+            members.iter().for_each(|node| self.machines[*node].migrates_at = None);
         }
         members.iter().for_each(|node| self.machines[*node].log = index);
         self.has_changed |= raises_alarm;
+        self.follow_downgrade(generation, &members, clock);
+        self.publish_client_urls(generation, &members);
     }
 }

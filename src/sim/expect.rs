@@ -2,10 +2,14 @@
 
 use std::fmt::Debug;
 
+use super::authority::FIRST_CA;
 use super::clock::SECOND;
+use super::network::{first_address, other_address};
 use super::scenario::Scenario;
 use super::world::World;
 use crate::ids::Millis;
+
+const YEAR: Millis = 365 * 86_400 * SECOND;
 
 fn expect<T: Debug>(
     field: &str,
@@ -44,6 +48,24 @@ impl World {
             expect(&field, wanted.set_aside.get(&machine.name), count, |wanted| **wanted == count)?;
         }
         expect("restores", wanted.restores, site.former.len(), |wanted| *wanted == site.former.len())?;
+        let ending = self.api.status.ledger.concluded.as_ref().map_or("", |outcome| &outcome.message);
+        expect("procedure", wanted.procedure.as_deref(), ending, |part| ending.contains(part))?;
+        let machines = || site.remaining().map(|node| &site.machines[node]);
+        let bundles = machines().flat_map(|it| {
+            it.process.iter().map(|it| &it.loaded).chain(it.pki.loaded_by_api_server()).chain([&it.pki.file])
+        });
+        let lasting: Vec<_> =
+            bundles.map(|bundle| bundle.iter().filter(|ca| ca.1 > self.clock.now + YEAR).count()).collect();
+        expect("cas", wanted.cas, &lasting, |wanted| lasting.iter().all(|count| count == wanted))?;
+        let issuers: Vec<_> = machines().map(|machine| &machine.pki.issuer).collect();
+        expect("rotated", wanted.rotated, &issuers, |wanted| issuers.iter().all(|it| (*it != FIRST_CA) == *wanted))?;
+        let has_moved = |node: &usize| {
+            let second = other_address(first_address(*node));
+            site.listed_address(*node) == Some(second)
+                && site.machines[*node].answering().is_some_and(|pod| pod.listens_on == [second])
+        };
+        let moved: Vec<_> = site.remaining().filter(has_moved).map(|node| site.machines[node].name.clone()).collect();
+        expect("moved", wanted.moved.as_ref(), &moved, |wanted| **wanted == moved)?;
         expect("minUp", wanted.min_up, site.fewest_up, |least| site.fewest_up >= *least)?;
         let changes = site.raft.leader_changes;
         expect("maxLeaderChanges", wanted.max_leader_changes, changes, |most| changes <= *most)?;

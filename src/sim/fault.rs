@@ -94,6 +94,11 @@ impl World {
                     (machine.db_size, machine.db_free) = (machine.db_size + FRAGMENTS, FRAGMENTS);
                 }
             }
+            Fault::CaEndsIn(seconds) => {
+                self.site.shorten_ca(self.clock.now + Millis::from(seconds) * SECOND, &mut self.clock)
+            }
+            Fault::LoseCaKey => self.site.machines[node].pki.has_key = false,
+            Fault::Readdress => self.readdress(node),
             Fault::NewBuild => {
                 self.build += 1;
                 self.site.nodes().for_each(|node| self.restart_agent(node, back_at));
@@ -154,6 +159,7 @@ impl World {
                 | Fault::TwoOperators
                 | Fault::NoSpace
                 | Fault::NewBuild
+                | Fault::CaEndsIn(_)
                 | Fault::RefusedWrites(_)
                 | Fault::FailingBackups
                 | Fault::Fragmentation
@@ -230,6 +236,9 @@ impl World {
             | Fault::LoseNode
             | Fault::Fragmentation
             | Fault::NewBuild
+            | Fault::CaEndsIn(_)
+            | Fault::LoseCaKey
+            | Fault::Readdress
             | Fault::NoSpace => {}
         }
         if !is_on && matches!(fault, Fault::RepeatedEvents | Fault::DroppedEvents) {

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use super::authority::ApiServer;
 use super::clock::{Actor, Clock, SECOND};
 use super::pod::{Flaw, Pod};
 use super::site::{Process, Rule, Site, State};
@@ -87,6 +88,7 @@ impl Site {
         (machine.is_off, machine.process, machine.detour, machine.defragments_until) = (true, None, None, None);
         machine.kubelet = Kubelet::default();
         machine.boots += 1;
+        (machine.pki.api_server, machine.addresses.rerouted) = (ApiServer::Restarting { until: 0 }, Vec::new());
         machine.rerun_waiter();
     }
 
@@ -124,6 +126,8 @@ impl Site {
 
     pub fn run_kubelet(&mut self, node: usize, clock: &mut Clock) {
         self.run_process(node, clock);
+        self.run_trust(node, clock);
+        self.migrate(node, clock);
         let (machine, now) = (&mut self.machines[node], clock.now);
         has_run_out(&mut machine.kubelet.looks_at, now);
         self.has_changed |= has_run_out(&mut machine.kubelet.lingers_until, now);
@@ -139,6 +143,7 @@ impl Site {
         let process = machine.process.as_ref().and_then(|process| match process.state {
             State::Loading { until } | State::Stopping { until } => Some(until),
             State::Up => process.fails_at,
+            State::LockedOut => None,
         });
         let rule = machine.detour.and_then(|rule| match rule {
             Rule::Orphaned { expires } => Some(expires),
@@ -179,7 +184,7 @@ impl Site {
                 (machine.process, self.has_changed) = (None, true);
                 machine.kubelet.lingers_until = Some(clock.after(CLEANS_UP));
             }
-            (State::Loading { .. } | State::Up | State::Stopping { .. }, _) => {}
+            (State::Loading { .. } | State::Up | State::LockedOut | State::Stopping { .. }, _) => {}
         }
     }
 
@@ -228,8 +233,13 @@ impl Site {
             let fails =
                 fails && machine.late_failures.iter().filter(|failed| *failed == pod).count() < MOST_LATE_FAILURES;
             let fails_at = fails.then(|| clock.origin + (until + WARMS_UP - clock.origin).next_multiple_of(LOAD_EVERY));
-            machine.process =
-                Some(Process { pod: pod.clone(), started: clock.now, state: State::Loading { until }, fails_at });
+            machine.process = Some(Process {
+                pod: pod.clone(),
+                started: clock.now,
+                state: State::Loading { until },
+                loaded: machine.pki.file.clone(),
+                fails_at,
+            });
             kubelet.starts += 1;
             self.has_changed = true;
         }

@@ -1,11 +1,14 @@
 //! How a node runs etcd before we come, and which of two files runs it while both are there.
 
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use serde::Deserialize;
 
+use super::authority::Pki;
 use super::clock::Clock;
 use super::kubelet::Kubelet;
+use super::network::{Addresses, first_address};
 use super::pod::{Pod, kubeadm_base};
 use super::scenario::{image_of, node_name};
 use super::site::{Machine, Process, Site, State};
@@ -27,11 +30,11 @@ pub enum Layout {
 }
 
 impl Layout {
-    pub fn pod(self, node: usize, version: &str) -> Rc<Pod> {
+    pub fn pod(self, node: usize, version: &str, address: IpAddr) -> Rc<Pod> {
         let name = node_name(node);
-        let config = resolve(&Spec::default(), &name, Some(&kubeadm_base(&name, &image_of(version))));
+        let config = resolve(&Spec::default(), &name, Some(&kubeadm_base(&name, &image_of(version), address)));
         let (file, text) = match self {
-            Self::Kubeadm => (MANIFEST_FILE, format!("kind: Pod # kubeadm's {version}, on {name}\n")),
+            Self::Kubeadm => (MANIFEST_FILE, format!("kind: Pod # kubeadm's {version}, on {name}, {address}\n")),
             Self::Openshift => ("etcd-member.yaml", format!("metadata: {{name: etcd-member}} # on {name}\n")),
             Self::Service => ("/etc/systemd/system/etcd.service", format!("[Service] # on {name}\n")),
         };
@@ -39,14 +42,20 @@ impl Layout {
     }
 
     pub fn machine(self, node: usize, version: &str) -> Machine {
-        let pod = self.pod(node, version);
+        let (pod, pki) = (self.pod(node, version, first_address(node)), Pki::default());
         Machine {
             id: format!("a{}", node + 1).as_str().into(),
             name: node_name(node),
             manifest: Some(pod.clone()),
             legacy: (self != Self::Kubeadm).then(|| pod.clone()),
             kubelet: Kubelet::running(pod.clone()),
-            process: Some(Process { pod, started: 0, state: State::Up, fails_at: None }),
+            process: Some(Process { pod, started: 0, state: State::Up, loaded: pki.file.clone(), fails_at: None }),
+            pki,
+            addresses: Addresses {
+                held: vec![first_address(node)],
+                names: vec![first_address(node)],
+                rerouted: Vec::new(),
+            },
             db_size: DB_SIZE,
             ..Machine::default()
         }

@@ -1,10 +1,14 @@
 //! etcd's member list, and its rules for changing that. It refuses no removal, so that the checker sees each one.
 
 use super::clock::{Clock, SECOND};
-use super::pod::{Pod, url};
+use std::net::IpAddr;
+
+use super::network::url;
+use super::pod::Pod;
 use super::scenario::node_name;
 use super::site::Site;
 use crate::ids::{MemberId, Millis};
+use crate::settings::relocation::addresses_in;
 use crate::wire::journal::Peer;
 
 /// For how long every voter must have been connected before a member can be added.
@@ -25,9 +29,9 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn started(node: usize, id: MemberId, learner: bool) -> Self {
+    pub fn started(node: usize, id: MemberId, learner: bool, address: IpAddr) -> Self {
         let name = node_name(node);
-        let (client_urls, peer_urls) = (url(&name, 2379), url(&name, 2380));
+        let (client_urls, peer_urls) = (url(address, 2379), url(address, 2380));
         Self { node, peer: Peer { id, name: name.0, client_urls, peer_urls, learner } }
     }
 }
@@ -38,7 +42,13 @@ impl Site {
         MemberId(format!("b{}{}", self.ids_given, node + 1))
     }
 
-    pub fn add_learner(&mut self, generation: usize, node: usize, clock: &mut Clock) -> Result<(), &'static str> {
+    pub fn add_learner(
+        &mut self,
+        generation: usize,
+        node: usize,
+        address: IpAddr,
+        clock: &mut Clock,
+    ) -> Result<(), &'static str> {
         let raft = self.cluster(generation);
         if raft.listings.iter().any(|listing| listing.peer.learner || listing.node == node) {
             return Err("too many learners, or the peer URLs exist");
@@ -46,8 +56,7 @@ impl Site {
         if raft.whole_since.is_none_or(|since| clock.now < since + HEALTH_INTERVAL) {
             return Err("unhealthy cluster");
         }
-        let peer =
-            Peer { id: self.fresh_id(node), peer_urls: url(&node_name(node), 2380), learner: true, ..Peer::default() };
+        let peer = Peer { id: self.fresh_id(node), peer_urls: url(address, 2380), learner: true, ..Peer::default() };
         clock.log("etcd", format_args!("adds {} as a learner", node_name(node)));
         self.cluster_mut(generation).listings.push(Listing { node, peer });
         let machine = &mut self.machines[node];
@@ -77,10 +86,11 @@ impl Site {
         let db_size = source.map_or(0, |source| source.db_size - source.db_free);
         let raft = self.cluster_mut(self.machines[node].generation);
         let Some(listing) = raft.listings.iter_mut().find(|listing| listing.node == node) else { return };
-        *listing = Listing::started(node, listing.peer.id.clone(), true);
+        let Some(address) = addresses_in(&listing.peer.peer_urls).next() else { return };
+        *listing = Listing::started(node, listing.peer.id.clone(), true, address);
         let (id, machine) = (listing.peer.id.clone(), &mut self.machines[node]);
         (machine.id, machine.role, machine.is_empty) = (id, Role::Learner, false);
-        (machine.db_size, machine.db_free) = (db_size, 0);
+        (machine.db_size, machine.db_free, machine.migrates_at) = (db_size, 0, None);
     }
 
     pub fn promote(&mut self, node: usize) -> Result<(), &'static str> {

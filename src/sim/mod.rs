@@ -5,9 +5,11 @@
 
 mod admin;
 mod api;
+mod authority;
 mod check;
 mod clock;
 mod command;
+mod downgrade;
 mod drain;
 mod etcd;
 mod expect;
@@ -20,9 +22,11 @@ mod leases;
 mod membership;
 mod moves;
 mod neighbours;
+mod network;
 mod node_job;
 mod perform;
 mod pod;
+mod procedures;
 mod processes;
 mod random;
 mod restore;

@@ -1,5 +1,6 @@
 //! What a keeper sees and does only during a rebuild.
 
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -58,17 +59,23 @@ impl World {
     }
 
     /// The error is etcd's refusal, after which the keeper tries again.
-    pub fn make_move(&mut self, node: usize, to_make: Move, via: Option<usize>) -> Result<(), &'static str> {
+    pub fn make_move(
+        &mut self,
+        node: usize,
+        to_make: Move,
+        address: IpAddr,
+        via: Option<usize>,
+    ) -> Result<(), &'static str> {
         let via = via.filter(|via| self.site.reaches(node, *via) && self.site.serves(*via));
         let cluster = via.map(|via| self.site.machines[via].generation).ok_or("no other member serves");
         let name = self.site.machines[node].name.clone();
         match to_make {
             Move::Build(build) => self.build(node, &build.new_cluster),
-            Move::Swap(token) => self.swap(node, token),
+            Move::Swap(token) => self.swap(node, address, token),
             Move::RemoveMember(id) => self.remove_member(node, cluster?, &id),
             // The model raises no CORRUPT.
             Move::LiftAlarm(_) => {}
-            Move::AddLearner => self.site.add_learner(cluster?, node, &mut self.clock)?,
+            Move::AddLearner => self.site.add_learner(cluster?, node, address, &mut self.clock)?,
             Move::Promote => {
                 self.site.promote(node)?;
                 self.clock.log("etcd", format_args!("promotes {name}"));
@@ -107,7 +114,7 @@ impl World {
         }
     }
 
-    fn swap(&mut self, node: usize, token: Option<String>) {
+    fn swap(&mut self, node: usize, address: IpAddr, token: Option<String>) {
         let built = self.keepers[node].built.as_mut().filter(|built| Some(&built.token) == token.as_ref());
         let dump = built.and_then(|built| built.dump.take());
         match token.zip(dump.as_ref()) {
@@ -121,7 +128,7 @@ impl World {
         (machine.is_empty, machine.is_data_lost, machine.role, machine.log) = (true, false, Role::Removed, 0);
         self.site.has_changed = true;
         if let Some(dump) = dump {
-            self.create_cluster(node, &dump);
+            self.create_cluster(node, address, &dump);
         }
     }
 }

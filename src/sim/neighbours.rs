@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::clock::{Actor, SECOND};
 use super::layout::Layout;
 use super::membership::{Listing, Role};
+use super::network::first_address;
 use super::scenario::Refused;
 use super::site::Machine;
 use super::world::World;
@@ -70,15 +71,17 @@ impl World {
     pub fn join(&mut self) {
         let versions = self.site.machines.iter().filter_map(|machine| Some(machine.answering()?.version));
         let (node, version) = (self.site.machines.len(), versions.min().unwrap_or(Version::v3(0, 0)));
-        let machine = Machine {
+        let mut machine = Machine {
             role: Role::Learner,
+            pki: self.site.machines[0].pki.copied(),
             generation: self.site.raft.generation,
             ..Layout::Kubeadm.machine(node, &version.to_string())
         };
+        machine.process.iter_mut().for_each(|process| process.loaded = machine.pki.file.clone());
         self.clock.log("kubeadm", format_args!("joins {} as a learner", machine.name));
         self.known_pods.extend(machine.manifest.clone());
         self.checker.joined(&machine);
-        self.site.raft.listings.push(Listing::started(node, machine.id.clone(), true));
+        self.site.raft.listings.push(Listing::started(node, machine.id.clone(), true, first_address(node)));
         self.site.machines.push(machine);
         self.agents.push(Default::default());
         self.restart_agent(node, self.clock.now);
@@ -106,7 +109,9 @@ impl World {
     /// `kubeadm upgrade` writes its own manifest, with the next patch release.
     pub fn upgrade_by_kubeadm(&mut self, node: usize) {
         let Some(old) = self.site.machines[node].manifest.as_ref().map(|pod| pod.version) else { return };
-        let pod = Layout::Kubeadm.pod(node, &Version::v3(old.minor, old.patch + 1).to_string());
+        // Its user has told it of a move.
+        let address = self.site.listed_address(node).unwrap_or(first_address(node));
+        let pod = Layout::Kubeadm.pod(node, &Version::v3(old.minor, old.patch + 1).to_string(), address);
         self.checker.upgraded_by_kubeadm(node, pod.version);
         self.known_pods.push(pod.clone());
         self.site.put_file(node, pod, &mut self.clock);

@@ -111,7 +111,10 @@ impl World {
     fn write_status(&mut self, status: Status) {
         let before = self.api.status.condition("Progressing");
         let is_new = |now: &&Condition| match &now.reason {
-            Code::Rolling | Code::BudgetClosed => false,
+            _ if phase(&now.message).is_some() && phase(&now.message) != before.and_then(|it| phase(&it.message)) => {
+                true
+            }
+            Code::Rolling | Code::BudgetClosed | Code::Procedure => false,
 
             Code::AwaitingLegacy => before.is_none_or(|before| before.message != now.message),
             reason => before.is_none_or(|before| before.reason != *reason),
@@ -133,6 +136,11 @@ impl World {
         }
         member.spec = Rc::new(spec);
     }
+}
+
+/// What a message says of a procedure and its phase.
+fn phase(message: &str) -> Option<&str> {
+    Some(message.split_once("): ")?.0).filter(|heading| heading.contains(", phase "))
 }
 
 impl Refused {

@@ -1,5 +1,8 @@
 //! What a manifest means to the model.
 
+use std::net::IpAddr;
+
+use super::network::url;
 use serde::Deserialize;
 
 use crate::ids::{NodeName, Stamp};
@@ -62,6 +65,9 @@ pub struct Pod {
     pub quota: u64,
     pub stamp: Option<Stamp>,
     pub flaw: Option<Flaw>,
+    /// Its peer listeners, and the host of its client URL.
+    pub listens_on: Vec<IpAddr>,
+    pub advertises: IpAddr,
 }
 
 /// To the kubelet, the same text is the same pod.
@@ -75,7 +81,10 @@ impl Pod {
     pub fn new(file: &str, text: String, config: MemberConfig, stamp: Option<Stamp>) -> Self {
         let version = config.version().unwrap_or(Version::v3(0, 0));
         let (flaw, quota) = (Flaw::named(config.flag(FLAW_FLAG)), config.quota());
-        Self { file: file.into(), text, config, version, quota, stamp, flaw }
+        let addresses = |flag| config.endpoints(flag).into_iter().filter_map(|url| url.ip());
+        let listens_on = addresses("listen-peer-urls").collect();
+        let advertises = addresses("advertise-client-urls").next().unwrap_or([0; 4].into());
+        Self { file: file.into(), text, config, version, quota, stamp, flaw, listens_on, advertises }
     }
 
     /// The same pod after someone has set a flag in an editor, which leaves the stamp as it was.
@@ -90,7 +99,14 @@ impl Pod {
         let flags = self.config.flags.iter();
         let free = flags.filter(|(flag, _)| crate::settings::flags::protection(flag).is_none() && !is_field(flag));
         let args = free.map(|(flag, value)| (flag.clone(), value.as_str().into())).collect();
-        Base { args, ..kubeadm_base(node, &self.config.image) }
+        let urls = |flag| self.config.endpoints(flag).iter().map(ToString::to_string).collect();
+        Base {
+            args,
+            peer_urls: urls("initial-advertise-peer-urls"),
+            listen_peer_urls: urls("listen-peer-urls"),
+            listen_client_urls: urls("listen-client-urls"),
+            ..kubeadm_base(node, &self.config.image, self.advertises)
+        }
     }
 
     pub fn fails_late(&self) -> bool {
@@ -109,7 +125,12 @@ impl Pod {
             (None, _) => ", as its owner wrote it",
         };
         let flaw = self.flaw.map(|flaw| format!(", {}", flaw.value())).unwrap_or_default();
-        format!("{}{origin}{flaw}", self.version)
+        let place = match self.listens_on[..] {
+            [_, _] => ", on both addresses".into(),
+            [only] if only.to_string().ends_with('2') => format!(", on {only}"),
+            _ => String::new(),
+        };
+        format!("{}{origin}{flaw}{place}", self.version)
     }
 }
 
@@ -118,11 +139,7 @@ fn is_field(flag: &str) -> bool {
     flag.ends_with("-file") || flag.ends_with("-client-urls") || flag.ends_with("-peer-urls")
 }
 
-pub fn url(node: &NodeName, port: u16) -> Vec<String> {
-    vec![format!("https://{node}.example:{port}")]
-}
-
-pub fn kubeadm_base(node: &NodeName, image: &str) -> Base {
+pub fn kubeadm_base(node: &NodeName, image: &str, address: IpAddr) -> Base {
     let volume = |name: &str, path: &str| Volume {
         name: name.into(),
         host_path: path.into(),
@@ -133,8 +150,8 @@ pub fn kubeadm_base(node: &NodeName, image: &str) -> Base {
         name: Some(node.0.clone()),
         image: Some(image.into()),
         data_dir: Some("/var/lib/etcd".into()),
-        peer_urls: url(node, 2380),
-        client_urls: url(node, 2379),
+        peer_urls: url(address, 2380),
+        client_urls: url(address, 2379),
         volumes: vec![volume("etcd-data", "/var/lib/etcd"), volume("etcd-certs", "/etc/kubernetes/pki/etcd")],
         ..Base::default()
     }

@@ -70,7 +70,13 @@ impl World {
         let (machine, raft) = (&self.site.machines[node], self.site.cluster_of(node));
         let api = self.left_with.get(&node).cloned().unwrap_or_else(|| self.contents());
         let db_size = machine.db_size - machine.db_free;
-        Rc::new(Dump { log: machine.log, minor: raft.minor, db_size, record: raft.record.clone(), api })
+        Rc::new(Dump {
+            log: machine.log,
+            minor: self.site.storage_minor(node),
+            db_size,
+            record: raft.record.clone(),
+            api,
+        })
     }
 
     /// `restore` with the newest backup, or `recover`.
@@ -93,9 +99,9 @@ impl World {
     }
 
     /// The node's data is now that of a cluster of one, and the API is what that holds.
-    pub fn create_cluster(&mut self, node: usize, dump: &Dump) {
+    pub fn create_cluster(&mut self, node: usize, address: std::net::IpAddr, dump: &Dump) {
         let (id, generation) = (self.site.fresh_id(node), self.site.raft.generation + 1);
-        let mut raft = Raft::new(generation, dump.minor, vec![Listing::started(node, id.clone(), false)]);
+        let mut raft = Raft::new(generation, dump.minor, vec![Listing::started(node, id.clone(), false, address)]);
         (raft.record, raft.acknowledged) = (dump.record.clone(), dump.log);
         raft.leader_changes = self.site.raft.leader_changes;
         let machine = &mut self.site.machines[node];

@@ -107,6 +107,16 @@ pub enum Change {
     /// From the newest backup.
     Restore(RestoreOptions),
     Recover(RestoreOptions),
+    /// `rollout downgrade`, to this version.
+    Downgrade(String),
+    RenewCa,
+    RotateCa,
+    DropOldCa,
+    /// The node gets its other address too, and its member is moved there.
+    MemberMove,
+    MemberMoveLocal,
+    /// `--cancel`, for the procedure that is under way.
+    Cancel,
 }
 
 /// The options of `restore` and `recover`.
@@ -169,6 +179,11 @@ pub enum Fault {
     SlowDisk,
     /// Every agent restarts, as another build of etcd-warden.
     NewBuild,
+    /// The CA has only this many seconds left.
+    CaEndsIn(u32),
+    LoseCaKey,
+    /// The node has its other address in place of its own.
+    Readdress,
 }
 
 /// What the API server does not let the operator write.
@@ -201,6 +216,14 @@ pub struct Expectations {
     pub set_aside: BTreeMap<NodeName, u32>,
     /// How many clusters were created.
     pub restores: Option<usize>,
+    /// Part of the message with which the last procedure ended.
+    pub procedure: Option<String>,
+    /// How many CAs every file and every process trusts, each for more than a year.
+    pub cas: Option<usize>,
+    /// Whether every certificate is from another CA than at first.
+    pub rotated: Option<bool>,
+    /// The nodes whose member is listed at its second address, and listens only there.
+    pub moved: Option<Vec<NodeName>>,
     pub max_leader_changes: Option<u32>,
     /// The longest that any API server may be without its etcd.
     pub max_api_stall_seconds: Option<u32>,
@@ -250,6 +273,9 @@ impl Scenario {
             check_node(format!("changes[{index}].node"), change.node.as_ref())?;
             if change.lasts.is_some() {
                 return Err(format!("changes[{index}].for: only a fault lasts; take it out"));
+            }
+            if let Change::Downgrade(version) = &change.what {
+                version.parse::<Version>().map_err(|why| format!("changes[{index}].do.downgrade: {why}"))?;
             }
             if let Change::Repair(flags) = &change.what {
                 keyed_args(&format!("changes[{index}].do.repair"), flags).map_err(|invalid| invalid.to_string())?;

@@ -95,8 +95,14 @@ impl World {
                 | Change::DefragAll
                 | Change::MemberReplace
                 | Change::MemberRemove
-                | Change::DeleteNode,
+                | Change::DeleteNode
+                | Change::Downgrade(_)
+                | Change::RenewCa
+                | Change::RotateCa
+                | Change::DropOldCa
+                | Change::MemberMove,
             ) => self.site.takes_writes(),
+            Deed::Change(Change::Cancel) => self.site.takes_writes() && self.api.status.ledger.procedure.is_some(),
             Deed::Change(
                 Change::Repair(_)
                 | Change::RepairUndo
@@ -105,6 +111,7 @@ impl World {
                 | Change::MemberStop
                 | Change::MemberStart
                 | Change::MemberReplaceLocal
+                | Change::MemberMoveLocal
                 | Change::StopForRestore
                 | Change::Recover(_),
             ) => self.keepers[node].process.is_some() || self.is_released(node),
@@ -147,6 +154,13 @@ impl World {
                 self.ask_for("member remove", Job::RemoveMember, Some(node));
             }
             Change::DeleteNode => self.delete_node(node),
+            Change::Downgrade(version) => self.downgrade(&version),
+            Change::RenewCa => self.ask_for("certs renew-ca", Job::RenewCa, None),
+            Change::RotateCa => self.ask_for("certs rotate-ca", Job::RotateCa, None),
+            Change::DropOldCa => self.ask_for("certs rotate-ca --drop-old", Job::DropOldCa, None),
+            Change::MemberMove => self.move_member(node),
+            Change::MemberMoveLocal => self.move_locally(node),
+            Change::Cancel => self.call_off(),
             Change::MemberReplaceLocal => self.type_command(node, Command::Replace),
             Change::StopForRestore => self.type_command(node, Command::StopForRestore),
             Change::Restore(options) => self.type_restore(node, options, true),

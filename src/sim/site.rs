@@ -2,10 +2,12 @@
 
 use std::rc::Rc;
 
+use super::authority::{ApiServer, Bundle, Pki};
 use super::drain::Tenant;
 use super::etcd::Raft;
 use super::kubelet::Kubelet;
 use super::membership::Role;
+use super::network::Addresses;
 use super::pod::Pod;
 use crate::ids::{MemberId, Millis, NodeName};
 
@@ -24,6 +26,8 @@ pub struct Site {
     pub do_backups_fail: bool,
     /// The one node on which `FailsLateOnOne` fails.
     pub weak_node: Option<usize>,
+    /// Until some node gets another address, every member is where it is listed.
+    pub has_moves: bool,
 }
 
 #[derive(Default)]
@@ -59,6 +63,10 @@ pub struct Machine {
     /// What the node was found with, unless that was kubeadm's.
     pub legacy: Option<Rc<Pod>>,
     pub tenant: Tenant,
+    pub pki: Pki,
+    pub addresses: Addresses,
+    /// Its data is of the minor before a downgrade of this cluster, until this time.
+    pub migrates_at: Option<(usize, Millis)>,
     pub kubelet: Kubelet,
     pub process: Option<Process>,
     /// How much longer than usual the next etcd takes to load.
@@ -83,15 +91,23 @@ pub struct Process {
     pub pod: Rc<Pod>,
     pub started: Millis,
     pub state: State,
+    /// The CA file as it was at its start.
+    pub loaded: Bundle,
     /// When load ends it.
     pub fails_at: Option<Millis>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    Loading { until: Millis },
+    Loading {
+        until: Millis,
+    },
     Up,
-    Stopping { until: Millis },
+    /// Its CA has ended, so it takes no connection.
+    LockedOut,
+    Stopping {
+        until: Millis,
+    },
 }
 
 /// Where the kernel sends the API server's connections to etcd.
@@ -145,6 +161,7 @@ impl Site {
     /// An API server knows one etcd: its node's, or the one at the end of the detour.
     pub fn is_api_ready(&self, node: usize) -> bool {
         match self.machines[node].detour {
+            _ if !matches!(self.machines[node].pki.api_server, ApiServer::Running(_)) => false,
             None => self.serves_api(node),
             Some(Rule::To(peer)) => self.reaches(node, peer) && self.serves_api(peer),
             Some(Rule::Orphaned { .. }) => false,

@@ -16,12 +16,20 @@ impl World {
     /// A command that goes through the API.
     pub fn ask_for(&mut self, words: &str, action: Job, node: Option<usize>) {
         let target = node.map(|node| self.site.machines[node].name.0.clone());
-        self.clock.log("user", format!("{words} {}", target.as_deref().unwrap_or_default()).trim_end());
-        if action == Job::Defragment {
+        let words = format!("{words} {}", target.as_deref().unwrap_or_default());
+        self.ask(words.trim_end(), EtcdTaskSpec::new(action, target, Origin::User));
+    }
+
+    pub fn ask(&mut self, words: &str, task: EtcdTaskSpec) {
+        self.clock.log("user", words);
+        if !task.action.is_node_job() {
+            self.checker.task_asked();
+        }
+        if task.action == Job::Defragment {
             self.checker.defrag_asked();
         }
         let name = format!("user-{}", self.api.version(Key::Tasks));
-        self.create_task(name, EtcdTaskSpec { action, target, origin: Origin::User });
+        self.create_task(name, task);
         self.api.publish(Key::Tasks, &mut self.clock);
     }
 

@@ -225,3 +225,45 @@ fn a_bad_scenario_is_refused_by_field() {
         assert!(error.contains(part), "{error}");
     }
 }
+
+/// Whoever dies, it ends as the scenario expects.
+fn crash_at_every_write_of_a_procedure(name: &str) {
+    let mut scenario = load(&folder().join(name));
+    (scenario.expect.min_up, scenario.expect.installs) = Default::default();
+    let (undisturbed, failure) = play(&scenario, 0, false);
+    assert_eq!(failure, None);
+    assert!(undisturbed.writes > 10);
+    for write in 1..=undisturbed.writes {
+        for fault in [Fault::CrashAfterWrite(write), Fault::RebootAfterWrite(write)] {
+            let mut crashing = scenario.clone();
+            crashing.faults.push(Event { at: 0, when: None, node: None, lasts: None, what: fault });
+            let (world, failure) = play(&crashing, 0, true);
+            let (found, timeline) = (end_state(&world), world.clock.into_timeline());
+            // A reboot ends a command that was typed on the node, and the administrator types it again.
+            let is_typed_again = timeline.matches("member move --local").count() > scenario.changes.len();
+            assert_eq!(
+                failure.filter(|it| !(is_typed_again && it.message.starts_with("expect."))),
+                None,
+                "{fault:?}\n{timeline}"
+            );
+            assert_eq!(found.1, end_state(&undisturbed).1, "{fault:?}\n{timeline}");
+        }
+    }
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_downgrade_changes_nothing() {
+    crash_at_every_write_of_a_procedure("downgrade.yaml");
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_change_of_ca_changes_nothing() {
+    ["ca-renewed.yaml", "ca-ended.yaml", "ca-rotated.yaml"].into_iter().for_each(crash_at_every_write_of_a_procedure);
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_move_changes_nothing() {
+    ["move.yaml", "move-single-node.yaml", "move-every-node.yaml"]
+        .into_iter()
+        .for_each(crash_at_every_write_of_a_procedure);
+}

@@ -60,8 +60,9 @@ impl World {
         let layout = |node: usize| cluster.layouts.get(node).or(cluster.layouts.last()).copied().unwrap_or_default();
         let machines: Vec<_> = (0..cluster.members).map(|node| layout(node).machine(node, &cluster.version)).collect();
         let known_pods: Vec<_> = machines.iter().filter_map(|machine| machine.manifest.clone()).collect();
-        let listings =
-            machines.iter().enumerate().map(|(node, machine)| Listing::started(node, machine.id.clone(), false));
+        let listings = machines.iter().enumerate().map(|(node, machine)| {
+            Listing::started(node, machine.id.clone(), false, super::network::first_address(node))
+        });
         let mut raft = Raft::new(0, known_pods.first().map_or(0, |pod| pod.version.minor), listings.collect());
         raft.leader = Some(0);
         let site = Site { machines, raft, fewest_up: cluster.members, has_changed: true, ..Site::default() };
@@ -73,6 +74,7 @@ impl World {
             restarted_at: None,
             resumed_epoch: None,
             restore_legacy: false,
+            called_off: None,
         };
         Self {
             clock: Clock::new(seed),

@@ -107,6 +107,7 @@ pub fn as_read(known: Option<&Member>, reading: &Reading, manifest: &ManifestFil
         good: original.clone(),
         upgraded: None,
         moved: None,
+        moved_from: known.and_then(|member| member.moved_from),
         original,
         identity: known.and_then(|member| member.identity.clone()),
         roster: known.map(|member| member.roster.clone()).unwrap_or_default(),

@@ -262,6 +262,9 @@ fn check_version(turn: &Turn<'_>, goal: &Manifest) -> Result<(), Reason> {
     if let Some(image) = edited {
         return Err(Reason::NewerImage(image.clone()));
     }
+    if super::downgrade::older_minor(member, seen) == Some(target.minor) {
+        return upgrade::check_release(target).map_err(Reason::VersionRefused);
+    }
     let others: Vec<_> = seen.survey.peers.values().map(|peer| peer.version).collect();
     upgrade::check(own, &others, member.floor, target).map_err(Reason::VersionRefused)
 }

@@ -6,6 +6,7 @@ use super::probation::{self};
 use super::reason::Reason;
 use super::rollback_target::{Why, is_past_return, rollback_target};
 use super::{Action, PhaseMemory, Turn, adopt, clients, moved, record, rollback};
+use super::{authority, relocate};
 use crate::api::report::Failure;
 use crate::ids::Millis;
 use crate::safety::quorum;
@@ -66,6 +67,9 @@ fn check_node<'a>(turn: &Turn<'a>, goal: &Manifest) -> Result<&'a ProcessId, Rea
         return Err(Reason::ClosingDetour);
     }
     clients::check(turn, goal)?;
+    if authority::awaits(turn, |trust| trust.stale_api_server.is_some()) {
+        return Err(Reason::RestartingApiServer);
+    }
     // After a failed revision the API server may be in a back-off of its own, which must not bar the way back.
     if turn.step.before.api_ready && turn.seen.api_ready != Asked::Yes(true) && !turn.step.rolls_back {
         return Err(Reason::ApiNotReady);
@@ -122,6 +126,11 @@ pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Acti
             reason
         }
     };
+    if reason == Reason::RestartingApiServer
+        && let Some(action) = authority::stop_api_server(&mut memory.api_server_signalled, seen.now)
+    {
+        return action;
+    }
     let fails_clients = matches!(reason, Reason::Unreached(_) | Reason::UnreachedBy(..) | Reason::LargeWrite(_));
     let failing_since = memory.failing_clients_since.take().unwrap_or(seen.now);
     if let Some(peer) = peer_at_fault(turn, &reason) {
@@ -230,7 +239,13 @@ pub fn succeed(turn: &Turn<'_>, goal: &Manifest) -> Action {
             Some(found) => *found = goal.clone(),
             None => (member.good, member.upgraded) = (goal.clone(), None),
         }
+        // The member serves on it, so its data opens there.
+        member.floor = member.floor.min(goal.config.version().map(|version| version.minor));
+        if let Some((relocation, _)) = turn.step.relocation() {
+            relocate::arrive(member, relocation);
+        }
         match source {
+            Source::Order { .. } if turn.step.purpose.is_some() => {}
             Source::Order { .. } if *goal != turn.member.good => {
                 member.probation = Probation::after(turn.step, turn.member, turn.seen);
                 (journal.failure, journal.relapse) = (None, None);

@@ -1,16 +1,21 @@
 //! Takes up orders and commands, and decides when a new one may replace the step under way.
 
+use std::collections::BTreeMap;
+
 use super::observation::{Background, Observation};
+use super::relocate;
 use super::rollback_target::{Why, rollback_target};
 use super::{Inbox, adopt, moved, rollback, switch};
 use crate::api::member::{Order, Terms, Verb};
 use crate::api::report::Failure;
+use crate::api::seconds;
+use crate::api::task::Outcome;
 use crate::ids::Millis;
 use crate::settings::config::MemberConfig;
 use crate::settings::flags::Flags;
 use crate::settings::resolve;
 use crate::wire::journal::{
-    Activity, Before, Claim, Journal, Manifest, Member, Phase, Probation, Progress, Reply, Source, Step, Work,
+    Activity, Before, Claim, Journal, Manifest, Member, Phase, Probation, Progress, Purpose, Reply, Source, Step, Work,
 };
 use crate::wire::messages::{Command, Request};
 
@@ -40,11 +45,14 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
         asked_by != Some(&request.id) && journal.reply.as_ref().is_none_or(|reply| reply.request != request.id)
     };
     if let Some(request) = inbox.request.as_ref().filter(is_new) {
-        let is_remedy = matches!(request.command, Command::Repair(_) | Command::Undo(_) | Command::Stop);
+        let is_remedy =
+            matches!(request.command, Command::Repair(_) | Command::Undo(_) | Command::Stop | Command::Move(..));
         return (is_loose || is_stuck && is_remedy).then(|| take_request(journal, member, request, seen));
     }
     let is_abandoned = asked_by.is_some() && inbox.request.is_none();
-    if step.is_some() && is_loose && (is_abandoned || inbox.leave && asked_by.is_none()) {
+    let until = step.and_then(|step| seconds(step.until.as_ref()?)).filter(|_| unhealthy_for.is_none());
+    let is_late = until.is_some_and(|until| until <= (seen.date / 1000).cast_signed());
+    if step.is_some() && is_loose && (is_abandoned || is_late || inbox.leave && asked_by.is_none()) {
         return Some(journal.with(Activity::Idle));
     }
     let order = inbox.orders.order.as_ref().filter(|order| order.id > journal.taken && !inbox.leave)?;
@@ -59,11 +67,16 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
     let mut next = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
     let install = |manifest: Manifest| Work::Install(Box::new(manifest));
     let is_done = order.task.is_some() && journal.outcome.as_ref().map(|outcome| &outcome.task) == order.task.as_ref();
+    let purpose = order.relocation.map(|relocation| Purpose::Move(relocation, BTreeMap::new()));
+    let purpose = purpose.or((order.verb == Verb::ReloadCa).then_some(Purpose::ReloadCa));
     let work = match (order.verb, &order.config) {
         _ if member.is_held() || is_done || order.adoption.as_ref() != Some(&member.adoption) => None,
         (Verb::Withdraw | Verb::Replace, _) | (Verb::Apply, None) => None,
         (Verb::Defragment, _) => Some(Ok(Work::Defragment)),
-        (Verb::RevertToLastGood, _) => Some(Ok(install(member.good.clone()))),
+        (Verb::RevertToLastGood | Verb::ReloadCa, _) => Some(Ok(install(member.good.clone()))),
+        (Verb::ListenOnBoth | Verb::Move, _) => {
+            order.relocation.map(|to| relocate::work(journal, member, to, &BTreeMap::new()))
+        }
         // The node may have gone back by itself meanwhile.
         (Verb::RollBack, _) => {
             let probation = next.member.as_mut().and_then(|member| member.probation.as_mut());
@@ -90,9 +103,15 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
             let Order { id, revision, fix, successors, task, rollout, verb, .. } = order.clone();
             let source = Source::Order { id, revision, fix, successors, task, rollout };
             begin(&mut next, member, source, work, order.terms, verb == Verb::RollBack);
+            next.activity
+                .step_mut()
+                .into_iter()
+                .for_each(|step| (step.purpose, step.until) = (purpose.clone(), order.until.clone()));
         }
         refused => {
-            if let Some(Err(why)) = refused {
+            if let (Some(Err(why)), Some(task), Some(_)) = (&refused, &order.task, &purpose) {
+                next.procedure_step = Some(Outcome::of(task, Err(why.clone())));
+            } else if let Some(Err(why)) = refused {
                 let stamp = order.config.as_ref().map(|config| config.stamp());
                 next.failure = Some(Failure {
                     order: order.id,
@@ -130,7 +149,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
                 Err(_) => next,
             };
         }
-        Command::Repair(_) | Command::Undo(_) | Command::Defragment if member.is_held() => {
+        Command::Repair(_) | Command::Undo(_) | Command::Defragment | Command::Move(..) if member.is_held() => {
             (Err("the member was stopped by `member stop`; run `etcd-warden member start` first".into()), Flags::new())
         }
         Command::Repair(flags) if flags.is_empty() && member.upgraded.is_none() => (revert(), Flags::new()),
@@ -145,6 +164,7 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
         }
         Command::Start => (install(Why::Start(journal.step())), Flags::new()),
         Command::Stop => (Ok(Work::Stop), Flags::new()),
+        Command::Move(relocation, peers) => (relocate::work(journal, member, *relocation, peers), Flags::new()),
         Command::Defragment => (Ok(Work::Defragment), Flags::new()),
         Command::Disarm => (Ok(Work::Disarm), Flags::new()),
         Command::StopForRestore | Command::Rehearse(_) | Command::Create(_) | Command::Replace => {
@@ -160,6 +180,9 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
             let source = Source::Request { id: request.id.clone(), overrides };
             let rolls_back = matches!(request.command, Command::Undo(_)) && !is_trying_revision;
             begin(&mut next, member, source, work, journal.terms, rolls_back);
+            if let (Command::Move(relocation, peers), Some(step)) = (&request.command, next.activity.step_mut()) {
+                step.purpose = Some(Purpose::Move(*relocation, peers.clone()));
+            }
         }
         Err(why) => next.reply = reply(Err(why)),
     }
@@ -195,5 +218,7 @@ pub fn begin(journal: &mut Journal, member: &Member, source: Source, work: Work,
         before: inherited.map_or_else(Before::default, |step| step.before),
         claim: Claim::default(),
         spent: 0,
+        purpose: None,
+        until: None,
     });
 }

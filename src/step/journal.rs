@@ -58,11 +58,13 @@ impl Journal {
 
     /// Ends the step, and answers the command or task that asked for it.
     pub fn close_step(&mut self, result: Result<String, String>) {
-        let Some(source) = self.step().map(|step| step.source.clone()) else { return };
+        let Some(Step { source, purpose, .. }) = self.step().cloned() else { return };
         self.activity = Activity::Idle;
         match source {
             Source::Request { id, .. } => self.reply = Some(Reply { request: id, result }),
-            Source::Order { task: Some(task), .. } => self.outcome = Some(Outcome::of(&task, result)),
+            Source::Order { task: Some(task), .. } if purpose.is_none() => {
+                self.outcome = Some(Outcome::of(&task, result))
+            }
             Source::Order { .. } | Source::Probation => {}
         }
     }
@@ -210,6 +212,8 @@ impl Step {
             before: Before::default(),
             claim: Claim::default(),
             spent: 0,
+            purpose: None,
+            until: None,
         }
     }
 

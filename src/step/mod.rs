@@ -5,9 +5,11 @@
 //! reads from the disk how far it got, so the keeper may die between any two actions.
 
 mod adopt;
+pub mod authority;
 mod changeover;
 mod clearance;
 pub mod clients;
+mod downgrade;
 mod exit;
 pub mod follow;
 mod gate;
@@ -21,6 +23,7 @@ pub mod preflight;
 pub mod probation;
 pub mod reason;
 pub mod rebuild;
+pub mod relocate;
 pub mod report;
 pub mod restore_tools;
 mod rollback;
@@ -36,6 +39,7 @@ use self::observation::{Detour, Observation};
 use self::reason::Reason;
 use self::rebuild::Move;
 use crate::api::member::EtcdMemberSpec;
+use crate::api::task::Outcome;
 use crate::ids::{MemberId, Millis};
 use crate::safety::Doing;
 use crate::wire::journal::{Journal, Manifest, Member, Peer, Phase, ProcessId, Source, Step, Work};
@@ -80,6 +84,13 @@ pub enum Action {
     RestartKubelet {
         ends_api_server: bool,
     },
+    /// Signal an API server that has an old CA for etcd.
+    StopApiServer {
+        by_force: bool,
+    },
+    /// Issue the member's certificates again, with this address too.
+    AddName(std::net::IpAddr),
+    UpdatePeerUrls(MemberId, Vec<String>),
     Defragment,
     Disarm,
     /// Remove the keeper's own manifest.
@@ -109,6 +120,7 @@ pub struct Memory {
     whole_since: Option<Millis>,
     /// Since when this step has tried for a detour in vain. It outlasts a claim.
     no_detour_since: Option<Millis>,
+    mended_at: authority::Signalled,
     phase: PhaseMemory,
     probation: probation::Memory,
     rebuild: rebuild::Memory,
@@ -129,6 +141,7 @@ struct PhaseMemory {
     /// The step in which the kubelet left the old process running. It outlasts the phase.
     has_signalled_in: Option<u32>,
     has_restarted_kubelet: bool,
+    api_server_signalled: authority::Signalled,
     /// Since when the member has served, but not as its clients need.
     failing_clients_since: Option<Millis>,
     started: Option<ProcessId>,
@@ -191,6 +204,9 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     let whole_for = memory.whole_since.map(|since| seen.now - since);
     let is_down = unhealthy_for.is_some_and(|time| seen.process.is_none() || time >= clearance::BROKEN_AFTER);
 
+    if let Some(action) = authority::mend(journal, inbox, seen, unhealthy_for, &mut memory.mended_at) {
+        return Decision { action, detour: Vec::new() };
+    }
     if let Some(action) = rebuild::decide(journal, inbox, seen, &mut memory.rebuild) {
         return Decision { action, detour: rebuild::detour_peers(journal, seen) };
     }
@@ -216,9 +232,8 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
 
 fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
     let is_changing_over = turn.step.moves_manifest() && matches!(turn.step.phase, Phase::Retiring | Phase::Gating);
-    if let Some(action) =
-        switch::note_no_return(turn).or_else(|| is_changing_over.then(|| changeover::tend(turn, memory))?)
-    {
+    let first = switch::note_no_return(turn).or_else(|| is_changing_over.then(|| changeover::tend(turn, memory))?);
+    if let Some(action) = first.or_else(|| relocate::tend(turn)) {
         return action;
     }
     match (&turn.step.work, turn.step.phase) {
@@ -254,6 +269,12 @@ impl Turn<'_> {
     /// Ends the step, with the answer that a command waiting for it prints.
     fn end(&self, result: Result<String, String>, change: impl FnOnce(&mut Journal)) -> Action {
         let mut next = self.journal.clone();
+        if let Source::Order { task: Some(task), .. } = &self.step.source
+            && self.step.purpose.is_some()
+            && !self.step.is_called_off()
+        {
+            next.procedure_step = Some(Outcome::of(task, result.clone()));
+        }
         next.close_step(result);
         change(&mut next);
         record(self.journal, next)

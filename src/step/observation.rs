@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::member::OrderId;
 use crate::api::report::Preflight;
+use crate::api::trust::Trust;
 use crate::ids::{ClusterId, MemberId, Millis, Stamp};
 use crate::safety::Doing;
 use crate::settings::version::Version;
@@ -49,7 +50,12 @@ pub struct Observation {
     pub edit: Option<Reading>,
     /// An address that the last good manifest listens on, and that neither the node nor the edit has.
     pub lost_address: Option<String>,
+    /// The address that the member is known by, while it does not answer and the node lacks that.
+    pub gone_address: Option<String>,
+    /// Looked at while a step that moves the member waits.
+    pub place: Option<super::relocate::Place>,
     pub process: Option<Process>,
+    pub trust: Option<Trust>,
     /// A CA's file has changed since that process read it.
     pub has_old_ca: bool,
     /// Why etcd would not come back from a restart on the new one.
@@ -91,7 +97,7 @@ pub struct Observation {
     pub defrag: Background,
     /// A former member that serves some other cluster.
     pub second_cluster: Option<String>,
-    /// Looked at during a rebuild, and while the member waits to go back.
+    /// Looked at during a rebuild, while the member waits to go back, and while a process has an ended CA.
     pub api_server: ApiServer,
     /// The making of the new data. This and the rest are looked at only during a rebuild.
     pub tools: Background,
@@ -182,6 +188,10 @@ pub struct Answer {
     pub id: MemberId,
     pub cluster: ClusterId,
     pub version: Version,
+    /// The minor that its data is written for. etcd says so from 3.6 on.
+    pub storage: Option<u32>,
+    /// The minor to which a downgrade is enabled. Likewise.
+    pub downgrade: Option<u32>,
     /// It is a voter and served a linearizable read.
     pub serves: bool,
     pub is_leader: bool,

@@ -113,7 +113,8 @@ pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<J
     };
     let judged = Probation { judged: Some(exit.id.clone()), ..probation.clone() };
     // No manifest would have run.
-    if clearance::node_problem(member, seen).is_some() || seen.disk_fault.is_some() || says_removed(seen) {
+    let is_unfit = seen.disk_fault.is_some() || seen.gone_address.is_some();
+    if clearance::node_problem(member, seen).is_some() || is_unfit || says_removed(seen) {
         return Some(with(judged));
     }
     let cause = exit.cause(memory.has_failed_liveness);

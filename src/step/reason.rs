@@ -60,6 +60,10 @@ crate::code::reasons!(
 
         #[error("{0}")]
         WrongCa(String),
+        #[error(
+            "the node no longer has the member's address {0}; give it back, or run `etcd-warden member move --local` there with the new one"
+        )]
+        AddressLost(String),
 
         // Why the member cannot go back.
         #[error("this node knows of no earlier manifest; `etcd-warden repair --set` can change a flag")]
@@ -156,6 +160,8 @@ crate::code::reasons!(
         LargeWrite(String),
         #[error("the member is healthy; waiting for minReadySeconds")]
         Settling,
+        #[error("restarting this node's API server, which has etcd's old CA")]
+        RestartingApiServer,
         #[error("defragmenting")]
         Defragmenting,
 

@@ -18,6 +18,9 @@ pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<
         | Action::Install(_)
         | Action::Terminate(_)
         | Action::RestartKubelet { .. }
+        | Action::StopApiServer { .. }
+        | Action::AddName(_)
+        | Action::UpdatePeerUrls(..)
         | Action::Defragment
         | Action::Rebuild(_)
         | Action::Disarm => return None,
@@ -32,6 +35,8 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<Notic
         rebuilding: journal.rebuild().is_some(),
         lineage: journal.restoration.as_ref().map(|record| record.lineage.clone()),
         outcome: journal.outcome.clone(),
+        procedure_step: journal.procedure_step.clone(),
+        trust: seen.trust.clone(),
         failure: journal.failure.clone(),
         problem: problem(journal, seen).map(|problem| problem.notice()),
         plain_path: journal.plain_path.clone(),
@@ -76,6 +81,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<Notic
         relapse,
         way_back,
         floor: member.floor.max(claimed_floor),
+        older_minor: super::downgrade::older_minor(member, seen),
         overrides: member.overrides.clone(),
         held: member.is_held(),
         corrupt: seen.survey.corrupt().into_iter().filter(|id| id.0 != NOBODY).collect(),
@@ -113,6 +119,7 @@ fn problem(journal: &Journal, seen: &Observation) -> Option<Reason> {
     (moved::obstacle(member, seen, false).filter(|_| !is_followed))
         .or_else(|| clearance::node_problem(member, seen))
         .or_else(|| adopt::is_edit_pending(journal, seen).then_some(Reason::EditUnproven))
+        .or_else(|| seen.gone_address.clone().map(Reason::AddressLost))
         .or_else(unidentified)
         .or_else(missing_file)
         .or_else(|| seen.second_cluster.clone().map(Reason::SecondCluster))

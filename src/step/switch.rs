@@ -1,11 +1,13 @@
 //! From a waiting step to the new manifest on disk.
 
+use super::authority;
 use super::changeover::STOP_MARGIN;
 use super::observation::{Asked, Background, Detour, Observation};
 use super::reason::Reason;
 use super::rollback_target::{Why, rollback_target};
 use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record, rollback};
 use crate::api::report::Verdict;
+use crate::api::trust::Trust;
 use crate::ids::{MemberId, Millis};
 use crate::safety::can_spare_one;
 use crate::settings::flags::Flags;
@@ -59,7 +61,9 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
     let serves = turn.unhealthy_for.is_none();
     let goal = step.goal()?;
     // Only a restart makes etcd read its CA again.
-    let needs_restart = seen.has_old_ca && !step.is_disturbed() && matches!(step.source, Source::Request { .. });
+    let is_stale =
+        seen.has_old_ca && matches!(step.source, Source::Request { .. }) || authority::awaits(turn, Trust::is_stale);
+    let needs_restart = is_stale && !step.is_disturbed();
     let runs_goal = seen.process.as_ref().is_some_and(|process| process.stamp == goal.stamp) && !needs_restart;
     if goal.is(seen.manifest()) && (serves && runs_goal || step.is_undoing()) {
         if !step.is_disturbed() && *goal == turn.member.good {
@@ -134,16 +138,18 @@ fn refuse_or_wait(turn: &Turn<'_>, reason: Reason) -> Action {
             Action::Wait(reason)
         };
     }
+    // Its consent may come yet, and on anything else the operator calls the procedure off.
+    let is_of_procedure = turn.step.purpose.is_some() && !matches!(reason, Reason::DowntimeNotAllowed(_));
     // Nothing but waiting can follow a way back that has begun.
     let is_final = is_final && (is_command || !turn.step.rolls_back);
-    if is_final && !turn.step.is_undoing() && (is_command || turn.step.is_disturbed()) {
+    if is_final && !turn.step.is_undoing() && (is_command || turn.step.is_disturbed() || is_of_procedure) {
         return give_up(turn, reason.to_string());
     }
     Action::Wait(reason)
 }
 
 /// Drops a step that has changed nothing. If it took over from one that had, that change is undone.
-fn give_up(turn: &Turn<'_>, why: String) -> Action {
+pub(super) fn give_up(turn: &Turn<'_>, why: String) -> Action {
     if turn.step.is_disturbed() { gate::undo(turn, why, None) } else { turn.end(Err(why), |_| {}) }
 }
 

@@ -1,6 +1,7 @@
 //! The node's own record: enough to finish or undo a step with no API.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,7 @@ use crate::ids::{ClusterId, MemberId, Millis, Stamp, is_default};
 use crate::settings::base::Base;
 use crate::settings::config::MemberConfig;
 use crate::settings::flags::Flags;
+use crate::settings::relocation::Relocation;
 use crate::settings::upkeep::Certificates;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,9 @@ pub struct Journal {
     pub restoration: Option<Record>,
     /// How the last order that belonged to a task ended.
     pub outcome: Option<Outcome>,
+    /// How the last order of a procedure ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub procedure_step: Option<Outcome>,
     /// Until the operator has said, no certificate is renewed.
     pub certificates: Option<Certificates>,
     /// As the operator last said.
@@ -105,6 +110,9 @@ pub struct Member {
     /// The last edit that has moved the member, and on which it has run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved: Option<Box<Moved>>,
+    /// Where it was before its last move.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<IpAddr>,
     /// Known once the member has answered.
     pub identity: Option<Identity>,
     /// The member list as last seen, so that peers can be asked while this member is down.
@@ -175,6 +183,20 @@ pub struct Step {
     pub claim: Claim,
     /// How much of the deadline is used up.
     pub spent: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Purpose>,
+    /// When the window closes that it must begin in, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
+}
+
+/// What a restart is for that brings no revision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Purpose {
+    ReloadCa,
+    /// With the new addresses of other members that have moved too, by their names.
+    Move(Relocation, BTreeMap<String, IpAddr>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

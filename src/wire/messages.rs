@@ -1,6 +1,7 @@
 //! What the keeper hears and says. An agent or a peer may be a release ahead of it, so only add to these.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,7 @@ use crate::api::member::{EtcdMemberSpec, OrderId};
 use crate::api::report::Report;
 use crate::ids::{MemberId, Millis, NodeName};
 use crate::settings::flags::Flags;
+use crate::settings::relocation::Relocation;
 
 pub const REPEAT_EVERY: Millis = 5_000;
 
@@ -73,6 +75,8 @@ pub enum Command {
     #[serde(rename = "found")]
     Create(Box<NewCluster>),
     Replace,
+    /// With the new addresses of other members that have moved too, by their names.
+    Move(Relocation, BTreeMap<String, IpAddr>),
 }
 
 /// What one keeper tells the others.

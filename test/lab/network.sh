@@ -5,7 +5,11 @@
 by_family() { if $IPV6; then echo "$2"; else echo "$1"; fi; }
 
 gateway() { by_family 10.77.0.1 fd77::1; }
-address() { by_family "10.77.0.1${1#cp}" "fd77::1${1#cp}"; }
+first_address() { by_family "10.77.0.1${1#cp}" "fd77::1${1#cp}"; }
+second_address() { by_family "10.77.0.2${1#cp}" "fd77::2${1#cp}"; }
+# Which of its two addresses a node has: first, both or second.
+held() { if [[ -e $NODES/$1/addresses ]]; then cat "$NODES/$1/addresses"; else echo first; fi; }
+address() { if [[ $(held "$1") == second ]]; then second_address "$1"; else first_address "$1"; fi; }
 endpoint() { by_family "$1:$2" "[$1]:$2"; }
 pod_subnet() { by_family "10.244.${1#cp}.0/24" "fd77:244:${1#cp}::/64"; }
 service_subnet() { by_family 10.96.0.0/12 fd77:96::/112; }
@@ -77,6 +81,7 @@ connect_node() {
   ip -n "$LAB_NETNS" link set "$node" master br0 up
   {
     echo "addr add $(address "$node")/$(by_family 24 64) dev eth0"
+    [[ $(held "$node") != both ]] || echo "addr add $(second_address "$node")/$(by_family 24 64) dev eth0"
     echo "link set eth0 up"
     echo "route add default via $(gateway)"
     for other in $(nodes); do
@@ -91,6 +96,28 @@ table $family lab {
   chain egress { type nat hook postrouting priority 100; $family saddr $(pod_subnet "$node") oifname eth0 masquerade; }
 }
 NFT
+}
+
+# addresses NODE first|both|second. The load balancer follows, and drops its connections if it has to.
+addresses() {
+  local node=$1 before which
+  before=$(address "$node")
+  echo "$2" >"$NODES/$node/addresses"
+  if netns_exists "warden-$node"; then
+    set_in_netns "warden-$node" ipv4/conf/eth0/promote_secondaries 1
+    for which in first second; do
+      ip -n "warden-$node" addr replace "$("${which}_address" "$node")/$(by_family 24 64)" dev eth0
+    done
+    for which in first second; do
+      [[ $2 == both || $2 == "$which" ]] ||
+        ip -n "warden-$node" addr del "$("${which}_address" "$node")/$(by_family 24 64)" dev eth0
+    done
+  fi
+  $BARE || [[ $(address "$node") == "$before" ]] || {
+    kill_recorded "$LAB_DIR/haproxy.pid"
+    await 10 "the load balancer to end" gone "$LAB_DIR/haproxy.pid"
+    start_load_balancer
+  }
 }
 
 disconnect_node() {

@@ -15,13 +15,13 @@ fn read(lab: &Lab, node: &str, file: &str) -> String {
     fs::read_to_string(lab.file(node, &format!("etc/kubernetes/pki/etcd/{file}"))).unwrap()
 }
 
-fn write(lab: &Lab, node: &str, file: &str, text: &str) {
+pub fn write(lab: &Lab, node: &str, file: &str, text: &str) {
     let path = lab.file(node, &format!("etc/kubernetes/pki/etcd/{file}"));
     fs::write(path.with_extension("new"), text).unwrap();
     fs::rename(path.with_extension("new"), path).unwrap();
 }
 
-fn ca(key: &KeyPair, end: i64) -> String {
+pub fn ca(key: &KeyPair, end: i64) -> String {
     let mut params = CertificateParams::default();
     (params.is_ca, params.distinguished_name) = (IsCa::Ca(BasicConstraints::Unconstrained), DistinguishedName::new());
     params.distinguished_name.push(DnType::CommonName, DnValue::PrintableString("etcd-ca".try_into().unwrap()));
@@ -67,6 +67,7 @@ fn a_changed_ca_file_disowns_no_backup_and_asks_for_a_restart() {
 #[ignore = "slow: make soak"]
 fn a_ca_that_ends_in_memory_is_fixed_by_a_restart_and_not_by_a_restore() {
     let lab = Lab::adopted();
+    lab.patch(json!({"certificates": {"renew": false}}));
     let (lasting, end) = (read(&lab, "cp1", "ca.crt"), now() + 150);
     let brief = ca(&KeyPair::from_pem(&read(&lab, "cp1", "ca.key")).unwrap(), end);
     lab.nodes().iter().for_each(|node| write(&lab, node, "ca.crt", &brief));
@@ -92,6 +93,7 @@ fn a_ca_that_ends_in_memory_is_fixed_by_a_restart_and_not_by_a_restore() {
     });
     lab.settle();
     lab.kubectl(&["delete", "configmap", "before-the-end"]);
+    lab.patch(json!({"certificates": null}));
 }
 
 /// As the guides do it: certificates, `etcdctl member update`, and then the manifest.

@@ -112,6 +112,11 @@ impl Lab {
         self.is_shared = true;
     }
 
+    /// For a test that leaves the lab unfit for the next.
+    pub fn keep_to_itself(&mut self) {
+        self.is_shared = false;
+    }
+
     pub fn adopt(self) -> Self {
         self.install();
         self.apply(json!({}));

@@ -4,6 +4,7 @@
 pub mod budget;
 pub mod lab;
 mod members;
+pub mod procedures;
 pub mod prometheus;
 pub mod s3;
 pub mod spec;

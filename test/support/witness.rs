@@ -87,7 +87,7 @@ impl Witness {
     }
 
     fn start(lab: &Lab, with_api: bool) -> Self {
-        let nodes: Vec<_> = lab.nodes().into_iter().map(|node| (lab.socket(&node, 2379), node)).collect();
+        let nodes: Vec<_> = lab.nodes().into_iter().map(|node| (lab.sockets(&node, 2379), node)).collect();
         let (stop, mut stopped) = watch::channel(false);
         let (pulse, progress) = watch::channel(BTreeMap::new());
         let writers = nodes.len() * (1 + usize::from(with_api));
@@ -95,8 +95,8 @@ impl Witness {
         let thread = inside(async move || {
             let watchers: Vec<_> = nodes
                 .into_iter()
-                .map(|(address, node)| Watcher {
-                    address,
+                .map(|(addresses, node)| Watcher {
+                    addresses,
                     node,
                     prefix: &prefix,
                     pulse: &pulse,
@@ -150,20 +150,31 @@ impl Witness {
 
 struct Watcher<'a> {
     node: String,
-    address: SocketAddr,
+    /// More than one for a member that may move.
+    addresses: Vec<SocketAddr>,
     prefix: &'a str,
     pulse: &'a watch::Sender<BTreeMap<String, Instant>>,
     seen: RefCell<Seen>,
 }
 
 impl Watcher<'_> {
+    async fn client(&self) -> Client {
+        let mut found = self.addresses[0];
+        for address in self.addresses.iter().filter(|_| self.addresses.len() > 1) {
+            if timeout(PAUSE * 4, tokio::net::TcpStream::connect(address)).await.is_ok_and(|it| it.is_ok()) {
+                found = *address;
+            }
+        }
+        etcd_client(found).await
+    }
+
     async fn ask(&self) {
-        let mut client = etcd_client(self.address).await;
+        let mut client = self.client().await;
         loop {
             let asked = Instant::now();
             let answer = timeout(STATUS_WITHIN, client.status()).await;
             if answer.is_err() {
-                client = etcd_client(self.address).await;
+                client = self.client().await;
             }
             {
                 let mut seen = self.seen.borrow_mut();
@@ -183,7 +194,7 @@ impl Watcher<'_> {
     }
 
     async fn write(&self) {
-        let mut client = etcd_client(self.address).await;
+        let mut client = self.client().await;
         for count in 0.. {
             let key = format!("{}{}/{count}", self.prefix, self.node);
             match timeout(WRITE_WITHIN, client.put(key.clone(), "x", None)).await {
@@ -191,15 +202,16 @@ impl Watcher<'_> {
                     self.seen.borrow_mut().writes.push((Instant::now(), key));
                     self.pulse.send_modify(|last| _ = last.insert(self.node.clone(), Instant::now()));
                 }
-                Ok(Err(_)) => {}
-                Err(_) => client = etcd_client(self.address).await,
+                Ok(Err(_)) if self.addresses.len() == 1 => {}
+                Ok(Err(_)) | Err(_) => client = self.client().await,
             }
             sleep(PAUSE).await;
         }
     }
 
     async fn write_api(&self) {
-        let maps = kube::Api::<ConfigMap>::namespaced(api_client((self.address.ip(), 6443).into()).await, "default");
+        let maps =
+            kube::Api::<ConfigMap>::namespaced(api_client((self.addresses[0].ip(), 6443).into()).await, "default");
         let name = format!("witness-{}", self.node);
         for count in 0.. {
             let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"at": format!("{}{count}", self.prefix)}});
@@ -227,7 +239,7 @@ async fn lost_writes(watchers: &[Watcher<'_>], prefix: &str) -> Vec<String> {
         watchers.iter().flat_map(|it| it.seen.borrow().writes.clone()).map(|(_, key)| key).collect();
     let mut lost = Vec::new();
     for watcher in watchers {
-        let mut kv = etcd_client(watcher.address).await.kv_client().max_decoding_message_size(1 << 30);
+        let mut kv = watcher.client().await.kv_client().max_decoding_message_size(1 << 30);
         let stored = kv.get(prefix, Some(GetOptions::new().with_prefix().with_keys_only())).await.unwrap();
         let stored: BTreeSet<_> = stored.kvs().iter().map(|pair| pair.key_str().unwrap()).collect();
         lost.extend(
@@ -237,10 +249,7 @@ async fn lost_writes(watchers: &[Watcher<'_>], prefix: &str) -> Vec<String> {
                 .map(|key| format!("{key} on {}", watcher.node)),
         );
     }
-    let _ = etcd_client(watchers[0].address)
-        .await
-        .delete(prefix, Some(etcd_client::DeleteOptions::new().with_prefix()))
-        .await;
+    let _ = watchers[0].client().await.delete(prefix, Some(etcd_client::DeleteOptions::new().with_prefix())).await;
     lost
 }
 

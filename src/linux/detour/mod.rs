@@ -3,6 +3,7 @@
 mod netlink;
 mod relay;
 mod renewal;
+pub mod reroute;
 mod rule;
 pub mod sockets;
 

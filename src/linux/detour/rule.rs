@@ -33,7 +33,7 @@ const PRIORITY: i32 = -101;
 // The crate has no names for these.
 const TYPE_PORT: u32 = 13;
 const NETWORK_HEADER: u32 = 1;
-const TRANSPORT_HEADER: u32 = 2;
+pub(super) const TRANSPORT_HEADER: u32 = 2;
 const REDIRECT_TO_PORT_IN: u16 = 1;
 const TCP: u8 = 6;
 const SYN: u8 = 0x02;
@@ -77,9 +77,13 @@ impl Rule {
     }
 
     fn commit<const N: usize>(&self, commands: [Command; N]) -> io::Result<()> {
-        let request = [batch(self.family, commands), frame(ControlMessage::BatchEnd)].concat();
-        self.socket.exchange::<NetfilterMessage>(&request, N).map(drop)
+        commit(&self.socket, self.family, commands.into())
     }
+}
+
+pub(super) fn commit(socket: &Socket, family: Family, commands: Vec<Command>) -> io::Result<()> {
+    let (answers, request) = (commands.len(), [batch(family, commands), frame(ControlMessage::BatchEnd)].concat());
+    socket.exchange::<NetfilterMessage>(&request, answers).map(drop)
 }
 
 /// The kernel checks a batch that has no end, and then drops it.
@@ -116,43 +120,68 @@ fn whole_set() -> SetElementMessage {
 }
 
 fn definition(from: IpAddr, relay: u16, flags: TableFlags) -> [Command; 4] {
-    use {ChainAttribute as C, RuleAttribute as R, SetAttribute as S, TableAttribute as T};
+    use {RuleAttribute as R, SetAttribute as S, TableAttribute as T};
     let (table, timed) = (|| TABLE.to_owned(), S::Flags(SetFlags::Timeout));
     let set = vec![S::Table(table()), S::Name(SET.into()), timed, S::KeyType(TYPE_PORT), S::KeyLen(2), S::Id(1)];
-    let hook = vec![Hook::Number(InetHookNumber::LocalOut.into()), Hook::Priority(PRIORITY.cast_unsigned())];
-    let chain = vec![C::Table(table()), C::Name(CHAIN.into()), C::Hook(hook), C::Type("nat".into())];
+
     let rule = R::Expressions(matches_and_redirect(from, relay).into_iter().map(Into::into).collect());
     [
         Command::NewTable(TableMessage { attributes: vec![T::Name(table()), T::Flags(flags)] }),
         Command::NewSet(SetMessage { attributes: set }),
-        Command::NewChain(ChainMessage { attributes: chain }),
+        output_chain(TABLE, CHAIN),
         Command::NewRule(RuleMessage { attributes: vec![R::Table(table()), R::Chain(CHAIN.into()), rule] }),
     ]
 }
 
+pub(super) fn output_chain(table: &str, name: &str) -> Command {
+    use ChainAttribute as C;
+    let hook = vec![Hook::Number(InetHookNumber::LocalOut.into()), Hook::Priority(PRIORITY.cast_unsigned())];
+    let attributes = vec![C::Table(table.into()), C::Name(name.into()), C::Hook(hook), C::Type("nat".into())];
+    Command::NewChain(ChainMessage { attributes })
+}
+
+pub(super) fn load(base: u32, at: u32, len: u32) -> Expressions {
+    use Payload as P;
+    Expressions::Payload(vec![P::DestinationRegister(Reg1), P::Base(base), P::Offset(at), P::Len(len)])
+}
+
+pub(super) fn equals(data: Vec<u8>) -> Expressions {
+    Expressions::Cmp(vec![Cmp::SourceRegister(Reg1), Cmp::Op(Operator::Equal), Cmp::Data(Value(data))])
+}
+
+pub(super) fn immediate(data: Vec<u8>) -> Expressions {
+    Expressions::Immediate(vec![Immediate::DestinationRegister(Reg1), Immediate::Data(Value(data))])
+}
+
+pub(super) fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(ip) => ip.octets().into(),
+        IpAddr::V6(ip) => ip.octets().into(),
+    }
+}
+
+pub(super) fn tcp_to(address: IpAddr) -> [Expressions; 4] {
+    [
+        load(NETWORK_HEADER, if address.is_ipv4() { 16 } else { 24 }, octets(address).len() as u32),
+        equals(octets(address)),
+        Expressions::Meta(vec![Meta::DestinationRegister(Reg1), Meta::Key(MetaKey::L4Proto)]),
+        equals(vec![TCP]),
+    ]
+}
+
 fn matches_and_redirect(from: IpAddr, relay: u16) -> Vec<Expressions> {
-    use {Bitwise as B, Expressions as E, Payload as P};
-    let load =
-        |base, at, len| E::Payload(vec![P::DestinationRegister(Reg1), P::Base(base), P::Offset(at), P::Len(len)]);
-    let equals = |data| E::Cmp(vec![Cmp::SourceRegister(Reg1), Cmp::Op(Operator::Equal), Cmp::Data(Value(data))]);
-    let (offset, address) = match from {
-        IpAddr::V4(ip) => (16, ip.octets().to_vec()),
-        IpAddr::V6(ip) => (24, ip.octets().to_vec()),
-    };
+    use {Bitwise as B, Expressions as E};
     let (mask, xor) = (B::Mask(Value(vec![SYN_ACK])), B::Xor(Value(vec![0])));
     let port = DefaultNla::new(REDIRECT_TO_PORT_IN, u32::from(Reg1).to_be_bytes().into());
-    vec![
-        load(NETWORK_HEADER, offset, address.len() as u32),
-        equals(address),
-        E::Meta(vec![Meta::DestinationRegister(Reg1), Meta::Key(MetaKey::L4Proto)]),
-        equals(vec![TCP]),
+    let rest = [
         // Where this table is the first to need connection tracking, open connections look new to it.
         load(TRANSPORT_HEADER, 13, 1),
         E::Bitwise(vec![B::SourceRegister(Reg1), B::DestinationRegister(Reg1), B::Length(1), mask, xor]),
         equals(vec![SYN]),
         load(TRANSPORT_HEADER, 2, 2),
         E::Lookup(vec![Lookup::Set(SET.into()), Lookup::SourceRegister(Reg1), Lookup::SetId(1)]),
-        E::Immediate(vec![Immediate::DestinationRegister(Reg1), Immediate::Data(Value(relay.to_be_bytes().into()))]),
+        immediate(relay.to_be_bytes().into()),
         E::Other { expression_type: "redir".into(), attributes: vec![port] },
-    ]
+    ];
+    tcp_to(from).into_iter().chain(rest).collect()
 }

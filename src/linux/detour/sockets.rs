@@ -22,12 +22,16 @@ impl TcpSocket {
         self.0.state == TCP_ESTABLISHED
     }
 
-    fn local_port(&self) -> u16 {
+    pub fn local_port(&self) -> u16 {
         self.0.socket_id.source_port
     }
 
     pub fn remote_port(&self) -> u16 {
         self.0.socket_id.destination_port
+    }
+
+    pub fn remote_ip(&self) -> IpAddr {
+        self.0.socket_id.destination_address.to_canonical()
     }
 
     fn local_ip(&self) -> IpAddr {

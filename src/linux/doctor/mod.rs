@@ -97,8 +97,11 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
         }
         let is_adopted = journal.member.is_some() && !journal.released;
         let known = journal.member.map(|member| member.roster).unwrap_or_default();
-        let serving = ask_members(&mut found, config, known, &report.corrupt).await;
-        assumptions::check_port(&mut found, &serving, is_adopted).await;
+        // The other members may be at new addresses too, so their silence is no cause for `recover`.
+        if check_address(&mut found, config) {
+            let serving = ask_members(&mut found, config, known, &report.corrupt).await;
+            assumptions::check_port(&mut found, &serving, is_adopted).await;
+        }
     }
     let readiness = async { Some(ApiServer::find()?.readiness().await) };
     match readiness.await {
@@ -115,6 +118,17 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
         None => found.add("API server", Grade::Warning, "none is running here; if one should be, restart the kubelet"),
     }
     found.0
+}
+
+/// Says whether the node has every address that the member listens on.
+fn check_address(found: &mut Findings, config: &MemberConfig) -> bool {
+    let Some(lost) = findings::lost_address(config) else { return true };
+    let new = lost.parse().ok().and_then(super::address::successor_of).map_or("ADDRESS".into(), |it| it.to_string());
+    let remedy = format!(
+        "give it back, or run `etcd-warden member move --local {new}`. If most members have moved, add `--peer NAME=ADDRESS` for each other one"
+    );
+    found.add("address", Grade::Failed, format!("the node no longer has {lost}, on which etcd listens; {remedy}"));
+    false
 }
 
 async fn ask_keeper(found: &mut Findings) -> Report {

@@ -27,10 +27,15 @@ const SHOWS_WITHIN: i64 = 15;
 
 const PHASES: [Phase; 2] = [
     Phase {
+        name: "our pod stands by on every node",
         work: Work::OnEveryNode(for_standbys),
         is_done: |it, state| waiting(it, state).is_none_or(|legacy| legacy.has_standby),
     },
-    Phase { work: Work::Await(for_the_owner), is_done: |it, state| waiting(it, state).is_none() },
+    Phase {
+        name: "the owner removes the legacy members",
+        work: Work::Await(for_the_owner),
+        is_done: |it, state| waiting(it, state).is_none(),
+    },
 ];
 
 /// The legacy layout of a member beside which our pod can wait.

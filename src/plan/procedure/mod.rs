@@ -3,6 +3,10 @@
 //! The present phase is worked out from the reports, and never stored, so any operator finds the same one. What a node
 //! has done must therefore stay done in all later phases.
 
+mod address;
+pub mod ca;
+pub mod course;
+pub mod downgrade;
 pub mod handoff;
 pub mod rollout;
 
@@ -10,6 +14,8 @@ use super::cluster_state::NodeState;
 use super::needs::{Need, Situation};
 use super::reason::Reason;
 use crate::api::cluster::Ledger;
+use crate::api::member::Verb;
+use crate::api::procedure::DutyWork;
 
 pub struct Context<'a> {
     pub situation: &'a Situation<'a>,
@@ -31,9 +37,14 @@ pub enum Work {
     Await(Wait),
     /// One member at a time, under the slot, the budget and the gate.
     Restart,
+    /// The same, for an order that brings no revision.
+    Order(Verb),
+    /// What each node is to do, if anything. No process stops.
+    Duty(fn(&Context<'_>, &NodeState<'_>) -> Option<DutyWork>),
 }
 
 pub struct Phase {
+    pub name: &'static str,
     pub work: Work,
     pub is_done: fn(&Context<'_>, &NodeState<'_>) -> bool,
 }

@@ -14,20 +14,25 @@ use crate::settings::version::Version;
 
 pub const PHASES: [Phase; 5] = [
     Phase {
+        name: "preflight on every node",
         work: Work::OnEveryNode(for_preflight),
         is_done: |_, state| state.is_updated() || passed_preflight(state).is_ok(),
     },
-    Phase { work: Work::Once(for_snapshot), is_done: |context, _| snapshot(context).is_ok() },
-    // The first member.
-    Phase { work: Work::Restart, is_done: |it, _| it.situation.cluster.voters().any(NodeState::is_updated) },
+    Phase { name: "a snapshot", work: Work::Once(for_snapshot), is_done: |context, _| snapshot(context).is_ok() },
     Phase {
+        name: "the first member",
+        work: Work::Restart,
+        is_done: |it, _| it.situation.cluster.voters().any(NodeState::is_updated),
+    },
+    Phase {
+        name: "the bake",
         work: Work::Await(for_bake),
         is_done: |it, state| it.ledger.bake.as_ref().is_none_or(|bake| bake.node != *state.node),
     },
-    Phase { work: Work::Restart, is_done: |_, state| state.is_updated() },
+    Phase { name: "the other members", work: Work::Restart, is_done: |_, state| state.is_updated() },
 ];
 
-fn for_preflight(_: &Context<'_>, behind: &[&NodeState<'_>]) -> Reason {
+pub(super) fn for_preflight(_: &Context<'_>, behind: &[&NodeState<'_>]) -> Reason {
     passed_preflight(behind[0]).err().unwrap_or_else(|| Reason::NotUpdated(behind[0].node.clone()))
 }
 

@@ -128,7 +128,7 @@ fn the_last_backup_in_a_bucket_is_what_a_task_last_saw_there() {
     ];
     for (second, (action, seen, last)) in (1..).zip(sightings) {
         view.now = time_of(NOW + second);
-        add_task(&mut view, &second.to_string(), EtcdTaskSpec { action, target: None, origin: Origin::User });
+        add_task(&mut view, &second.to_string(), EtcdTaskSpec::new(action, None, Origin::User));
         converge(&mut view);
         answer(&mut view, Ok("done"), vec![seen]);
         assert_eq!(view.tasks[&second.to_string()].status.phase, Phase::Succeeded);

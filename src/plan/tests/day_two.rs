@@ -86,7 +86,7 @@ fn a_member_that_was_fixed_since_auto_repair_asked_is_left_as_it_is() {
     for (origin, is_ordered) in [(Origin::Upkeep, false), (Origin::User, true)] {
         let mut view = cluster("guard: {enabled: false}");
         converge(&mut view);
-        add_task(&mut view, "replace", EtcdTaskSpec { action: Job::ReplaceMember, target: Some("cp2".into()), origin });
+        add_task(&mut view, "replace", EtcdTaskSpec::new(Job::ReplaceMember, Some("cp2".into()), origin));
         converge(&mut view);
         assert_eq!(view.status.ledger.open.contains_key(&"cp2".into()), is_ordered);
         assert_eq!(view.tasks["replace"].status.phase.is_final(), !is_ordered);
@@ -98,7 +98,7 @@ fn a_node_gets_no_next_task_until_its_outcome_is_in_the_last() {
     let mut view = cluster("guard: {enabled: false}");
     converge(&mut view);
     for (name, action) in [("replace", Job::ReplaceMember), ("defrag", Job::Defragment)] {
-        add_task(&mut view, name, EtcdTaskSpec { action, target: Some("cp2".into()), origin: Origin::User });
+        add_task(&mut view, name, EtcdTaskSpec::new(action, Some("cp2".into()), Origin::User));
     }
     report_of(&mut view, "cp2").outcome = Some(Outcome::of("replace", Ok("done".into())));
     let actions = converge(&mut view);
@@ -182,11 +182,7 @@ fn defragmentation_goes_before_an_upgrade_only_once_its_snapshot_has_failed() {
         for is_asked_for in [false, true] {
             let mut view = before_an_upgrade(phase);
             if is_asked_for {
-                add_task(
-                    &mut view,
-                    "defrag",
-                    EtcdTaskSpec { action: Job::Defragment, target: None, origin: Origin::User },
-                );
+                add_task(&mut view, "defrag", EtcdTaskSpec::new(Job::Defragment, None, Origin::User));
             }
             converge(&mut view);
             assert_eq!(view.status.ledger.open.values().next().map(|open| open.verb), verb, "{phase:?}");
@@ -199,11 +195,7 @@ fn a_failed_snapshot_is_tried_again_while_a_defragmentation_waits_for_a_drained_
     let mut view = before_an_upgrade(Phase::Failed);
     view.spec.as_mut().unwrap().guard.enabled = true;
     view.nodes.get_mut(&"cp3".into()).unwrap().cordoned = true;
-    add_task(
-        &mut view,
-        "defrag",
-        EtcdTaskSpec { action: Job::Defragment, target: Some("cp1".into()), origin: Origin::User },
-    );
+    add_task(&mut view, "defrag", EtcdTaskSpec::new(Job::Defragment, Some("cp1".into()), Origin::User));
     assert_eq!(asked_for(&mut view, 59), None);
     assert_eq!(view.status.condition("Progressing").unwrap().reason, Code::BudgetHeld);
     assert_eq!(asked_for(&mut view, 60).unwrap().0, Job::Backup);
@@ -213,7 +205,7 @@ fn a_failed_snapshot_is_tried_again_while_a_defragmentation_waits_for_a_drained_
 fn nothing_is_ordered_under_corrupt_and_no_defragmentation_in_a_rollout() {
     let ordered = |change: fn(&mut View)| {
         let mut view = cluster("guard: {enabled: false}");
-        add_task(&mut view, "defrag", EtcdTaskSpec { action: Job::Defragment, target: None, origin: Origin::User });
+        add_task(&mut view, "defrag", EtcdTaskSpec::new(Job::Defragment, None, Origin::User));
         change(&mut view);
         converge(&mut view);
         let verbs: Vec<_> = view.status.ledger.open.values().map(|open| open.verb).collect();

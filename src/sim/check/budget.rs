@@ -20,7 +20,7 @@ pub struct Share {
     /// Its tenants have left since our last step there.
     was_emptied: bool,
     /// It has been out of order by itself since then.
-    was_in_doubt: bool,
+    pub was_in_doubt: bool,
 }
 
 impl Checker {
@@ -84,6 +84,8 @@ impl Checker {
         if !is_first || is_command || is_going_back || !serves || site.machines[node].is_doomed() {
             return;
         }
+        self.check_window(site, node);
+        let share = &mut self.nodes[node].share;
         (share.is_down_for_order, share.was_in_doubt) = (true, false);
         let (has_guard, was_emptied) = (share.has_guard && !share.is_spent, std::mem::take(&mut share.was_emptied));
         if has_guard && self.is_guarded {

@@ -54,6 +54,7 @@ impl Checker {
             return Err(format!("P7: the member on {} could not be repaired", site.machines[node].name));
         }
         Self::check_roster(site)?;
+        Self::check_addresses(site)?;
         if site.raft.is_out_of_space {
             return Err("P7: NOSPACE could not be lifted".into());
         }
@@ -84,6 +85,10 @@ impl Checker {
         let is_edited = running().any(|(_, past)| !past.is_ours && past.pods.len() > 1);
         match reason {
             "Complete" => updated == site.raft.listings.len() && !is_edited,
+            "OutsideWindow" => {
+                let now = (self.now / 1000).cast_signed();
+                spec.window.as_ref().is_some_and(|window| window.span(now).is_ok_and(|(opens, _)| opens > now))
+            }
             "Released" => !spec.is_managed(),
             "Paused" => wish.paused || spec.rollout.paused,
             "CanaryReached" => spec.rollout.canary.is_some_and(|canary| updated >= canary as usize),

@@ -13,7 +13,7 @@ impl Checker {
     }
 
     /// We are about to put a file beside the one that runs the member.
-    pub fn installing_beside(&mut self, site: &Site, node: usize, pod: &Pod) {
+    pub fn installing_beside(&mut self, site: &Site, node: usize, pod: &std::rc::Rc<Pod>) {
         let machine = &site.machines[node];
         let waits = machine.manifest.as_ref().zip(pod.config.awaits.as_ref());
         if !waits.is_some_and(|(legacy, path)| path.ends_with(&legacy.file) && legacy.version == pod.version) {
@@ -48,7 +48,7 @@ impl Checker {
 
     pub(super) fn check_downgrade(&mut self, site: &Site, node: usize, pod: &Pod) {
         let named = self.editions.last().and_then(|edition| edition.revision.spec.image.as_ref());
-        let is_asked = self.nodes[node].has_followed && named == Some(&pod.config.image);
+        let is_asked = (self.nodes[node].has_followed || self.asked.downgrade) && named == Some(&pod.config.image);
         if let Some(newer) = self.nodes[node].kubeadm_version.take().filter(|newer| *newer > pod.version && !is_asked) {
             let name = &site.machines[node].name;
             self.violated(format!("P6: kubeadm's {newer} on {name} was answered with {}", pod.version));

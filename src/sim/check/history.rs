@@ -129,7 +129,7 @@ impl Checker {
         let (past, last) = (&mut self.nodes[node], last.as_ref());
         let has_failed =
             |upsets: u32| upsets < self.upsets || last.is_some_and(|it| it.flaw.is_some() && !it.fails_late());
-        let is_old = |old: &Rc<Pod>| old == pod || is_same_on_other_minor(old, pod);
+        let is_old = |old: &Rc<Pod>| old == pod || is_same_on_other_minor(old, pod) || is_same_elsewhere(old, pod);
         let may_go_back = past.undoable.take().is_some_and(has_failed) && past.pods.iter().any(is_old);
         let mut editions = self.editions.iter().enumerate().skip(past.next_edition);
         let edition =
@@ -166,4 +166,13 @@ impl Checker {
 fn is_same_on_other_minor(old: &Pod, new: &Pod) -> bool {
     old.version.minor != new.version.minor
         && old.config.changed(&new.config.image, &Default::default()).is_ok_and(|moved| moved.flags == new.config.flags)
+}
+
+/// What a member would go back to moves with it.
+fn is_same_elsewhere(old: &Pod, new: &Pod) -> bool {
+    let rest = |pod: &Pod| {
+        let flags = pod.config.flags.clone().into_iter();
+        flags.filter(|(flag, _)| !flag.ends_with("-urls") && flag != "initial-cluster").collect::<Vec<_>>()
+    };
+    old.listens_on != new.listens_on && old.version == new.version && rest(old) == rest(new)
 }

@@ -6,6 +6,7 @@ mod ending;
 mod handoff;
 mod history;
 mod membership;
+mod procedures;
 mod restore;
 mod rollback;
 mod safety;
@@ -67,6 +68,7 @@ pub struct Checker {
     /// Some spec has had `membership.autoRepair`.
     may_repair: bool,
     restores: Restores,
+    asked: procedures::Asked,
     violation: Option<String>,
 }
 
@@ -193,6 +195,8 @@ impl Checker {
         self.is_downtime_allowed = spec.rollout.allow_downtime;
         self.deadline = Millis::from(spec.rollout.deadline_seconds) * 1000;
         self.may_skip_snapshot |= spec.backup.before_upgrade == BeforeUpgrade::Skip;
+        self.asked.window =
+            spec.window.clone().filter(|it| self.editions.is_empty() || self.asked.window.as_ref() == Some(it));
         self.may_repair |= spec.membership.auto_repair;
         self.always_drains &= spec.rollout.drain;
         let was_managed = std::mem::replace(&mut self.is_managed, spec.is_managed());
@@ -242,6 +246,7 @@ impl Checker {
         let is_on_trial = self.nodes[node].pods.last().is_some_and(|pod| pod.flaw.is_some());
         self.lost_records += usize::from(fault == Fault::LoseNode && is_on_trial);
         self.note_kill(fault, node);
+        self.note_surroundings(fault, node);
         match fault {
             Fault::EditManifest | Fault::BreakManifest | Fault::RemoveManifest | Fault::KubeadmUpgrade => {
                 self.nodes[node].is_ours = false;
@@ -254,7 +259,7 @@ impl Checker {
                 (self.nodes[node].may_be_readopted, self.nodes[node].kubeadm_version) = (true, None);
                 self.touched_by_hand(node);
             }
-            Fault::LegacyReturns | Fault::LoseNode | Fault::WipeDisk => self.touched_by_hand(node),
+            Fault::LegacyReturns | Fault::LoseNode | Fault::WipeDisk | Fault::Readdress => self.touched_by_hand(node),
             Fault::KillEtcd
             | Fault::NoSpace
             | Fault::Reboot
@@ -287,6 +292,8 @@ impl Checker {
             | Fault::HungJobs
             | Fault::SlowDisk
             | Fault::NewBuild
+            | Fault::CaEndsIn(_)
+            | Fault::LoseCaKey
             | Fault::RefusedWrites(_)
             | Fault::Fragmentation
             | Fault::Drain

@@ -4,12 +4,14 @@ use super::Checker;
 use crate::api::cluster::Status;
 use crate::api::member::EtcdMemberSpec;
 use crate::ids::Millis;
+use crate::settings::config::Identity;
 use crate::sim::clock::SECOND;
 use crate::sim::etcd::Raft;
 use crate::sim::membership::Role;
 use crate::sim::pod::Pod;
-use crate::sim::site::Site;
+use crate::sim::site::{Site, State};
 use crate::wire::messages::{Command, Request};
+use std::rc::Rc;
 
 /// A message that names no node must at least tell the reader to do one of these.
 const REMEDIES: [&str; 8] = ["run `", "set ", "`kubectl", "check ", "raise ", "replace ", "write ", "use "];
@@ -90,7 +92,8 @@ impl Checker {
 
     /// We are about to signal a process that the kubelet has left running.
     pub fn terminating(&mut self, site: &Site, node: usize) {
-        if !site.machines[node].is_doomed() && !self.may_stop_for_new_data(site, node) {
+        let is_locked_out = site.machines[node].process.as_ref().is_some_and(|it| it.state == State::LockedOut);
+        if !site.machines[node].is_doomed() && !is_locked_out && !self.may_stop_for_new_data(site, node) {
             self.violated(format!(
                 "P1: the etcd on {} was ended, though it runs its manifest",
                 site.machines[node].name
@@ -176,16 +179,22 @@ impl Checker {
         }
     }
 
-    pub(super) fn check_data(&mut self, site: &Site, node: usize, pod: &Pod) {
+    pub(super) fn check_data(&mut self, site: &Site, node: usize, pod: &Rc<Pod>) {
         let (machine, minor) = (&site.machines[node], site.cluster_of(node).minor);
         let name = &machine.name;
         if !machine.has_data() && !self.nodes[node].renewal.is_under_way {
             self.violated(format!("P3: a manifest was installed over the empty data directory of {name}"));
         }
-        if !(minor..=minor + 1).contains(&pod.version.minor) {
+        if !(site.storage_minor(node)..=minor + 1).contains(&pod.version.minor) {
             self.violated(format!("P3: {name} was given etcd {}, which cannot open data of 3.{minor}", pod.version));
         }
-        if self.nodes[node].pods.first().is_some_and(|first| first.config.identity() != pod.config.identity()) {
+        self.check_address(site, node, pod);
+        let is_other = |first: &Rc<Pod>| {
+            let (old, new) = (first.config.identity(), pod.config.identity());
+            let peer_urls = if self.asked.moves.contains(&node) { old.peer_urls } else { new.peer_urls };
+            old != Identity { peer_urls, ..new }
+        };
+        if self.nodes[node].pods.first().is_some_and(is_other) {
             self.violated(format!("P3: {name} was given another name or data directory"));
         }
     }

@@ -60,6 +60,7 @@ impl Checker {
 
     pub fn snapshot_taken(&mut self) {
         (self.has_snapshot, self.backups.since) = (true, self.now);
+        self.asked.has_snapshot |= self.asked.downgrade;
     }
 
     /// A fix needs none, nor does the way back, nor a member that follows another.

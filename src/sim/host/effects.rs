@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::etcd::address;
 use super::keeper::Node;
 use crate::ids::Millis;
-use crate::keeper::host::Effect;
+use crate::keeper::host::{At, Effect};
 use crate::sim::clock::{Actor, SECOND};
 use crate::sim::pod::Pod;
 use crate::sim::processes::RULE_EXPIRES_AFTER;
@@ -69,6 +69,11 @@ impl World {
             Effect::DrainDetour => own.drained_at = Some(self.clock.now + DRAIN_TAKES),
             Effect::StartJob(job, ..) => self.start_job(node, job),
             Effect::KillJob => own.job = None,
+            Effect::Reroute(routes) => {
+                self.site.machines[node].addresses.rerouted = routes.iter().map(|(_, to)| *to).collect();
+                self.site.has_changed = true;
+                self.is_stirred = true;
+            }
             Effect::ClearWork(_) => own.builder = None,
             Effect::Leave if keeper.installed.is_none() => {}
             Effect::Stage(..)
@@ -153,8 +158,26 @@ impl World {
                 self.clock.wake_at(Actor::Kubelet(node), self.clock.now);
                 self.site.has_changed = true;
             }
-            Effect::Rebuild { to_make, via, .. } => {
-                self.make_move(node, to_make, via.and_then(address)).map_err(|why| anyhow!(why))?
+            Effect::StopApiServer { .. } => self.site.stop_api_server(node, &mut self.clock),
+            Effect::AddName(_, address) => {
+                ensure!(!self.site.machines[node].is_disk_full, "the disk is full");
+                self.site.machines[node].addresses.names.push(address);
+                self.site.has_changed = true;
+            }
+            Effect::UpdatePeerUrls { via, member, urls } => {
+                let via = if let At::Peer(peer, _) = via { address(peer) } else { Some(node) };
+                let via = via
+                    .filter(|via| self.site.reaches(node, *via) && self.site.serves(*via))
+                    .ok_or(anyhow!("etcd did not answer"))?;
+                self.update_peer_urls(via, member, urls).map_err(|why| anyhow!(why))?;
+            }
+            Effect::Rebuild { to_make, via, config, .. } => {
+                let own = config
+                    .endpoints("initial-advertise-peer-urls")
+                    .first()
+                    .and_then(|url| url.ip())
+                    .ok_or(anyhow!("the member has no peer URL"))?;
+                self.make_move(node, to_make, own, via.and_then(address)).map_err(|why| anyhow!(why))?
             }
             Effect::Leave => {
                 self.clock.log(name, "the keeper leaves");

@@ -14,9 +14,9 @@ use crate::wire::rebuild::Record;
 
 pub const TIMES_OUT: Millis = 2 * SECOND;
 
-/// The node in a peer URL such as `https://cp2.example:2380`.
+/// The node in a peer URL such as `https://10.0.2.1:2380`.
 pub fn address(peer: &Peer) -> Option<usize> {
-    let digit = peer.peer_urls.first().or(peer.client_urls.first())?.as_bytes().get("https://cp".len())?;
+    let digit = peer.peer_urls.first().or(peer.client_urls.first())?.as_bytes().get("https://10.0.".len())?;
     digit.checked_sub(b'1').map(usize::from)
 }
 
@@ -39,7 +39,17 @@ impl Node<'_> {
     fn at<T>(&self, at: At<'_>, question: impl FnOnce(&Site, usize) -> Option<T>) -> Option<T> {
         let site = &self.handle.world().site;
         let node = if let At::Peer(peer, _) = at { address(peer)? } else { self.node };
-        question(site, Some(node).filter(|node| site.reaches(self.node, *node))?)
+        let is_there = || {
+            let url = match at {
+                At::Own(config) => config.probe_endpoint(),
+                At::Peer(peer, _) => peer.endpoint(),
+            };
+            let machine = &site.machines[node];
+            url.and_then(|url| url.ip()).is_none_or(|ip| {
+                machine.answers_at(ip) || machine.process.is_none() && machine.addresses.held.contains(&ip)
+            })
+        };
+        question(site, Some(node).filter(|node| site.reaches(self.node, *node) && (!site.has_moves || is_there()))?)
     }
 }
 
@@ -53,7 +63,7 @@ impl Etcd for Node<'_> {
             |site: &Site, node: usize| match site.machines[node].process.as_ref().map(|process| process.state) {
                 None | Some(State::Loading { .. }) => Some(()),
                 Some(State::Up) => (site.serves(node) || site.machines[node].role == Role::Learner).then_some(()),
-                Some(State::Stopping { .. }) => None,
+                Some(State::Stopping { .. } | State::LockedOut) => None,
             };
         let first = self.at(at, Site::answer);
         match self.reply(self.at(at, is_prompt), TIMES_OUT).await {
@@ -80,7 +90,7 @@ impl Etcd for Node<'_> {
         self.reply(self.at(at, read), TIMES_OUT).await?
     }
 
-    /// The model raises no CORRUPT, and has no certificates.
+    /// The model raises no CORRUPT.
     async fn hash(&self, _: At<'_>) -> Option<u32> {
         None
     }

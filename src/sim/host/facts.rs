@@ -8,18 +8,22 @@ use futures::FutureExt;
 
 use super::etcd::{TIMES_OUT, address};
 use super::keeper::Node;
+use crate::api::trust::Trust;
 use crate::ids::{Millis, NodeName, Stamp};
 use crate::keeper::host::{Disk, Facts, Household, JobState};
 use crate::keeper::port::Probes;
 use crate::keeper::survey;
 use crate::settings::config::MemberConfig;
+use crate::settings::relocation::Relocation;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
+use crate::sim::network::Addresses;
 use crate::sim::pod::{FLAW_FLAG, Flaw, Pod};
 use crate::sim::site::{Machine, Rule, State};
 use crate::sim::world::World;
 use crate::step::observation::{ApiServer, Background, Clients, Exit, Process};
 use crate::step::preflight::Findings;
+use crate::step::relocate::Place;
 use crate::wire::journal::{ManifestFile, Member, Peer, Phase, ProcessId, Reading, Step};
 use crate::wire::messages::News;
 
@@ -97,8 +101,20 @@ impl Facts for Node<'_> {
         Ok(Reading { runs, age: world.clock.now - machine.written_at, ..reading })
     }
 
-    fn lost_address(&self, _: &MemberConfig) -> Option<String> {
-        None
+    fn lost_address(&self, config: &MemberConfig) -> Option<String> {
+        self.handle.world().site.has_moves.then_some(())?;
+        let mut listeners = config.listeners().filter(|url| url.is_routable()).filter_map(|url| url.ip());
+        listeners.find(|address| !self.machine().addresses.held.contains(address)).map(|address| address.to_string())
+    }
+
+    fn place(&self, _: &MemberConfig, Relocation { from, to, .. }: Relocation) -> Place {
+        let Addresses { held, names, .. } = &self.machine().addresses;
+        let fault = (!held.contains(&to)).then(|| format!("the node does not have the address {to}; add it first"));
+        Place { fault, has_old_address: from != to && held.contains(&from), lacks_name: !names.contains(&to) }
+    }
+
+    fn trust(&mut self, _: &Member, _: bool) -> Option<Trust> {
+        Some(self.machine().trust())
     }
 
     fn disk(&self, _: &MemberConfig) -> Disk {
@@ -185,6 +201,7 @@ impl Facts for Node<'_> {
         (etcd.is_some() || is_syncing).then(|| Findings {
             etcd,
             has_etcdctl: true,
+            taken_port: self.lost_address(config).map(|address| (address, "the node has no such address".into())),
             db_size: self.machine().db_size,
             auth_enabled: Some(false),
             v2_data: Some(Ok(Default::default())),

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::Handle;
+use crate::api::procedure::DutyWork;
 use crate::api::report::{Database, Report};
 use crate::ids::Millis;
 use crate::keeper::host::{Effect, Etcd, Host};
@@ -16,6 +17,7 @@ use crate::sim::clock::{Actor, SECOND};
 use crate::sim::pod::Pod;
 use crate::sim::processes::Process;
 use crate::step::{Inbox, observation};
+use crate::wire::journal::Member;
 use crate::wire::journal::{Journal, Reading};
 use crate::wire::messages::KeeperStatus;
 
@@ -81,7 +83,10 @@ impl Host for Node<'_> {
             _ if time == 0 || has_changed => now + time,
             _ => self.handle.thinned(time, if time < PACE_CALM { 5 * SECOND } else { 60 * SECOND }),
         };
-        let end = self.next_end().map_or(end, |work| work.min(end));
+        // A duty that has failed is tried again.
+        let has_failed =
+            self.own().status.as_ref().is_some_and(|it| it.report.duty.as_ref().is_some_and(|it| !it.succeeded));
+        let end = self.next_end().into_iter().chain(has_failed.then_some(now + 5 * SECOND)).fold(end, Millis::min);
         self.own_mut().pace = Some(time);
         self.handle.doze(end.max(now + 1)).await;
 
@@ -99,6 +104,20 @@ impl Host for Node<'_> {
 
     async fn perform(&mut self, effect: Effect<'_>) -> Result<()> {
         self.carry_out(effect).await
+    }
+
+    async fn do_duty(&mut self, work: &DutyWork, _: &Member) -> Result<String> {
+        let done = {
+            let world = &mut *self.handle.change();
+            let fails = world.site.machines[self.node].do_effects_fail && world.clock.one_in(2);
+            let done = if fails { Err("an error of the node") } else { world.do_duty(self.node, work) };
+            if done.is_ok() {
+                world.count_write(Actor::Keeper(self.node), true);
+            }
+            done
+        };
+        self.handle.wait_about(5..=500).await;
+        done.map_err(|why| anyhow::anyhow!(why))
     }
 
     fn load(&self) -> Result<Journal, String> {
@@ -127,7 +146,9 @@ impl Host for Node<'_> {
     }
 
     async fn keep_house(&mut self, _: &Journal, inbox: &Inbox, _: bool) -> bool {
-        self.handle.world.borrow_mut().discard_backups(self.node, &inbox.orders.discard);
+        let world = &mut *self.handle.world.borrow_mut();
+        world.discard_backups(self.node, &inbox.orders.discard);
+        world.site.machines[self.node].pki.learn(&inbox.orders.former_cas);
         false
     }
 

@@ -70,6 +70,7 @@ fn see(view: &mut View, object: Object) {
             let steering = &mut view.steering;
             (steering.paused, steering.restore_legacy) = (wish.paused, wish.restore_legacy);
             (steering.restarted_at, steering.resumed_epoch) = (wish.restarted_at.clone(), wish.resumed_epoch);
+            steering.called_off.clone_from(&wish.called_off);
             (view.generation, view.status) = (wish.generation, Status::clone(&status));
         }
         Object::Revisions(revisions) => view.revisions = revisions,

@@ -3,6 +3,7 @@
 mod calls;
 mod late;
 mod ordeal;
+mod procedures;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -35,6 +36,8 @@ pub fn scenario(seed: u64) -> Scenario {
     draw.add_late_trouble(&mut scenario);
     draw.dice.set_stream(3);
     draw.add_failing_calls(&mut scenario);
+    draw.dice.set_stream(4);
+    draw.add_procedure(&mut scenario);
     scenario
 }
 

@@ -11,7 +11,7 @@ fn on<T>(node: usize, at: u32, what: T) -> Event<T> {
 }
 
 /// A rebuild needs a keeper, and a member that neither systemd nor another owner runs.
-fn is_fit(scenario: &Scenario) -> bool {
+pub(super) fn is_fit(scenario: &Scenario) -> bool {
     let releases = |event: &Event<Change>| {
         matches!(&event.what, Change::Apply(spec) if !spec.is_managed()) || matches!(event.what, Change::RestoreLegacy)
     };

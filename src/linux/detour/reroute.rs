@@ -1,0 +1,58 @@
+//! Sends etcd to members that have moved, while its member list still has their old addresses:
+//!
+//! ```text
+//! table ip etcd-warden-move {
+//!     chain move { type nat hook output priority -101; ip daddr OLD tcp dport 2380 dnat to NEW }
+//! }
+//! ```
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use netlink_packet_core::DefaultNla;
+use netlink_packet_netfilter::NetfilterProtoFamily as Family;
+use netlink_packet_netfilter::nftables::Register::Reg1;
+use netlink_packet_netfilter::nftables::{NfTablesMessage as Command, *};
+
+use super::netlink::Socket;
+use super::rule::{TRANSPORT_HEADER, commit, equals, immediate, load, octets, output_chain, tcp_to};
+
+const TABLE: &str = "etcd-warden-move";
+const CHAIN: &str = "move";
+
+// The crate has no names for these.
+const NAT_KIND: u16 = 1;
+const NAT_FAMILY: u16 = 2;
+const NAT_ADDRESS_IN: u16 = 3;
+const DESTINATION_NAT: u32 = 1;
+
+/// Replaces the routes. They outlast the keeper, whose next run sets them again.
+pub fn set(routes: &[(SocketAddr, IpAddr)]) -> io::Result<()> {
+    let table = || TableMessage { attributes: vec![TableAttribute::Name(TABLE.into())] };
+    for (family, is_ipv4) in [(Family::IPv4, true), (Family::IPv6, false)] {
+        let send = |commands: Vec<Command>| commit(&Socket::open(rustix::net::netlink::NETFILTER)?, family, commands);
+        // There is seldom one to delete.
+        let _ = send(vec![Command::DeleteTable(table())]);
+        let rules: Vec<_> =
+            routes.iter().filter(|(from, _)| from.is_ipv4() == is_ipv4).map(|it| rule(family, *it)).collect();
+        if !rules.is_empty() {
+            send([Command::NewTable(table()), output_chain(TABLE, CHAIN)].into_iter().chain(rules).collect())?;
+        }
+    }
+    Ok(())
+}
+
+fn rule(family: Family, (from, to): (SocketAddr, IpAddr)) -> Command {
+    let fields = [(NAT_KIND, DESTINATION_NAT), (NAT_FAMILY, u8::from(family).into()), (NAT_ADDRESS_IN, Reg1.into())];
+    let attributes = fields.map(|(field, value)| DefaultNla::new(field, value.to_be_bytes().into())).into();
+    let translation = [
+        load(TRANSPORT_HEADER, 2, 2),
+        equals(from.port().to_be_bytes().into()),
+        immediate(octets(to)),
+        Expressions::Other { expression_type: "nat".into(), attributes },
+    ];
+    let expressions =
+        RuleAttribute::Expressions(tcp_to(from.ip()).into_iter().chain(translation).map(Into::into).collect());
+    let attributes = vec![RuleAttribute::Table(TABLE.into()), RuleAttribute::Chain(CHAIN.into()), expressions];
+    Command::NewRule(RuleMessage { attributes })
+}

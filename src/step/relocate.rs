@@ -1,0 +1,135 @@
+//! A step that moves the member to another address. Its certificates get the name first, and the member list the new
+//! peer URL as soon as any member serves.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+
+use super::reason::Reason;
+use super::rollback_target::{Why, rollback_target};
+use super::{Action, Turn};
+use crate::ids::digest;
+use crate::settings::config::is_unit;
+use crate::settings::relocation::{Relocation, addresses_in, in_text};
+use crate::settings::urls::Endpoint;
+use crate::wire::journal::{Journal, Manifest, Member, Peer, Phase, Probation, Purpose, Step, Work};
+
+/// How the node stands for a move.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Place {
+    /// Why the member cannot go to the new address.
+    pub fault: Option<String>,
+    pub has_old_address: bool,
+    /// A certificate of the member lacks the new address.
+    pub lacks_name: bool,
+}
+
+impl Step {
+    pub fn relocation(&self) -> Option<(Relocation, &BTreeMap<String, IpAddr>)> {
+        match &self.purpose {
+            Some(Purpose::Move(relocation, peers)) if self.goes_forward() => Some((*relocation, peers)),
+            Some(Purpose::Move(..) | Purpose::ReloadCa) | None => None,
+        }
+    }
+}
+
+/// Why this member cannot have the address, whatever its node has.
+pub fn conflict(member: &Member, Relocation { from, to, .. }: Relocation) -> Option<String> {
+    if from.is_ipv4() != to.is_ipv4() {
+        return Some(format!("{from} and {to} are of different families; choose an address like the old one"));
+    }
+    let mut others = member.roster.iter().filter(|peer| Some(&peer.id) != member.id());
+    let owner = others.find(|peer| addresses_in(&peer.peer_urls).any(|address| address == to))?;
+    Some(format!("member {} has the address {to}; choose another, or move that member first", owner.label()))
+}
+
+pub fn work(
+    journal: &Journal,
+    member: &Member,
+    to: Relocation,
+    peers: &BTreeMap<String, IpAddr>,
+) -> Result<Work, String> {
+    if is_unit(&member.good.file) {
+        return Err(Reason::OwnedBySystemd(member.good.file.clone()).to_string());
+    }
+    if let Some(name) = peers.keys().find(|name| member.other_voters().all(|peer| peer.label() != **name)) {
+        let known: Vec<_> = member.other_voters().map(Peer::label).collect();
+        return Err(format!("--peer: {name} is no other member; those are [{}]", known.join(", ")));
+    }
+    let good = rollback_target(member, Why::Repair(journal.step()));
+    conflict(member, to).map_or_else(|| Ok(Work::Install(moved(&good, to)?.into())), Err)
+}
+
+fn moved(manifest: &Manifest, relocation: Relocation) -> Result<Manifest, String> {
+    match relocation.config(&manifest.config) {
+        same if same == manifest.config => Ok(manifest.clone()),
+        config => Manifest::of(config).map_err(|invalid| invalid.to_string()),
+    }
+}
+
+/// What comes before the phase's own work.
+pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
+    let (relocation, peers) = turn.step.relocation()?;
+    if let Some(place) = turn.seen.place.as_ref().filter(|_| turn.step.phase == Phase::Waiting) {
+        match &place.fault {
+            Some(fault) => return Some(super::switch::give_up(turn, fault.clone())),
+            None if relocation.keeps_old && !place.has_old_address && !turn.step.is_disturbed() => {
+                return Some(turn.end(Ok(format!("the node no longer has {}", relocation.from)), |_| {}));
+            }
+            None if place.lacks_name => return Some(Action::AddName(relocation.to)),
+            None => {}
+        }
+    }
+    if relocation.keeps_old {
+        return None;
+    }
+    let Some(roster) = &turn.seen.survey.roster else {
+        return turn.unhealthy_for.is_none().then_some(Action::Wait(Reason::Joining));
+    };
+    // Before 3.5.31 and 3.6.12, an update promotes a learner.
+    roster.iter().filter(|peer| !peer.learner).find_map(|peer| {
+        let (to, urls) = match Some(&peer.id) == turn.member.id() {
+            true => (relocation.to, turn.step.goal()?.config.identity().peer_urls.to_owned()),
+            false => {
+                let (from, to) = (addresses_in(&peer.peer_urls).next()?, *peers.get(&peer.label())?);
+                (to, Relocation { from, to, keeps_old: false }.urls("listen-peer-urls", &peer.peer_urls.join(",")))
+            }
+        };
+        let urls: Vec<_> = urls.split(',').map(str::to_owned).collect();
+        let has_it = |urls: &[String]| addresses_in(urls).any(|address| address == to);
+        (has_it(&urls) && !has_it(&peer.peer_urls)).then(|| Action::UpdatePeerUrls(peer.id.clone(), urls))
+    })
+}
+
+/// Where the member list has other members, and where they are now. With most of them moved there is no quorum to
+/// correct the list, until this node's kernel sends etcd to the right place.
+pub fn reroutes(journal: &Journal) -> Vec<(SocketAddr, IpAddr)> {
+    let Some(((_, peers), member)) = journal.step().and_then(Step::relocation).zip(journal.member.as_ref()) else {
+        return Vec::new();
+    };
+    let route = |peer: &Peer| {
+        let (url, to) = (Endpoint::list(&peer.peer_urls.join(",")).into_iter().next()?, *peers.get(&peer.label())?);
+        Some((SocketAddr::new(url.ip().filter(|from| *from != to)?, url.port), to))
+    };
+    member.other_voters().filter_map(route).collect()
+}
+
+/// Once the member has passed its gate, everything that it could be sent back to moves with it.
+pub fn arrive(member: &mut Member, relocation: Relocation) {
+    let Relocation { from, to, keeps_old } = relocation;
+    // Orders that were written for the old address are declined.
+    member.adoption = digest(&(&member.adoption, relocation));
+    (member.base, member.overrides) = (relocation.base(&member.base), relocation.flags(&member.overrides));
+    member.kubeadm.before = member.kubeadm.before.as_ref().map(|base| relocation.base(base).into());
+    member.probation = member.probation.take().and_then(|probation| moved_probation(*probation, relocation));
+    if !keeps_old {
+        member.moved_from = Some(from).filter(|from| *from != to).or(member.moved_from);
+        let original = &mut member.original;
+        (original.text, original.config) = (in_text(&original.text, from, to), relocation.config(&original.config));
+    }
+}
+
+fn moved_probation(probation: Probation, relocation: Relocation) -> Option<Box<Probation>> {
+    let previous = moved(&probation.previous, relocation).ok()?;
+    let earlier = probation.earlier.and_then(|earlier| moved_probation(*earlier, relocation));
+    Some(Probation { previous, edited: None, earlier, ..probation }.into())
+}
