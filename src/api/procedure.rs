@@ -110,6 +110,7 @@ pub enum DutyWork {
         keys: Vec<String>,
     },
     /// On the node that is to move, whether it can. On any other, whether it could reach the member there.
+    /// The outcome is what stands in the way, or empty.
     CheckAddress {
         member: NodeName,
         #[schemars(with = "String")]

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{address, authority};
@@ -28,9 +28,9 @@ pub async fn carry_out(work: &DutyWork, node: &NodeName, member: &Member) -> Res
             let relocation = Relocation { from: *from, to: *to, keeps_old: true };
             let fault =
                 relocate::conflict(member, relocation).or(address::place(&member.good.config, relocation).fault);
-            fault.map_or(Ok(()), |why| Err(anyhow!(why)))?;
+            return Ok(fault.unwrap_or_default());
         }
-        DutyWork::CheckAddress { from, to, port, .. } => check_from_afar(*from, *to, *port).await?,
+        DutyWork::CheckAddress { from, to, port, .. } => return check_from_afar(*from, *to, *port).await,
         DutyWork::FindAddress { address } => return Ok(address::leftovers(*address)),
         // Making an RSA key takes longer than the kubelet's probes may wait.
         _ => {
@@ -41,11 +41,15 @@ pub async fn carry_out(work: &DutyWork, node: &NodeName, member: &Member) -> Res
     Ok(String::new())
 }
 
-/// Nothing listens there yet, so a refusal is as good as an answer.
-async fn check_from_afar(from: IpAddr, to: IpAddr, port: u16) -> Result<()> {
-    let url = Endpoint::new(true, &to.to_string(), port);
-    ensure!(knock_at(&url).await != Knock::Unanswered, "this node cannot reach {url}; check the routes and firewalls");
-    address::check_api_server(from, to).map_err(|why| anyhow!(why))
+/// Nothing listens there yet, so a refusal is as good as an answer. Silence counts only from a machine that is up.
+async fn check_from_afar(from: IpAddr, to: IpAddr, port: u16) -> Result<String> {
+    let [old, new] = [from, to].map(|address| Endpoint::new(true, &address.to_string(), port));
+    let answers = async |url| knock_at(url).await != Knock::Unanswered;
+    if answers(&new).await {
+        return Ok(address::check_api_server(from, to).err().unwrap_or_default());
+    }
+    ensure!(answers(&old).await && !answers(&new).await && answers(&old).await, "the node to be moved does not answer");
+    Ok(format!("this node cannot reach {new}; check the routes and firewalls"))
 }
 
 fn on_the_ca(work: &DutyWork, pki: &NodePki) -> Result<String> {

@@ -247,10 +247,10 @@ impl Situation<'_> {
             let is_down = state.report.health != Some(Health::Healthy) || !state.is_voter;
             return is_down && is_free && own.is_none_or(|open| !need.is_covered_by(open));
         }
-        // A member that is being defragmented only looks broken.
-        if need.verb == Verb::Defragment
-            || need.verb.is_of_procedure()
-            || own.is_some_and(|open| open.verb == Verb::Defragment)
+        // A member that is being defragmented, or restarted for a procedure, only looks broken.
+        let is_no_fix = |verb: Verb| verb == Verb::Defragment || verb.is_of_procedure();
+        if is_no_fix(need.verb)
+            || own.is_some_and(|open| is_no_fix(open.verb))
                 && state.report.step.as_ref().is_some_and(|step| step.disturbed)
         {
             return false;

@@ -109,7 +109,7 @@ impl Pki {
                 return Ok(format!("{SEALED}{key}"));
             }
             DutyWork::ReceiveCa { sealed } if self.has_recipient => {
-                drop(self.staged.insert(sealed[SEALED.len()..].into()))
+                self.staged.insert(sealed[SEALED.len()..].into());
             }
             DutyWork::TrustCas { keys } => {
                 let missing: Vec<_> = keys.iter().filter(|key| !trusts(&self.file, key)).collect();

@@ -93,9 +93,10 @@ impl World {
             DutyWork::EndDowngrade {} => self.site.set_downgrade(node, None, &mut self.clock)?,
             DutyWork::CheckAddress { to, .. } => {
                 let holder = self.site.nodes().find(|at| self.site.machines[*at].addresses.held.contains(to));
-                holder
-                    .filter(|at| self.site.reaches(node, *at))
-                    .ok_or("this node cannot reach the address; check it")?;
+                let Some(holder) = holder else {
+                    return Ok(format!("the node does not have the address {to}; add it first"));
+                };
+                self.site.reaches(node, holder).then_some(()).ok_or("the node to be moved does not answer")?;
             }
             DutyWork::FindAddress { .. } => {}
             _ if machine.is_disk_full => return Err("the disk is full"),

@@ -258,7 +258,9 @@ fn a_crash_at_any_write_of_a_downgrade_changes_nothing() {
 
 #[test]
 fn a_crash_at_any_write_of_a_change_of_ca_changes_nothing() {
-    ["ca-renewed.yaml", "ca-ended.yaml", "ca-rotated.yaml"].into_iter().for_each(crash_at_every_write_of_a_procedure);
+    ["ca-renewed.yaml", "ca-ended.yaml", "ca-ends-in-memory.yaml", "ca-rotated.yaml"]
+        .into_iter()
+        .for_each(crash_at_every_write_of_a_procedure);
 }
 
 #[test]

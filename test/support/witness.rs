@@ -173,7 +173,7 @@ impl Watcher<'_> {
         loop {
             let asked = Instant::now();
             let answer = timeout(STATUS_WITHIN, client.status()).await;
-            if answer.is_err() {
+            if answer.is_err() || self.addresses.len() > 1 && matches!(answer, Ok(Err(_))) {
                 client = self.client().await;
             }
             {

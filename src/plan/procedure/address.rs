@@ -15,7 +15,9 @@ pub const COURSE: Course = Course {
         Phase {
             name: "check that the node has the address, and that the others reach it",
             work: Work::Duty(check),
-            is_done: |it, state| it.is(|it| it.checked) || it.result(state, check(it, state)).is_some(),
+            is_done: |it, state| {
+                it.is(|it| it.checked) || it.result(state, check(it, state)).is_some_and(String::is_empty)
+            },
         },
         Phase {
             name: "add the address to the certificates, and restart the member on both",
@@ -89,8 +91,8 @@ fn review(context: &Context<'_>, _: &mut Goal) -> Option<String> {
     };
     context.outcome(own, check(context, own)).filter(|_| !context.is(|it| it.checked))?;
     voters.iter().find_map(|state| {
-        let refusal = context.outcome(state, check(context, state)).filter(|outcome| !outcome.succeeded)?;
-        Some(format!("{}: {}", state.node, refusal.message))
+        let obstacle = context.result(state, check(context, state)).filter(|obstacle| !obstacle.is_empty())?;
+        Some(format!("{}: {obstacle}", state.node))
     })
 }
 

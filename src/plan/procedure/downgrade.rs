@@ -89,6 +89,12 @@ pub(super) fn goal(situation: &Situation<'_>, ledger: &Ledger) -> Result<Goal, S
         return Err(format!("the spec asks for no older minor than 3.{newest}; name an image of the minor before it"));
     }
     targets.iter().try_for_each(|target| upgrade::check_downgrade(newest, *target))?;
+    if let Some(state) = cluster.voters().find(|state| state.report.stamp.is_none()) {
+        return Err(format!(
+            "{}: the member still runs the manifest that it was found with; roll out a release of 3.{newest} first",
+            state.node
+        ));
+    }
     Ok(Goal::Downgrade { minor: newest - 1 })
 }
 

@@ -61,7 +61,7 @@ impl Checker {
         let is_new = site.cluster_of(node).downgrade.is_none() && site.serves(node);
         if is_new && !self.asked.downgrade {
             self.violated("P3: a downgrade was enabled, though nobody had asked for that".into());
-        } else if is_new && !self.asked.has_snapshot && !self.may_skip_snapshot {
+        } else if is_new && !self.asked.has_snapshot && !self.has_snapshot && !self.may_skip_snapshot {
             self.violated("P3: a downgrade was enabled without a snapshot".into());
         }
     }

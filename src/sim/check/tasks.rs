@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Checker, Past};
 use crate::api::cluster::Status;
-use crate::api::task::{EtcdTaskSpec, Origin, TaskStatus};
+use crate::api::task::{EtcdTaskSpec, Job, Origin, TaskStatus};
 use crate::ids::Millis;
 
 use crate::settings::spec::Spec;
@@ -93,9 +93,14 @@ impl Checker {
     ) -> Result<(), String> {
         let is_idle =
             site.is_api_up() && status.condition("Progressing").is_some_and(|it| it.reason.name() == "Complete");
+        let is_closed = status
+            .window
+            .as_ref()
+            .is_some_and(|window| crate::api::seconds(&window.opens_at) > Some((self.now / SECOND).cast_signed()));
         // A schedule has no end, and P13 holds its tasks to their time.
         let is_open = |(spec, status): &(&EtcdTaskSpec, &TaskStatus)| {
-            !status.phase.is_final() && (spec.origin != Origin::Schedule || !self.has_schedule())
+            let has_window = (spec.action, spec.origin) == (Job::Defragment, Origin::Upkeep) && is_closed;
+            !status.phase.is_final() && !has_window && (spec.origin != Origin::Schedule || !self.has_schedule())
         };
         match tasks.find(is_open).filter(|_| is_idle) {
             Some((spec, status)) => Err(format!("P8: the task {:?} never ends: {}", spec.action, status.message)),
