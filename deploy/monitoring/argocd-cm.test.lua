@@ -35,7 +35,7 @@ expect(cluster_script, cluster("Ready", "Released"), "Healthy", "Ready")
 expect(cluster_script, cluster("Available Ready NeedsAttention", "Complete"), "Healthy", "NeedsAttention")
 expect(cluster_script, cluster("Available Degraded Stalled", "RevisionFailed"), "Degraded", "Stalled")
 expect(cluster_script, cluster("Available Progressing Degraded", "MemberUnhealthy"), "Degraded", "Degraded")
-for _, reason in ipairs({"Paused", "CanaryReached", "Restored"}) do
+for _, reason in ipairs({"Paused", "CanaryReached", "Restored", "OutsideWindow"}) do
   expect(cluster_script, cluster("Available", reason), "Suspended", "Progressing")
   expect(cluster_script, cluster("Available Degraded", reason), "Degraded", "Degraded")
 end

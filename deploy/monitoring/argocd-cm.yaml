@@ -20,7 +20,7 @@ data:
     local function health(verdict, kind)
       return {status = verdict, message = conditions[kind].message or ""}
     end
-    local pauses = {Paused = true, CanaryReached = true, Restored = true}
+    local pauses = {Paused = true, CanaryReached = true, Restored = true, OutsideWindow = true}
 
     if holds("Stalled") then
       return health("Degraded", "Stalled")

@@ -46,7 +46,15 @@ pub fn manifest() -> Option<String> {
 pub fn etcd_files() -> ApiFiles {
     let command = command(None).or_else(|| command(manifest().as_deref())).unwrap_or_default();
     let flag = |name: &str| process::flag_in(&command, name);
-    ApiFiles { ca: flag("etcd-cafile"), identity: flag("etcd-certfile").zip(flag("etcd-keyfile")) }
+    ApiFiles {
+        ca: flag("etcd-cafile"),
+        identity: flag("etcd-certfile").zip(flag("etcd-keyfile")),
+        other_cas: ["client-ca-file", "requestheader-client-ca-file", "kubelet-certificate-authority"]
+            .into_iter()
+            .filter_map(flag)
+            .collect(),
+        has_second_etcd: flag("etcd-servers-overrides").is_some_and(|servers| !servers.is_empty()),
+    }
 }
 
 impl EtcdAccess {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rcgen::{KeyPair, PublicKeyData};
 
 use super::ca_file::{self, Ca};
@@ -18,6 +18,9 @@ use crate::settings::config::MemberConfig;
 pub struct ApiFiles {
     pub ca: Option<String>,
     pub identity: Option<(String, String)>,
+    /// The CAs that it has for other things.
+    pub other_cas: Vec<String>,
+    pub has_second_etcd: bool,
 }
 
 pub(super) struct Leaf {
@@ -34,6 +37,11 @@ pub struct NodePki {
     /// That and every other file of CAs, each once and with its links followed. Reports go by `main`, so it comes last.
     pub(super) ca_files: Vec<PathBuf>,
     pub(super) leaves: Vec<Leaf>,
+    /// The certificate that clients see.
+    pub(super) server: Option<PathBuf>,
+    /// A file of ours that is not etcd's alone.
+    shared: Option<PathBuf>,
+    pub(super) has_second_etcd: bool,
     pub staging: Staging,
 }
 
@@ -75,7 +83,20 @@ impl NodePki {
                 leaves.push(Leaf { certificate, key, is_own, is_pinned });
             }
         }
-        Some(Self { main, ca_files, leaves, staging: Staging::of(state_dir) })
+        let keys =
+            |file: &Path| renew::key_files(file).into_iter().filter(|key| key.exists()).map(real).collect::<Vec<_>>();
+        let ours = [ca_files.clone(), keys(&main)].concat();
+        let mut others = api.other_cas.iter().flat_map(|file| keys(Path::new(file)).into_iter().chain([real(file)]));
+        let (shared, server) = (others.find(|file| ours.contains(file)), config.host_path_of("cert-file").map(real));
+        Some(Self {
+            main,
+            ca_files,
+            leaves,
+            server,
+            shared,
+            has_second_etcd: api.has_second_etcd,
+            staging: Staging::of(state_dir),
+        })
     }
 
     /// Finishes what a crash has cut short.
@@ -101,6 +122,9 @@ impl NodePki {
     /// What keeps the signer from being changed at all.
     fn check(&self, signer: &Signer, trust: &Trust) -> Result<()> {
         former::read(&self.main)?;
+        if let Some(file) = &self.shared {
+            bail!("{} is not for etcd alone, as the API server trusts that CA too; change it by hand", file.display());
+        }
         for file in &self.ca_files {
             let has_it = ca_file::load(file)?.iter().any(|ca| ca.key == signer.ca.key);
             ensure!(has_it, "{} holds another CA than {}; change each by hand", file.display(), self.main.display());

@@ -10,7 +10,7 @@ use rcgen::{CertificateParams, KeyPair};
 use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
-use rustls::pki_types::UnixTime;
+use rustls::pki_types::{CertificateDer, UnixTime};
 use tempfile::TempDir;
 
 use super::authority::{ApiFiles, NodePki};
@@ -62,13 +62,19 @@ impl Node {
 
     /// By another library's rules than those that issued it.
     fn accepts(&self, other: &Self, name: &str) -> bool {
+        other.shows("peer", read(&self.file("ca.crt")).unwrap(), name)
+    }
+
+    fn shows(&self, stem: &str, trusted: Vec<CertificateDer<'static>>, name: &str) -> bool {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(read(&self.file("ca.crt")).unwrap());
+        roots.add_parsable_certificates(trusted);
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
-        let leaf = read(&other.file("peer.crt")).unwrap().remove(0);
-        pair::belongs(&pair::read_key(&other.file("peer.key")).unwrap(), &leaf)
-            && verifier.verify_server_cert(&leaf, &[], &name.try_into().unwrap(), &[], UnixTime::now()).is_ok()
+        let chain = read(&self.file(&format!("{stem}.crt"))).unwrap();
+        pair::belongs(&pair::read_key(&self.file(&format!("{stem}.key"))).unwrap(), &chain[0])
+            && verifier
+                .verify_server_cert(&chain[0], &chain[1..], &name.try_into().unwrap(), &[], UnixTime::now())
+                .is_ok()
     }
 }
 
@@ -125,6 +131,31 @@ fn a_rotation_keeps_trust_at_every_point_and_replaces_every_key() {
     assert!(marks.iter().all(|mark| owners(&"c".into(), &nodes[1].config).contains(mark)));
     nodes[0].pki().add_cas(&old).unwrap();
     assert!(nodes[0].pki().describe().unwrap().trusts(&old[0]));
+}
+
+#[test]
+fn a_client_that_knows_only_the_old_ca_still_trusts_the_server() {
+    let nodes = nodes();
+    let (old, key) = (read(&nodes[0].file("ca.crt")).unwrap(), spread(&nodes));
+    nodes[0].pki().reissue(&key, now() + DAY).unwrap();
+    assert!(nodes[0].shows("server", old.clone(), "10.0.0.1") && !nodes[0].shows("peer", old, "10.0.0.1"));
+    assert_eq!(issuer_of(&nodes[0].file("server.crt"), &nodes[1].file("ca.crt")), Some(key));
+}
+
+#[test]
+fn a_ca_that_is_not_this_etcds_alone_is_left_alone() {
+    let [node, _] = nodes();
+    let trust = |api| NodePki::of(&node.config, api, node.root.path()).unwrap().describe().unwrap();
+    let with_other =
+        |name| trust(ApiFiles { other_cas: vec![node.file(name).display().to_string()], ..ApiFiles::default() });
+    fs::copy(node.file("ca.crt"), node.file("copy.crt")).unwrap();
+    assert_eq!(with_other("copy.crt").cannot_rotate, None);
+    std::os::unix::fs::symlink("ca.key", node.file("copy.key")).unwrap();
+    for shared in ["ca.crt", "copy.crt"].map(with_other) {
+        assert!(shared.cannot_renew.is_some() && shared.cannot_rotate.unwrap().contains("is not for etcd alone"));
+    }
+    let second = trust(ApiFiles { has_second_etcd: true, ..ApiFiles::default() });
+    assert!(second.cannot_renew.is_none() && second.cannot_rotate.unwrap().contains("--etcd-servers-overrides"));
 }
 
 #[test]

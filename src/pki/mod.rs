@@ -121,21 +121,21 @@ fn fingerprint(ca: &X509Certificate<'_>) -> String {
     crate::ids::digest(ca.public_key().raw)
 }
 
-/// The CA in `ca_file` that has signed the certificate in `file`, or one of its chain. etcd knows more algorithms
+/// The CA in `ca_file` that has signed the certificate in `file`, or else one of its chain. etcd knows more algorithms
 /// than are known here, and for those the names must do.
 pub fn issuer_of(file: &Path, ca_file: &Path) -> Option<String> {
     let (chain, authorities) = (read(file).ok()?, read(ca_file).ok()?);
-    let has_signed = |ca: &X509Certificate<'_>| {
-        let mut chain = chain.iter().filter_map(|der| parse(der).ok());
-        chain.any(|it| {
-            it.issuer() == ca.subject()
-                && matches!(
-                    it.verify_signature(Some(ca.public_key())),
-                    Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
-                )
-        })
+    let has_signed = |ca: &X509Certificate<'_>, it: &X509Certificate<'_>| {
+        it.issuer() == ca.subject()
+            && matches!(
+                it.verify_signature(Some(ca.public_key())),
+                Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
+            )
     };
-    authorities.iter().filter_map(|der| parse(der).ok()).find(has_signed).map(|ca| fingerprint(&ca))
+    let issuer = |it: X509Certificate<'_>| {
+        authorities.iter().filter_map(|der| parse(der).ok()).find(|ca| has_signed(ca, &it)).map(|ca| fingerprint(&ca))
+    };
+    chain.iter().filter_map(|der| parse(der).ok()).find_map(issuer)
 }
 
 /// What cannot be judged passes.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use rcgen::{KeyPair, PublicKeyData};
 use x509_parser::oid_registry::OID_X509_EXT_SUBJECT_KEY_IDENTIFIER;
 
-use super::authority::{Leaf, NodePki};
+use super::authority::{Leaf, NodePki, Signer};
 use super::ca_file::{self, cas_in};
 use super::new_ca::{NewCa, key_like};
 use super::{end_of, former, issuer_of, pair, parse, read, renew};
@@ -20,6 +20,10 @@ impl NodePki {
     }
 
     pub(super) fn check_leaves(&self, trust: &Trust) -> Result<()> {
+        ensure!(
+            !self.has_second_etcd,
+            "the API server shows the same certificate to the etcd in --etcd-servers-overrides, which would not know a new CA; rotate both by hand"
+        );
         for leaf in self.due(trust) {
             let (file, key) = (leaf.certificate.display(), leaf.key.display());
             ensure!(
@@ -48,8 +52,16 @@ impl NodePki {
             .with_context(|| format!("the new CA cannot issue {} again", leaf.certificate.display()))
     }
 
+    /// The new CA as the old one vouches for it. With that in the server's chain, a client that knows only the old CA
+    /// goes on working until that is dropped.
+    fn bridge(new: &NewCa, old: &Signer) -> Result<String> {
+        let ca = parse(&new.ca.der)?;
+        renew::sign(renew::copy_of(&ca)?, end_of(&new.ca.der)?, &ca, ca.public_key().raw, (&old.ca.der, &old.key))
+    }
+
     /// Signs every certificate on trial, so that the rotation fails while it can still be called off.
     pub fn rehearse(&self, new: &NewCa) -> Result<()> {
+        Self::bridge(new, &self.signer()?)?;
         self.due(&self.trust()?).try_for_each(|leaf| Self::successor(leaf, new, &new.key, 0).map(drop))
     }
 
@@ -118,15 +130,16 @@ impl NodePki {
         let (new, old, trust) = (self.held(key)?, self.signer()?, self.trust()?);
         ensure!(trust.trusts(key), "{} lacks the new CA", self.main.display());
         if old.ca.key != key {
-            let replaced = self.staging.added().into_iter().chain([old.ca.key]);
+            let replaced = self.staging.added().into_iter().chain([old.ca.key.clone()]);
             replaced.filter(|it| it != key).try_for_each(|key| self.remember(&key))?;
         }
         for leaf in self.due(&trust).filter(|it| issuer_of(&it.certificate, &self.main).as_deref() != Some(key)) {
             let pair = key_like(&parse(&read(&leaf.certificate)?[0])?)?;
-            pair::write_ahead(
-                (&leaf.certificate, &leaf.key),
-                (&Self::successor(leaf, &new, &pair, until)?, &pair.serialize_pem()),
-            )?;
+            let mut chain = Self::successor(leaf, &new, &pair, until)?;
+            if self.server.as_ref() == Some(&leaf.certificate) && old.ca.key != key {
+                chain += &Self::bridge(&new, &old)?;
+            }
+            pair::write_ahead((&leaf.certificate, &leaf.key), (&chain, &pair.serialize_pem()))?;
             pair::finish(&leaf.certificate, &leaf.key)?;
         }
         // kubeadm takes the first CA in the file for that of the key.

@@ -118,7 +118,7 @@ fn a_ca_vouches_for_what_it_has_signed_whatever_its_algorithm() {
         let key = KeyPair::generate_for(algorithm).unwrap();
         fs::write(&ca, params.self_signed(&key).unwrap().pem()).unwrap();
         fs::write(&own, params.signed_by(&own_key, &Issuer::from_params(&params, &key)).unwrap().pem()).unwrap();
-        assert!(is_trusted(&own, &ca), "{algorithm:?}");
+        assert!(issuer_of(&own, &ca).is_some(), "{algorithm:?}");
     }
     fs::write(&other, params.self_signed(&own_key).unwrap().pem()).unwrap();
     assert!(issuer_of(&own, &other).is_none());

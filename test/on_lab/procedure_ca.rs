@@ -94,9 +94,9 @@ fn all_signers(lab: &Lab) -> Vec<Value> {
 }
 
 /// Whether each member lets in a client with the certificate from before the rotation.
-fn takes_old_client(lab: &Lab) -> Vec<bool> {
-    let [ca, cert, key] = ["both.crt", "old.crt", "old.key"].map(|name| scratch(name).display().to_string());
-    fs::write(&ca, lab.pki("cp1", "etcd/ca.crt")).unwrap();
+fn takes_old_client(lab: &Lab, trusted: &str) -> Vec<bool> {
+    let [ca, cert, key] = ["trusted.crt", "old.crt", "old.key"].map(|name| scratch(name).display().to_string());
+    fs::write(&ca, trusted).unwrap();
     let ask = |node: &String| {
         lab.curl(&[
             "--cacert",
@@ -118,7 +118,7 @@ fn is_rotated(lab: &Lab, reboot_at: Option<u64>, rotate: impl FnOnce() -> String
         ["etcd/ca", "etcd/server", "etcd/peer", "etcd/healthcheck-client", "apiserver-etcd-client"]
             .map(|stem| lab.pki("cp2", &format!("{stem}.key")))
     };
-    let (old_keys, old_signer) = (keys(), all_signers(lab).remove(0));
+    let (old_keys, old_signer, old_ca) = (keys(), all_signers(lab).remove(0), lab.pki("cp1", "etcd/ca.crt"));
     for ending in ["crt", "key"] {
         fs::write(scratch(&format!("old.{ending}")), lab.pki("cp1", &format!("apiserver-etcd-client.{ending}")))
             .unwrap();
@@ -128,13 +128,13 @@ fn is_rotated(lab: &Lab, reboot_at: Option<u64>, rotate: impl FnOnce() -> String
     let witness = Witness::of_members(lab);
     let said = lab.with_reboot(reboot_at, rotate);
     assert_says(&said, &["cp2: /etc/kubernetes/pki/etcd/monitoring.crt is from the old CA"]);
-    assert_eq!(takes_old_client(lab), [true; 3]);
+    assert_eq!(takes_old_client(lab, &old_ca), [true; 3]);
     lab.await_status(&["OldCaTrusted"]);
     assert_says(&lab.ask(&["certs", "rotate-ca", "--drop-old", "--yes"]), &["no longer trusted"]);
     lab.settle();
     witness.finish().assert_never_two_down();
 
-    assert_eq!(takes_old_client(lab), [false; 3]);
+    assert_eq!(takes_old_client(lab, &lab.pki("cp1", "etcd/ca.crt")), [false; 3]);
     assert!(keys().iter().zip(&old_keys).all(|(new, old)| new != old));
     let signers = all_signers(lab);
     assert!(signers.iter().all(|signer| *signer == signers[0] && *signer != old_signer), "{signers:?}");

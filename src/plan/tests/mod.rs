@@ -111,7 +111,7 @@ fn a_node_ahead_of_the_ledger_means_a_restored_api_until_someone_resumes() {
 #[test]
 fn a_dead_keeper_keeps_the_slot() {
     let mut view = view("{}");
-    let open = OpenOrder { task: None, id: order(1), verb: Verb::Withdraw, stamp: None, fix: false };
+    let open = OpenOrder { task: None, id: order(1), verb: Verb::Withdraw, stamp: None, fix: false, until: None };
     let open = BTreeMap::from([("cp1".into(), open)]);
     view.status.ledger = Ledger { last: order(1), slot: Some("cp1".into()), open, ..Ledger::default() };
     for (keeper_down, slot) in [(true, Some("cp1".into())), (false, None)] {

@@ -50,6 +50,8 @@ fn node() -> (Journal, Observation) {
         revision: 1,
         corrupt: Default::default(),
         quota: None,
+        downgrade: Default::default(),
+        storage: Default::default(),
         alarms: Default::default(),
     });
     let member = Member {
@@ -63,6 +65,7 @@ fn node() -> (Journal, Observation) {
         good,
         upgraded: None,
         moved: None,
+        moved_from: None,
         identity: Some(Identity { member: "a1".into(), cluster: "c1".into() }),
         roster,
         probation: None,
@@ -88,6 +91,8 @@ fn ordering(config: MemberConfig, adoption: &str) -> Inbox {
         task: None,
         directions: None,
         rollout: None,
+        relocation: None,
+        until: None,
     };
     Inbox { orders: EtcdMemberSpec { order: Some(order), ..EtcdMemberSpec::default() }, ..Inbox::default() }
 }
