@@ -102,3 +102,13 @@ impl Stale {
         seconds(self.not_after.as_ref()?)
     }
 }
+
+/// Whether a rotation has stopped with some certificates still to issue.
+pub fn is_half_way(all: &[&Trust]) -> bool {
+    all.iter().any(|trust| trust.signer != all[0].signer || trust.staged.iter().any(|key| trust.trusts(key)))
+}
+
+/// Whether all that is left of a rotation is to drop the old CA.
+pub fn awaits_drop(all: &[&Trust]) -> bool {
+    !is_half_way(all) && all.iter().any(|trust| trust.replaced().next().is_some())
+}

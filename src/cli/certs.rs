@@ -15,7 +15,7 @@ use super::procedure::{self, Options};
 use super::render::read_input;
 use crate::api::report::Certificate;
 use crate::api::task::{EtcdTaskSpec, Job, Origin};
-use crate::api::trust::{Authority, Trust};
+use crate::api::trust::{Authority, Trust, awaits_drop};
 use crate::ids::{NodeName, is_default};
 use crate::kube_api::Connection;
 use crate::linux::kubelet_config::KubeletConfig;
@@ -185,7 +185,11 @@ async fn rotate(Rotation { cert, key, drop_old, yes, options }: Rotation, access
     if procedure::under_way(&view, &dropping).is_some() {
         return procedure::run(connection, &view, dropping, &options).await;
     }
-    if !drop_old {
+    let trusts: Vec<_> = view.members.values().filter_map(|member| member.report.as_ref()?.trust.as_ref()).collect();
+    let is_same_ca = own.as_ref().is_none_or(|own| trusts.iter().all(|trust| trust.signs_with(own.fingerprint())));
+    if !drop_old && is_same_ca && view.status.ledger.procedure.is_none() && awaits_drop(&trusts) {
+        eprintln!("the last rotation has issued every certificate, and has yet to drop the old CA");
+    } else if !drop_old {
         let task = asked(Job::RotateCa, own.as_ref().map(|own| own.fingerprint().into()));
         match own.filter(|_| procedure::under_way(&view, &task).is_none()) {
             Some(own) => rotate_to(&own, connection, view, task, &options).await?,
@@ -241,7 +245,13 @@ async fn rotate_to(
     if let Err(error) = tokio::time::timeout(REPORTED_WITHIN, reported).await.ok().context(late).flatten() {
         return pki.staging.discard(own).and(Err(error));
     }
-    procedure::begin(connection, task).await
+    let result = procedure::begin(connection, task.clone()).await;
+    // A task that never began has left the key here.
+    let is_trusted = pki.describe().is_none_or(|trust| trust.trusts(own.fingerprint()));
+    if result.is_err() && !is_trusted && procedure::under_way(&options.view(connection).await?, &task).is_none() {
+        pki.staging.discard(own)?;
+    }
+    result
 }
 
 fn clients(view: &View) -> String {

@@ -1,5 +1,6 @@
 //! `member move`
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -8,7 +9,7 @@ use super::cluster::Access;
 use super::on_node::{self, Consent};
 use super::procedure::{self, Options};
 use crate::api::task::{EtcdTaskSpec, Job, Origin};
-use crate::linux::{address, findings};
+use crate::linux::address;
 use crate::settings::relocation::{self, Relocation};
 use crate::step::relocate;
 use crate::wire::messages::Command;
@@ -54,7 +55,7 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
 
 async fn move_here(to: IpAddr, args: &Args) -> Result<()> {
     let (journal, member) = on_node::adopted()?;
-    let lost = findings::lost_address(&member.good.config).and_then(|lost| lost.parse().ok());
+    let lost = address::lost(&member.good.config);
     let from = lost.map_or_else(|| relocation::address_of(&member.base), Ok).map_err(|why| anyhow!(why))?;
     let mut addresses: Vec<_> = args.peer.iter().map(|(_, address)| *address).chain([to]).collect();
     addresses.sort();
@@ -62,12 +63,13 @@ async fn move_here(to: IpAddr, args: &Args) -> Result<()> {
         addresses.windows(2).all(|pair| pair[0] != pair[1]),
         "--peer: two members have one address; give each its own"
     );
-    let (only, peers) = (Relocation { from, to, keeps_old: false }, args.peer.iter().cloned().collect());
+    let (only, peers): (_, BTreeMap<_, _>) =
+        (Relocation { from, to, keeps_old: false }, args.peer.iter().cloned().collect());
     let place = address::place(&member.good.config, only);
     if let Some(why) = relocate::work(&journal, &member, only, &peers).err().or(place.fault) {
         bail!("{why}. Nothing was changed");
     }
-    let both = place.has_old_address.then(|| Command::Move(Relocation { keeps_old: true, ..only }, Default::default()));
+    let both = place.has_old_address.then(|| Command::Move(Relocation { keeps_old: true, ..only }, peers.clone()));
     let first = if both.is_some() { ", and restart the member on both" } else { "" };
     let outline = format!(
         "The phases of the move from {from} to {to}:\n  1. add the address to the certificates{first}\n  \

@@ -5,13 +5,14 @@ use std::net::{IpAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 
 use super::api_server::EtcdAccess;
-use super::findings::is_foreign;
+use super::findings::lost_address;
 use super::kubelet_config::KubeletConfig;
 use crate::node::disk;
 use crate::pki::names;
 use crate::render::MANIFEST_FILE;
 use crate::settings::config::MemberConfig;
 use crate::settings::relocation::{Relocation, mentions};
+use crate::settings::urls::Endpoint;
 use crate::step::relocate::Place;
 
 const FILES: [&str; 5] = [
@@ -24,6 +25,18 @@ const FILES: [&str; 5] = [
 const API_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt";
 const OFF_THE_NODE: &str = "Off the node, check the load balancer, DNS and other clients of etcd. With no \
                             controlPlaneEndpoint, check the ConfigMaps cluster-info and kube-proxy too, and each worker's kubelet.conf.";
+
+/// With `ip_nonlocal_bind`, any address can be bound, so the interfaces are asked.
+fn is_foreign(address: IpAddr) -> bool {
+    !address.is_loopback() && if_addrs::get_if_addrs().is_ok_and(|all| all.iter().all(|it| it.ip() != address))
+}
+
+/// An address of the member's that the node no longer has.
+pub fn lost(config: &MemberConfig) -> Option<IpAddr> {
+    let own: Vec<_> = config.endpoints("initial-advertise-peer-urls").iter().filter_map(Endpoint::ip).collect();
+    let mut listened_on = config.listeners().filter_map(|url| url.ip()).filter(|address| own.contains(address));
+    listened_on.find(|address| is_foreign(*address)).or_else(|| lost_address(config)?.parse().ok())
+}
 
 pub fn place(config: &MemberConfig, Relocation { from, to, .. }: Relocation) -> Place {
     let lacks_name = match is_foreign(to) {

@@ -26,8 +26,11 @@ pub async fn carry_out(work: &DutyWork, node: &NodeName, member: &Member) -> Res
         DutyWork::EndDowngrade {} => etcd()?.end_downgrade().await?,
         DutyWork::CheckAddress { member: moving, from, to, .. } if moving == node => {
             let relocation = Relocation { from: *from, to: *to, keeps_old: true };
-            let fault =
-                relocate::conflict(member, relocation).or(address::place(&member.good.config, relocation).fault);
+            let fault = relocate::conflict(member, relocation, &Default::default()).or(address::place(
+                &member.good.config,
+                relocation,
+            )
+            .fault);
             return Ok(fault.unwrap_or_default());
         }
         DutyWork::CheckAddress { from, to, port, .. } => return check_from_afar(*from, *to, *port).await,

@@ -126,7 +126,7 @@ impl NodePki {
             bail!("{} is not for etcd alone, as the API server trusts that CA too; change it by hand", file.display());
         }
         for file in &self.ca_files {
-            let has_it = ca_file::load(file)?.iter().any(|ca| ca.key == signer.ca.key);
+            let has_it = ca_file::cas_in(&ca_file::public_text(file)?).iter().any(|ca| ca.key == signer.ca.key);
             ensure!(has_it, "{} holds another CA than {}; change each by hand", file.display(), self.main.display());
         }
         for leaf in self.leaves.iter().filter(|leaf| leaf.is_own) {
@@ -170,8 +170,13 @@ impl NodePki {
         Ok(())
     }
 
-    pub(super) fn remember(&self, key: &str) -> Result<()> {
-        former::add(&self.main, &[FormerCa { key: key.into(), text: fs::read_to_string(&self.main)? }])
+    /// Records the CA file as it is, or as it was before the CA `newcomer` was added.
+    pub(super) fn remember(&self, key: &str, newcomer: Option<&str>) -> Result<()> {
+        let mut text = ca_file::public_text(&self.main)?;
+        if let Some(added) = ca_file::cas_in(&text).iter().find(|ca| Some(ca.key.as_str()) == newcomer) {
+            text = text.replace(&added.text, "");
+        }
+        former::add(&self.main, &[FormerCa { key: key.into(), text }])
     }
 
     pub fn learn(&self, former: &[FormerCa]) -> Result<()> {
@@ -189,7 +194,7 @@ impl NodePki {
             let public_key = signer.key.subject_public_key_info();
             let text = renew::sign(params, until, &old, &public_key, (&signer.ca.der, &signer.key))?;
             renewed = ca_file::cas_in(&text).pop().context("the renewed CA cannot be read")?;
-            self.remember(&signer.ca.key)?;
+            self.remember(&signer.ca.key, None)?;
         }
         ca_file::edit(&self.ca_files, |all| {
             all.iter_mut().filter(|ca| ca.key == renewed.key).for_each(|ca| *ca = renewed.clone())

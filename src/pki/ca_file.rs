@@ -34,9 +34,20 @@ pub fn load(file: &Path) -> Result<Vec<Ca>> {
     Ok(cas_in(&fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?))
 }
 
+/// The text goes into reports, and an edit keeps only the certificates.
+pub fn public_text(file: &Path) -> Result<String> {
+    let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    anyhow::ensure!(
+        !text.contains("PRIVATE KEY"),
+        "{} holds a private key as well; take that out of it",
+        file.display()
+    );
+    Ok(text)
+}
+
 pub fn edit(files: &[PathBuf], change: impl Fn(&mut Vec<Ca>)) -> Result<()> {
     for file in files {
-        let before = load(file)?;
+        let before = cas_in(&public_text(file)?);
         let mut after = before.clone();
         change(&mut after);
         anyhow::ensure!(!after.is_empty(), "{} would be left with no CA", file.display());

@@ -143,6 +143,17 @@ fn a_client_that_knows_only_the_old_ca_still_trusts_the_server() {
 }
 
 #[test]
+fn a_key_in_the_ca_file_gets_into_no_report() {
+    let [node, _] = nodes();
+    let both = ["ca.crt", "ca.key"].map(|name| fs::read_to_string(node.file(name)).unwrap()).concat();
+    fs::write(node.file("ca.crt"), &both).unwrap();
+    assert!(node.pki().renew(now() + 5_000 * DAY).is_err());
+    let trust = node.pki().describe().unwrap();
+    assert!(trust.former.is_empty() && trust.cannot_rotate.unwrap().contains("holds a private key"));
+    assert_eq!(fs::read_to_string(node.file("ca.crt")).unwrap(), both);
+}
+
+#[test]
 fn a_ca_that_is_not_this_etcds_alone_is_left_alone() {
     let [node, _] = nodes();
     let trust = |api| NodePki::of(&node.config, api, node.root.path()).unwrap().describe().unwrap();

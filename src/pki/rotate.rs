@@ -118,7 +118,7 @@ impl NodePki {
     pub fn forget_new(&self, key: &str) -> Result<()> {
         let added = self.staging.added();
         let (own, earlier): (Vec<_>, Vec<_>) = added.into_iter().partition(|added| added == key);
-        earlier.iter().try_for_each(|key| self.remember(key))?;
+        earlier.iter().try_for_each(|it| self.remember(it, Some(key)))?;
         if !own.is_empty() {
             self.drop_cas(&own)?;
         }
@@ -131,13 +131,17 @@ impl NodePki {
         ensure!(trust.trusts(key), "{} lacks the new CA", self.main.display());
         if old.ca.key != key {
             let replaced = self.staging.added().into_iter().chain([old.ca.key.clone()]);
-            replaced.filter(|it| it != key).try_for_each(|key| self.remember(&key))?;
+            replaced.filter(|it| it != key).try_for_each(|it| self.remember(&it, Some(key)))?;
         }
         for leaf in self.due(&trust).filter(|it| issuer_of(&it.certificate, &self.main).as_deref() != Some(key)) {
             let pair = key_like(&parse(&read(&leaf.certificate)?[0])?)?;
             let mut chain = Self::successor(leaf, &new, &pair, until)?;
             if self.server.as_ref() == Some(&leaf.certificate) && old.ca.key != key {
                 chain += &Self::bridge(&new, &old)?;
+                // After a rotation that stopped half way, clients may know only the CA before the old one.
+                if trust.replaced().next().is_some() {
+                    chain += &ca_file::join(&ca_file::load(&leaf.certificate)?[1..]);
+                }
             }
             pair::write_ahead((&leaf.certificate, &leaf.key), (&chain, &pair.serialize_pem()))?;
             pair::finish(&leaf.certificate, &leaf.key)?;

@@ -2,12 +2,13 @@
 
 use super::cluster_state::{ClusterState, NodeState};
 use super::procedure::ca;
-use super::{View, kubeadm, node_jobs};
+use super::{View, kubeadm, node_jobs, window};
 use crate::api::backup::left_behind;
 use crate::api::cluster::BackupStatus;
 use crate::api::cluster::Ledger;
 use crate::api::procedure::Goal;
 use crate::code::{Code, Notice};
+use crate::safety::can_spare_one;
 use crate::settings::nearest;
 
 /// The most pressing first. A stale report warns of nothing.
@@ -27,7 +28,10 @@ pub fn all(view: &View, cluster: &ClusterState<'_>, ledger: &Ledger, backup: &Ba
         .procedure
         .as_ref()
         .is_some_and(|it| !matches!(it.goal, Goal::Downgrade { .. } | Goal::MoveMember { .. }));
-    let certificates = fresh().filter(|_| !renews).filter_map(|state| {
+    let lacks_consent =
+        !can_spare_one(cluster.roster.len()) && view.spec.as_ref().is_ok_and(|it| !it.rollout.allow_downtime);
+    let is_held = lacks_consent || view.steering.paused || window::parks_procedure(view, ledger);
+    let certificates = fresh().filter(|_| !renews || is_held).filter_map(|state| {
         Some(at(state, Code::Certificate, state.report.certificates.iter().find_map(|it| it.warning.as_ref())?))
     });
     let failed = backup.failure.clone().filter(|_| view.is_managed()).map(|why| Notice::new(Code::BackupFailed, why));

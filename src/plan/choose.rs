@@ -72,8 +72,8 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
             && need.verb == Verb::Apply
             && need.state.health == KnownHealth::Healthy
     };
-    let is_idle =
-        needs.iter().all(is_held_up) && ledger.procedure.is_none() && !matches!(hold, Some(Reason::Corrupt(_)));
+    let is_busy = ledger.procedure.is_some() && !window::parks_procedure(view, ledger);
+    let is_idle = needs.iter().all(is_held_up) && !is_busy && !matches!(hold, Some(Reason::Corrupt(_)));
     let for_tasks = Tasks { view, cluster, ledger }.needs(is_idle);
     needs.retain(|need| for_tasks.is_empty() || !is_held_up(need));
     needs.retain(|need| for_tasks.iter().all(|other| other.state.node != need.state.node));

@@ -89,7 +89,7 @@ impl<'a> Situation<'a> {
                 && self.failed_preflight(state).is_none()
                 && !is_untried
                 && !halfway::is_awaited(self.cluster, state)
-                && !course::holds(ledger, state);
+                && !course::holds(self.view, ledger, state);
             if let Some(target) = state.target.filter(|_| may_apply) {
                 return Some(Need { state, verb: Verb::Apply, stamp: Some(target.stamp.clone()), task: None });
             }

@@ -105,8 +105,8 @@ mod tests {
     #[test]
     fn an_older_minor_starts_only_while_a_member_runs_it() {
         assert_eq!(verdict("3.5.30", &["3.4.23"], None, "3.4.23"), "ok");
-        assert!(verdict("3.5.30", &["3.5.30"], None, "3.4.23").contains("stay on 3.5"));
-        assert!(verdict("3.4.23", &["3.5.30"], Some(5), "3.4.23").contains("stay on 3.5"));
+        assert!(verdict("3.5.30", &["3.5.30"], None, "3.4.23").contains("no downgrade to 3.4"));
+        assert!(verdict("3.4.23", &["3.5.30"], Some(5), "3.4.23").contains("no downgrade to 3.4"));
     }
 
     #[test]

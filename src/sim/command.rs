@@ -109,8 +109,8 @@ impl World {
         let parts = match command {
             Command::Repair(flags) => repair(flags, false),
             Command::Defragment => repair(Flags::new(), true),
-            Command::Move(only, _) if self.site.machines[node].addresses.held.contains(&only.from) => {
-                vec![Command::Move(Relocation { keeps_old: true, ..only }, Default::default()), command]
+            Command::Move(only, ref peers) if self.site.machines[node].addresses.held.contains(&only.from) => {
+                vec![Command::Move(Relocation { keeps_old: true, ..only }, peers.clone()), command]
             }
             other => vec![other],
         };

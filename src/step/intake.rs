@@ -164,7 +164,11 @@ fn take_request(journal: &Journal, member: &Member, request: &Request, seen: &Ob
         }
         Command::Start => (install(Why::Start(journal.step())), Flags::new()),
         Command::Stop => (Ok(Work::Stop), Flags::new()),
-        Command::Move(relocation, peers) => (relocate::work(journal, member, *relocation, peers), Flags::new()),
+        Command::Move(relocation, peers) => (
+            relocate::check_peers(member, peers, seen)
+                .and_then(|()| relocate::work(journal, member, *relocation, peers)),
+            Flags::new(),
+        ),
         Command::Defragment => (Ok(Work::Defragment), Flags::new()),
         Command::Disarm => (Ok(Work::Disarm), Flags::new()),
         Command::StopForRestore | Command::Rehearse(_) | Command::Create(_) | Command::Replace => {

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::reason::Reason;
 use super::rollback_target::{Why, rollback_target};
-use super::{Action, Turn};
+use super::{Action, Observation, Turn};
 use crate::ids::digest;
 use crate::settings::config::is_unit;
 use crate::settings::relocation::{Relocation, addresses_in, in_text};
@@ -33,13 +33,51 @@ impl Step {
 }
 
 /// Why this member cannot have the address, whatever its node has.
-pub fn conflict(member: &Member, Relocation { from, to, .. }: Relocation) -> Option<String> {
+pub fn conflict(
+    member: &Member,
+    Relocation { from, to, .. }: Relocation,
+    peers: &BTreeMap<String, IpAddr>,
+) -> Option<String> {
     if from.is_ipv4() != to.is_ipv4() {
         return Some(format!("{from} and {to} are of different families; choose an address like the old one"));
     }
-    let mut others = member.roster.iter().filter(|peer| Some(&peer.id) != member.id());
-    let owner = others.find(|peer| addresses_in(&peer.peer_urls).any(|address| address == to))?;
-    Some(format!("member {} has the address {to}; choose another, or move that member first", owner.label()))
+    // Each takes over an address only once that is free in the member list.
+    let mut wanted = to;
+    for _ in 0..=member.roster.len() {
+        let owner = owner_of(&member.roster, wanted)?;
+        let name = owner.label();
+        match peers.get(&name).filter(|next| **next != wanted) {
+            _ if Some(&owner.id) == member.id() && wanted == to => return None,
+            _ if Some(&owner.id) == member.id() => break,
+            Some(next) => wanted = *next,
+            None => {
+                return Some(format!(
+                    "member {name} has the address {wanted}; choose another, or move that member first. If it has moved too, name it in --peer"
+                ));
+            }
+        }
+    }
+    Some(
+        "the members have swapped addresses, which etcd's member list cannot follow; give one an address that none had"
+            .into(),
+    )
+}
+
+fn owner_of(roster: &[Peer], address: IpAddr) -> Option<&Peer> {
+    roster.iter().find(|peer| has(&peer.peer_urls, address))
+}
+
+fn has(urls: &[String], address: IpAddr) -> bool {
+    addresses_in(urls).any(|it| it == address)
+}
+
+/// A mistake in `--peer` would send etcd away from a member that it reaches.
+pub fn check_peers(member: &Member, peers: &BTreeMap<String, IpAddr>, seen: &Observation) -> Result<(), String> {
+    let is_elsewhere = |peer: &&Peer| {
+        peers.get(&peer.label()).is_some_and(|to| !has(&peer.client_urls, *to) && !has(&peer.peer_urls, *to))
+    };
+    let found = member.other_voters().filter(is_elsewhere).find(|peer| seen.survey.peer_serves(&peer.id));
+    found.map_or(Ok(()), |peer| Err(format!("--peer: {} serves at another address; leave it out", peer.label())))
 }
 
 pub fn work(
@@ -56,7 +94,7 @@ pub fn work(
         return Err(format!("--peer: {name} is no other member; those are [{}]", known.join(", ")));
     }
     let good = rollback_target(member, Why::Repair(journal.step()));
-    conflict(member, to).map_or_else(|| Ok(Work::Install(moved(&good, to)?.into())), Err)
+    conflict(member, to, peers).map_or_else(|| Ok(Work::Install(moved(&good, to)?.into())), Err)
 }
 
 fn moved(manifest: &Manifest, relocation: Relocation) -> Result<Manifest, String> {
@@ -75,6 +113,14 @@ pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
             None if relocation.keeps_old && !place.has_old_address && !turn.step.is_disturbed() => {
                 return Some(turn.end(Ok(format!("the node no longer has {}", relocation.from)), |_| {}));
             }
+            // With the others gone too, the old address is of no use.
+            None if relocation.keeps_old
+                && !peers.is_empty()
+                && turn.unhealthy_for.is_some()
+                && !turn.step.is_disturbed() =>
+            {
+                return Some(turn.end(Ok(format!("the member does not serve at {}", relocation.from)), |_| {}));
+            }
             None if place.lacks_name => return Some(Action::AddName(relocation.to)),
             None => {}
         }
@@ -86,18 +132,27 @@ pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
         return turn.unhealthy_for.is_none().then_some(Action::Wait(Reason::Joining));
     };
     // Before 3.5.31 and 3.6.12, an update promotes a learner.
-    roster.iter().filter(|peer| !peer.learner).find_map(|peer| {
+    let updates = roster.iter().filter(|peer| !peer.learner).filter_map(|peer| {
         let (to, urls) = match Some(&peer.id) == turn.member.id() {
             true => (relocation.to, turn.step.goal()?.config.identity().peer_urls.to_owned()),
             false => {
                 let (from, to) = (addresses_in(&peer.peer_urls).next()?, *peers.get(&peer.label())?);
+                // A member tells the cluster its client URL as it starts, which shows that it is there.
+                has(&peer.client_urls, to).then_some(())?;
                 (to, Relocation { from, to, keeps_old: false }.urls("listen-peer-urls", &peer.peer_urls.join(",")))
             }
         };
         let urls: Vec<_> = urls.split(',').map(str::to_owned).collect();
-        let has_it = |urls: &[String]| addresses_in(urls).any(|address| address == to);
-        (has_it(&urls) && !has_it(&peer.peer_urls)).then(|| Action::UpdatePeerUrls(peer.id.clone(), urls))
-    })
+        (has(&urls, to) && !has(&peer.peer_urls, to)).then(|| match owner_of(roster, to) {
+            None => Some(Action::UpdatePeerUrls(peer.id.clone(), urls)),
+            Some(_) if Some(&peer.id) != turn.member.id() => None,
+            Some(owner) => Some(Action::Wait(Reason::Refused(format!(
+                "the member list still has {} at {to}; move that member too",
+                owner.label()
+            )))),
+        })?
+    });
+    updates.min_by_key(|action| matches!(action, Action::Wait(_)))
 }
 
 /// Where the member list has other members, and where they are now. With most of them moved there is no quorum to

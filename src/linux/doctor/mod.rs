@@ -122,8 +122,8 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
 
 /// Says whether the node has every address that the member listens on.
 fn check_address(found: &mut Findings, config: &MemberConfig) -> bool {
-    let Some(lost) = findings::lost_address(config) else { return true };
-    let new = lost.parse().ok().and_then(super::address::successor_of).map_or("ADDRESS".into(), |it| it.to_string());
+    let Some(lost) = super::address::lost(config) else { return true };
+    let new = super::address::successor_of(lost).map_or("ADDRESS".into(), |it| it.to_string());
     let remedy = format!(
         "give it back, or run `etcd-warden member move --local {new}`. If most members have moved, add `--peer NAME=ADDRESS` for each other one"
     );

@@ -8,7 +8,7 @@ use super::{Context, Phase, Work};
 use crate::api::member::Verb;
 use crate::api::procedure::{DutyWork, Goal};
 use crate::api::task::{EtcdTaskSpec, Job};
-use crate::api::trust::{FormerCa, Trust};
+use crate::api::trust::{FormerCa, Trust, awaits_drop, is_half_way};
 use crate::api::{seconds, time_of};
 use crate::code::{Code, Notice};
 use crate::plan::cluster_state::{ClusterState, NodeState};
@@ -186,6 +186,10 @@ pub(super) fn goal(situation: &Situation<'_>, task: &EtcdTaskSpec) -> Result<Goa
             let until = situation.view.seconds() + situation.spec.certificates.ca_life();
             Ok(Goal::RenewCa { until: time_of(all.iter().filter_map(|trust| trust.end()).fold(until, i64::max)) })
         }
+        (Job::RotateCa, _) if awaits_drop(&all) => Err(
+            "the CA from before the last rotation is still trusted; first run `etcd-warden certs rotate-ca --drop-old`"
+                .into(),
+        ),
         (Job::RotateCa, Some(key)) if all.iter().all(|trust| trust.signs_with(key)) => {
             Err("that CA has etcd's present key; to keep the key, use `etcd-warden certs renew-ca`".into())
         }
@@ -198,7 +202,7 @@ pub(super) fn goal(situation: &Situation<'_>, task: &EtcdTaskSpec) -> Result<Goa
 }
 
 fn dropping(all: &[&Trust]) -> Result<Goal, String> {
-    if all.iter().any(|trust| trust.signer != all[0].signer || !trust.staged.is_empty()) {
+    if is_half_way(all) {
         return Err("a rotation has stopped half way; run `etcd-warden certs rotate-ca` again first".into());
     }
     let keys: BTreeSet<_> = all.iter().flat_map(|trust| trust.replaced()).cloned().collect();

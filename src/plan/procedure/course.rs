@@ -7,6 +7,7 @@ use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
 use crate::api::procedure::{Duty, DutyWork, Goal, Procedure};
 use crate::api::task::{EtcdTaskSpec, Job, Outcome};
+use crate::code::Code;
 use crate::ids::NodeName;
 use crate::plan::budget::Budget;
 use crate::plan::cluster_state::{KnownHealth, NodeState};
@@ -14,7 +15,9 @@ use crate::plan::needs::{Need, Situation};
 use crate::plan::reason::Reason;
 use crate::plan::rollback;
 use crate::plan::tasks::Tasks;
+use crate::plan::{View, window};
 use crate::safety::can_spare_one;
+use crate::settings::spec::DriftPolicy;
 
 const BY_THE_USER: &str = "it was called off";
 
@@ -119,6 +122,12 @@ pub fn goal_of(situation: &Situation<'_>, ledger: &Ledger, task: &EtcdTaskSpec) 
         Job::MoveMember => address::goal(situation, task),
         _ => ca::goal(situation, task),
     }?;
+    let is_outdated = |state: &&NodeState<'_>| {
+        state.report.warnings.iter().any(|it| [Code::KeeperNotInstalled, Code::KeeperDoesNotStart].contains(&it.reason))
+    };
+    if let Some(state) = situation.cluster.voters().find(is_outdated) {
+        return Err(format!("{}: its keeper is not of this release; `etcd-warden status` says why", state.node));
+    }
     let is_restarted = |state: &&NodeState<'_>| !matches!(&goal, Goal::MoveMember { node, .. } if node != state.node);
     for state in situation.cluster.voters().filter(is_restarted) {
         if handoff::is_owned_elsewhere(situation.spec, state) {
@@ -138,10 +147,12 @@ pub fn goal_of(situation: &Situation<'_>, ledger: &Ledger, task: &EtcdTaskSpec) 
 }
 
 /// Whether the procedure keeps the target revision from this member. Fixing and undoing go on.
-pub fn holds(ledger: &Ledger, state: &NodeState<'_>) -> bool {
+pub fn holds(view: &View, ledger: &Ledger, state: &NodeState<'_>) -> bool {
     let is_sound = state.health != KnownHealth::Broken;
     ledger.procedure.as_ref().is_some_and(|procedure| match procedure.goal {
         Goal::Downgrade { minor } if procedure.called_off.is_none() => downgrade::holds(procedure, minor, state),
+        // It may wait for the window for days, and has no phase that a restart could upset.
+        Goal::RenewCa { .. } if window::is_undo(view, state) => false,
         _ => is_sound && !(rollback::is_revert(state) || state.is_doubted && rollback::may_be_revert(state)),
     })
 }
@@ -266,7 +277,14 @@ pub fn advance<'a>(situation: &Situation<'a>, budget: &Budget<'_>, ledger: &mut 
     let agenda = match (phase.work, unrest) {
         (Work::Restart, _) if may_go => Agenda { rolls: true, ..Agenda::default() },
         (Work::Order(verb), wait) if may_go => {
-            let needs = behind.iter().filter_map(|state| need(situation, state.node, verb, &procedure)).collect();
+            let keeps_edits = situation.spec.drift_policy == DriftPolicy::Report;
+            let (edited, rest): (Vec<&&NodeState<'_>>, Vec<_>) = behind
+                .iter()
+                .partition(|state| keeps_edits && state.report.drift.is_some() && state.report.step.is_none());
+            let needs = rest.iter().filter_map(|state| need(situation, state.node, verb, &procedure)).collect();
+            let why =
+                "its manifest was edited, and a restart would undo that; undo the edit, or set driftPolicy: Revert";
+            let wait = wait.or(edited.first().map(|state| Reason::Procedure(state.node.clone(), why.into())));
             Agenda { needs, wait, ..Agenda::default() }
         }
         (Work::Duty(work), None) => on_duty(&context, work, &behind),
