@@ -14,7 +14,7 @@ CARGO = PROTOC=$$(scripts/tool protoc) cargo
 LAB_TESTS = PROTOC=$$(scripts/tool protoc) test/with-lab cargo test --locked --test lab -- --test-threads 1 --nocapture
 SCRIPTS = $(shell git grep -lE '^(\#!/bin/(ba)?sh|\# shellcheck shell=)' -- .ci scripts test)
 
-.PHONY: help build image dist demo test lint test-offline test-lab generate bench soak soak-seeds power-cuts
+.PHONY: help build image dist demo test lint test-offline test-lab generate bench soak soak-seeds soak-crashes power-cuts
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -59,7 +59,10 @@ soak: dist power-cuts ## What is too slow for `test`: the power cuts, every lab 
 	PROTOC=$$(scripts/tool protoc) test/mutants
 	ROUNDS=20 $(LAB_TESTS) --include-ignored
 	HITLESS=false $(LAB_TESTS) --include-ignored bad_revisions:: faults:: on_a_node::
-	$(MAKE) soak-seeds
+	$(MAKE) soak-crashes soak-seeds
+
+soak-crashes: ## A simulated crash and a reboot after every write of a downgrade, a change of CA and a move
+	EVERY_WRITE=1 $(CARGO) test --locked --lib a_crash_at_any_write_of_a -- --nocapture
 
 soak-seeds: build ## 200,000 random simulations from a new start; START=number repeats a run
 	start=$(or $(START),$$((SRANDOM * 200000))); echo "seeds from $$start"; \

@@ -226,14 +226,16 @@ fn a_bad_scenario_is_refused_by_field() {
     }
 }
 
-/// Whoever dies, it ends as the scenario expects.
+/// Whoever dies, it ends as the scenario expects. These runs are long, so only `make soak-crashes` takes every write.
 fn crash_at_every_write_of_a_procedure(name: &str) {
     let mut scenario = load(&folder().join(name));
     (scenario.expect.min_up, scenario.expect.installs) = Default::default();
     let (undisturbed, failure) = play(&scenario, 0, false);
     assert_eq!(failure, None);
     assert!(undisturbed.writes > 10);
-    for write in 1..=undisturbed.writes {
+    let stride = if std::env::var_os("EVERY_WRITE").is_some() { 1 } else { 13 };
+    println!("{name}: {} writes", undisturbed.writes);
+    for write in (1..=undisturbed.writes).step_by(stride) {
         for fault in [Fault::CrashAfterWrite(write), Fault::RebootAfterWrite(write)] {
             let mut crashing = scenario.clone();
             crashing.faults.push(Event { at: 0, when: None, node: None, lasts: None, what: fault });

@@ -188,3 +188,30 @@ fn moved_probation(probation: Probation, relocation: Relocation) -> Option<Box<P
     let earlier = probation.earlier.and_then(|earlier| moved_probation(*earlier, relocation));
     Some(Probation { previous, edited: None, earlier, ..probation }.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// cp1 moves. Member N is listed at 10.0.0.N.
+    fn obstacle(to: u8, peers: &[(&str, u8)]) -> String {
+        let at = |last: u8| IpAddr::from([10, 0, 0, last]);
+        let peer = |n: u8| Peer {
+            id: format!("a{n}").as_str().into(),
+            name: format!("cp{n}"),
+            peer_urls: vec![format!("https://{}:2380", at(n))],
+            ..Peer::default()
+        };
+        let member = Member { roster: [1, 2, 3].map(peer).into(), ..crate::step::tests::node().0.member.unwrap() };
+        let peers = peers.iter().map(|(name, last)| (name.to_string(), at(*last))).collect();
+        conflict(&member, Relocation { from: at(1), to: at(to), keeps_old: false }, &peers).unwrap_or_default()
+    }
+
+    #[test]
+    fn an_address_can_be_had_once_its_owner_moves_on() {
+        assert_eq!([obstacle(9, &[]), obstacle(1, &[]), obstacle(2, &[("cp2", 3), ("cp3", 9)])], ["", "", ""]);
+        assert!(obstacle(2, &[]).starts_with("member cp2 has the address 10.0.0.2"));
+        assert!(obstacle(2, &[("cp2", 3)]).starts_with("member cp3 has the address 10.0.0.3"));
+        assert!(obstacle(2, &[("cp2", 3), ("cp3", 1)]).contains("swapped"));
+    }
+}

@@ -62,10 +62,15 @@ pub fn inside<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + 'static)
     })
 }
 
+fn credentials() -> [Vec<u8>; 3] {
+    ["etcd/ca.crt", "apiserver-etcd-client.crt", "apiserver-etcd-client.key"]
+        .map(|name| fs::read(lab::dir().join("pki").join(name)).unwrap())
+}
+
 pub async fn etcd_client(address: SocketAddr) -> Client {
-    let read = |name: &str| fs::read(lab::dir().join("pki").join(name)).unwrap();
-    let identity = Identity::from_pem(read("apiserver-etcd-client.crt"), read("apiserver-etcd-client.key"));
-    let tls = TlsOptions::new().ca_certificate(Certificate::from_pem(read("etcd/ca.crt"))).identity(identity);
+    let [ca, certificate, key] = credentials();
+    let tls =
+        TlsOptions::new().ca_certificate(Certificate::from_pem(ca)).identity(Identity::from_pem(certificate, key));
     let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(STATUS_WITHIN);
     Client::connect([format!("https://{address}")], Some(options)).await.unwrap()
 }
@@ -98,6 +103,7 @@ impl Witness {
                 .map(|(addresses, node)| Watcher {
                     addresses,
                     node,
+                    first_credentials: credentials(),
                     prefix: &prefix,
                     pulse: &pulse,
                     seen: RefCell::default(),
@@ -152,6 +158,7 @@ struct Watcher<'a> {
     node: String,
     /// More than one for a member that may move.
     addresses: Vec<SocketAddr>,
+    first_credentials: [Vec<u8>; 3],
     prefix: &'a str,
     pulse: &'a watch::Sender<BTreeMap<String, Instant>>,
     seen: RefCell<Seen>,
@@ -168,12 +175,17 @@ impl Watcher<'_> {
         etcd_client(found).await
     }
 
+    /// Whether a client that fails may have an old address or certificate, which no retry of its own would mend.
+    fn may_be_outdated(&self) -> bool {
+        self.addresses.len() > 1 || credentials() != self.first_credentials
+    }
+
     async fn ask(&self) {
         let mut client = self.client().await;
         loop {
             let asked = Instant::now();
             let answer = timeout(STATUS_WITHIN, client.status()).await;
-            if answer.is_err() || self.addresses.len() > 1 && matches!(answer, Ok(Err(_))) {
+            if answer.is_err() || matches!(answer, Ok(Err(_))) && self.may_be_outdated() {
                 client = self.client().await;
             }
             {
@@ -202,7 +214,7 @@ impl Watcher<'_> {
                     self.seen.borrow_mut().writes.push((Instant::now(), key));
                     self.pulse.send_modify(|last| _ = last.insert(self.node.clone(), Instant::now()));
                 }
-                Ok(Err(_)) if self.addresses.len() == 1 => {}
+                Ok(Err(_)) if !self.may_be_outdated() => {}
                 Ok(Err(_)) | Err(_) => client = self.client().await,
             }
             sleep(PAUSE).await;

@@ -282,9 +282,8 @@ pub fn advance<'a>(situation: &Situation<'a>, budget: &Budget<'_>, ledger: &mut 
                 .iter()
                 .partition(|state| keeps_edits && state.report.drift.is_some() && state.report.step.is_none());
             let needs = rest.iter().filter_map(|state| need(situation, state.node, verb, &procedure)).collect();
-            let why =
-                "its manifest was edited, and a restart would undo that; undo the edit, or set driftPolicy: Revert";
-            let wait = wait.or(edited.first().map(|state| Reason::Procedure(state.node.clone(), why.into())));
+
+            let wait = wait.or(edited.first().map(|state| Reason::Drifted(state.node.clone())));
             Agenda { needs, wait, ..Agenda::default() }
         }
         (Work::Duty(work), None) => on_duty(&context, work, &behind),

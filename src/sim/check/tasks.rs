@@ -99,7 +99,8 @@ impl Checker {
             .is_some_and(|window| crate::api::seconds(&window.opens_at) > Some((self.now / SECOND).cast_signed()));
         // A schedule has no end, and P13 holds its tasks to their time.
         let is_open = |(spec, status): &(&EtcdTaskSpec, &TaskStatus)| {
-            let has_window = (spec.action, spec.origin) == (Job::Defragment, Origin::Upkeep) && is_closed;
+            let has_window =
+                matches!(spec.action, Job::Defragment | Job::RenewCa) && spec.origin == Origin::Upkeep && is_closed;
             !status.phase.is_final() && !has_window && (spec.origin != Origin::Schedule || !self.has_schedule())
         };
         match tasks.find(is_open).filter(|_| is_idle) {

@@ -28,7 +28,7 @@ fn config(version: &str, args: &str) -> MemberConfig {
 }
 
 /// The only member of a cluster, healthy and at rest.
-fn node() -> (Journal, Observation) {
+pub(super) fn node() -> (Journal, Observation) {
     let good = Manifest::of(config("3.5.16", "")).unwrap();
     let manifest = ManifestFile { file: good.file.clone(), text: good.text.clone(), image: None };
     let mut seen =
