@@ -3134,7 +3134,7 @@ spec:
                         - minor
                         type: object
                       checkAddress:
-                        description: "On the node that is to move, whether it can. On any other, whether it could reach the member there."
+                        description: "On the node that is to move, whether it can. On any other, whether it could reach the member there.\nThe outcome is what stands in the way, or empty."
                         properties:
                           from:
                             type: string

@@ -17,7 +17,7 @@ use super::authority::{ApiFiles, NodePki};
 use super::bootstrap::{Authority, ca_params};
 use super::new_ca::NewCa;
 use super::{DAY, end_of, issuer_of, names, pair, read};
-use crate::backup::owners;
+
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
@@ -54,6 +54,11 @@ impl Node {
 
     fn file(&self, name: &str) -> PathBuf {
         self.root.path().join("etc/kubernetes/pki/etcd").join(name)
+    }
+
+    /// The CA files by which earlier backups are recognised.
+    fn former(&self) -> Vec<String> {
+        self.pki().describe().unwrap().former.into_iter().map(|it| it.text).collect()
     }
 
     fn keys(&self) -> BTreeMap<PathBuf, String> {
@@ -96,7 +101,7 @@ fn spread(nodes: &[Node; 2]) -> String {
 #[test]
 fn a_renewed_ca_vouches_for_all_that_the_old_one_did() {
     let (nodes, until) = (nodes(), now() + 5_000 * DAY);
-    let marks = owners(&"c".into(), &nodes[0].config);
+    let before = fs::read_to_string(nodes[0].file("ca.crt")).unwrap();
     nodes[0].pki().renew(until).unwrap();
     let text = fs::read(nodes[0].file("ca.crt")).unwrap();
     nodes[0].pki().renew(until).unwrap();
@@ -105,7 +110,7 @@ fn a_renewed_ca_vouches_for_all_that_the_old_one_did() {
         (until, text)
     );
     assert_trust_each_other(&nodes);
-    assert!(marks.iter().all(|mark| owners(&"c".into(), &nodes[0].config).contains(mark)));
+    assert_eq!(nodes[0].former(), [before]);
     assert_eq!(nodes[0].pki().describe().unwrap().replaced().count(), 0);
 }
 
@@ -115,7 +120,8 @@ fn a_rotation_keeps_trust_at_every_point_and_replaces_every_key() {
         (nodes(), ca_params(now(), now() + DAY).unwrap().self_signed(&KeyPair::generate().unwrap()).unwrap());
     let (own, keys) = (fs::read_to_string(nodes[1].file("ca.crt")).unwrap(), nodes[1].keys());
     fs::write(nodes[1].file("ca.crt"), format!("# a client's\r\n{}{own}", stranger.pem())).unwrap();
-    let (marks, old) = (owners(&"c".into(), &nodes[1].config), [nodes[1].pki().describe().unwrap().signer.unwrap()]);
+    let (before, old) =
+        (fs::read_to_string(nodes[1].file("ca.crt")).unwrap(), [nodes[1].pki().describe().unwrap().signer.unwrap()]);
     let key = spread(&nodes);
     for node in [&nodes[0], &nodes[1], &nodes[1]] {
         assert!(node.pki().describe().unwrap().signs_with(&key) || node.pki().drop_cas(&old).is_err());
@@ -128,7 +134,7 @@ fn a_rotation_keeps_trust_at_every_point_and_replaces_every_key() {
     assert_trust_each_other(&nodes);
     assert_eq!((keys.len(), read(&nodes[1].file("ca.crt")).unwrap().len()), (4, 2));
     assert!(nodes[1].keys().iter().all(|(file, new)| *new != keys[file]));
-    assert!(marks.iter().all(|mark| owners(&"c".into(), &nodes[1].config).contains(mark)));
+    assert_eq!(nodes[1].former(), [before]);
     nodes[0].pki().add_cas(&old).unwrap();
     assert!(nodes[0].pki().describe().unwrap().trusts(&old[0]));
 }

@@ -39,7 +39,10 @@ impl Window {
     fn seconds(&self) -> Result<i64, Invalid> {
         let seconds = self.duration.parse::<SignedDuration>().ok().map(|length| length.as_secs());
         seconds.filter(|seconds| (60..=366 * 86_400).contains(seconds)).ok_or_else(|| {
-            let remedy = format!("{:?} is no length from a minute to a year; write one like 4h or 90m", self.duration);
+            let remedy = format!(
+                "{:?} is no length from a minute to a year; write it in hours or minutes, like 4h or 90m",
+                self.duration
+            );
             Invalid::new("spec.window.duration", remedy)
         })
     }

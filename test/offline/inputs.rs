@@ -20,7 +20,7 @@ fn render_takes_a_list_and_utf_16() {
 fn render_applies_the_version_rules_and_keeps_addresses_apart() {
     let third = |entry: &str| cluster(2) + &format!("  - {{name: cp3, address: 10.0.0.3, {entry}}}\n");
     for (input, message) in [
-        (third("base: {image: 'etcd:3.6.6'}"), "stay on 3.6"),
+        (third("base: {image: 'etcd:3.6.6'}"), "the cluster has moved to etcd 3.6"),
         (third("base: {image: 'etcd:3.5.10'}").replace("3.5.30", "3.7.1"), "3.5.32"),
         (cluster(1).replace("3.5.30", "3.5.3"), "can corrupt data"),
         (third("args: {advertise-client-urls: 'https://10.0.0.1:2379'}"), "10.0.0.1 is the address of cp1"),

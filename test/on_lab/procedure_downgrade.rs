@@ -77,7 +77,7 @@ fn from_3_5_to_3_6_and_back() {
     // An older image that does not start is undone, and so is the downgrade.
     let witness = Witness::of_members(&lab);
     lab.patch(json!({"image": image("3.5.37"), "args": {"log-outputs": crate::support::spec::FATAL_LOG}}));
-    assert_says(&lab.refusal(&["rollout", "downgrade"]), &["back on its last good manifest"]);
+    assert_says(&lab.refusal(&["rollout", "downgrade"]), &["the downgrade to 3.5 was called off: cp", "etcd exited"]);
     crate::support::until("the data is of 3.6 again", || {
         lab.run(&["etcdctl", "endpoint", "status", "-w", "json"]).matches(r#""storageVersion":"3.6.0""#).count() == 3
     });

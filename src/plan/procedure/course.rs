@@ -264,7 +264,11 @@ pub fn advance<'a>(situation: &Situation<'a>, budget: &Budget<'_>, ledger: &mut 
         if unrest.is_some() {
             return Agenda { heading: Some(title), wait: unrest, ..Agenda::default() };
         }
-        let result = procedure.called_off.map_or_else(|| Ok((course.conclusion)(&context)), Err);
+        let result = match procedure.called_off {
+            None => Ok((course.conclusion)(&context)),
+            Some(cause) if cause == BY_THE_USER => Err(cause),
+            Some(cause) => Err(format!("{} was called off: {cause}", procedure.goal.title())),
+        };
         conclude(ledger, result);
         return idle;
     };
