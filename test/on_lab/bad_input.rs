@@ -27,7 +27,7 @@ fn a_mistake_in_the_spec_touches_no_member() {
         (json!({"image": image("3.6.9")}), &["PreflightFailed", "reports 3.6.5"]),
         (json!({"args": {"max-wals": -1}}), &["InvalidSpec", "spec.args.max-wals", "etcd does not start"]),
         (json!({"args": {"quota-backend-bytes": "64Ki"}}), &["PreflightFailed", "below the database's size"]),
-        (json!({"image": image("3.5.30")}), &["VersionRefused", "stay on 3.6"]),
+        (json!({"image": image("3.5.30")}), &["VersionRefused", "set spec.image to 3.5.32 or a later 3.5"]),
     ];
     for (mistake, phrases) in mistakes {
         lab.patch(mistake);

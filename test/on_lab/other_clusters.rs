@@ -58,7 +58,7 @@ fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
     lab.assert_detours_since(began);
     let etcds = lab.etcds();
     assert!(lab.warden(&["rollout", "undo"]).status.success());
-    assert_says(&lab.stops(), &["VersionRefused", "stay on 3.5 or later"]);
+    assert_says(&lab.stops(), &["VersionRefused", "etcd has no downgrade to 3.4"]);
     assert_eq!(lab.etcds(), etcds);
 }
 
