@@ -116,7 +116,8 @@ impl Connection {
         (|| self.call(&request))
             .retry(ConstantBuilder::new().with_delay(Backoff::FIRST).with_max_times(COMMAND_TRIES - 1))
             .sleep(tokio::time::sleep)
-            .when(|failure| matches!(failure, Failure::Unanswered(_)))
+            // A server that has just started forbids everything until it has read the roles.
+            .when(|failure| matches!(failure, Failure::Unanswered(_) | Failure::Refused { code: 403, .. }))
             // A connection that is kept alive would lead to the same server.
             .notify(|_, _| self.dial(self.config.cluster_url.to_string()))
             .await

@@ -129,9 +129,11 @@ fn an_undo_that_is_never_confirmed_names_its_revision() {
 
 #[test]
 fn a_server_that_fails_at_once_is_left_for_another() {
-    let mut failure = Some(refusal(500, "etcdserver: no leader"));
-    let kubeconfig =
-        fake_api::serve(move |_| failure.take().unwrap_or((200, json!({"metadata": {"name": "cluster"}}))));
-    let run = warden(&["rollout", "pause", "--kubeconfig", kubeconfig.path().to_str().unwrap()], "");
-    assert_eq!(run.code, 0, "{}", run.err);
+    for (code, message) in [(500, "etcdserver: no leader"), (403, "User \"kubernetes-admin\" cannot patch")] {
+        let mut failure = Some(refusal(code, message));
+        let kubeconfig =
+            fake_api::serve(move |_| failure.take().unwrap_or((200, json!({"metadata": {"name": "cluster"}}))));
+        let run = warden(&["rollout", "pause", "--kubeconfig", kubeconfig.path().to_str().unwrap()], "");
+        assert_eq!(run.code, 0, "{}", run.err);
+    }
 }

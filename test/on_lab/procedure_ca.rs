@@ -52,8 +52,9 @@ fn is_renewed_by_itself(reboot_at: Option<u64>) {
     lab.with_reboot(reboot_at, || {
         // The window is closed for all but a minute of the year.
         lab.patch(json!({"certificates": null, "window": {"schedule": "0 0 29 2 *", "duration": "1m"}}));
+        // The API servers restart meanwhile, and a question that reaches such a one fails.
         until("the renewal has ended", || {
-            lab.kubectl(&["get", "etcdtasks", "-o", "wide"]).contains("the CA is good until")
+            printed(&lab.attempt(&["kubectl", "get", "etcdtasks", "-o", "wide"])).contains("the CA is good until")
         });
     });
     assert!(now() < end, "the renewal took until after the CA's end");
