@@ -72,12 +72,16 @@ pub fn describe(pki: &NodePki, member: &Member, old: &[OldCa]) -> Option<Trust> 
 
 /// The member's clients, but for those whose certificates we issue. etcd does not say which one a client has shown.
 fn strangers(member: &Member) -> BTreeSet<String> {
-    let ports: Vec<_> = member.good.config.endpoints("listen-client-urls").iter().map(|url| url.port).collect();
+    let ports_of = |flag| member.good.config.endpoints(flag).iter().map(|url| url.port).collect::<Vec<_>>();
+    let (ports, peer_ports) = (ports_of("listen-client-urls"), ports_of("listen-peer-urls"));
     let members: Vec<_> =
         member.roster.iter().flat_map(|it| addresses_in(&[&it.peer_urls[..], &it.client_urls].concat())).collect();
     let all: Vec<_> = sockets::list().unwrap_or_default().into_iter().filter(|it| it.is_established()).collect();
-    let remote = all.iter().filter(|it| ports.contains(&it.local_port()) && !it.is_local()).map(|it| it.remote_ip());
-    let remote = remote.filter(|address| !members.contains(address)).map(|address| format!("a client at {address}"));
+    // A node with several addresses may dial from one that no URL names. Its programs are named on that node.
+    let peers = all.iter().filter(|it| peer_ports.contains(&it.local_port())).map(|it| it.remote_ip());
+    let nodes: BTreeSet<_> = peers.chain(all.iter().map(|it| it.local_ip())).chain(members).collect();
+    let remote = all.iter().filter(|it| ports.contains(&it.local_port())).map(|it| it.remote_ip());
+    let remote = remote.filter(|address| !nodes.contains(address)).map(|address| format!("a client at {address}"));
     let dialled: Vec<_> = all.iter().filter(|it| ports.contains(&it.remote_port())).map(|it| it.inode()).collect();
     let others = process::matching(|name| !(name.starts_with("etcd") || name.starts_with("kube-apiserver")));
     let is_client = |pid: &Pid| pid.open_files().any(|(_, inode)| dialled.contains(&inode));

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::judgement::{ca, write};
 use crate::support::lab::{Lab, scratch};
+use crate::support::procedures::second_address;
 use crate::support::witness::Witness;
 use crate::support::{assert_says, printed, until};
 
@@ -200,4 +201,18 @@ fn after_a_rotation_to_the_users_own_ca_with_a_reboot() {
         lab.ask(&["certs", "rotate-ca", "--drop-old", "--dry-run"])
     });
     assert_eq!(lab.pki("cp4", "etcd/ca.key"), key.serialize_pem());
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn a_rotation_names_a_client_but_not_a_member_that_dials_from_another_address() {
+    let lab = Lab::up(&[]).adopt();
+    lab.follow_certificates();
+    lab.run(&["addresses", "cp2", "both"]);
+    lab.ask(&["member", "move", "cp2", &second_address("cp2")]);
+    let witness = Witness::of_members(&lab);
+    let said = lab.ask(&["certs", "rotate-ca"]);
+    witness.finish();
+    let clients: Vec<_> = said.lines().filter_map(|line| line.split_once(": a client at ")).collect();
+    assert!(!clients.is_empty() && clients.iter().all(|(_, rest)| *rest == "10.77.0.1 is connected"), "{said}");
 }

@@ -34,7 +34,7 @@ impl TcpSocket {
         self.0.socket_id.destination_address.to_canonical()
     }
 
-    fn local_ip(&self) -> IpAddr {
+    pub fn local_ip(&self) -> IpAddr {
         self.0.socket_id.source_address.to_canonical()
     }
 
