@@ -38,15 +38,16 @@ fn assert_new_connections_work(lab: &Lab) {
 
 fn is_renewed_by_itself(reboot_at: Option<u64>) {
     let lab = Lab::up(&[]);
-    let (end, key) = (now() + 300, lab.pki("cp1", "etcd/ca.key"));
-    shorten(&lab, end);
-    lab.follow_certificates();
-    // Adoption restarts each etcd on the brief CA, and this each API server.
-    lab.nodes().iter().for_each(|node| drop(lab.shell(node, "pkill -KILL -x kube-apiserver")));
-    until("the API servers are back", || lab.nodes().iter().all(|node| lab.is_api_ready(node)));
     lab.install();
     lab.apply(json!({"certificates": {"renew": false}}));
     lab.rolls_out();
+    let (end, key) = (now() + 300, lab.pki("cp1", "etcd/ca.key"));
+    shorten(&lab, end);
+    lab.follow_certificates();
+    // Both read the CA only as they start.
+    lab.nodes().iter().for_each(|node| drop(lab.shell(node, "pkill -KILL -x 'etcd|kube-apiserver'")));
+    lab.await_voters();
+    lab.settle();
     lab.await_status(&["ca.crt ends at", "`etcd-warden certs renew-ca`"]);
 
     let witness = Witness::of_members(&lab);
@@ -58,6 +59,7 @@ fn is_renewed_by_itself(reboot_at: Option<u64>) {
             printed(&lab.attempt(&["kubectl", "get", "etcdtasks", "-o", "wide"])).contains("the CA is good until")
         });
     });
+    println!("renewed with {} s to spare", end - now());
     assert!(now() < end, "the renewal took until after the CA's end");
     until("the old end has passed", || now() > end + 1);
     witness.finish().assert_never_two_down();
