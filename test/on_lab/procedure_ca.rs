@@ -25,6 +25,14 @@ fn shorten(lab: &Lab, end: i64) {
     lab.nodes().iter().for_each(|node| write(lab, node, "ca.crt", &brief));
 }
 
+/// etcd and the API server read the CA only as they start. The API server gets a new pod, since the kubelet would
+/// hold back a second restart in the same one.
+fn load_ca(lab: &Lab, node: &str) {
+    let new_pod = "cd /etc/kubernetes/manifests && sed 's/^  annotations:$/&\\n    brief: ca/' kube-apiserver.yaml >.new \
+        && grep -q brief .new && mv .new kube-apiserver.yaml";
+    lab.shell(node, &format!("{new_pod} && pkill -KILL -x 'etcd|kube-apiserver'"));
+}
+
 /// Open connections outlive a CA, so all are closed.
 fn assert_new_connections_work(lab: &Lab) {
     lab.run(&["etcdctl", "endpoint", "health"]);
@@ -44,8 +52,7 @@ fn is_renewed_by_itself(reboot_at: Option<u64>) {
     let (end, key) = (now() + 300, lab.pki("cp1", "etcd/ca.key"));
     shorten(&lab, end);
     lab.follow_certificates();
-    // Both read the CA only as they start.
-    lab.nodes().iter().for_each(|node| drop(lab.shell(node, "pkill -KILL -x 'etcd|kube-apiserver'")));
+    lab.nodes().iter().for_each(|node| load_ca(&lab, node));
     lab.await_voters();
     lab.settle();
     lab.await_status(&["ca.crt ends at", "`etcd-warden certs renew-ca`"]);
