@@ -105,8 +105,10 @@ fn drains_and_reboots_that_race_with_rollouts_never_have_two_members_down() {
 
 #[test]
 fn with_drain_the_order_is_cordon_evictions_manifest_gate_uncordon() {
-    let lab = Lab::adopted();
-    let node = lab.rollout_order().remove(0);
+    let mut lab = Lab::adopted();
+    let order = lab.rollout_order();
+    let node = order[0].clone();
+    lab.use_api_of(&order[1]);
     let pod = json!({"metadata": {"labels": {"app": "tenant"}}, "spec": {
         "nodeSelector": {"kubernetes.io/hostname": node}, "hostNetwork": true,
         "containers": [{"name": "app", "image": "registry.k8s.io/pause:3.10.1"}],
@@ -149,7 +151,7 @@ fn with_drain_the_order_is_cordon_evictions_manifest_gate_uncordon() {
             ("uncordon", was_uncordoned),
             ("gate", has_passed()),
             ("manifest", lab.manifest(&node) != manifest),
-            ("evictions", printed(&lab.attempt(&["kubectl", "get", &tenant])).contains("NotFound")),
+            ("evictions", lab.kubectl(&["get", &tenant, "--ignore-not-found"]).is_empty()),
             ("cordon", was_uncordoned || is_cordoned()),
         ];
         for (event, _) in looks.into_iter().rev().filter(|(_, has_happened)| *has_happened) {

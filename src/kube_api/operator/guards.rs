@@ -1,4 +1,4 @@
-//! The writes that concern guards, their budget, and draining.
+//! The writes that concern guards, their budget, and cordons.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -16,9 +16,6 @@ use crate::kube_api::{self};
 pub const BUDGET: &str = "guards";
 /// Set in the same write as our cordon, so that whoever holds the Lease later knows to lift it.
 pub const CORDON_ANNOTATION: &str = "etcd-warden.io/cordoned";
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
-/// More names than this would not help anyone who reads the status.
-const MAX_NAMED_PODS: usize = 10;
 
 /// One name a node: a second guard would count as a second healthy member.
 pub fn guard_name(node: &NodeName) -> String {
@@ -142,7 +139,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    async fn evict(&self, pod: &Pod) -> Result<(), Failure> {
+    pub async fn evict(&self, pod: &Pod) -> Result<(), Failure> {
         let (namespace, params) = (
             pod.namespace().unwrap_or_default(),
             EvictParams { delete_options: Some(only(pod)), ..EvictParams::default() },
@@ -168,39 +165,5 @@ impl Writer<'_> {
         let write = |client| async { Api::<Node>::all(client).patch(&name, &PatchParams::default(), &patch).await };
         self.world.nodes.wrote(self.connection.call(write).await?);
         Ok(())
-    }
-
-    /// Asks each pod on the node to leave, and returns those that have not. Like `kubectl drain` it passes over
-    /// static pods and those of DaemonSets, and never evicts one that no controller would replace.
-    pub async fn drain(&self, node: &NodeName) -> Result<Vec<String>, Failure> {
-        let params =
-            ListParams::default().fields(&format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"));
-        let mut staying = Vec::new();
-        for pod in self.connection.call(|client| async { Api::<Pod>::all(client).list(&params).await }).await? {
-            let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
-            // The operator may have nowhere else to go, and then nobody would lift the cordon.
-            let is_ours = pod.namespace().as_deref() == Some(NAMESPACE);
-            if is_ours
-                || pod.annotations().contains_key(MIRROR_ANNOTATION)
-                || controller.is_some_and(|owner| owner.kind == "DaemonSet")
-            {
-                continue;
-            }
-            let why = match controller {
-                _ if pod.metadata.deletion_timestamp.is_some() => "stopping",
-                None => "no controller would replace it",
-                Some(_) => match self.evict(&pod).await {
-                    Ok(()) => "stopping",
-                    Err(Failure::Stale(_)) => "its disruption budget refuses",
-                    Err(Failure::Refused { .. } | Failure::Unanswered(_)) => "its eviction is refused",
-                },
-            };
-            staying.push(format!("{}/{} ({why})", pod.namespace().unwrap_or_default(), pod.name_any()));
-        }
-        if staying.len() > MAX_NAMED_PODS {
-            let more = staying.split_off(MAX_NAMED_PODS).len();
-            staying.push(format!("and {more} more"));
-        }
-        Ok(staying)
     }
 }

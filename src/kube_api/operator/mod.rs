@@ -1,5 +1,6 @@
 //! The operator's real host: watches, writes, the Lease and the metrics.
 
+mod drain;
 mod guards;
 mod lease;
 mod metrics;
