@@ -106,6 +106,9 @@ fn drains_and_reboots_that_race_with_rollouts_never_have_two_members_down() {
 #[test]
 fn with_drain_the_order_is_cordon_evictions_manifest_gate_uncordon() {
     let mut lab = Lab::adopted();
+    // An entry that an earlier test has left would make the change below restart a second member.
+    lab.patch(json!({"nodes": null}));
+    lab.settle();
     let order = lab.rollout_order();
     let node = order[0].clone();
     lab.use_api_of(&order[1]);

@@ -12,6 +12,7 @@ use crate::ids::NodeName;
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 /// More names than this would not help anyone who reads the status.
 const MAX_NAMED_PODS: usize = 10;
+const PODS_PER_PAGE: u32 = 500;
 
 #[derive(Debug, PartialEq)]
 enum Treatment {
@@ -47,18 +48,32 @@ fn treatment(pod: &Pod) -> Treatment {
 }
 
 impl Writer<'_> {
+    /// In pages, as a node can keep thousands of pods that have ended, and each call has a deadline.
+    async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>, Failure> {
+        let mut params = ListParams::default().fields(&format!("spec.nodeName={node}")).limit(PODS_PER_PAGE);
+        let mut pods = Vec::new();
+        loop {
+            let page = self.connection.call(|client| async { Api::<Pod>::all(client).list(&params).await }).await?;
+            pods.extend(page.items);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(pods);
+            }
+        }
+    }
+
     /// Asks each pod on the node to leave, and returns those that have not.
     pub async fn drain(&self, node: &NodeName) -> Result<Vec<String>, Failure> {
-        let params = ListParams::default().fields(&format!("spec.nodeName={node}"));
         let mut staying = Vec::new();
-        for pod in self.connection.call(|client| async { Api::<Pod>::all(client).list(&params).await }).await? {
+        for pod in self.pods_on(node).await? {
             let why = match treatment(&pod) {
                 Treatment::PassOver => continue,
                 Treatment::AwaitRemoval => "stopping",
                 Treatment::Keep => "no controller would replace it",
                 Treatment::Evict => match self.evict(&pod).await {
-                    Ok(()) => "stopping",
-                    Err(Failure::Stale(_)) => "its disruption budget refuses",
+                    // Stale: it has gone since the list.
+                    Ok(()) | Err(Failure::Stale(_)) => "stopping",
+                    Err(Failure::Refused { code: 429, .. }) => "its disruption budget refuses",
                     Err(Failure::Refused { .. } | Failure::Unanswered(_)) => "its eviction is refused",
                 },
             };

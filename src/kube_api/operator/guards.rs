@@ -133,7 +133,11 @@ impl Writer<'_> {
 
     pub async fn evict_guard(&self, node: &NodeName) -> Result<(), Failure> {
         let Some(pod) = self.seen.pods.get(&guard_name(node)) else { return Ok(()) };
-        self.evict(pod).await?;
+        match self.evict(pod).await {
+            // The budget has refused: the view that showed room in it is behind.
+            Err(Failure::Refused { code: 429, message }) => return Err(Failure::Stale(message)),
+            evicted => evicted?,
+        }
         tracing::info!("evicted the guard of {node}");
         self.world.pods.deleted(pod);
         Ok(())
@@ -144,15 +148,8 @@ impl Writer<'_> {
             pod.namespace().unwrap_or_default(),
             EvictParams { delete_options: Some(only(pod)), ..EvictParams::default() },
         );
-        match self
-            .connection
-            .call(|client| async { Api::<Pod>::namespaced(client, &namespace).evict(&pod.name_any(), &params).await })
-            .await
-        {
-            // A budget has refused: the view that showed room in it is behind.
-            Err(Failure::Refused { code: 429, message }) => Err(Failure::Stale(message)),
-            evicted => evicted.map(drop),
-        }
+        let evict = |client| async { Api::<Pod>::namespaced(client, &namespace).evict(&pod.name_any(), &params).await };
+        self.connection.call(evict).await.map(drop)
     }
 
     pub async fn set_cordon(&self, node: &NodeName, is_cordoned: bool) -> Result<(), Failure> {
