@@ -455,6 +455,10 @@ spec:
                     x-kubernetes-validations:
                     - message: "write an absolute path without `..`"
                       rule: "self.startsWith('/') && !self.matches('/[.][.](/|$)')"
+                  drill:
+                    description: "With a schedule, restore a backup into a scratch copy once a day, and read it there. The default is true."
+                    nullable: true
+                    type: boolean
                   keep:
                     default: 7
                     description: "How many scheduled backups to keep, counted across all nodes."
@@ -462,6 +466,9 @@ spec:
                     maximum: 300.0
                     minimum: 1.0
                     type: integer
+                  kit:
+                    description: "Seal with each backup the CAs, keys and settings that `revive` needs on a bare machine. It needs ageRecipients."
+                    type: boolean
                   s3:
                     description: "Send backups to S3-compatible storage instead of the folder."
                     nullable: true
@@ -544,6 +551,8 @@ spec:
                 x-kubernetes-validations:
                 - message: "beforeUpgrade: S3 needs s3"
                   rule: "self.beforeUpgrade != 'S3' || has(self.s3)"
+                - message: "a kit holds the cluster's keys, and needs ageRecipients"
+                  rule: "!has(self.kit) || !self.kit || has(self.ageRecipients) && size(self.ageRecipients) > 0"
               certificates:
                 description: "The renewal of etcd's certificates."
                 properties:
@@ -2258,6 +2267,119 @@ spec:
               backup:
                 description: "How backups stand."
                 properties:
+                  drill:
+                    description: "What drills have shown."
+                    properties:
+                      dueSince:
+                        description: "Since when the daily drill has been owed."
+                        nullable: true
+                        type: string
+                      last:
+                        description: "The last drill that came to a verdict."
+                        nullable: true
+                        properties:
+                          backup:
+                            default: ""
+                            description: "The backup's name."
+                            type: string
+                          record:
+                            default:
+                              apiServerImage: ""
+                              at: ""
+                              etcdImage: ""
+                              formatVersion: 0
+                              kinds: 0
+                              node: ""
+                              objects: 0
+                              seconds: 0
+                              secretRead: false
+                              source: Stored
+                              verdict: Failed
+                            properties:
+                              apiServerImage:
+                                default: ""
+                                type: string
+                              at:
+                                default: ""
+                                description: "When it ended."
+                                type: string
+                              counts:
+                                additionalProperties:
+                                  format: uint64
+                                  minimum: 0.0
+                                  type: integer
+                                description: "The objects of each kind that has any. Lists that pass through the API leave this out."
+                                type: object
+                              etcdImage:
+                                default: ""
+                                type: string
+                              formatVersion:
+                                default: 0
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              kinds:
+                                default: 0
+                                description: "How many kinds were listed."
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              kitFits:
+                                description: "Whether the backup has a kit whose keys were found to fit the snapshot."
+                                type: boolean
+                              message:
+                                description: "Why it failed."
+                                type: string
+                              node:
+                                default: ""
+                                description: "The name of a Kubernetes Node."
+                                type: string
+                              objects:
+                                default: 0
+                                description: "How many objects were listed."
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              seconds:
+                                default: 0
+                                description: "How long it took, from the first byte to the verdict."
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              secretRead:
+                                default: false
+                                description: "Whether a Secret was read in full. False if there is none."
+                                type: boolean
+                              skipped:
+                                description: "What only a webhook or an extension server could have listed. Lists that pass through the API leave this out."
+                                items:
+                                  type: string
+                                type: array
+                              source:
+                                default: Stored
+                                description: "What was restored: the stored file, the snapshot as it was before its encryption, or the stored file opened with a key."
+                                enum:
+                                - Stored
+                                - BeforeSealing
+                                - Identity
+                                type: string
+                              verdict:
+                                default: Failed
+                                enum:
+                                - Passed
+                                - Failed
+                                type: string
+                            type: object
+                        type: object
+                      lastPassed:
+                        description: "When a drill last passed."
+                        nullable: true
+                        type: string
+                      obstacle:
+                        description: "Why it could not run."
+                        nullable: true
+                        type: string
+                    type: object
                   dueSince:
                     description: "Since when the schedule has been owed a backup."
                     nullable: true
@@ -2266,10 +2388,34 @@ spec:
                     description: "Why the latest backup failed, if it did."
                     nullable: true
                     type: string
+                  gaps:
+                    description: "Why the backups could not bring back a control plane whose machines are all lost."
+                    items:
+                      description: "A typed reason as it is shown: a word for programs, and a sentence that names the node, the cause and the remedy."
+                      properties:
+                        message:
+                          type: string
+                        reason:
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
+                    type: array
                   inBucket:
                     description: "What a task last saw in the bucket."
                     nullable: true
                     properties:
+                      kit:
+                        description: "That backup's kit."
+                        nullable: true
+                        properties:
+                          lacks:
+                            description: "What the node did not have, and a bare machine would miss."
+                            items:
+                              type: string
+                            type: array
+                        type: object
                       place:
                         default: ""
                         type: string
@@ -2293,6 +2439,16 @@ spec:
                     description: "The newest backup on a node. If that node goes, another is taken."
                     nullable: true
                     properties:
+                      kit:
+                        description: "That backup's kit."
+                        nullable: true
+                        properties:
+                          lacks:
+                            description: "What the node did not have, and a bare machine would miss."
+                            items:
+                              type: string
+                            type: array
+                        type: object
                       place:
                         default: ""
                         type: string
@@ -2325,6 +2481,10 @@ spec:
                         default: /var/lib/etcd-warden/backups
                         description: "The folder for backups that stay on a node."
                         type: string
+                      drill:
+                        description: "With a schedule, restore a backup into a scratch copy once a day, and read it there. The default is true."
+                        nullable: true
+                        type: boolean
                       keep:
                         default: 7
                         description: "How many scheduled backups to keep, counted across all nodes."
@@ -2332,6 +2492,9 @@ spec:
                         maximum: 300.0
                         minimum: 1.0
                         type: integer
+                      kit:
+                        description: "Seal with each backup the CAs, keys and settings that `revive` needs on a bare machine. It needs ageRecipients."
+                        type: boolean
                       s3:
                         description: "Send backups to S3-compatible storage instead of the folder."
                         nullable: true
@@ -2505,6 +2668,84 @@ spec:
                             damaged:
                               description: "It has failed `backup verify`, and so no longer counts as kept."
                               type: boolean
+                            drill:
+                              description: "Its last drill."
+                              nullable: true
+                              properties:
+                                apiServerImage:
+                                  default: ""
+                                  type: string
+                                at:
+                                  default: ""
+                                  description: "When it ended."
+                                  type: string
+                                counts:
+                                  additionalProperties:
+                                    format: uint64
+                                    minimum: 0.0
+                                    type: integer
+                                  description: "The objects of each kind that has any. Lists that pass through the API leave this out."
+                                  type: object
+                                etcdImage:
+                                  default: ""
+                                  type: string
+                                formatVersion:
+                                  default: 0
+                                  format: uint32
+                                  minimum: 0.0
+                                  type: integer
+                                kinds:
+                                  default: 0
+                                  description: "How many kinds were listed."
+                                  format: uint64
+                                  minimum: 0.0
+                                  type: integer
+                                kitFits:
+                                  description: "Whether the backup has a kit whose keys were found to fit the snapshot."
+                                  type: boolean
+                                message:
+                                  description: "Why it failed."
+                                  type: string
+                                node:
+                                  default: ""
+                                  description: "The name of a Kubernetes Node."
+                                  type: string
+                                objects:
+                                  default: 0
+                                  description: "How many objects were listed."
+                                  format: uint64
+                                  minimum: 0.0
+                                  type: integer
+                                seconds:
+                                  default: 0
+                                  description: "How long it took, from the first byte to the verdict."
+                                  format: uint64
+                                  minimum: 0.0
+                                  type: integer
+                                secretRead:
+                                  default: false
+                                  description: "Whether a Secret was read in full. False if there is none."
+                                  type: boolean
+                                skipped:
+                                  description: "What only a webhook or an extension server could have listed. Lists that pass through the API leave this out."
+                                  items:
+                                    type: string
+                                  type: array
+                                source:
+                                  default: Stored
+                                  description: "What was restored: the stored file, the snapshot as it was before its encryption, or the stored file opened with a key."
+                                  enum:
+                                  - Stored
+                                  - BeforeSealing
+                                  - Identity
+                                  type: string
+                                verdict:
+                                  default: Failed
+                                  enum:
+                                  - Passed
+                                  - Failed
+                                  type: string
+                              type: object
                             encrypted:
                               type: boolean
                             etcdVersion:
@@ -2513,6 +2754,16 @@ spec:
                               format: uint32
                               minimum: 0.0
                               type: integer
+                            kit:
+                              description: "Set if a kit was to be sealed with it."
+                              nullable: true
+                              properties:
+                                lacks:
+                                  description: "What the node did not have, and a bare machine would miss."
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
                             name:
                               description: "The name of the snapshot's file. This description's is the same with `.json` after it."
                               type: string
@@ -2540,6 +2791,12 @@ spec:
                               description: "Of the file as it is stored."
                               format: uint64
                               minimum: 0.0
+                              type: integer
+                            snapshotSize:
+                              description: "Of the plain snapshot, where that differs from the file."
+                              format: uint64
+                              minimum: 0.0
+                              nullable: true
                               type: integer
                             takenAt:
                               type: string
@@ -3270,6 +3527,11 @@ spec:
                     - RotateCa
                     - DropOldCa
                     - MoveMember
+                    - Drill
+                    type: string
+                  kubeadm:
+                    description: "kubeadm's ClusterConfiguration, for a kit."
+                    nullable: true
                     type: string
                   origin:
                     enum:
@@ -3298,6 +3560,10 @@ spec:
                         default: /var/lib/etcd-warden/backups
                         description: "The folder for backups that stay on a node."
                         type: string
+                      drill:
+                        description: "With a schedule, restore a backup into a scratch copy once a day, and read it there. The default is true."
+                        nullable: true
+                        type: boolean
                       keep:
                         default: 7
                         description: "How many scheduled backups to keep, counted across all nodes."
@@ -3305,6 +3571,9 @@ spec:
                         maximum: 300.0
                         minimum: 1.0
                         type: integer
+                      kit:
+                        description: "Seal with each backup the CAs, keys and settings that `revive` needs on a bare machine. It needs ageRecipients."
+                        type: boolean
                       s3:
                         description: "Send backups to S3-compatible storage instead of the folder."
                         nullable: true
@@ -3862,6 +4131,84 @@ spec:
                     damaged:
                       description: "It has failed `backup verify`, and so no longer counts as kept."
                       type: boolean
+                    drill:
+                      description: "Its last drill."
+                      nullable: true
+                      properties:
+                        apiServerImage:
+                          default: ""
+                          type: string
+                        at:
+                          default: ""
+                          description: "When it ended."
+                          type: string
+                        counts:
+                          additionalProperties:
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
+                          description: "The objects of each kind that has any. Lists that pass through the API leave this out."
+                          type: object
+                        etcdImage:
+                          default: ""
+                          type: string
+                        formatVersion:
+                          default: 0
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        kinds:
+                          default: 0
+                          description: "How many kinds were listed."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        kitFits:
+                          description: "Whether the backup has a kit whose keys were found to fit the snapshot."
+                          type: boolean
+                        message:
+                          description: "Why it failed."
+                          type: string
+                        node:
+                          default: ""
+                          description: "The name of a Kubernetes Node."
+                          type: string
+                        objects:
+                          default: 0
+                          description: "How many objects were listed."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        seconds:
+                          default: 0
+                          description: "How long it took, from the first byte to the verdict."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        secretRead:
+                          default: false
+                          description: "Whether a Secret was read in full. False if there is none."
+                          type: boolean
+                        skipped:
+                          description: "What only a webhook or an extension server could have listed. Lists that pass through the API leave this out."
+                          items:
+                            type: string
+                          type: array
+                        source:
+                          default: Stored
+                          description: "What was restored: the stored file, the snapshot as it was before its encryption, or the stored file opened with a key."
+                          enum:
+                          - Stored
+                          - BeforeSealing
+                          - Identity
+                          type: string
+                        verdict:
+                          default: Failed
+                          enum:
+                          - Passed
+                          - Failed
+                          type: string
+                      type: object
                     encrypted:
                       type: boolean
                     etcdVersion:
@@ -3870,6 +4217,16 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    kit:
+                      description: "Set if a kit was to be sealed with it."
+                      nullable: true
+                      properties:
+                        lacks:
+                          description: "What the node did not have, and a bare machine would miss."
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     name:
                       description: "The name of the snapshot's file. This description's is the same with `.json` after it."
                       type: string
@@ -3897,6 +4254,12 @@ spec:
                       description: "Of the file as it is stored."
                       format: uint64
                       minimum: 0.0
+                      type: integer
+                    snapshotSize:
+                      description: "Of the plain snapshot, where that differs from the file."
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
                       type: integer
                     takenAt:
                       type: string
@@ -4175,6 +4538,84 @@ spec:
                         damaged:
                           description: "It has failed `backup verify`, and so no longer counts as kept."
                           type: boolean
+                        drill:
+                          description: "Its last drill."
+                          nullable: true
+                          properties:
+                            apiServerImage:
+                              default: ""
+                              type: string
+                            at:
+                              default: ""
+                              description: "When it ended."
+                              type: string
+                            counts:
+                              additionalProperties:
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              description: "The objects of each kind that has any. Lists that pass through the API leave this out."
+                              type: object
+                            etcdImage:
+                              default: ""
+                              type: string
+                            formatVersion:
+                              default: 0
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            kinds:
+                              default: 0
+                              description: "How many kinds were listed."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            kitFits:
+                              description: "Whether the backup has a kit whose keys were found to fit the snapshot."
+                              type: boolean
+                            message:
+                              description: "Why it failed."
+                              type: string
+                            node:
+                              default: ""
+                              description: "The name of a Kubernetes Node."
+                              type: string
+                            objects:
+                              default: 0
+                              description: "How many objects were listed."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            seconds:
+                              default: 0
+                              description: "How long it took, from the first byte to the verdict."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            secretRead:
+                              default: false
+                              description: "Whether a Secret was read in full. False if there is none."
+                              type: boolean
+                            skipped:
+                              description: "What only a webhook or an extension server could have listed. Lists that pass through the API leave this out."
+                              items:
+                                type: string
+                              type: array
+                            source:
+                              default: Stored
+                              description: "What was restored: the stored file, the snapshot as it was before its encryption, or the stored file opened with a key."
+                              enum:
+                              - Stored
+                              - BeforeSealing
+                              - Identity
+                              type: string
+                            verdict:
+                              default: Failed
+                              enum:
+                              - Passed
+                              - Failed
+                              type: string
+                          type: object
                         encrypted:
                           type: boolean
                         etcdVersion:
@@ -4183,6 +4624,16 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        kit:
+                          description: "Set if a kit was to be sealed with it."
+                          nullable: true
+                          properties:
+                            lacks:
+                              description: "What the node did not have, and a bare machine would miss."
+                              items:
+                                type: string
+                              type: array
+                          type: object
                         name:
                           description: "The name of the snapshot's file. This description's is the same with `.json` after it."
                           type: string
@@ -4210,6 +4661,12 @@ spec:
                           description: "Of the file as it is stored."
                           format: uint64
                           minimum: 0.0
+                          type: integer
+                        snapshotSize:
+                          description: "Of the plain snapshot, where that differs from the file."
+                          format: uint64
+                          minimum: 0.0
+                          nullable: true
                           type: integer
                         takenAt:
                           type: string
@@ -4251,6 +4708,84 @@ spec:
                         damaged:
                           description: "It has failed `backup verify`, and so no longer counts as kept."
                           type: boolean
+                        drill:
+                          description: "Its last drill."
+                          nullable: true
+                          properties:
+                            apiServerImage:
+                              default: ""
+                              type: string
+                            at:
+                              default: ""
+                              description: "When it ended."
+                              type: string
+                            counts:
+                              additionalProperties:
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              description: "The objects of each kind that has any. Lists that pass through the API leave this out."
+                              type: object
+                            etcdImage:
+                              default: ""
+                              type: string
+                            formatVersion:
+                              default: 0
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            kinds:
+                              default: 0
+                              description: "How many kinds were listed."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            kitFits:
+                              description: "Whether the backup has a kit whose keys were found to fit the snapshot."
+                              type: boolean
+                            message:
+                              description: "Why it failed."
+                              type: string
+                            node:
+                              default: ""
+                              description: "The name of a Kubernetes Node."
+                              type: string
+                            objects:
+                              default: 0
+                              description: "How many objects were listed."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            seconds:
+                              default: 0
+                              description: "How long it took, from the first byte to the verdict."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            secretRead:
+                              default: false
+                              description: "Whether a Secret was read in full. False if there is none."
+                              type: boolean
+                            skipped:
+                              description: "What only a webhook or an extension server could have listed. Lists that pass through the API leave this out."
+                              items:
+                                type: string
+                              type: array
+                            source:
+                              default: Stored
+                              description: "What was restored: the stored file, the snapshot as it was before its encryption, or the stored file opened with a key."
+                              enum:
+                              - Stored
+                              - BeforeSealing
+                              - Identity
+                              type: string
+                            verdict:
+                              default: Failed
+                              enum:
+                              - Passed
+                              - Failed
+                              type: string
+                          type: object
                         encrypted:
                           type: boolean
                         etcdVersion:
@@ -4259,6 +4794,16 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        kit:
+                          description: "Set if a kit was to be sealed with it."
+                          nullable: true
+                          properties:
+                            lacks:
+                              description: "What the node did not have, and a bare machine would miss."
+                              items:
+                                type: string
+                              type: array
+                          type: object
                         name:
                           description: "The name of the snapshot's file. This description's is the same with `.json` after it."
                           type: string
@@ -4286,6 +4831,12 @@ spec:
                           description: "Of the file as it is stored."
                           format: uint64
                           minimum: 0.0
+                          type: integer
+                        snapshotSize:
+                          description: "Of the plain snapshot, where that differs from the file."
+                          format: uint64
+                          minimum: 0.0
+                          nullable: true
                           type: integer
                         takenAt:
                           type: string
@@ -4514,6 +5065,84 @@ spec:
                         damaged:
                           description: "It has failed `backup verify`, and so no longer counts as kept."
                           type: boolean
+                        drill:
+                          description: "Its last drill."
+                          nullable: true
+                          properties:
+                            apiServerImage:
+                              default: ""
+                              type: string
+                            at:
+                              default: ""
+                              description: "When it ended."
+                              type: string
+                            counts:
+                              additionalProperties:
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              description: "The objects of each kind that has any. Lists that pass through the API leave this out."
+                              type: object
+                            etcdImage:
+                              default: ""
+                              type: string
+                            formatVersion:
+                              default: 0
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            kinds:
+                              default: 0
+                              description: "How many kinds were listed."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            kitFits:
+                              description: "Whether the backup has a kit whose keys were found to fit the snapshot."
+                              type: boolean
+                            message:
+                              description: "Why it failed."
+                              type: string
+                            node:
+                              default: ""
+                              description: "The name of a Kubernetes Node."
+                              type: string
+                            objects:
+                              default: 0
+                              description: "How many objects were listed."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            seconds:
+                              default: 0
+                              description: "How long it took, from the first byte to the verdict."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            secretRead:
+                              default: false
+                              description: "Whether a Secret was read in full. False if there is none."
+                              type: boolean
+                            skipped:
+                              description: "What only a webhook or an extension server could have listed. Lists that pass through the API leave this out."
+                              items:
+                                type: string
+                              type: array
+                            source:
+                              default: Stored
+                              description: "What was restored: the stored file, the snapshot as it was before its encryption, or the stored file opened with a key."
+                              enum:
+                              - Stored
+                              - BeforeSealing
+                              - Identity
+                              type: string
+                            verdict:
+                              default: Failed
+                              enum:
+                              - Passed
+                              - Failed
+                              type: string
+                          type: object
                         encrypted:
                           type: boolean
                         etcdVersion:
@@ -4522,6 +5151,16 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        kit:
+                          description: "Set if a kit was to be sealed with it."
+                          nullable: true
+                          properties:
+                            lacks:
+                              description: "What the node did not have, and a bare machine would miss."
+                              items:
+                                type: string
+                              type: array
+                          type: object
                         name:
                           description: "The name of the snapshot's file. This description's is the same with `.json` after it."
                           type: string
@@ -4549,6 +5188,12 @@ spec:
                           description: "Of the file as it is stored."
                           format: uint64
                           minimum: 0.0
+                          type: integer
+                        snapshotSize:
+                          description: "Of the plain snapshot, where that differs from the file."
+                          format: uint64
+                          minimum: 0.0
+                          nullable: true
                           type: integer
                         takenAt:
                           type: string
@@ -4629,6 +5274,84 @@ spec:
                         damaged:
                           description: "It has failed `backup verify`, and so no longer counts as kept."
                           type: boolean
+                        drill:
+                          description: "Its last drill."
+                          nullable: true
+                          properties:
+                            apiServerImage:
+                              default: ""
+                              type: string
+                            at:
+                              default: ""
+                              description: "When it ended."
+                              type: string
+                            counts:
+                              additionalProperties:
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              description: "The objects of each kind that has any. Lists that pass through the API leave this out."
+                              type: object
+                            etcdImage:
+                              default: ""
+                              type: string
+                            formatVersion:
+                              default: 0
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            kinds:
+                              default: 0
+                              description: "How many kinds were listed."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            kitFits:
+                              description: "Whether the backup has a kit whose keys were found to fit the snapshot."
+                              type: boolean
+                            message:
+                              description: "Why it failed."
+                              type: string
+                            node:
+                              default: ""
+                              description: "The name of a Kubernetes Node."
+                              type: string
+                            objects:
+                              default: 0
+                              description: "How many objects were listed."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            seconds:
+                              default: 0
+                              description: "How long it took, from the first byte to the verdict."
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            secretRead:
+                              default: false
+                              description: "Whether a Secret was read in full. False if there is none."
+                              type: boolean
+                            skipped:
+                              description: "What only a webhook or an extension server could have listed. Lists that pass through the API leave this out."
+                              items:
+                                type: string
+                              type: array
+                            source:
+                              default: Stored
+                              description: "What was restored: the stored file, the snapshot as it was before its encryption, or the stored file opened with a key."
+                              enum:
+                              - Stored
+                              - BeforeSealing
+                              - Identity
+                              type: string
+                            verdict:
+                              default: Failed
+                              enum:
+                              - Passed
+                              - Failed
+                              type: string
+                          type: object
                         encrypted:
                           type: boolean
                         etcdVersion:
@@ -4637,6 +5360,16 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        kit:
+                          description: "Set if a kit was to be sealed with it."
+                          nullable: true
+                          properties:
+                            lacks:
+                              description: "What the node did not have, and a bare machine would miss."
+                              items:
+                                type: string
+                              type: array
+                          type: object
                         name:
                           description: "The name of the snapshot's file. This description's is the same with `.json` after it."
                           type: string
@@ -4664,6 +5397,12 @@ spec:
                           description: "Of the file as it is stored."
                           format: uint64
                           minimum: 0.0
+                          type: integer
+                        snapshotSize:
+                          description: "Of the plain snapshot, where that differs from the file."
+                          format: uint64
+                          minimum: 0.0
+                          nullable: true
                           type: integer
                         takenAt:
                           type: string
@@ -5003,6 +5742,7 @@ spec:
                 - RotateCa
                 - DropOldCa
                 - MoveMember
+                - Drill
                 type: string
               address:
                 description: "For MoveMember: the new IP address."
@@ -5019,7 +5759,7 @@ spec:
                 - Upkeep
                 type: string
               target:
-                description: "For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a\nmember's name or id. For VerifyBackup the backup's name. For MoveMember the node. For RotateCa the\nfingerprint of a CA that `certs rotate-ca --cert` has left on a node, in place of a generated one."
+                description: "For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a\nmember's name or id. For VerifyBackup the backup's name, and for Drill one in place of the newest.\nFor MoveMember the node. For RotateCa the\nfingerprint of a CA that `certs rotate-ca --cert` has left on a node, in place of a generated one."
                 maxLength: 512
                 nullable: true
                 type: string
@@ -5030,7 +5770,7 @@ spec:
             - message: "a task cannot be changed; make another"
               rule: "self == oldSelf"
             - message: "this action needs a target"
-              rule: "has(self.target) || self.action in ['Backup', 'ListBackups', 'Defragment', 'Downgrade', 'RenewCa', 'RotateCa', 'DropOldCa']"
+              rule: "has(self.target) || self.action in ['Backup', 'ListBackups', 'Defragment', 'Downgrade', 'RenewCa', 'RotateCa', 'DropOldCa', 'Drill']"
           status:
             nullable: true
             properties:
@@ -5039,7 +5779,7 @@ spec:
                 nullable: true
                 type: string
               backups:
-                description: "The backups that were saved, listed or verified."
+                description: "The backups that were saved, listed, verified or drilled."
                 items:
                   properties:
                     clusterId:
@@ -5048,6 +5788,84 @@ spec:
                     damaged:
                       description: "It has failed `backup verify`, and so no longer counts as kept."
                       type: boolean
+                    drill:
+                      description: "Its last drill."
+                      nullable: true
+                      properties:
+                        apiServerImage:
+                          default: ""
+                          type: string
+                        at:
+                          default: ""
+                          description: "When it ended."
+                          type: string
+                        counts:
+                          additionalProperties:
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
+                          description: "The objects of each kind that has any. Lists that pass through the API leave this out."
+                          type: object
+                        etcdImage:
+                          default: ""
+                          type: string
+                        formatVersion:
+                          default: 0
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        kinds:
+                          default: 0
+                          description: "How many kinds were listed."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        kitFits:
+                          description: "Whether the backup has a kit whose keys were found to fit the snapshot."
+                          type: boolean
+                        message:
+                          description: "Why it failed."
+                          type: string
+                        node:
+                          default: ""
+                          description: "The name of a Kubernetes Node."
+                          type: string
+                        objects:
+                          default: 0
+                          description: "How many objects were listed."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        seconds:
+                          default: 0
+                          description: "How long it took, from the first byte to the verdict."
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        secretRead:
+                          default: false
+                          description: "Whether a Secret was read in full. False if there is none."
+                          type: boolean
+                        skipped:
+                          description: "What only a webhook or an extension server could have listed. Lists that pass through the API leave this out."
+                          items:
+                            type: string
+                          type: array
+                        source:
+                          default: Stored
+                          description: "What was restored: the stored file, the snapshot as it was before its encryption, or the stored file opened with a key."
+                          enum:
+                          - Stored
+                          - BeforeSealing
+                          - Identity
+                          type: string
+                        verdict:
+                          default: Failed
+                          enum:
+                          - Passed
+                          - Failed
+                          type: string
+                      type: object
                     encrypted:
                       type: boolean
                     etcdVersion:
@@ -5056,6 +5874,16 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    kit:
+                      description: "Set if a kit was to be sealed with it."
+                      nullable: true
+                      properties:
+                        lacks:
+                          description: "What the node did not have, and a bare machine would miss."
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     name:
                       description: "The name of the snapshot's file. This description's is the same with `.json` after it."
                       type: string
@@ -5083,6 +5911,12 @@ spec:
                       description: "Of the file as it is stored."
                       format: uint64
                       minimum: 0.0
+                      type: integer
+                    snapshotSize:
+                      description: "Of the plain snapshot, where that differs from the file."
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
                       type: integer
                     takenAt:
                       type: string

@@ -38,6 +38,7 @@ codes! {
     ClosingDetour, ApiNotReady, TryingClients, Unreached, UnreachedBy, LargeWrite, Settling, Defragmenting,
     ToolsStarting, Building, Crashed, NoQuorum, OnlyMember, MissedUpgrade, OtherCorrupt, OtherLearner, JoinBlocked,
     Refused, CertificateRefused, EtcdRefused, KeeperDoesNotStart, KeeperNotInstalled, NoRestoreTools, V2Data, AddressLost, RestartingApiServer,
+    DataNotTried,
     // In the cluster.
     Complete, LegacyRestored, Released, Paused, CanaryReached, Restored, Drifted, InvalidSpec, NewerImageHeld,
     KubeadmHalfway, PreflightFailed, RevisionFailed, NodeBlocked, HandoffRefused, ForeignCluster, WriteRefused,
@@ -45,6 +46,7 @@ codes! {
     BudgetHeld, BudgetClosed, Draining, NotUpdated, AgentSilent, Alarm, AsExpected, BackupFailed, BackupMoved,
     BackupOverdue, BackupUnreadable, BackupsLeftBehind, Certificate, KubeadmVersion, NoQuorumKnown, NotRejoined,
     OperatorSilent, Quorum, QuotaNear, UnknownNode, Procedure, OutsideWindow, OldCaTrusted, DowngradeLeft,
+    DrillFailed, DrillNotRun, BackupsOnNodesOnly, NoKit,
 }
 
 /// Declares an enum of sentences. Each variant must have a `Code` of its name.

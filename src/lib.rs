@@ -28,6 +28,7 @@ mod kube_api;
 mod linux;
 mod node;
 mod pki;
+mod revive;
 mod serve;
 
 pub use cli::main;

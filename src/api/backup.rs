@@ -5,10 +5,13 @@ use std::cmp::Reverse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::drill::Drill;
 use super::task::Origin;
 use crate::ids::{ClusterId, NodeName, is_default};
+use crate::settings::upkeep::Backup;
 
-pub const FORMAT_VERSION: u32 = 1;
+/// A snapshot of format 1 is not compressed, and a release that knows only that would take a later one for damaged.
+pub const FORMAT_VERSION: u32 = 2;
 /// How many versions of etcd keep the snapshot with which they were left.
 const KEEP_BEFORE_UPGRADE: usize = 3;
 
@@ -36,10 +39,53 @@ pub struct Description {
     /// It has failed `backup verify`, and so no longer counts as kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub damaged: bool,
+    /// Of the plain snapshot, where that differs from the file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub snapshot_size: Option<u64>,
+    /// Set if a kit was to be sealed with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kit: Option<KitState>,
+    /// Its last drill.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drill: Option<Drill>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct KitState {
+    /// What the node did not have, and a bare machine would miss.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks: Vec<String>,
+}
+
+impl Description {
+    /// Nothing is known against it.
+    pub fn is_good(&self) -> bool {
+        !self.damaged && self.drill.as_ref().is_none_or(Drill::has_passed)
+    }
+
+    /// For a list that must fit in the API.
+    pub fn summary(self) -> Self {
+        Self { drill: self.drill.as_ref().map(Drill::summary), ..self }
+    }
+}
+
+/// The newest backup of `owners` that can be drilled without a key.
+pub fn newest_open<'a>(all: impl IntoIterator<Item = &'a Description>, owners: &[String]) -> Option<String> {
+    let open = all.into_iter().filter(|it| !it.encrypted && !it.damaged && owners.contains(&it.owner));
+    open.max_by_key(|it| (it.origin != Origin::Upgrade, &it.taken_at)).map(|it| it.name.clone())
+}
+
+/// The backup on a node for a drill that names none. The node itself chooses in a bucket, or takes one to encrypt.
+pub fn newest_to_drill<'a>(
+    settings: &Backup,
+    on_nodes: impl IntoIterator<Item = &'a Description>,
+    owners: &[String],
+) -> Option<String> {
+    newest_open(on_nodes, owners).filter(|_| settings.s3.is_none() && settings.age_recipients.is_empty())
 }
 
 /// The backups of `owners` that are older than as many good ones of their kind as are kept. Those that someone asked
-/// for are never among them.
+/// for are never among them, nor is the newest that has passed a drill.
 pub fn surplus<'a>(
     all: impl IntoIterator<Item = &'a Description>,
     owners: &[String],
@@ -53,19 +99,21 @@ pub fn surplus<'a>(
     // A clock may be wrong, and a restore by hand lowers the revision. A backup goes only if both call it old.
     own.sort_by_key(|backup| Reverse(&backup.taken_at));
     let by_time = beyond(&own, keep);
-    surplus.retain(|backup| by_time.contains(backup));
+    let proven = own.iter().find(|backup| backup.is_good() && backup.drill.is_some());
+    surplus.retain(|backup| by_time.contains(backup) && Some(backup) != proven);
     surplus
 }
 
 fn beyond<'a>(newest_first: &[&'a Description], keep: u32) -> Vec<&'a Description> {
     let mut rest = Vec::new();
-    for (origin, mut places) in [(Origin::Schedule, keep.max(1) as usize), (Origin::Upgrade, KEEP_BEFORE_UPGRADE)] {
+    let kinds = [(Origin::Schedule, keep.max(1) as usize), (Origin::Upgrade, KEEP_BEFORE_UPGRADE), (Origin::Upkeep, 1)];
+    for (origin, mut places) in kinds {
         let mut versions = Vec::new();
         for backup in newest_first.iter().filter(|backup| backup.origin == origin) {
             // However often one change is tried, it pushes out no snapshot of another.
             if places == 0 || origin == Origin::Upgrade && versions.contains(&&backup.etcd_version) {
                 rest.push(*backup);
-            } else if !backup.damaged {
+            } else if backup.is_good() || origin == Origin::Upkeep {
                 places -= 1;
                 versions.push(&backup.etcd_version);
             }
@@ -94,6 +142,7 @@ pub fn left_behind(node: &NodeName, backups: &[Description]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::drill::DrillVerdict::{Failed, Passed};
 
     fn backup(revision: i64, owner: &str, origin: Origin) -> Description {
         Description { name: revision.to_string(), revision, owner: owner.into(), origin, ..Description::default() }
@@ -127,6 +176,18 @@ mod tests {
         let mut all = [8, 9, 1].map(|revision| backup(revision, "us", Origin::Schedule));
         all.iter_mut().zip(["2027-01", "2027-02", "2027-03"]).for_each(|(backup, time)| backup.taken_at = time.into());
         assert_eq!(gone(&all, 1), [8]);
+    }
+
+    #[test]
+    fn the_newest_that_has_passed_a_drill_stays_and_one_that_has_failed_holds_no_place() {
+        let mut all = [6, 5, 4, 3, 2, 1].map(|revision| backup(revision, "us", Origin::Schedule));
+        all.iter_mut().for_each(|backup| backup.taken_at = backup.name.clone());
+        let drill = |verdict| Some(Drill { verdict, ..Drill::default() });
+        (all[0].drill, all[3].drill, all[4].drill) = (drill(Failed), drill(Passed), drill(Passed));
+        assert_eq!(gone(&all, 1), [4, 2, 1]);
+        // Those that were taken for a drill push out no scheduled one, and do not pile up while drills fail.
+        all[..4].iter_mut().for_each(|backup| backup.origin = Origin::Upkeep);
+        assert_eq!(gone(&all, 2), [5, 4]);
     }
 
     #[test]

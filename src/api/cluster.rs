@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::backup::KitState;
+use super::drill::Drill;
 use super::freshness::Silence;
 use super::member::{OrderId, Verb};
 use super::procedure::Procedure;
@@ -245,6 +247,37 @@ pub struct BackupStatus {
     /// The newest backup on a node. If that node goes, another is taken.
     #[serde(skip_serializing_if = "is_default")]
     pub on_node: Option<Sighting>,
+    /// What drills have shown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drill: DrillStatus,
+    /// Why the backups could not bring back a control plane whose machines are all lost.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gaps: Vec<Notice>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DrillStatus {
+    /// The last drill that came to a verdict.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last: Option<LastDrill>,
+    /// When a drill last passed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_passed: Option<String>,
+    /// Since when the daily drill has been owed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub due_since: Option<String>,
+    /// Why it could not run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub obstacle: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LastDrill {
+    /// The backup's name.
+    pub backup: String,
+    pub record: Drill,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -256,6 +289,9 @@ pub struct Sighting {
     pub taken_at: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub seen_at: Option<String>,
+    /// That backup's kit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kit: Option<KitState>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

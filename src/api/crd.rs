@@ -90,7 +90,7 @@ fn task() -> Result<Value, serde_json::Error> {
     let rules = json!([
         {"rule": "self == oldSelf", "message": "a task cannot be changed; make another"},
         {
-            "rule": "has(self.target) || self.action in ['Backup', 'ListBackups', 'Defragment', 'Downgrade', 'RenewCa', 'RotateCa', 'DropOldCa']",
+            "rule": "has(self.target) || self.action in ['Backup', 'ListBackups', 'Defragment', 'Downgrade', 'RenewCa', 'RotateCa', 'DropOldCa', 'Drill']",
             "message": "this action needs a target",
         },
     ]);

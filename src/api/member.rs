@@ -98,6 +98,9 @@ pub struct NodeJob {
     pub target: String,
     /// With `s3` only if this node job is to use it.
     pub storage: Backup,
+    /// kubeadm's ClusterConfiguration, for a kit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubeadm: Option<String>,
 }
 
 impl NodeJob {

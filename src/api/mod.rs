@@ -4,6 +4,7 @@ pub mod advice;
 pub mod backup;
 pub mod cluster;
 pub mod crd;
+pub mod drill;
 pub mod failure;
 pub mod freshness;
 pub mod member;

@@ -18,7 +18,8 @@ pub struct EtcdTaskSpec {
     /// The kind of work.
     pub action: Job,
     /// For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a
-    /// member's name or id. For VerifyBackup the backup's name. For MoveMember the node. For RotateCa the
+    /// member's name or id. For VerifyBackup the backup's name, and for Drill one in place of the newest.
+    /// For MoveMember the node. For RotateCa the
     /// fingerprint of a CA that `certs rotate-ca --cert` has left on a node, in place of a generated one.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 512))]
@@ -45,12 +46,13 @@ pub enum Job {
     RotateCa,
     DropOldCa,
     MoveMember,
+    Drill,
 }
 
 impl Job {
     /// A node job leaves the member of the node that runs it alone, and so needs no order.
     pub fn is_node_job(self) -> bool {
-        matches!(self, Self::Backup | Self::ListBackups | Self::VerifyBackup | Self::RemoveMember)
+        matches!(self, Self::Backup | Self::ListBackups | Self::VerifyBackup | Self::Drill | Self::RemoveMember)
     }
 
     pub fn is_procedure(self) -> bool {
@@ -90,7 +92,7 @@ pub struct TaskStatus {
     /// The nodes that have been defragmented.
     #[serde(skip_serializing_if = "is_default")]
     pub done: Vec<NodeName>,
-    /// The backups that were saved, listed or verified.
+    /// The backups that were saved, listed, verified or drilled.
     #[serde(skip_serializing_if = "is_default")]
     pub backups: Vec<Description>,
     /// The bucket that was used, if any.
@@ -113,7 +115,7 @@ pub struct TaskStatus {
     pub finished_at: Option<String>,
 }
 
-/// In bytes.
+/// In bytes. Work that has no size has a `total` of 0, and counts only to show that it goes on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     pub done: u64,

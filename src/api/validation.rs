@@ -121,7 +121,16 @@ pub fn add(spec: &mut Value) {
                 "write an IP address or DNS name, without scheme or port",
             ),
         ),
-        ("backup", rule("self.beforeUpgrade != 'S3' || has(self.s3)", "beforeUpgrade: S3 needs s3")),
+        (
+            "backup",
+            json!({"x-kubernetes-validations": [
+                {"rule": "self.beforeUpgrade != 'S3' || has(self.s3)", "message": "beforeUpgrade: S3 needs s3"},
+                {
+                    "rule": "!has(self.kit) || !self.kit || has(self.ageRecipients) && size(self.ageRecipients) > 0",
+                    "message": "a kit holds the cluster's keys, and needs ageRecipients",
+                },
+            ]}),
+        ),
         (
             "backup.schedule",
             matching(512, r"^\s*(@[a-zA-Z]+|\S+(\s+\S+){4,6})\s*$", "write one like \"0 */6 * * *\" or \"@daily\""),

@@ -1,5 +1,6 @@
 //! Reads a snapshot to its end, and says whether it is whole and whose it is.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::LazyLock;
@@ -8,8 +9,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
-use super::database;
-use super::store::BackupStore;
+use super::store::Stored;
+use super::{database, seal};
 use crate::api::backup::Description;
 use crate::api::task::Progress;
 
@@ -21,7 +22,7 @@ const OVERLAP: usize = 1_024;
 /// The backup itself is at fault, and not the way to it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Damaged(&'static str);
+pub struct Damaged(pub String);
 
 pub type Identities = Vec<Box<dyn age::Identity + Send + Sync>>;
 
@@ -32,8 +33,6 @@ pub struct Facts {
     /// Of etcd 3.
     pub minor: Option<u32>,
     pub sha256: String,
-    /// Some values are encrypted by an API server, or were once.
-    pub has_encrypted_values: bool,
     has_index: bool,
     head: Vec<u8>,
     window: Vec<u8>,
@@ -43,6 +42,8 @@ pub struct Verified {
     pub description: Option<Description>,
     /// `None` for an encrypted backup that was checked without its key.
     pub facts: Option<Facts>,
+    /// Packed.
+    pub kit: Option<Vec<u8>>,
 }
 
 impl Verified {
@@ -60,26 +61,23 @@ impl Verified {
 
 /// Checks a backup or a plain snapshot, and writes the snapshot to `copy`.
 pub fn verify(
-    store: &BackupStore,
-    name: &str,
+    stored: Stored,
     identities: &Identities,
     copy: &mut dyn Write,
     tell: &dyn Fn(Progress),
 ) -> Result<Verified> {
-    let description = store.description(name)?;
-    let missing = || anyhow!("there is no {}; `etcd-warden backup list` shows the backups", store.place(name));
-    let (source, size) = store.open(name)?.ok_or_else(missing)?;
-    let source = Told { source, progress: Progress { done: 0, total: size }, tell };
+    let (Stored { place, description, source, size }, has_failed) = (stored, &Cell::new(false));
+    let source = Told { source, has_failed, progress: Progress { done: 0, total: size }, tell };
     let check = || {
         let expected = description.as_ref();
         ensure!(
             expected.is_none_or(|it| it.size == size),
-            Damaged("it is not of the size in its description; use another backup")
+            Damaged("it is not of the size in its description; use another backup".into())
         );
         let mut stored = BufReader::with_capacity(1 << 20, Measured::new(source));
-        let facts = match (stored.fill_buf()?.starts_with(AGE_START), identities.is_empty()) {
-            (false, _) => Some(read(&mut stored, copy)?),
-            (true, false) => Some(read(&mut decrypted(&mut stored, identities)?, copy)?),
+        let opened = match (stored.fill_buf()?.starts_with(AGE_START), identities.is_empty()) {
+            (false, _) => Some(unpack(&mut stored, copy)?),
+            (true, false) => Some(unpack(BufReader::new(decrypted(&mut stored, identities)?), copy)?),
             (true, true) => {
                 ensure!(expected.is_some(), "it is encrypted and has no description; pass --identity");
                 io::copy(&mut stored, &mut io::sink()).map(|_| None)?
@@ -88,12 +86,25 @@ pub fn verify(
         let (_, sha256) = stored.into_inner().measure();
         ensure!(
             expected.is_none_or(|it| it.sha256 == sha256),
-            Damaged("it does not match the hash in its description; use another backup")
+            Damaged("it does not match the hash in its description; use another backup".into())
         );
-        Ok(facts)
+        Ok(opened)
     };
-    let facts = check().with_context(|| store.place(name))?;
-    Ok(Verified { description, facts })
+    let blame = |error: anyhow::Error| match error.is::<Unreadable>() && !has_failed.get() {
+        true => Damaged("it is cut short or damaged; use another backup".into()).into(),
+        false => error,
+    };
+    let (facts, kit) = check().map_err(blame).context(place)?.unzip();
+    Ok(Verified { description, facts, kit: kit.flatten() })
+}
+
+/// From the source, from age or from zstd.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+struct Unreadable(anyhow::Error);
+
+fn unreadable(error: impl Into<anyhow::Error>) -> Unreadable {
+    Unreadable(error.into())
 }
 
 fn decrypted<'a>(stored: impl BufRead + 'a, identities: &Identities) -> Result<impl Read + 'a> {
@@ -101,26 +112,33 @@ fn decrypted<'a>(stored: impl BufRead + 'a, identities: &Identities) -> Result<i
         .and_then(|decryptor| decryptor.decrypt(identities.iter().map(|key| key.as_ref() as &dyn age::Identity)));
     opened.map_err(|error| match error {
         age::DecryptError::NoMatchingKeys => anyhow!("it was encrypted to another key; pass that one with --identity"),
-        _ => Damaged("its encryption header is damaged; use another backup").into(),
+        error => unreadable(error).into(),
     })
+}
+
+fn unpack(mut opened: impl BufRead, copy: &mut dyn Write) -> Result<(Facts, Option<Vec<u8>>)> {
+    let kit = seal::take_kit(&mut opened).map_err(unreadable)?;
+    let mut start = Vec::new();
+    opened.by_ref().take(seal::ZSTD_START.len() as u64).read_to_end(&mut start).map_err(unreadable)?;
+    let mut whole = start.as_slice().chain(opened);
+    let facts = match start == seal::ZSTD_START {
+        true => read(&mut zstd::Decoder::with_buffer(whole)?, copy),
+        false => read(&mut whole, copy),
+    };
+    Ok((facts?, kit))
 }
 
 fn read(snapshot: &mut dyn Read, copy: &mut dyn Write) -> Result<Facts> {
     let (mut trailer, mut facts, mut buffer) = (Trailer::default(), Facts::default(), vec![0; 1 << 20]);
     loop {
-        let chunk = match snapshot.read(&mut buffer) {
-            Ok(0) => {
-                let (size, sha256) = trailer.finish()?;
-                let is_etcds = facts.has_index && database::length_in(&facts.head).is_some_and(|length| length <= size);
-                ensure!(is_etcds, Damaged("it matches its hash, but holds no etcd database; use another"));
-                return Ok(Facts { sha256, ..facts });
-            }
-            Ok(length) => &buffer[..length],
-            Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) => {
-                return Err(Damaged("it is cut short or damaged; use another backup").into());
-            }
-            Err(error) => return Err(error.into()),
-        };
+        let length = snapshot.read(&mut buffer).map_err(unreadable)?;
+        if length == 0 {
+            let (size, sha256) = trailer.finish()?;
+            let is_etcds = facts.has_index && database::length_in(&facts.head).is_some_and(|length| length <= size);
+            ensure!(is_etcds, Damaged("it matches its hash, but holds no etcd database; use another".into()));
+            return Ok(Facts { sha256, ..facts });
+        }
+        let chunk = &buffer[..length];
         trailer.write_all(chunk)?;
         facts.note(chunk);
         copy.write_all(chunk)?;
@@ -132,7 +150,7 @@ impl Facts {
     fn note(&mut self, chunk: &[u8]) {
         static FACT: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
             Regex::new(
-                r#"(?-u)"peerURLs":\["(https?://[!#-~]{1,300})"|clusterVersion3\.([0-9]{1,2})\.0|(consistent_index)|(k8s:enc:[a-z]{3,9}:v[0-9]:)"#,
+                r#"(?-u)"peerURLs":\["(https?://[!#-~]{1,300})"|clusterVersion3\.([0-9]{1,2})\.0|(consistent_index)"#,
             )
         });
         self.head.extend(chunk.iter().take(database::HEAD_BYTES - self.head.len()));
@@ -142,7 +160,6 @@ impl Facts {
             let text = |group| found.get(group).map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned());
             self.peer_urls.extend(text(1));
             self.has_index |= found.get(3).is_some();
-            self.has_encrypted_values |= found.get(4).is_some();
             // Freed pages may still hold an older one.
             self.minor = self.minor.max(text(2).and_then(|minor| minor.parse().ok()));
         }
@@ -164,7 +181,10 @@ impl Trailer {
             self.size > 512 && self.size % 512 == HASH_BYTES as u64 && self.hasher.clone().finalize()[..] == self.tail;
         ensure!(
             is_whole,
-            Damaged("it does not end with its own hash, so it is cut short, damaged or no etcd snapshot; use another")
+            Damaged(
+                "it does not end with its own hash, so it is cut short, damaged or no etcd snapshot; use another"
+                    .into()
+            )
         );
         self.hasher.update(&self.tail);
         Ok((self.size, format!("{:x}", self.hasher.finalize())))
@@ -188,14 +208,16 @@ impl Write for Trailer {
 }
 
 struct Told<'a> {
-    source: Box<dyn Read>,
+    source: Box<dyn Read + Send>,
+    /// Tells a fault of the way to a backup from one of its content.
+    has_failed: &'a Cell<bool>,
     progress: Progress,
     tell: &'a dyn Fn(Progress),
 }
 
 impl Read for Told<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.source.read(buffer)?;
+        let length = self.source.read(buffer).inspect_err(|_| self.has_failed.set(true))?;
         self.progress.done += length as u64;
         (self.tell)(self.progress);
         Ok(length)

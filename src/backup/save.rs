@@ -2,28 +2,24 @@
 
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
-use tokio::time::timeout;
 
-use super::check::{Measured, Trailer};
+use super::owners;
+use super::seal::Sealing;
 use super::sink::Sink;
+use super::snapshot::Snapshot;
 use super::store::{BackupStore, NAME_START};
-use super::{owners, wait};
-use crate::api::backup::{Description, FORMAT_VERSION, surplus};
+use crate::api::backup::{Description, FORMAT_VERSION, KitState, surplus};
 use crate::api::member::NodeJob;
-use crate::api::task::Progress;
-use crate::etcd::own_client;
+use crate::api::task::{Job, Origin, Progress};
 use crate::ids::NodeName;
 use crate::node::data::ROOM_TO_START;
 use crate::node::disk;
 use crate::settings::config::MemberConfig;
-use crate::settings::upkeep;
 
-/// A member sends its next 32 KiB at once, unless its disk has stalled.
-const CHUNK_WITHIN: Duration = Duration::from_secs(60);
 /// On etcd's own disk: room for its log to grow, besides a second copy of the database.
 const ROOM_FOR_THE_LOG: u64 = 512 << 20;
 
@@ -33,16 +29,29 @@ pub struct Order<'a> {
     pub config: &'a MemberConfig,
     /// The free bytes in the folder below which the kubelet evicts pods.
     pub eviction_threshold: u64,
+    /// Packed, unless that failed.
+    pub kit: Option<(Option<Vec<u8>>, KitState)>,
     pub tell: &'a dyn Fn(Progress),
 }
 
-/// Returns the backup, and a warning if older ones could not be removed.
-pub fn save(order: &Order<'_>, store: &BackupStore) -> Result<(Description, Option<String>)> {
+impl Order<'_> {
+    fn sealing(&self) -> Sealing<'_> {
+        let kit = self.kit.as_ref().and_then(|(packed, _)| packed.as_deref());
+        Sealing { recipients: &self.node_job.storage.age_recipients, kit }
+    }
+
+    /// The same each time that the node job is done.
+    pub fn name(&self) -> Result<String> {
+        let time = self.node_job.asked_at.parse::<Timestamp>()?.strftime("%Y%m%dT%H%M%SZ");
+        let task = crate::ids::digest(&self.node_job.task);
+        Ok(format!("{NAME_START}{time}-{}-{}{}", self.node, &task[..6], self.sealing().ending()))
+    }
+}
+
+/// Returns the backup, and a warning if older ones could not be removed. A new snapshot also goes to `copy`.
+pub fn save(order: &Order<'_>, store: &BackupStore, copy: &mut dyn Write) -> Result<(Description, Option<String>)> {
     let Order { node_job, node, config, .. } = *order;
-    let (owners, recipients) = (owners(&node_job.cluster, config), &node_job.storage.age_recipients);
-    let time = node_job.asked_at.parse::<Timestamp>()?.strftime("%Y%m%dT%H%M%SZ");
-    let (task, ending) = (crate::ids::digest(&node_job.task), if recipients.is_empty() { "" } else { ".age" });
-    let name = format!("{NAME_START}{time}-{node}-{}.db{ending}", &task[..6]);
+    let (owners, name) = (owners(&node_job.cluster, config), order.name()?);
     let backup = match store.description(&name)? {
         Some(earlier) => earlier,
         None => {
@@ -54,11 +63,12 @@ pub fn save(order: &Order<'_>, store: &BackupStore) -> Result<(Description, Opti
                 owner: owners[0].clone(),
                 taken_at: crate::api::time_of(Timestamp::now().as_second()),
                 node: node.clone(),
-                origin: node_job.origin,
-                encrypted: !recipients.is_empty(),
+                origin: if node_job.job == Job::Drill { Origin::Upkeep } else { node_job.origin },
+                encrypted: !node_job.storage.age_recipients.is_empty(),
+                kit: order.kit.as_ref().map(|(_, state)| state.clone()),
                 ..Description::default()
             };
-            let backup = take(order, store, blank)?;
+            let backup = take(order, store, blank, copy)?;
             store.describe(&backup).inspect_err(|_| drop(store.remove(&backup.name)))?;
             backup
         }
@@ -72,41 +82,36 @@ fn prune(store: &BackupStore, owners: &[String], keep: u32) -> Result<()> {
     surplus(&store.list()?.backups, owners, keep).iter().try_for_each(|backup| store.remove(&backup.name))
 }
 
-fn take(order: &Order<'_>, store: &BackupStore, blank: Description) -> Result<Description> {
-    let (config, recipients) = (order.config, &order.node_job.storage.age_recipients);
-    let mut client = wait(own_client(config).context("the member has no client URL")?.client())?;
-    let status =
-        wait(async { timeout(CHUNK_WITHIN, client.status()).await }).context("the member does not answer")??;
-    let header = status.header().context("the member does not say who it is")?;
-    ensure!(format!("{:x}", header.cluster_id()) == blank.cluster_id.0, "the member is of another cluster");
-    let mut stream =
-        wait(async { timeout(CHUNK_WITHIN, client.snapshot()).await }).context("the member does not answer")??;
-    let chunks = std::iter::from_fn(|| match wait(async { timeout(CHUNK_WITHIN, stream.message()).await }) {
-        Ok(message) => message.context("the member broke the snapshot off").transpose().map(|it| it.map(Chunk)),
-        Err(_) => Some(Err(anyhow::anyhow!("the member has stopped sending the snapshot"))),
-    });
-    let size = status.db_size().unsigned_abs();
-    let mut done = 0;
-    let chunks = chunks.inspect(|chunk| {
-        done += chunk.as_ref().map_or(0, |chunk| chunk.as_ref().len() as u64);
+fn take(order: &Order<'_>, store: &BackupStore, blank: Description, copy: &mut dyn Write) -> Result<Description> {
+    let mut snapshot = Snapshot::ask(order.config)?;
+    ensure!(snapshot.cluster == blank.cluster_id, "the member is of another cluster");
+    let (size, mut done) = (snapshot.size, 0);
+    let chunks = snapshot.by_ref().map(|chunk| {
+        let chunk = chunk?;
+        copy.write_all(chunk.as_ref())?;
+        done += chunk.as_ref().len() as u64;
         (order.tell)(Progress { done, total: size.max(done) });
+        Ok(chunk)
     });
-    let stored = Sink::create(store, &blank.name, size, reserve(config, store, size, order.eviction_threshold))
-        .and_then(|sink| fill(chunks, sink, recipients));
-    let (size, sha256) = stored.with_context(|| format!("cannot save {}", store.place(&blank.name)))?;
-    Ok(Description { revision: header.revision(), etcd_version: status.version().into(), size, sha256, ..blank })
+    let reserve = match store {
+        BackupStore::Folder(folder) => reserve(order.config, folder, size, order.eviction_threshold),
+        BackupStore::Bucket { .. } => 0,
+    };
+    // How well it compresses is not known yet, so the room is checked as it is written.
+    let sealed = Sink::create(store, &blank.name, 0, reserve).and_then(|sink| order.sealing().fill(chunks, sink));
+    let sealed = sealed.with_context(|| format!("cannot save {}", store.place(&blank.name)))?;
+    Ok(Description {
+        revision: snapshot.revision,
+        etcd_version: snapshot.version,
+        size: sealed.size,
+        sha256: sealed.sha256,
+        snapshot_size: Some(sealed.snapshot_size),
+        ..blank
+    })
 }
 
-struct Chunk(etcd_client::SnapshotResponse);
-
-impl AsRef<[u8]> for Chunk {
-    fn as_ref(&self) -> &[u8] {
-        self.0.blob()
-    }
-}
-
-pub(super) fn reserve(config: &MemberConfig, store: &BackupStore, db_size: u64, eviction_threshold: u64) -> u64 {
-    let BackupStore::Folder(folder) = store else { return 0 };
+/// The bytes that must stay free in a folder of this member's node.
+pub fn reserve(config: &MemberConfig, folder: &Path, db_size: u64, eviction_threshold: u64) -> u64 {
     let device = disk::device_of(folder);
     let mut own =
         ["data-dir", "wal-dir"].into_iter().filter_map(|flag| std::fs::metadata(config.host_path_of(flag)?).ok());
@@ -114,37 +119,4 @@ pub(super) fn reserve(config: &MemberConfig, store: &BackupStore, db_size: u64, 
         if own.any(|folder| Some(folder.dev()) == device) { db_size + ROOM_FOR_THE_LOG } else { ROOM_TO_START };
     // Whatever fills the disk must not be left a mere byte to go.
     if eviction_threshold == 0 { for_etcd } else { for_etcd.max(eviction_threshold + ROOM_FOR_THE_LOG) }
-}
-
-/// Returns the size and SHA-256 of what was stored. Nothing appears unless the snapshot matches its own hash.
-pub(super) fn fill(
-    chunks: impl Iterator<Item = Result<impl AsRef<[u8]>>>,
-    mut sink: Sink,
-    recipients: &[String],
-) -> Result<(u64, String)> {
-    let pour = |target: &mut dyn Write| {
-        let mut trailer = Trailer::default();
-        for chunk in chunks {
-            let chunk = chunk?;
-            trailer.write_all(chunk.as_ref())?;
-            target.write_all(chunk.as_ref())?;
-        }
-        trailer.finish()
-    };
-    let stored = match recipients {
-        [] => pour(&mut sink),
-        _ => encrypted(&mut sink, recipients, |target| pour(target).map(drop)),
-    };
-    stored.and_then(|stored| sink.finish().map(|()| stored)).inspect_err(|_| sink.abandon())
-}
-
-fn encrypted(
-    sink: &mut Sink,
-    keys: &[String],
-    pour: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<(u64, String)> {
-    let encryptor = age::Encryptor::with_recipients(upkeep::recipients(keys)?.iter().map(AsRef::as_ref))?;
-    let mut target = encryptor.wrap_output(Measured::new(sink))?;
-    pour(&mut target)?;
-    Ok(target.finish()?.measure())
 }

@@ -49,13 +49,18 @@ impl Draft {
         Ok(Self { file, draft, path: path.to_owned(), reserve, unchecked: 0 })
     }
 
+    /// For bytes whose size was given at the start.
+    pub fn writer(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
     pub fn finish(&self) -> Result<()> {
         self.file.sync_all()?;
         disk::rename(&self.draft, &self.path)
     }
 }
 
-fn check_room(place: &Path, needed: u64) -> io::Result<()> {
+pub fn check_room(place: &Path, needed: u64) -> io::Result<()> {
     let free = disk::free_bytes(place)?;
     if free >= needed {
         return Ok(());

@@ -20,6 +20,7 @@ use crate::wire::keys::Keys;
 pub const NAME_START: &str = "etcd-";
 const DESCRIPTION_END: &str = ".json";
 
+#[derive(Clone)]
 pub enum BackupStore {
     /// object_store's `LocalFileSystem` cannot make a file private, and a snapshot holds every Secret.
     Folder(PathBuf),
@@ -42,6 +43,26 @@ pub struct Listing {
 pub struct Entry {
     pub name: String,
     pub size: u64,
+}
+
+/// A backup or a plain snapshot, ready to be read.
+pub struct Stored {
+    pub place: String,
+    pub description: Option<Description>,
+    pub source: Box<dyn Read + Send>,
+    pub size: u64,
+}
+
+impl Stored {
+    /// At least that, where no description says.
+    pub fn snapshot_size(&self) -> u64 {
+        self.description.as_ref().and_then(|it| it.snapshot_size).unwrap_or(self.size)
+    }
+}
+
+/// A name from a task could otherwise lead out of the store.
+pub fn is_name(name: &str) -> bool {
+    name.starts_with(NAME_START) && !name.contains('/')
 }
 
 impl BackupStore {
@@ -77,8 +98,8 @@ impl BackupStore {
     }
 
     /// `None` if there is no such file.
-    pub fn open(&self, name: &str) -> Result<Option<(Box<dyn Read>, u64)>> {
-        let opened: Result<Option<(Box<dyn Read>, u64)>> = match self {
+    pub fn open(&self, name: &str) -> Result<Option<(Box<dyn Read + Send>, u64)>> {
+        let opened: Result<Option<(Box<dyn Read + Send>, u64)>> = match self {
             Self::Folder(folder) => {
                 match File::open(folder.join(name)).and_then(|file| Ok((file.metadata()?.len(), file))) {
                     Ok((size, file)) => Ok(Some((Box::new(file), size))),
@@ -98,6 +119,22 @@ impl BackupStore {
         opened.with_context(|| format!("cannot read {}", self.place(name)))
     }
 
+    pub fn fetch(&self, name: &str) -> Result<Stored> {
+        let (description, place) = (self.description(name)?, self.place(name));
+        let opened = self.open(name)?;
+        let (source, size) =
+            opened.with_context(|| format!("there is no {place}; `etcd-warden backup list` shows the backups"))?;
+        Ok(Stored { place, description, source, size })
+    }
+
+    /// Changes a description, unless retention has removed the backup meanwhile.
+    pub fn amend(&self, backup: &Description, change: impl Fn(&mut Description)) -> Result<Description> {
+        let stored = self.description(&backup.name)?;
+        let mut changed = stored.clone().unwrap_or_else(|| backup.clone());
+        change(&mut changed);
+        stored.filter(|stored| *stored != changed).map_or(Ok(()), |_| self.describe(&changed)).map(|()| changed)
+    }
+
     /// `None` for a file that has none, as one from `etcdctl snapshot save`.
     pub fn description(&self, name: &str) -> Result<Option<Description>> {
         let file = format!("{name}{DESCRIPTION_END}");
@@ -105,8 +142,8 @@ impl BackupStore {
         let read = || {
             let json: serde_json::Value = serde_json::from_str(&disk::read_limited(source)?)?;
             ensure!(
-                json["formatVersion"] == FORMAT_VERSION,
-                "it is not of format 1; if it is of a later one, use a later etcd-warden"
+                (1..=FORMAT_VERSION).any(|version| json["formatVersion"] == version),
+                "it is not of format 1 or 2; if it is of a later one, use a later etcd-warden"
             );
             Ok(serde_json::from_value(json)?)
         };

@@ -4,15 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
 use kube::api::ListParams;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Config};
 
 use crate::api::failure::Failure;
-use crate::kube_api::{Connection, SERVER_NAME};
+use crate::kube_api::{ADMIN_CONF, Connection};
 use crate::linux::api_server::ApiServer;
 
-const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
 /// It fills its caches anew after a restore, and refuses lists meanwhile.
 const READS_WITHIN: Duration = Duration::from_secs(60);
 const PAGE: u32 = 200;
@@ -45,7 +43,7 @@ async fn look() -> Result<String, String> {
         };
     };
     let readiness = api.readiness().await;
-    let count = match connect(&api).await {
+    let count = match Connection::as_admin(&api.endpoint()).await {
         Ok(connection) => match count_secrets(&connection).await {
             Ok(count) => Ok(count),
             Err(Failure::Refused { code: 401, message }) => Err(message),
@@ -64,14 +62,6 @@ async fn look() -> Result<String, String> {
             format!("Whether the API server {unchecked} was not checked ({why}); try `kubectl get secrets -A`.")
         }
     })
-}
-
-async fn connect(api: &ApiServer) -> Result<Connection> {
-    let mut config =
-        Config::from_custom_kubeconfig(Kubeconfig::read_from(ADMIN_CONF)?, &KubeConfigOptions::default()).await?;
-    (config.cluster_url, config.tls_server_name) = (api.endpoint().to_string().parse()?, Some(SERVER_NAME.into()));
-    config.proxy_url = None;
-    Connection::new(config)
 }
 
 /// Only their names leave the server, which must decrypt each all the same.

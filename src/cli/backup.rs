@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::backup_source::is_place;
 use super::cluster::{self, Access};
 use super::evidence::Evidence;
-use super::output::{Output, table};
+use super::output::{Output, or_dash, table};
 use super::progress::Display;
 use super::storage::{Storage, identities};
-use super::task;
+use super::{backup_get, drill, task};
 use crate::api::backup::Description;
 use crate::api::freshness::Silence;
 use crate::api::task::{Job, Phase};
@@ -41,8 +42,8 @@ pub enum Command {
     },
     /// Read a backup to its end, and check it against its hashes
     #[command(after_help = "Examples:
-  etcd-warden backup verify etcd-20270101T000000Z-cp2-5d41a2.db
-  etcd-warden backup verify ./snapshot.db.age --identity key.txt")]
+  etcd-warden backup verify etcd-20270101T000000Z-cp2-5d41a2.db.zst
+  etcd-warden backup verify ./backup.db.zst.age --identity key.txt")]
     Verify {
         /// A name from `backup list`; or, with no API, a file or an s3:// URL
         backup: String,
@@ -52,6 +53,17 @@ pub enum Command {
         #[command(flatten)]
         storage: Storage,
     },
+    /// Restore a backup into a scratch copy, read every object there, and record the verdict beside the backup
+    Drill(drill::DrillArgs),
+    /// On a node: restore a backup into a scratch copy, and print the path of a read-only kubeconfig for it
+    Open(drill::OpenArgs),
+    /// On a node: remove the scratch copies that `backup open` has made
+    #[command(after_help = "Example:\n  etcd-warden backup close")]
+    Close,
+    /// Fetch a backup from its node or its bucket, and check it
+    Get(backup_get::Args),
+    #[command(hide = true)]
+    Send { file: PathBuf },
 }
 
 #[derive(Serialize)]
@@ -71,6 +83,11 @@ pub async fn run(command: Command, access: &Access) -> Result<()> {
             let status = task::run(&access.connect().await?, Job::Backup, None).await?;
             output.print(&status.backups.first(), |_| format!("{}\n", status.message))
         }
+        Command::Drill(args) => drill::drill(args, access).await,
+        Command::Open(args) => drill::open(args, access).await,
+        Command::Close => drill::close(),
+        Command::Get(args) => backup_get::run(args, access).await,
+        Command::Send { file } => backup_get::send(&file),
         Command::List { from: None, output, .. } => list(access, &output).await,
         Command::List { from: Some(place), output, storage } => {
             ensure!(
@@ -83,11 +100,11 @@ pub async fn run(command: Command, access: &Access) -> Result<()> {
                 backups.into_iter().map(|backup| Listed { place: place.clone(), backup, silent: None }).collect();
             show(&output, &all, &faults)
         }
-        Command::Verify { backup, identity, storage } if backup.contains('/') || Path::new(&backup).exists() => {
+        Command::Verify { backup, identity, storage } if is_place(&backup) => {
             let ((store, name), keys) = (storage.find(&backup)?, identities(identity.as_ref())?);
             let verified = blocking(move || {
                 let display = Display::new();
-                check::verify(&store, &name, &keys, &mut std::io::sink(), &|progress| display.bytes(progress))
+                check::verify(store.fetch(&name)?, &keys, &mut std::io::sink(), &|progress| display.bytes(progress))
             })
             .await?;
             super::print(&(verified.describe(&backup) + "\n"))
@@ -159,7 +176,9 @@ fn describe(all: &[Listed]) -> String {
             it.etcd_version.clone(),
             size,
             origin,
+            it.kit.as_ref().map_or("-", |kit| if kit.lacks.is_empty() { "Yes" } else { "Partial" }).into(),
+            or_dash(it.drill.as_ref().map(|drill| format!("{:?} {}", drill.verdict, drill.at))),
         ]
     });
-    table(["NAME", "PLACE", "CLUSTER", "REVISION", "ETCD", "SIZE", "ORIGIN"], rows)
+    table(["NAME", "PLACE", "CLUSTER", "REVISION", "ETCD", "SIZE", "ORIGIN", "KIT", "DRILL"], rows)
 }

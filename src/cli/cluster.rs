@@ -1,6 +1,6 @@
 //! How commands reach the EtcdCluster.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::apps::v1::ControllerRevision;
@@ -16,7 +16,7 @@ use crate::api::member::EtcdMember;
 use crate::api::report::Report;
 use crate::api::revision::{self, Revision};
 use crate::ids::NodeName;
-use crate::kube_api::{self, Connection};
+use crate::kube_api::{self, ADMIN_CONF, Connection};
 
 pub const NO_CLUSTER: &str = "there is no EtcdCluster named cluster; install etcd-warden and apply one";
 
@@ -42,6 +42,16 @@ impl Access {
             }
         };
         Connection::new(config)
+    }
+
+    /// On a node, root often has no kubeconfig but kubeadm's.
+    pub async fn connect_on_node(&self) -> Result<Connection> {
+        match self.connect().await {
+            Err(_) if self.kubeconfig.is_none() && Path::new(ADMIN_CONF).exists() => {
+                Self { kubeconfig: Some(ADMIN_CONF.into()), context: self.context.clone() }.connect().await
+            }
+            connected => connected,
+        }
     }
 }
 

@@ -2,11 +2,14 @@
 
 mod api_check;
 mod backup;
+mod backup_get;
+mod backup_source;
 mod certs;
 mod cluster;
 mod diff;
 mod doctor;
 mod downgrade;
+mod drill;
 mod evidence;
 mod follow;
 mod history;
@@ -26,6 +29,7 @@ mod render;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod resolver;
 mod restore;
+mod revive;
 mod rollout;
 mod simulate;
 mod status;
@@ -72,7 +76,7 @@ enum Command {
     History(history::Args),
     /// Follow, pause, resume, undo or restart a rollout, or go back one minor
     Rollout(rollout::Args),
-    /// Save, list or verify backups
+    /// Save, list, verify, drill, open or fetch backups
     #[command(subcommand)]
     Backup(backup::Command),
     /// Defragment the members, one at a time
@@ -95,6 +99,8 @@ enum Command {
     Restore(restore::RestoreArgs),
     /// On a node: create the cluster anew from this member's data, after quorum is lost
     Recover(restore::RecoverArgs),
+    /// On a bare machine: bring a whole control plane back from a backup
+    Revive(revive::Args),
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  etcd-warden completions bash >/etc/bash_completion.d/etcd-warden")]
     Completions { shell: clap_complete::Shell },
@@ -112,6 +118,10 @@ enum Command {
     Tool(pods::ToolArgs),
     #[command(hide = true)]
     NodeJob,
+    #[command(hide = true)]
+    DataTrial,
+    #[command(hide = true)]
+    Scratch(pods::ScratchArgs),
 }
 
 /// Runs the command line of this process.
@@ -169,6 +179,9 @@ fn dispatch(Cli { command, access }: Cli) -> Result<()> {
             print(&String::from_utf8(script)?)
         }
         Command::NodeJob => block_on(pods::node_job()),
+        Command::DataTrial => block_on(pods::data_trial()),
+        Command::Scratch(args) => block_on(pods::scratch(args)),
+        Command::Revive(args) => block_on(revive::run(args)),
         Command::Operator(args) => block_on(pods::operator(args)),
         Command::Agent(args) => block_on(pods::agent(args)),
         Command::Keeper(args) => block_on(pods::keeper(args)),

@@ -115,6 +115,12 @@ pub struct ToolArgs {
     job: PathBuf,
 }
 
+#[derive(clap::Args)]
+pub struct ScratchArgs {
+    id: String,
+    part: linux::scratch_copy::Part,
+}
+
 /// Runs until the kubelet asks the pod to stop. Process 1 of a container gets no default handler for that.
 async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
     let mut stop = signal(SignalKind::terminate())?;
@@ -197,6 +203,18 @@ pub async fn tool(args: ToolArgs) -> Result<()> {
 
 pub async fn node_job() -> Result<()> {
     super::print(&serde_json::to_string(&linux::job_work::work().await?)?)
+}
+
+pub async fn data_trial() -> Result<()> {
+    super::print(&serde_json::to_string(&linux::data_trial::work().await?)?)
+}
+
+pub async fn scratch(args: ScratchArgs) -> Result<()> {
+    until_stopped(async {
+        linux::scratch_copy::inside::run(&args.id, args.part).await;
+        std::future::pending().await
+    })
+    .await
 }
 
 /// A guard is only something to evict. The keeper answers its probe.

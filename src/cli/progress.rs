@@ -54,6 +54,9 @@ impl Display {
     }
 
     pub fn bytes(&self, progress: Progress) {
+        if progress.total == 0 {
+            return self.bar.finish_and_clear();
+        }
         if self.bar.length() != Some(progress.total) || self.bar.position() > progress.done {
             self.draw("{bar:40} {bytes} of {total_bytes}, {eta} left", String::new(), progress);
             self.bar.reset_eta();

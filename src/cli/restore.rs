@@ -11,6 +11,7 @@ use super::storage::{Storage, identities};
 use super::{api_check, confirm};
 use crate::api::report::Health;
 use crate::backup::check::{self, Facts, Verified};
+use crate::backup::contents::Contents;
 use crate::backup::{self, Draft, blocking};
 use crate::linux::stored_journal;
 use crate::node::data::{Data, ROOM_TO_START};
@@ -23,8 +24,8 @@ use crate::wire::rebuild::{Asker, NewCluster, Snapshot};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  etcd-warden restore /var/lib/etcd-warden/backups/etcd-20270101T000000Z-cp2-5d41a2.db
-  etcd-warden restore s3://backups/prod/etcd-20270101T000000Z-cp2-5d41a2.db.age --identity key.txt --yes")]
+  etcd-warden restore /var/lib/etcd-warden/backups/etcd-20270101T000000Z-cp2-5d41a2.db.zst
+  etcd-warden restore s3://backups/prod/etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --identity key.txt --yes")]
 pub struct RestoreArgs {
     /// A backup's file or s3:// URL, or a file from `etcdctl snapshot save`
     snapshot: String,
@@ -95,17 +96,20 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     let staged = copy.clone();
     let verified = blocking(move || {
         // The tools make a second copy.
-        let size = store.open(&name)?.map_or(0, |(_, size)| size);
-        let mut draft = Draft::create(&staged, size.saturating_mul(2), ROOM_TO_START)?;
+        let stored = store.fetch(&name)?;
+        let mut draft = Draft::create(&staged, stored.snapshot_size().saturating_mul(2), ROOM_TO_START)?;
         let display = Display::new();
-        let verified = check::verify(&store, &name, &keys, &mut draft, &|progress| display.bytes(progress))?;
-        draft.finish().map(|()| verified)
+        let verified = check::verify(stored, &keys, &mut draft, &|progress| display.bytes(progress))?;
+        ensure!(verified.facts.is_some(), "the backup is encrypted; pass --identity");
+        draft.finish()?;
+        let contents = Contents::read(&std::fs::File::open(staged)?, &|| {}).with_context(|| store.place(&name))?;
+        Ok((verified, contents))
     });
     let outcome = async {
-        let verified = verified.await?;
+        let (verified, contents) = verified.await?;
         new_cluster.snapshot = Some(judge(&journal, member, &verified, args.allow_foreign)?);
         eprintln!("{}", verified.describe(&args.snapshot));
-        if verified.facts.as_ref().is_some_and(|facts| facts.has_encrypted_values) && api_check::lacks_encryption() {
+        if !contents.encrypted_with.is_empty() && api_check::lacks_encryption() {
             eprintln!(
                 "WARNING: the snapshot holds values that an API server has encrypted, and this node's has no --encryption-provider-config. Give it that file first."
             );

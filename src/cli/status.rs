@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 use super::cluster::{self, Access};
 use super::evidence::Evidence;
 use super::output::{Output, or_dash, table};
-use crate::api::cluster::{Ledger, MemberStatus, Status, UNKNOWN};
+use crate::api::cluster::{LastDrill, Ledger, MemberStatus, Status, UNKNOWN};
 use crate::code::Notice;
 
 #[derive(clap::Args)]
@@ -67,7 +67,15 @@ fn backups(status: &Status, evidence: &Evidence) -> String {
     let last = last.unwrap_or_else(|| if is_known(status, evidence) { "none" } else { UNKNOWN }.into());
     let schedule = backup.settings.as_ref().and_then(|settings| settings.schedule.as_deref());
     let schedule = schedule.unwrap_or("none, so nothing is backed up by itself; set spec.backup.schedule");
-    format!("Last backup: {last}\nBackup schedule: {schedule}\n")
+    let drill = backup.drill.last.as_ref().map(|LastDrill { backup, record }| {
+        let verdict = if record.has_passed() { record.describe(backup) } else { format!("{backup} FAILED") };
+        format!("{} ({} ago), {verdict}", record.at, evidence.age(&record.at))
+    });
+    let drill =
+        drill.unwrap_or_else(|| "none, so no backup is known to restore; run `etcd-warden backup drill`".into());
+    let gaps = backup.gaps.iter().filter(|_| is_known(status, evidence));
+    let gaps: String = gaps.map(|gap| format!("If every machine is lost: {}\n", gap.message)).collect();
+    format!("Last backup: {last}\nBackup schedule: {schedule}\nLast drill: {drill}\n{gaps}")
 }
 
 fn describe(status: &Status, evidence: &Evidence) -> String {

@@ -45,10 +45,8 @@ impl EtcdClient {
         change(self.client().await?.member_promote(number(id)?)).await
     }
 
-    /// A snapshot holds the alarms of members that no longer exist, and under those the record could not be written.
     pub async fn announce(&self, record: &Record) -> Result<()> {
-        self.disarm(AlarmType::Corrupt, None).await?;
-        self.disarm_nospace().await?;
+        super::lift_every_alarm(self.client().await?).await?;
         change(self.client().await?.put(RECORD_KEY, serde_json::to_vec(record)?, None)).await
     }
 }

@@ -30,7 +30,7 @@ const CHANGE_WITHIN: Duration = Duration::from_secs(10);
 const DEFRAG_WITHIN: Duration = Duration::from_secs(1800);
 
 /// Outside the prefix that Kubernetes uses.
-const RECORD_KEY: &str = "/etcd-warden.io/restored";
+pub const RECORD_KEY: &str = "/etcd-warden.io/restored";
 const TRIAL_KEY: &str = "/etcd-warden.io/gate";
 
 /// One member's client port.
@@ -50,6 +50,36 @@ fn number(id: &MemberId) -> Result<u64> {
 
 fn blames_a_certificate(error: &str) -> bool {
     ["certificate", "keymismatch", "unknownca"].iter().any(|word| error.to_lowercase().contains(word))
+}
+
+/// Lifts one member's alarm, or every member's.
+async fn disarm(mut client: Client, kind: AlarmType, member: Option<u64>) -> Result<()> {
+    let work = async {
+        let raised = client.alarm(AlarmAction::Get, AlarmType::None, None).await?;
+        for alarm in
+            raised.alarms().iter().filter(|it| it.alarm() == kind && member.is_none_or(|id| id == it.member_id()))
+        {
+            let mut options = AlarmOptions::new();
+            options.with_member(alarm.member_id());
+            client.alarm(AlarmAction::Deactivate, kind, Some(options)).await?;
+        }
+        anyhow::Ok(())
+    };
+    timeout(CHANGE_WITHIN, work).await.context("etcd did not disarm the alarm")?
+}
+
+/// A snapshot holds the alarms of members that no longer exist, and under those nothing could be written.
+pub async fn lift_every_alarm(client: Client) -> Result<()> {
+    disarm(client.clone(), AlarmType::Corrupt, None).await?;
+    disarm(client, AlarmType::Nospace, None).await
+}
+
+/// Has etcd read every key. With its own auth on, a stranger learns only that it serves.
+pub async fn read_all(mut client: Client) -> Result<()> {
+    match client.hash_kv(0).await {
+        Err(error) if !questions::is_refusal(&error) => Err(error.into()),
+        Ok(_) | Err(_) => Ok(()),
+    }
 }
 
 impl EtcdClient {
@@ -114,23 +144,8 @@ impl EtcdClient {
         self.disarm(AlarmType::Nospace, None).await
     }
 
-    /// Lifts one member's alarm, or every member's.
     async fn disarm(&self, kind: AlarmType, member: Option<u64>) -> Result<()> {
-        let mut client = self.client().await?;
-        let work = async {
-            let raised = client.alarm(AlarmAction::Get, AlarmType::None, None).await?;
-            for alarm in raised
-                .alarms()
-                .iter()
-                .filter(|alarm| alarm.alarm() == kind && member.is_none_or(|id| id == alarm.member_id()))
-            {
-                let mut options = AlarmOptions::new();
-                options.with_member(alarm.member_id());
-                client.alarm(AlarmAction::Deactivate, kind, Some(options)).await?;
-            }
-            anyhow::Ok(())
-        };
-        timeout(CHANGE_WITHIN, work).await.context("etcd did not disarm the alarm")?
+        disarm(self.client().await?, kind, member).await
     }
 
     /// etcd 3.4 has no call that says so, but it words the refusal of a login differently.

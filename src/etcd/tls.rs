@@ -57,10 +57,19 @@ impl Credentials {
     }
 
     pub fn for_rustls(&self) -> Result<ClientConfig> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.ca()?).flatten());
-        as_client(builder()?.with_root_certificates(roots), self.identity.clone())
+        as_client(builder()?.with_root_certificates(roots(&self.ca()?)), self.identity.clone())
     }
+}
+
+fn roots(cas: &[u8]) -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(cas).flatten());
+    roots
+}
+
+/// For learning whose a server is, with no certificate of our own.
+pub fn trusting(cas: &[u8]) -> Result<ClientConfig> {
+    as_client(builder()?.with_root_certificates(roots(cas)), None)
 }
 
 fn as_client(

@@ -1,5 +1,6 @@
 //! The way to the Kubernetes API. Every call has a deadline, and a server that stalls is left for another.
 
+pub mod census;
 pub mod kubeadm;
 pub mod mirror;
 pub mod operator;
@@ -11,6 +12,7 @@ use anyhow::{Context, Result};
 use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ApiResource, DynamicObject};
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use tokio::sync::watch;
 
@@ -24,6 +26,8 @@ const CALL_WITHIN: Duration = Duration::from_secs(5);
 const COMMAND_TRIES: usize = 3;
 /// Every API server's certificate has this name, whichever address it is dialled at.
 pub const SERVER_NAME: &str = "kubernetes.default.svc";
+
+pub const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
 
 pub fn backoff() -> Backoff {
     Backoff::new(k8s_openapi::jiff::Timestamp::now().subsec_nanosecond().unsigned_abs().into())
@@ -52,6 +56,15 @@ impl Connection {
             current: watch::Sender::new(server),
             config: Arc::new(config),
         })
+    }
+
+    /// To one API server, since the cluster's endpoint may lead nowhere.
+    pub async fn as_admin(server: &Endpoint) -> Result<Self> {
+        let admin = Kubeconfig::read_from(ADMIN_CONF)?;
+        let mut config = Config::from_custom_kubeconfig(admin, &KubeConfigOptions::default()).await?;
+        (config.cluster_url, config.tls_server_name) = (server.to_string().parse()?, Some(SERVER_NAME.into()));
+        config.proxy_url = None;
+        Self::new(config)
     }
 
     /// Starts with the node's own API server, which needs neither kube-proxy nor DNS, and learns of the others.
@@ -83,6 +96,11 @@ impl Connection {
             }
             urls.truncate(16);
         });
+    }
+
+    /// Its calls have no deadline.
+    pub fn client(&self) -> Client {
+        self.current.borrow().client.clone()
     }
 
     pub async fn call<T, F>(&self, request: impl FnOnce(Client) -> F) -> Result<T, Failure>

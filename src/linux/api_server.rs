@@ -12,6 +12,7 @@ use crate::etcd::tls::Credentials;
 use crate::etcd::{ANSWER_WITHIN, http, tls};
 use crate::legacy::choice::Storage;
 use crate::node::STATE_DIR;
+use crate::node::component::flag_in;
 use crate::pki::authority::ApiFiles;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
@@ -45,7 +46,7 @@ pub fn manifest() -> Option<String> {
 
 pub fn etcd_files() -> ApiFiles {
     let command = command(None).or_else(|| command(manifest().as_deref())).unwrap_or_default();
-    let flag = |name: &str| process::flag_in(&command, name);
+    let flag = |name: &str| flag_in(&command, name);
     ApiFiles {
         ca: flag("etcd-cafile"),
         identity: flag("etcd-certfile").zip(flag("etcd-keyfile")),
@@ -60,7 +61,7 @@ pub fn etcd_files() -> ApiFiles {
 impl EtcdAccess {
     pub fn find(manifest: Option<&str>) -> Option<Self> {
         let command = command(manifest)?;
-        let flag = |name: &str| process::flag_in(&command, name);
+        let flag = |name: &str| flag_in(&command, name);
         Some(Self {
             servers: Endpoint::list(&flag("etcd-servers")?),
             credentials: Credentials::in_files(flag("etcd-cafile"), flag("etcd-certfile").zip(flag("etcd-keyfile"))),

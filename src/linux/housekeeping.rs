@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::task::JoinHandle;
 
 use super::api_server::ApiServer;
-use super::job_work::{MAX_FAULTS, MAX_LISTED};
+use super::job_work::{MAX_FAULTS, for_the_api};
 use super::trust::{self, OldCa};
 use super::v2_search::V2Search;
 use crate::api::report::{Certificate, Report};
@@ -69,14 +69,21 @@ impl Housekeeping {
             self.look_around(journal, member);
             self.look_for_v2_data(journal);
         }
+        // A backup that has just been saved should be in the same report as the news of it, and a listing that was
+        // under way may have missed it.
+        self.take_listing(has_news).await;
         if self.listing.is_none() && std::mem::take(&mut self.is_listing_due) {
             let (folder, discard, owners) =
                 (orders.backup_directory.clone(), orders.discard.clone(), self.owners.clone());
             self.listing =
                 Some((Instant::now(), tokio::task::spawn_blocking(move || tend_backups(folder, &discard, &owners))));
         }
-        // A backup that has just been saved should be in the same report as the news of it.
-        if let Some((_, listing)) = self.listing.as_mut().filter(|(_, listing)| has_news || listing.is_finished())
+        self.take_listing(has_news).await;
+        is_due
+    }
+
+    async fn take_listing(&mut self, may_wait: bool) {
+        if let Some((_, listing)) = self.listing.as_mut().filter(|(_, listing)| may_wait || listing.is_finished())
             && let Ok(listed) = tokio::time::timeout(LISTED_WITHIN, listing).await
         {
             (self.listed, self.listing) = (listed.unwrap_or_default(), None);
@@ -84,7 +91,6 @@ impl Housekeeping {
             self.listed =
                 Listing { backups: Vec::new(), faults: vec!["the backup folder hangs; check its mount".into()] };
         }
-        is_due
     }
 
     /// Whether a certificate may have ended, which open connections would hide.
@@ -153,5 +159,5 @@ fn tend_backups(folder: Option<String>, discard: &[String], owners: &[String]) -
         removal.is_none_or(|result| result.inspect_err(|error| tracing::warn!("{error:#}")).is_err())
     });
     faults.truncate(MAX_FAULTS);
-    Listing { backups: backups.split_off(backups.len().saturating_sub(MAX_LISTED)), faults }
+    Listing { backups: for_the_api(backups), faults }
 }

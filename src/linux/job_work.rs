@@ -1,27 +1,32 @@
 //! What the process of a node job does.
 
 use std::cell::Cell;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
+use super::drill::{Filled, Site};
 use super::kubelet_config::KubeletConfig;
-use crate::api::backup::Description;
+use super::{kit, node_jobs};
+use crate::api::backup::{Description, newest_open};
+use crate::api::drill::DrillSource;
 use crate::api::member::NodeJob;
 use crate::api::task::{Job, Outcome, Progress};
 use crate::backup::check::{self, Damaged};
-use crate::backup::store::{BackupStore, Listing, NAME_START};
+use crate::backup::store::{BackupStore, Listing, is_name};
 use crate::backup::{self, Order};
 use crate::etcd::membership::remove_silent;
 use crate::ids::NodeName;
 use crate::node::RUN_DIR;
+use crate::node::data::Data;
 use crate::settings::config::MemberConfig;
 use crate::wire::keys::Keys;
 
 /// A task's status must fit in the API.
-pub const MAX_LISTED: usize = 400;
+const MAX_LISTED: usize = 400;
 pub const MAX_FAULTS: usize = 10;
 /// Each piece of news is two writes to the API.
 const TELL_EVERY: Duration = Duration::from_secs(2);
@@ -40,8 +45,7 @@ pub struct Assignment {
 
 /// Reads the assignment from standard input.
 pub async fn work() -> Result<Outcome> {
-    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
-    let assignment: Assignment = serde_json::from_reader(std::io::stdin())?;
+    let assignment: Assignment = node_jobs::assignment()?;
     let task = assignment.node_job.task.clone();
     let done = match assignment.node_job.job {
         Job::RemoveMember => remove_silent(&assignment.config, &assignment.node_job.target)
@@ -71,39 +75,90 @@ fn on_backups(assignment: &Assignment) -> Result<Findings> {
         Some(s3) => BackupStore::bucket(s3, &keys.clone().unwrap_or_default())?,
         None => BackupStore::Folder(node_job.storage.directory.clone().into()),
     };
+    let order = || Order {
+        node_job,
+        node,
+        config,
+        eviction_threshold: match &store {
+            BackupStore::Folder(folder) => KubeletConfig::read().eviction_threshold(folder),
+            BackupStore::Bucket { .. } => 0,
+        },
+        kit: node_job.storage.kit.then(|| kit::gather(node_job, config)),
+        tell,
+    };
+    let site = &Site { node, member: config, tell };
     match node_job.job {
         Job::Backup => {
-            let eviction_threshold = match &store {
-                BackupStore::Folder(folder) => KubeletConfig::read().eviction_threshold(folder),
-                BackupStore::Bucket { .. } => 0,
-            };
-            let (backup, warning) = backup::save(&Order { node_job, node, config, eviction_threshold, tell }, &store)?;
+            let (backup, warning) = backup::save(&order(), &store, &mut std::io::sink())?;
             let warning = warning.map(|why| format!("; older backups stay, as {why}")).unwrap_or_default();
-            Ok((Ok(format!("saved {}{warning}", store.place(&backup.name))), vec![backup]))
+            let lacks = backup.kit.iter().filter(|kit| !kit.lacks.is_empty());
+            let lacks: String = lacks.map(|kit| format!("; its kit lacks {}", kit.lacks.join(", "))).collect();
+            Ok((Ok(format!("saved {}{lacks}{warning}", store.place(&backup.name))), vec![backup]))
         }
         Job::ListBackups => {
-            let Listing { backups: mut all, mut faults } = store.list()?;
+            let Listing { backups: all, mut faults } = store.list()?;
             faults.truncate(MAX_FAULTS);
             let message = format!("{} holds {} backup(s)", store.place(""), all.len());
             let verdict = if faults.is_empty() { Ok(message) } else { Err(faults.join("\n")) };
-            Ok((verdict, all.split_off(all.len().saturating_sub(MAX_LISTED))))
+            Ok((verdict, for_the_api(all)))
         }
-        Job::VerifyBackup => verify(&store, &node_job.target, tell),
+        Job::VerifyBackup => verify(&store, &named(&store, &node_job.target)?, tell),
+        Job::Drill if node_job.target.is_empty() && !node_job.storage.age_recipients.is_empty() => {
+            drill_before_sealing(site, &order(), &store).map(verdict_of)
+        }
+        Job::Drill => {
+            let newest = || {
+                let newest = newest_open(&store.list()?.backups, &backup::owners(&node_job.cluster, config));
+                newest.context("there is no backup to drill; run `etcd-warden backup save`")
+            };
+            let backup = named(&store, &if node_job.target.is_empty() { newest()? } else { node_job.target.clone() })?;
+            site.drill_stored(store.fetch(&backup.name)?, &Vec::new())?.record_beside(&store, &backup).map(verdict_of)
+        }
         _ => bail!("{:?} is no work on backups", node_job.job),
     }
 }
 
-/// A damaged backup is marked, so that retention keeps a good one in its place.
-fn verify(store: &BackupStore, name: &str, tell: &dyn Fn(Progress)) -> Result<Findings> {
-    let is_name = name.starts_with(NAME_START) && !name.contains('/');
-    let backup = is_name.then(|| store.description(name)).transpose()?.flatten().filter(|backup| backup.name == name);
-    let backup = backup.with_context(|| format!("there is no backup {name}; `etcd-warden backup list` shows them"))?;
-    let verified = check::verify(store, name, &Vec::new(), &mut std::io::sink(), tell);
-    let damaged = verified.as_ref().map_or_else(|error| backup.damaged || error.is::<Damaged>(), |_| false);
-    let marked = Description { damaged, ..backup.clone() };
-    if marked != backup {
-        store.describe(&marked)?;
+/// The newest, and without their long parts.
+pub fn for_the_api(mut all: Vec<Description>) -> Vec<Description> {
+    all.split_off(all.len().saturating_sub(MAX_LISTED)).into_iter().map(Description::summary).collect()
+}
+
+fn named(store: &BackupStore, name: &str) -> Result<Description> {
+    let backup = is_name(name).then(|| store.description(name)).transpose()?.flatten();
+    backup
+        .filter(|it| it.name == name)
+        .with_context(|| format!("there is no backup {name}; `etcd-warden backup list` shows them"))
+}
+
+/// A damaged backup is marked, so that retention keeps a good one in its place. A drill sees damage that this cannot.
+fn verify(store: &BackupStore, backup: &Description, tell: &dyn Fn(Progress)) -> Result<Findings> {
+    let verified =
+        store.fetch(&backup.name).and_then(|stored| check::verify(stored, &Vec::new(), &mut std::io::sink(), tell));
+    let marked = store.amend(backup, |it| {
+        it.damaged = verified.as_ref().map_or_else(|error| it.damaged || error.is::<Damaged>(), |_| false);
+    })?;
+    let verdict = verified.map(|it| it.describe(&store.place(&backup.name))).map_err(|error| format!("{error:#}"));
+    Ok((verdict, vec![marked.summary()]))
+}
+
+/// No node has the key to a sealed backup, so one stream goes both to the store and to the scratch copy.
+fn drill_before_sealing(site: &Site<'_>, order: &Order<'_>, store: &BackupStore) -> Result<Description> {
+    let name = order.name()?;
+    match store.description(&name)? {
+        Some(earlier) if earlier.drill.is_some() => return Ok(earlier),
+        Some(_) => store.remove(&name)?,
+        None => {}
     }
-    let verdict = verified.map(|it| it.describe(&store.place(name))).map_err(|error| format!("{error:#}"));
-    Ok((verdict, vec![marked]))
+    let fill = |snapshot: &mut dyn Write| {
+        // What a broken stream leaves is no backup, and gets no verdict.
+        let (backup, _) = backup::save(order, store, snapshot).map_err(|error| anyhow!("{error:#}"))?;
+        Ok(Filled { revision: backup.revision, kit: order.kit.clone().and_then(|(packed, _)| packed) })
+    };
+    let drilled = site.drill(DrillSource::BeforeSealing, Data::of(site.member).db_size(), fill)?;
+    drilled.record_beside(store, &named(store, &name)?)
+}
+
+fn verdict_of(backup: Description) -> Findings {
+    let text = backup.drill.as_ref().map(|drill| drill.describe(&backup.name)).unwrap_or_default();
+    (if backup.is_good() { Ok(text) } else { Err(text) }, vec![backup])
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::process;
 use crate::ids::NodeName;
+use crate::node::component::flag_in;
 use crate::node::{MANIFEST_DIR, disk};
 use crate::settings::text::quantity;
 use crate::settings::yaml;
@@ -27,8 +28,8 @@ impl KubeletConfig {
     /// With no kubelet running, what kubeadm's would start with.
     pub fn read() -> Self {
         let command = process::kubelets().next().map(process::Pid::command).unwrap_or_default();
-        let main = process::flag_in(&command, "config").unwrap_or_else(|| format!("{ROOT_DIR}/config.yaml"));
-        let folder = process::flag_in(&command, "config-dir").map(PathBuf::from).unwrap_or_default();
+        let main = flag_in(&command, "config").unwrap_or_else(|| format!("{ROOT_DIR}/config.yaml"));
+        let folder = flag_in(&command, "config-dir").map(PathBuf::from).unwrap_or_default();
         let drop_ins = disk::names_in(&folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".conf"));
         let mut config = Self { command, fields: Map::new() };
         for file in [PathBuf::from(main)].into_iter().chain(drop_ins.map(|name| folder.join(name))) {
@@ -48,7 +49,7 @@ impl KubeletConfig {
     }
 
     fn flag(&self, name: &str) -> Option<String> {
-        process::flag_in(&self.command, name)
+        flag_in(&self.command, name)
     }
 
     pub fn node(&self) -> NodeName {

@@ -4,10 +4,12 @@ pub mod address;
 pub mod agent;
 pub mod api_server;
 pub mod authority;
-mod builder;
+pub mod builder;
 mod clients;
+pub mod data_trial;
 mod detour;
 pub mod doctor;
+pub mod drill;
 mod duties;
 mod effects;
 mod etcd_log;
@@ -16,6 +18,7 @@ mod facts;
 pub mod findings;
 mod housekeeping;
 pub mod job_work;
+mod kit;
 mod kubelet;
 pub mod kubelet_config;
 mod kubelet_unit;
@@ -27,6 +30,7 @@ pub mod process;
 mod reading;
 mod runtime;
 mod scratch;
+pub mod scratch_copy;
 mod search;
 mod socket;
 pub mod stand_in;
@@ -253,11 +257,17 @@ impl Host for Node {
             }
         }
         self.learnt.clone_from(&inbox.orders.former_cas);
-        self.housekeeping.make(journal, inbox, has_news).await && self.housekeeping.doubts_connections()
+        let has_made_round = self.housekeeping.make(journal, inbox, has_news).await;
+        if has_made_round {
+            let folder = self.manifest_dir.clone();
+            tokio::task::spawn_blocking(move || scratch_copy::sweep(&folder));
+        }
+        has_made_round && self.housekeeping.doubts_connections()
     }
 
     fn add_household(&self, report: &mut Report) {
         self.housekeeping.add_to(report);
+        report.warnings.extend(self.preflight_pod.warning());
     }
 
     fn show(&mut self, port: &Port) {
@@ -295,6 +305,11 @@ pub fn uninstall(manifest_dir: &Path) -> Result<()> {
 /// The journal as it is on disk, for commands typed on the node.
 pub fn stored_journal() -> Result<Journal, String> {
     Store::new(Path::new(STATE_DIR)).load()
+}
+
+/// For a node that has no keeper yet.
+pub fn store_journal(journal: &Journal) -> Result<()> {
+    Store::new(Path::new(STATE_DIR)).save(journal)
 }
 
 /// Whether this node's journal has, or may have, a step to finish or a stopped member to start.

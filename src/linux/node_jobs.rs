@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::Result;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::job_work::{Assignment, progress_file};
@@ -32,12 +33,23 @@ pub fn look(child: &mut Child) -> JobState {
 
 pub fn start(node_job: &NodeJob, keys: Option<Keys>, node: &NodeName, config: &MemberConfig) -> Result<Child> {
     disk::remove(&progress_file())?;
+    let assignment = Assignment { node_job: node_job.clone(), node: node.clone(), config: config.clone(), keys };
+    spawn("node-job", &assignment, File::create(outcome_file())?)
+}
+
+/// Runs one of this program's hidden commands.
+pub fn spawn(name: &str, assignment: &impl Serialize, outcome: File) -> Result<Child> {
     let mut command = Command::new("/proc/self/exe");
     // The image may name its own certificates, which are not the node's.
     command.env_remove("SSL_CERT_FILE");
-    let mut child = command.arg("node-job").stdin(Stdio::piped()).stdout(File::create(outcome_file())?).spawn()?;
-    let assignment = Assignment { node_job: node_job.clone(), node: node.clone(), config: config.clone(), keys };
+    let mut child = command.arg(name).stdin(Stdio::piped()).stdout(outcome).spawn()?;
     // A child that has died reports that through its exit.
-    let _ = child.stdin.take().map(|input| serde_json::to_writer(input, &assignment));
+    let _ = child.stdin.take().map(|input| serde_json::to_writer(input, assignment));
     Ok(child)
+}
+
+/// The other side, which ends with the keeper.
+pub fn assignment<T: DeserializeOwned>() -> Result<T> {
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    Ok(serde_json::from_reader(std::io::stdin())?)
 }

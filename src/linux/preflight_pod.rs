@@ -7,12 +7,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
+use super::data_trial::DataTrial;
 use super::findings::Inspector;
 use super::tools::{self, Job, Output, Pod};
+use crate::code::{Code, Notice};
 use crate::ids::Stamp;
 use crate::render::own_pods::TOOLS_FILE;
 use crate::settings::config::MemberConfig;
-use crate::step::preflight::{self, Findings};
+use crate::step::preflight::{self, DataVerdict, Findings};
 use crate::step::restore_tools::{self, PROGRAMS};
 use crate::wire::journal::{Journal, Member};
 
@@ -24,6 +26,9 @@ pub struct PreflightPod {
     manifest_dir: PathBuf,
     pod: Option<Pod>,
     attempt: Option<Attempt>,
+    data_trial: Option<DataTrial>,
+    /// Why the trial could not be made.
+    untried: Option<String>,
     pub inspector: Inspector,
 }
 
@@ -63,12 +68,19 @@ fn job(config: &MemberConfig, member: &Member) -> Job {
 
 impl PreflightPod {
     pub fn new(manifest_dir: &Path) -> Self {
-        Self { manifest_dir: manifest_dir.to_owned(), pod: None, attempt: None, inspector: Inspector::default() }
+        Self {
+            manifest_dir: manifest_dir.to_owned(),
+            pod: None,
+            attempt: None,
+            data_trial: None,
+            untried: None,
+            inspector: Inspector::default(),
+        }
     }
 
     /// For when something else takes the pod's place.
     pub fn forget(&mut self) {
-        (self.pod, self.attempt) = (None, None);
+        (self.pod, self.attempt, self.data_trial, self.untried) = (None, None, None, None);
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -100,7 +112,7 @@ impl PreflightPod {
         if images.is_empty() {
             return self.stop();
         }
-        self.attempt = None;
+        (self.attempt, self.data_trial, self.untried) = (None, None, None);
         if !images.iter().all(|image| self.is_started_with(image)) && kubelet_syncing {
             self.pod = Some(Pod::start(&self.manifest_dir, images.iter().map(|image| holder(image)).collect(), None)?);
         }
@@ -117,7 +129,16 @@ impl PreflightPod {
         let (attempt, pod) =
             self.attempt.as_mut().filter(|it| it.outputs.is_some() || is_syncing).zip(self.pod.as_ref())?;
         let on_node = self.inspector.inspect(config, member, is_disturbed).await;
-        Some(attempt.findings(pod, config, on_node))
+        let data = self.data_trial.as_mut().and_then(DataTrial::verdict);
+        self.untried = if let Some(DataVerdict::NotTried(why)) = &data { Some(why.clone()) } else { None };
+        // By then the data may be the new version's own.
+        let data = if is_disturbed { Some(DataVerdict::Serves) } else { data };
+        Some(attempt.findings(pod, config, Findings { data, ..on_node }))
+    }
+
+    pub fn warning(&self) -> Option<Notice> {
+        let message = format!("the new etcd was not tried on a copy of the data: {}", self.untried.as_ref()?);
+        Some(Notice::new(Code::DataNotTried, message))
     }
 
     /// Starts or continues the preflight of `config`.
@@ -136,6 +157,13 @@ impl PreflightPod {
         let is_outdated = |it: &Attempt| it.files != files || it.refused_at.is_some() && it.steps != steps;
         self.attempt.take_if(|it| it.stamp != stamp || !is_whole || !is_settled && is_outdated(it));
         let is_due = |it: &Attempt| !is_settled && it.refused_at.is_some_and(|at| at.elapsed() >= it.retry_after);
+        let minds_data = preflight::minds_data(config, member) && !journal.is_disturbed();
+        self.data_trial.take_if(|trial| !minds_data || !trial.is_for(&config.image));
+        // The image is on the node by then, and takes the settings.
+        let has_passed = self.attempt.as_ref().is_some_and(|it| it.outputs.is_some() && it.refused_at.is_none());
+        if minds_data && has_passed && may_write && self.data_trial.is_none() {
+            self.data_trial = Some(DataTrial::start(&config.image, member)?);
+        }
         if !may_write || !self.attempt.as_ref().is_none_or(is_due) {
             return Ok(());
         }

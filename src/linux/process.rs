@@ -10,6 +10,7 @@ use rustix::process::PidfdFlags;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::legacy::{self, Running};
+use crate::node::component::flag_in;
 use crate::settings::config::{STAMP_VARIABLE, is_unit};
 use crate::step::observation::Process;
 use crate::wire::journal::ProcessId;
@@ -33,15 +34,6 @@ pub fn kubelets() -> impl Iterator<Item = Pid> {
 
 pub fn is_kubeadm_running() -> bool {
     named("kubeadm").into_iter().any(Pid::is_on_node_network)
-}
-
-/// The last value of `--name=value` or `--name value`.
-pub fn flag_in(command: &[String], name: &str) -> Option<String> {
-    let value_at = |(index, word): (usize, &String)| match word.strip_prefix("--")?.strip_prefix(name)? {
-        "" => command.get(index + 1).cloned(),
-        rest => rest.strip_prefix('=').map(str::to_owned),
-    };
-    command.iter().enumerate().rev().find_map(value_at)
 }
 
 pub fn matching(is_wanted: impl Fn(&str) -> bool) -> Vec<Pid> {

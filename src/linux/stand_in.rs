@@ -12,6 +12,7 @@ use anyhow::{Result, ensure};
 use super::kubelet_config::KubeletConfig;
 use super::process;
 use super::status_port::StatusPort;
+use crate::node::component::flag_in;
 use crate::node::{KEEPER_PORT, RUN_DIR, disk};
 use crate::render::own_pods::KEEPER_FILE;
 use crate::settings::yaml;
@@ -31,7 +32,7 @@ pub fn is_keeper_installed() -> bool {
 
 pub fn keeper_port() -> u16 {
     let args = pod_args(&KubeletConfig::read().manifest_dir()).unwrap_or_default();
-    process::flag_in(&args, "port").and_then(|port| port.parse().ok()).unwrap_or(KEEPER_PORT)
+    flag_in(&args, "port").and_then(|port| port.parse().ok()).unwrap_or(KEEPER_PORT)
 }
 
 pub fn start() -> Result<Child> {
@@ -42,7 +43,7 @@ pub fn start() -> Result<Child> {
     );
     let kubelet = KubeletConfig::read();
     let args = pod_args(&kubelet.manifest_dir()).unwrap_or_default();
-    let node = process::flag_in(&args, "node").unwrap_or_else(|| kubelet.node().0);
+    let node = flag_in(&args, "node").unwrap_or_else(|| kubelet.node().0);
     let port = keeper_port().to_string();
     disk::make_private_dir(Path::new(RUN_DIR))?;
     let mut command = Command::new("/proc/self/exe");

@@ -1,5 +1,6 @@
 //! What the keeper, the agent and commands typed on a node share: its paths, its disk and the keeper's socket.
 
+pub mod component;
 pub mod data;
 pub mod disk;
 pub mod legacy_owner;

@@ -10,6 +10,7 @@ use crate::api::trust::FormerCa;
 use crate::node::disk;
 
 const FORMAT_VERSION: u32 = 1;
+pub const FILE: &str = "etcd-warden-former-cas.json";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,7 +21,7 @@ struct Record {
 }
 
 fn path(ca_file: &Path) -> PathBuf {
-    ca_file.with_file_name("etcd-warden-former-cas.json")
+    ca_file.with_file_name(FILE)
 }
 
 pub fn read(ca_file: &Path) -> Result<Vec<FormerCa>> {

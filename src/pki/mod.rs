@@ -19,8 +19,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rcgen::PublicKeyData;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer};
 use rustls::server::ParsedCertificate;
 use serde::{Deserialize, Serialize};
 use x509_parser::prelude::{FromDer, X509Certificate, X509Error};
@@ -139,6 +140,24 @@ pub fn issuer_of(file: &Path, ca_file: &Path) -> Option<String> {
 }
 
 /// What cannot be judged passes.
+/// The public key of each certificate in this text.
+pub fn public_keys(certificates: &str) -> Vec<Vec<u8>> {
+    let all = CertificateDer::pem_slice_iter(certificates.as_bytes()).flatten();
+    all.filter_map(|der| Some(parse(&der).ok()?.public_key().raw.to_vec())).collect()
+}
+
+/// Whether this is the key of the first certificate.
+pub fn is_pair(certificates: &str, key: &str) -> bool {
+    let first = CertificateDer::from_pem_slice(certificates.as_bytes()).ok();
+    pair::key_in(key).zip(first).is_some_and(|(key, certificate)| pair::belongs(&key, &certificate))
+}
+
+/// Whether this is the key of one of the public keys.
+pub fn is_key_pair(public_keys: &str, key: &str) -> bool {
+    let mut all = SubjectPublicKeyInfoDer::pem_slice_iter(public_keys.as_bytes()).flatten();
+    pair::key_in(key).is_some_and(|key| all.any(|public| *public == key.subject_public_key_info()))
+}
+
 fn covers(der: &CertificateDer<'_>, name: &str) -> bool {
     let pair = ParsedCertificate::try_from(der).ok().zip(ServerName::try_from(name).ok());
     pair.is_none_or(|(certificate, name)| rustls::client::verify_server_name(&certificate, &name).is_ok())

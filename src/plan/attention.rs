@@ -2,7 +2,7 @@
 
 use super::cluster_state::{ClusterState, NodeState};
 use super::procedure::ca;
-use super::{View, kubeadm, node_jobs, window};
+use super::{View, drills, kubeadm, node_jobs, window};
 use crate::api::backup::left_behind;
 use crate::api::cluster::BackupStatus;
 use crate::api::cluster::Ledger;
@@ -45,6 +45,7 @@ pub fn all(view: &View, cluster: &ClusterState<'_>, ledger: &Ledger, backup: &Ba
         cluster.nodes.iter().filter(|state| !cluster.roster.is_empty() && !state.is_voter && !state.is_returning);
     let stranded = retired.filter_map(|state| left_behind(state.node, &state.report.backups));
     (quotas.chain(certificates).chain(failed).chain(moved).chain(unreadable))
+        .chain(drills::warnings(backup).filter(|_| view.is_managed()))
         .chain(stranded.map(|message| Notice::new(Code::BackupsLeftBehind, message)))
         .chain(
             fresh().flat_map(|state| {

@@ -18,13 +18,13 @@ const LONGEST_RETRY_SECONDS: i64 = 3_600;
 const MISSED_SECONDS: i64 = 300;
 
 /// The tasks for one purpose: the first has its name, and later ones a number after that.
-struct Tries<'a> {
+pub struct Tries<'a> {
     name: String,
     latest: Option<(u32, &'a TaskView)>,
 }
 
 impl<'a> Tries<'a> {
-    fn of(view: &'a View, name: String) -> Self {
+    pub fn of(view: &'a View, name: String) -> Self {
         let number = |task: &str| match task.strip_prefix(&name)? {
             "" => Some(1),
             rest => rest.strip_prefix('-')?.parse().ok(),
@@ -33,9 +33,13 @@ impl<'a> Tries<'a> {
         Self { name, latest }
     }
 
-    fn next(&self, origin: Origin) -> Action {
+    pub fn latest(&self) -> Option<&'a TaskView> {
+        self.latest.map(|(_, task)| task)
+    }
+
+    fn next(&self, spec: EtcdTaskSpec) -> Action {
         let name = self.latest.map_or_else(|| self.name.clone(), |(last, _)| format!("{}-{}", self.name, last + 1));
-        Action::CreateTask(name, EtcdTaskSpec::new(Job::Backup, None, origin))
+        Action::CreateTask(name, spec)
     }
 
     fn has_rested(&self, view: &View, seconds: i64) -> bool {
@@ -47,10 +51,10 @@ impl<'a> Tries<'a> {
     }
 
     /// The first try, or another after a failure, with a wait that doubles.
-    fn until_it_works(&self, view: &View) -> Option<Action> {
+    pub fn until_it_works(&self, view: &View, spec: EtcdTaskSpec) -> Option<Action> {
         let wait = |tries: u32| (RETRY_SECONDS << tries.saturating_sub(1).min(6)).min(LONGEST_RETRY_SECONDS);
         let is_due = self.latest.is_none_or(|(tries, _)| self.is(Phase::Failed) && self.has_rested(view, wait(tries)));
-        is_due.then(|| self.next(Origin::Schedule))
+        is_due.then(|| self.next(spec))
     }
 }
 
@@ -69,13 +73,15 @@ pub fn due(tasks: &Tasks<'_, '_>, outlook: &Outlook) -> Option<Action> {
         Some(_) => upgrade.has_rested(view, FRESH_SECONDS) && matches!(outlook.reason, Reason::Snapshot(_)),
     };
     if is_due {
-        return Some(upgrade.next(Origin::Upgrade));
+        return Some(upgrade.next(EtcdTaskSpec::new(Job::Backup, None, Origin::Upgrade)));
     }
     let is_under_way = tasks.open().iter().any(|task| {
         task.spec.origin == Origin::Schedule && (task.status.node.is_none() || node_jobs::is_getting_on(view, task))
     });
     let wanted = scheduled(view).map(|(_, tries)| tries).into_iter().chain(for_the_missed(tasks));
-    wanted.filter(|_| !is_under_way).find_map(|tries| tries.until_it_works(view))
+    wanted
+        .filter(|_| !is_under_way)
+        .find_map(|tries| tries.until_it_works(view, EtcdTaskSpec::new(Job::Backup, None, Origin::Schedule)))
 }
 
 /// When a backup last fell due, and the tasks for that.
@@ -115,7 +121,7 @@ pub fn has_failed_before_upgrade(view: &View) -> bool {
 
 /// Says what the upgrade is waiting for, unless it has its snapshot.
 pub fn before_upgrade(tasks: &Tasks<'_, '_>) -> Result<(), String> {
-    let status = for_upgrade(tasks).latest.map(|(_, task)| &task.status);
+    let status = for_upgrade(tasks).latest().map(|task| &task.status);
     let is_fresh = |time: &String| tasks.view.age(time) < FRESH_SECONDS;
     match status {
         Some(status) if status.phase == Phase::Succeeded && status.finished_at.as_ref().is_some_and(is_fresh) => Ok(()),
@@ -133,6 +139,7 @@ pub fn discard(tasks: &Tasks<'_, '_>, state: &NodeState<'_>) -> Vec<String> {
     let Some(settings) = tasks.view.backup().filter(|_| !tasks.ledger.restored) else { return Vec::new() };
     let within_reach = tasks.cluster.voters().filter(|state| state.serves).flat_map(|state| &state.report.backups);
     let is_here = |name: &&String| state.report.backups.iter().any(|backup| backup.name == **name);
+    let is_free = |name: &&String| tasks.open().iter().all(|task| task.spec.target.as_ref() != Some(name));
     let surplus = surplus(within_reach, &tasks.cluster.backup_owners(), settings.keep);
-    surplus.into_iter().map(|backup| &backup.name).filter(is_here).cloned().collect()
+    surplus.into_iter().map(|backup| &backup.name).filter(is_here).filter(is_free).cloned().collect()
 }

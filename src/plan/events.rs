@@ -22,9 +22,16 @@ pub fn of(view: &View, action: &Action) -> Vec<Event> {
     match action {
         Action::WriteStatus(status) => of_status(&view.status, status),
         Action::WriteTask(name, status) if status.phase.is_final() => {
-            let job = view.tasks.get(name).map(|task| task.spec.action).filter(|job| *job != Job::ListBackups);
+            let job = view.tasks.get(name).map(|task| task.spec.action);
+            // A verdict gets its Event from the status, as does that of a drill which was typed on a node.
+            let has_verdict = status.backups.iter().any(|backup| backup.drill.is_some());
+            let job = job.filter(|job| *job != Job::ListBackups && (*job != Job::Drill || !has_verdict));
             let (has_failed, message) = (status.phase == Phase::Failed, format!("{name}: {}", status.message));
-            Vec::from_iter(job.map(|job| event(has_failed, &format!("{job:?}{:?}", status.phase), message)))
+            let reason = |job| match job {
+                Job::Drill => Code::DrillNotRun.to_string(),
+                job => format!("{job:?}{:?}", status.phase),
+            };
+            Vec::from_iter(job.map(|job| event(has_failed, &reason(job), message)))
         }
         Action::DeleteMember(node) => {
             let report = view.members.get(node).and_then(|member| member.report.as_ref());
@@ -82,11 +89,19 @@ fn of_status(before: &Status, after: &Status) -> Vec<Event> {
     if let Some(begun) = procedure.filter(|it| earlier.is_none_or(|earlier| earlier.task != it.task)) {
         events.push(event(false, "ProcedureStarted", format!("{} has begun", begun.goal.title())));
     }
+    if let Some(last) = after.backup.drill.last.as_ref().filter(|last| before.backup.drill.last.as_ref() != Some(last))
+    {
+        let message = format!("{}: {}", last.record.node, last.record.describe(&last.backup));
+        events.push(event(!last.record.has_passed(), &format!("Drill{:?}", last.record.verdict), message));
+    }
     for kind in ["Degraded", "NeedsAttention"] {
         let old = before.condition(kind).map_or(&Code::AsExpected, |old| &old.reason);
-        events.extend(after.condition(kind).filter(|new| new.reason != *old).map(|new| match after.is(kind) {
-            true => event(true, new.reason.name(), new.message.clone()),
-            false => event(false, "Resolved", format!("{old} is over")),
+        let is_told = |code: &Code| matches!(code, Code::DrillFailed | Code::DrillNotRun);
+        events.extend(after.condition(kind).filter(|new| new.reason != *old && !is_told(&new.reason)).map(|new| {
+            match after.is(kind) {
+                true => event(true, new.reason.name(), new.message.clone()),
+                false => event(false, "Resolved", format!("{old} is over")),
+            }
         }));
     }
     events

@@ -10,6 +10,7 @@ mod budget;
 mod choose;
 mod cluster_state;
 mod deliver;
+mod drills;
 pub mod events;
 pub mod forecast;
 mod history;
@@ -295,6 +296,7 @@ fn plan_towards(view: &View, targets: &Targets, revision: Option<i64>, unsaved: 
         .or_else(|| budget.upkeep(&view.status.ledger))
         .or_else(|| prune(view).filter(may))
         .or_else(|| upkeep::due(&tasks, &outlook.reason).filter(may))
+        .or_else(|| drills::due(&tasks).filter(may))
         .or_else(|| tasks.prune().filter(may))
 }
 

@@ -16,6 +16,8 @@ const STALLED_SECONDS: i64 = 120;
 const LONGEST_SECONDS: i64 = 4 * 3_600;
 /// The schedule waits for no backup that has been still for this long.
 const STILL_SECONDS: i64 = 30;
+/// Most drills end within this, and one that gives way begins anew.
+const DRILL_YIELDS_SECONDS: i64 = 60;
 /// For this long after it has failed, a node is asked last.
 const SHUNNED_SECONDS: i64 = 3_600;
 
@@ -51,6 +53,7 @@ impl<'a> Tasks<'a, '_> {
         let stays = task.spec.origin == Origin::Upgrade && storage.before_upgrade != BeforeUpgrade::S3;
         storage.s3.take_if(|_| stays || self.holder(task).is_some());
         Some(NodeJob {
+            kubeadm: self.view.kubeadm.as_ref().filter(|_| storage.kit).map(|config| config.text.clone()),
             task: task.uid.clone(),
             job: task.spec.action,
             origin: task.spec.origin,
@@ -61,9 +64,9 @@ impl<'a> Tasks<'a, '_> {
         })
     }
 
-    /// The node whose folder has the backup that is to be verified.
+    /// The node whose folder has the backup that is to be verified or drilled.
     fn holder(&self, task: &TaskView) -> Option<&'a NodeState<'a>> {
-        let name = task.spec.target.as_ref().filter(|_| task.spec.action == Job::VerifyBackup)?;
+        let name = task.spec.target.as_ref().filter(|_| matches!(task.spec.action, Job::VerifyBackup | Job::Drill))?;
         self.cluster.nodes.iter().find(|state| state.report.backups.iter().any(|backup| backup.name == *name))
     }
 
@@ -96,7 +99,9 @@ impl<'a> Tasks<'a, '_> {
         if let Some(state) = runner {
             match answer.map(|(_, outcome)| outcome.message.clone()).or_else(|| self.breakdown(task, state)) {
                 Some(why) => drop(failures.insert(state.node.clone(), why)),
-                None if self.can_run(task, state) => return self.with_progress(task, state),
+                None if self.can_run(task, state) && !self.is_in_the_way(task, state, DRILL_YIELDS_SECONDS) => {
+                    return self.with_progress(task, state);
+                }
                 None => {}
             }
         }
@@ -107,7 +112,9 @@ impl<'a> Tasks<'a, '_> {
             let causes: Vec<_> = failures.iter().map(|(node, why)| format!("{node}: {why}")).collect();
             return TaskStatus { failures, ..self.ended(task, Err(causes.join(". "))) };
         }
-        let free = untried.into_iter().filter(|state| self.node_job_of(state.node).is_none());
+        let free = untried
+            .into_iter()
+            .filter(|state| self.node_job_of(state.node).is_none() && !self.is_in_the_way(task, state, 0));
         let Some(state) = free.min_by_key(|state| self.rank(state)) else {
             let message = "waiting for a node that serves and is free; `etcd-warden status` shows them".into();
             return TaskStatus { message, failures, ..TaskStatus::default() };
@@ -123,6 +130,18 @@ impl<'a> Tasks<'a, '_> {
         }
     }
 
+    /// P13: whether this is a drill, and other work has waited so long for a node, and could use this one.
+    fn is_in_the_way(&self, task: &TaskView, state: &NodeState<'_>, seconds: i64) -> bool {
+        let waits = |other: &&TaskView| {
+            matches!(other.spec.action, Job::Backup | Job::RemoveMember)
+                && other.status.node.is_none()
+                && self.view.age(&other.created) >= seconds
+                && !other.status.failures.contains_key(state.node)
+                && self.can_run(other, state)
+        };
+        task.spec.action == Job::Drill && self.open().iter().any(waits)
+    }
+
     fn needs_no_node(&self, task: &TaskView, has_begun: bool) -> Option<Result<String, String>> {
         if task.spec.action == Job::RemoveMember {
             let name = task.spec.target.as_deref().unwrap_or_default();
@@ -134,7 +153,8 @@ impl<'a> Tasks<'a, '_> {
         }
         // Whoever asks now means the new settings, which may add encryption.
         let typo = self.view.typo.as_ref().filter(|typo| typo.backup.is_none())?;
-        let is_meant = (task.spec.action, task.spec.origin) == (Job::Backup, Origin::User);
+        let may_save = task.spec.action == Job::Backup || task.spec.action == Job::Drill && task.spec.target.is_none();
+        let is_meant = may_save && task.spec.origin == Origin::User;
         (is_meant || self.view.backup().is_none()).then(|| Err(typo.invalid.to_string()))
     }
 
@@ -204,5 +224,7 @@ impl<'a> Tasks<'a, '_> {
 
 /// Whether another node would have nothing to add.
 fn is_last_word(task: &TaskView, outcome: &Outcome) -> bool {
-    outcome.succeeded || !outcome.backups.is_empty() || !matches!(task.spec.action, Job::Backup | Job::ListBackups)
+    outcome.succeeded
+        || !outcome.backups.is_empty()
+        || !matches!(task.spec.action, Job::Backup | Job::ListBackups | Job::Drill)
 }

@@ -38,6 +38,7 @@ static TEMPLATES: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(
         ("etcd-v1", include_str!("../../templates/v1/etcd.yaml.hbs")),
         ("etcd-v2", include_str!("../../templates/v2/etcd.yaml.hbs")),
         ("keeper", include_str!("../../bindata/keeper.yaml.hbs")),
+        ("scratch", include_str!("../../bindata/scratch.yaml.hbs")),
         ("tools", include_str!("../../bindata/tools.yaml.hbs")),
     ];
     for (name, source) in sources {

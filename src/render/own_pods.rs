@@ -1,5 +1,6 @@
 //! The static pods that etcd-warden runs for itself.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Serialize;
@@ -75,4 +76,16 @@ pub fn tools(
         "tools",
         &json!({"id": id, "containers": containers, "binDir": bin_dir, "jobsDir": jobs_dir, "dataDir": data_dir}),
     )
+}
+
+#[derive(Serialize)]
+pub struct ScratchContainer {
+    pub part: &'static str,
+    pub image: String,
+    pub volumes: Vec<Volume>,
+}
+
+pub fn scratch(id: &str, containers: &[ScratchContainer]) -> Result<String, Invalid> {
+    let volumes: BTreeMap<_, _> = containers.iter().flat_map(|it| &it.volumes).map(|it| (&it.name, it)).collect();
+    fill("scratch", &json!({"id": id, "containers": containers, "volumes": volumes}))
 }

@@ -30,6 +30,12 @@ pub struct Backup {
     pub age_recipients: Vec<String>,
     /// Where the snapshot before adoption or a version change goes: to the folder, to `s3`, or nowhere.
     pub before_upgrade: BeforeUpgrade,
+    /// With a schedule, restore a backup into a scratch copy once a day, and read it there. The default is true.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drill: Option<bool>,
+    /// Seal with each backup the CAs, keys and settings that `revive` needs on a bare machine. It needs ageRecipients.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kit: bool,
 }
 
 impl Default for Backup {
@@ -41,6 +47,8 @@ impl Default for Backup {
             s3: None,
             age_recipients: Vec::new(),
             before_upgrade: BeforeUpgrade::Node,
+            drill: None,
+            kit: false,
         }
     }
 }
@@ -148,6 +156,10 @@ impl Backup {
         self.schedule.as_ref()?.parse().ok()
     }
 
+    pub fn drills_daily(&self) -> bool {
+        self.schedule.is_some() && self.drill != Some(false)
+    }
+
     /// The latest time, up to `now`, at which a backup fell due. Times are in Unix seconds.
     pub fn last_due(&self, now: i64) -> Option<i64> {
         Some(self.cron()?.find_previous_occurrence(&moment(now)?, true).ok()?.timestamp())
@@ -165,6 +177,8 @@ impl Backup {
         require((1..=300).contains(&self.keep), "spec.backup.keep", "keep from 1 to 300")?;
         require(is_plain_path(&self.directory), "spec.backup.directory", "write an absolute path without `..`")?;
         recipients(&self.age_recipients)?;
+        let remedy = "a kit holds the cluster's keys, so it must be encrypted; set spec.backup.ageRecipients";
+        require(!self.kit || !self.age_recipients.is_empty(), "spec.backup.kit", remedy)?;
         let has_place = self.before_upgrade != BeforeUpgrade::S3 || self.s3.is_some();
         require(has_place, "spec.backup.beforeUpgrade", "S3 needs spec.backup.s3; set that, or write Node")?;
         let Some(s3) = &self.s3 else { return Ok(()) };

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::restore::Dump;
 use super::world::World;
 use crate::api::backup::Description;
+use crate::api::drill::{Drill, DrillVerdict};
 use crate::api::member::NodeJob;
 use crate::api::task::{self, Origin, Outcome};
 use crate::ids::Millis;
@@ -46,11 +47,25 @@ impl World {
             return JobState::Running(None);
         };
         let result = match asked.job {
+            task::Job::Drill => return JobState::Ended(Ok(self.drill(node, &asked))),
             task::Job::Backup => self.save_backup(node, &asked),
             task::Job::RemoveMember => self.remove_the_silent(node, &asked.target),
             _ => Err("the model has no such job".into()),
         };
         JobState::Ended(Ok(Outcome::of(&asked.task, result)))
+    }
+
+    /// Every backup of the model restores, where the disk has room for the copy.
+    fn drill(&mut self, node: usize, asked: &NodeJob) -> Outcome {
+        let (machine, at) = (&self.site.machines[node], self.clock.date());
+        let mut own = self.backups.iter_mut().filter(|it| it.node == node).map(|it| &mut it.description);
+        let backup = own.rfind(|it| asked.target.is_empty() || it.name == asked.target);
+        let Some(backup) = backup.filter(|_| !machine.is_disk_full) else {
+            return Outcome::of(&asked.task, Err("no scratch copy can be made".into()));
+        };
+        backup.drill =
+            Some(Drill { verdict: DrillVerdict::Passed, node: machine.name.clone(), at, ..Drill::default() });
+        Outcome { backups: vec![backup.clone()], ..Outcome::of(&asked.task, Ok(format!("{} has passed", backup.name))) }
     }
 
     pub fn discard_backups(&mut self, node: usize, names: &[String]) {

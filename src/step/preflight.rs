@@ -1,5 +1,7 @@
 //! What preflight tries, and what its findings mean.
 
+use serde::{Deserialize, Serialize};
+
 use super::Inbox;
 use crate::api::report::{Preflight, Verdict};
 use crate::code::{Code, Notice};
@@ -48,6 +50,19 @@ pub fn minds_auth(config: &MemberConfig, member: &Member) -> bool {
 /// Whether the member must be known to have no data of the v2 API.
 pub fn minds_v2(config: &MemberConfig, member: &Member) -> bool {
     minors(config, member) == Some((5, 6))
+}
+
+/// Whether the new etcd must first have run on a copy of the member's data.
+pub fn minds_data(config: &MemberConfig, member: &Member) -> bool {
+    minors(config, member).is_some_and(|(old, new)| new > old) && needs_scratch(config, member)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum DataVerdict {
+    Serves,
+    Refused(String),
+    /// A member that gives no snapshot may need the new version as its fix. The gate still stands.
+    NotTried(String),
 }
 
 /// A key of the v2 API in each place that has one.
@@ -99,6 +114,8 @@ pub struct Findings {
     pub auth_enabled: Option<bool>,
     /// `None` until the member's files have been read.
     pub v2_data: Option<Result<V2Data, String>>,
+    /// `None` while the trial runs.
+    pub data: Option<DataVerdict>,
     pub waited: Millis,
 }
 
@@ -111,6 +128,9 @@ pub fn judge(config: &MemberConfig, member: &Member, findings: &Findings) -> Pre
         }
         (None, Some(_)) if minds_v2(config, member) && findings.v2_data.is_none() => {
             (Verdict::Running, "looking for data of the v2 API".into())
+        }
+        (None, Some(_)) if minds_data(config, member) && findings.data.is_none() => {
+            (Verdict::Running, format!("starting {} on a copy of the data", config.image))
         }
         (None, Some(_)) => (Verdict::Passed, String::new()),
     };
@@ -164,7 +184,13 @@ fn fault(config: &MemberConfig, member: &Member, findings: &Findings) -> Option<
         Ok(found) => v2_fault(config, found),
         Err(why) => Some(format!("it is not known whether the member has v2 data ({why}); this is tried again")),
     });
-    v2_data.or_else(|| image_fault(config, findings))
+    v2_data.or_else(|| image_fault(config, findings)).or_else(|| match &findings.data {
+        Some(DataVerdict::Refused(why)) if minds_data(config, member) => Some(format!(
+            "{} does not start on a copy of the member's data: {why}. Use another release; this is tried again in 10 minutes",
+            config.image
+        )),
+        Some(_) | None => None,
+    })
 }
 
 /// What the image's own programs have against the settings.

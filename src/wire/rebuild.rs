@@ -92,6 +92,8 @@ pub struct Snapshot {
     pub cluster: Option<ClusterId>,
 }
 
+pub const RECORD_VERSION: u32 = 1;
+
 /// Stored in the new cluster itself, so only a holder of etcd's certificates can write or read it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

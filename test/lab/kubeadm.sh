@@ -133,12 +133,24 @@ form_cluster() {
   POLL=.5 await 120 "the default service account" kubectl --request-timeout 5s get serviceaccount default
 }
 
-join() {
+need_spare() {
   ! $BARE || die "a bare lab has no cluster to join"
   [[ ! -e $NODES/$1/etc/kubernetes/kubelet.conf ]] || die "$1 has already joined"
   running "$1" || die "$1 is not running"
+}
+
+join() {
+  need_spare "$1"
   run_join "$1"
   await_ready "$1"
+}
+
+# It gets no key and no etcd, so it does not count as joined.
+join_worker() {
+  need_spare "$1"
+  join_config "$1" | grep -v '^controlPlane:' >"$NODES/$1/kubeadm.yaml"
+  run_kubeadm "$1" join
+  POLL=.5 await 180 "$1 to be ready" kubectl wait --for=condition=Ready --timeout=5s "node/$1"
 }
 
 prepare_bare_node() {

@@ -9,7 +9,7 @@ use regex::Regex;
 const LAYERS: [&str; 3] = [
     "api code ids legacy plan render safety settings step wire",
     "agent keeper operator sim",
-    "backup cli etcd kube_api linux node pki serve",
+    "backup cli etcd kube_api linux node pki revive serve",
 ];
 
 fn text_of(path: &Path) -> String {

@@ -30,7 +30,7 @@ fn run_schedule(lab: &Lab) -> Vec<String> {
         names.collect::<Vec<_>>()
     };
     let before = saved().len();
-    lab.patch(json!({"backup": {"schedule": EVERY_FIVE_SECONDS, "keep": 2}}));
+    lab.patch(json!({"backup": {"schedule": EVERY_FIVE_SECONDS, "keep": 2, "drill": false}}));
     until("four scheduled backups are saved", || saved().len() >= before + 4);
     lab.patch(json!({"backup": {"schedule": null}}));
     lab.rolls_out();
@@ -60,7 +60,7 @@ fn a_schedule_keeps_exactly_its_count_in_s3_beside_another_clusters_objects() {
 
     // The keeper is killed while its upload hangs.
     s3.signal(Signal::STOP);
-    lab.patch(json!({"backup": {"schedule": EVERY_FIVE_SECONDS, "keep": 2}}));
+    lab.patch(json!({"backup": {"schedule": EVERY_FIVE_SECONDS, "keep": 2, "drill": false}}));
     let is_uploading =
         |node: &String| lab.attempt(&["on", node, "pgrep", "-f", "^/proc/self/exe node-job"]).status.success();
     let node = poll("a backup is under way", std::time::Duration::from_millis(100), || {
@@ -114,7 +114,7 @@ fn backups_on_nodes_are_counted_together_and_an_upgrade_waits_for_its_snapshot()
     let mut bytes = fs::read(kept[1].path()).unwrap();
     bytes[9_000] ^= 1;
     fs::write(kept[1].path(), bytes).unwrap();
-    assert_says(&printed(&lab.warden(&["backup", "verify", newest])), &["error: ", "its own hash"]);
+    assert_says(&printed(&lab.warden(&["backup", "verify", newest])), &["error: ", "use another"]);
     until("it is listed as damaged", || lab.ask(&["backup", "list"]).contains("DAMAGED"));
 
     let etcds = lab.etcds();

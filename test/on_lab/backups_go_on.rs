@@ -39,7 +39,7 @@ fn a_backup_a_minute_keeps_coming_whatever_else_is_wrong() {
     lab.kubectl(&["label", "nodes", "--all", "agent=on"]);
     patch(&lab, "daemonset/agent", json!({"op": "add", "path": selector, "value": "on"}));
     lab.await_pods();
-    lab.patch(json!({"backup": {"schedule": "* * * * *"}}));
+    lab.patch(json!({"backup": {"schedule": "* * * * *", "drill": false}}));
 
     let last = next_backup(&lab, "with nothing wrong");
     let (hung, full) = if last == order[0] { (&order[1], &order[0]) } else { (&order[0], &order[1]) };

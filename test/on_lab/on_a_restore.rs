@@ -2,10 +2,11 @@
 
 use std::fs;
 
-use age::secrecy::ExposeSecret;
 use serde_json::json;
 
+use crate::drills::{replace, tampered};
 use crate::membership::{assert_is_steady, await_stage_of};
+use crate::support::keys::age_key;
 use crate::support::lab::{self, Lab, ON_NODE};
 use crate::support::s3::{KEYS, S3};
 use crate::support::witness::Witness;
@@ -25,12 +26,7 @@ fn with_a_kill(lab: &Lab, node: &str, stages: &[&str], args: &[&str]) -> String 
 
 /// The snapshot as a cluster on other addresses would have taken it.
 fn with_other_members(snapshot: &[u8]) -> Vec<u8> {
-    let mut foreign = snapshot[..snapshot.len() - 32].to_vec();
-    while let Some(at) = foreign.windows(15).position(|bytes| bytes == b"[\"https://10.77") {
-        foreign[at + 13] = b'9';
-    }
-    foreign.extend(<sha2::Sha256 as sha2::Digest>::digest(&foreign));
-    foreign
+    tampered(snapshot, |database| replace(database, "[\"https://10.77", "[\"https://10.97"))
 }
 
 /// Every node has rejoined, and nothing moves until someone says so.
@@ -52,13 +48,9 @@ pub fn assert_is_restored(lab: &Lab, old_cluster: u64) {
 fn after_all_data_is_destroyed_one_restore_brings_three_members_back() {
     let mut lab = Lab::adopted();
     let s3 = S3::start(&lab);
-    let [key, wrong_key] = ["key", "wrong-key"].map(|name| {
-        let (key, file) = (age::pq::Identity::generate(), lab::scratch(name));
-        fs::write(&file, key.to_string().expose_secret()).unwrap();
-        (file.display().to_string(), key.to_public().to_string())
-    });
+    let [key, wrong_key] = ["key", "wrong-key"].map(age_key);
     lab.kubectl(&["create", "configmap", "before"]);
-    lab.patch(json!({"backup": {"s3": s3.spec(), "ageRecipients": [key.1]}}));
+    lab.patch(json!({"backup": {"s3": s3.spec(), "ageRecipients": [key.recipient]}}));
     let url = format!("s3://backups/prod/{}", lab.ask_json(&["backup", "save"])["name"].as_str().unwrap());
     // The backup's spec and orders are older than the nodes'.
     let flag = lab.change();
@@ -69,8 +61,8 @@ fn after_all_data_is_destroyed_one_restore_brings_three_members_back() {
         |key| ["restore", &url, "--yes", "--identity", key, "--s3-endpoint", &endpoint, "--s3-ca", &s3.ca_file];
 
     let refusal = |args: &[&str]| printed(&lab.attempt(&[&["on", "cp1", "env"], &KEYS[..], &[ON_NODE], args].concat()));
-    assert_says(&refusal(&restore(&key.0)), &["may still have quorum", "member stop --for-restore` on cp2 and cp3"]);
-    assert_says(&refusal(&restore(&wrong_key.0)), &["error: ", "another key"]);
+    assert_says(&refusal(&restore(&key.file)), &["may still have quorum", "member stop --for-restore` on cp2 and cp3"]);
+    assert_says(&refusal(&restore(&wrong_key.file)), &["error: ", "another key"]);
     let plain = lab::scratch("plain.db").display().to_string();
     lab.run(&["etcdctl", &format!("--endpoints=https://{}", lab.socket("cp1", 2379)), "snapshot", "save", &plain]);
     let whole = fs::read(&plain).unwrap();
@@ -81,7 +73,7 @@ fn after_all_data_is_destroyed_one_restore_brings_three_members_back() {
     assert_eq!((lab.etcds(), lab.shell("cp1", "ls -A /var/lib/etcd | sed /aside/d")), (etcds, "member".into()));
 
     lab.nodes().iter().for_each(|node| lab.wipe(node));
-    let said = with_a_kill(&lab, "cp1", &["stopping", "swapping", "starting"], &restore(&key.0));
+    let said = with_a_kill(&lab, "cp1", &["stopping", "swapping", "starting"], &restore(&key.file));
     assert_says(&said, &["carrying on", "the new cluster is up"]);
     assert_is_restored(&lab, old_cluster);
     for node in lab.nodes() {

@@ -239,6 +239,14 @@ impl Lab {
         self.run(&["nodes", "--joined"]).lines().map(str::to_owned).collect()
     }
 
+    /// From here on they are none of `nodes`.
+    pub fn lose_for_good(&self, nodes: &[&str]) {
+        for node in nodes {
+            self.run(&["halt", node]);
+            fs::remove_file(self.file(node, "joined")).unwrap();
+        }
+    }
+
     pub fn file(&self, node: &str, path: &str) -> PathBuf {
         dir().join("nodes").join(node).join(path)
     }

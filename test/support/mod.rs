@@ -2,8 +2,10 @@
 #![allow(dead_code)]
 
 pub mod budget;
+pub mod keys;
 pub mod lab;
 mod members;
+pub mod page;
 pub mod procedures;
 pub mod prometheus;
 pub mod s3;

@@ -65,6 +65,12 @@ impl<'a> S3<'a> {
         format!("https://{BRIDGE}:8334")
     }
 
+    /// For a command that has no API to ask.
+    pub fn environment(&self) -> Vec<String> {
+        let server = [format!("AWS_ENDPOINT_URL={}", self.endpoint()), format!("AWS_CA_BUNDLE={}", self.ca_file)];
+        KEYS.map(String::from).into_iter().chain(server).collect()
+    }
+
     pub fn spec(&self) -> Value {
         json!({"bucket": "backups", "prefix": "prod", "endpoint": self.endpoint(), "secretName": "s3"})
     }

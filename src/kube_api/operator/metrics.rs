@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::api::cluster::Status;
+use crate::api::cluster::{DrillStatus, Status};
 use crate::api::freshness::is_fresh;
 use crate::api::seconds;
 use crate::serve::Sheet;
@@ -90,6 +90,19 @@ impl Figures {
             "For how long a scheduled backup has been due",
             due.map(|due| (now - due).max(0) as f64),
         );
+        drills(&mut sheet, &status.backup.drill, now);
         sheet
     }
+}
+
+fn drills(sheet: &mut Sheet, drill: &DrillStatus, now: i64) {
+    let last = drill.last.as_ref().map(|last| &last.record);
+    let time = |time: &Option<String>| time.as_deref().and_then(seconds);
+    sheet.gauge("drill_failing", "Whether the last drill failed", Some(last.is_some_and(|it| !it.has_passed()).into()));
+    sheet.gauge("drill_duration_seconds", "How long the last drill took", last.map(|it| it.seconds as f64));
+    sheet.gauge("drill_objects", "How many objects the last drill listed", last.map(|it| it.objects as f64));
+    let passed = time(&drill.last_passed).map(|time| time as f64);
+    sheet.gauge("drill_last_success_timestamp_seconds", "When a drill last passed", passed);
+    let overdue = time(&drill.due_since).map_or(0, |due| (now - due).max(0));
+    sheet.gauge("drill_overdue_seconds", "For how long the daily drill has been due", Some(overdue as f64));
 }

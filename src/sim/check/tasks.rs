@@ -101,7 +101,8 @@ impl Checker {
         let is_open = |(spec, status): &(&EtcdTaskSpec, &TaskStatus)| {
             let has_window =
                 matches!(spec.action, Job::Defragment | Job::RenewCa) && spec.origin == Origin::Upkeep && is_closed;
-            !status.phase.is_final() && !has_window && (spec.origin != Origin::Schedule || !self.has_schedule())
+            let is_scheduled = spec.origin == Origin::Schedule || spec.action == Job::Drill;
+            !status.phase.is_final() && !has_window && (!is_scheduled || !self.has_schedule())
         };
         match tasks.find(is_open).filter(|_| is_idle) {
             Some((spec, status)) => Err(format!("P8: the task {:?} never ends: {}", spec.action, status.message)),

@@ -205,6 +205,7 @@ impl Facts for Node<'_> {
             db_size: self.machine().db_size,
             auth_enabled: Some(false),
             v2_data: Some(Ok(Default::default())),
+            data: Some(crate::step::preflight::DataVerdict::Serves),
             ..Findings::default()
         })
     }

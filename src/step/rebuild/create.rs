@@ -8,11 +8,10 @@ use crate::step::Action;
 use crate::step::observation::{Background, Stranger};
 use crate::step::reason::Reason;
 use crate::wire::journal::{Identity, Journal, Peer};
-use crate::wire::rebuild::{NewCluster, Record, Stage};
+use crate::wire::rebuild::{NewCluster, RECORD_VERSION, Record, Stage};
 
-const FORMAT_VERSION: u32 = 1;
 /// More revisions than a cluster makes between a backup and its restore: eleven days at 1,000 writes a second.
-const BUMP: i64 = 1_000_000_000;
+pub const BUMP: i64 = 1_000_000_000;
 
 /// What the tools are to make.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +26,7 @@ impl Stranger {
     pub fn own_record(&self) -> Option<&Record> {
         self.record
             .as_ref()
-            .filter(|it| it.format_version == FORMAT_VERSION && it.lineage.cluster == self.answer.cluster)
+            .filter(|it| it.format_version == RECORD_VERSION && it.lineage.cluster == self.answer.cluster)
     }
 }
 
@@ -119,7 +118,7 @@ fn new_record(turn: &Turn<'_>, new_cluster: &NewCluster, own: &Stranger) -> Reco
             .filter(|old| turn.member.roster.iter().all(|peer| peer.client_urls != old.client_urls)),
     );
     Record {
-        format_version: FORMAT_VERSION,
+        format_version: RECORD_VERSION,
         lineage: Lineage { epoch: turn.journal.taken.epoch + 1, cluster: own.answer.cluster.clone(), replaces },
         image: turn.rebuild.goal.config.image.clone(),
         revision: own.answer.revision,

@@ -10,7 +10,7 @@ mod pod;
 mod rehearsal;
 
 pub use self::begin::supplanting;
-pub use self::create::Build;
+pub use self::create::{BUMP, Build};
 use super::changeover::KUBELET_ACTS_WITHIN;
 use super::observation::{ApiServer, Detour, Observation};
 use super::reason::Reason;

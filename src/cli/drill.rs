@@ -1,0 +1,160 @@
+//! `backup drill`, `backup open` and `backup close`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::backup_source::{self, Source, is_place, own_member};
+use super::cluster::{self, Access};
+use super::evidence::Evidence;
+use super::output::{Output, table};
+use super::progress::Display;
+use super::storage::{Storage, identities};
+use super::task;
+use crate::api::backup::{Description, newest_to_drill};
+use crate::api::drill::Drill;
+use crate::api::task::Job;
+use crate::backup::blocking;
+use crate::backup::store::BackupStore;
+use crate::ids::NodeName;
+use crate::linux::drill::Site;
+use crate::linux::kubelet_config::KubeletConfig;
+use crate::linux::scratch_copy;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  etcd-warden backup drill
+  etcd-warden backup drill etcd-20270101T000000Z-cp2-5d41a2.db.zst -o json
+  etcd-warden backup drill etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --identity key.txt")]
+pub struct DrillArgs {
+    /// A name from `backup list`; or, on a node, a file or an s3:// URL. The default is the newest, or with
+    /// ageRecipients a new one, before it is sealed
+    backup: Option<String>,
+    /// On a node: the age key of an encrypted backup
+    #[arg(short, long, value_name = "FILE", requires = "backup")]
+    identity: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    storage: Storage,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  etcd-warden backup open etcd-20270101T000000Z-cp2-5d41a2.db.zst --for 30m")]
+pub struct OpenArgs {
+    /// A name from `backup list`, a file or an s3:// URL
+    backup: String,
+    /// The age key of an encrypted backup
+    #[arg(short, long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// After how long the copy is removed, counted from now
+    #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = limit)]
+    limit: Duration,
+    #[command(flatten)]
+    storage: Storage,
+}
+
+fn limit(text: &str) -> Result<Duration, &'static str> {
+    let limit = text.parse::<SignedDuration>().ok().filter(|it| (1..=24 * 3_600).contains(&it.as_secs()));
+    limit.map(SignedDuration::unsigned_abs).ok_or("write a time like 30m or 2h, up to 24h")
+}
+
+/// For an auditor: the record, and what it is of.
+#[derive(Serialize)]
+struct Report {
+    backup: String,
+    /// A plain snapshot has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<Description>,
+    drill: Drill,
+}
+
+pub async fn drill(args: DrillArgs, access: &Access) -> Result<()> {
+    let mut report = match &args.backup {
+        Some(backup) if is_place(backup) || args.identity.is_some() => on_this_node(backup, &args, access).await?,
+        backup => through_the_api(backup.clone(), access).await?,
+    };
+    report.description.iter_mut().for_each(|it| it.drill = None);
+    let Report { backup, drill, .. } = &report;
+    let verdict = format!("{}: {}", drill.node, drill.describe(backup));
+    args.output.print(&report, |_| if drill.has_passed() { describe(drill, &verdict) } else { String::new() })?;
+    ensure!(drill.has_passed(), verdict);
+    Ok(())
+}
+
+fn describe(drill: &Drill, verdict: &str) -> String {
+    let counts = table(["KIND", "OBJECTS"], drill.counts.iter().map(|(kind, count)| [kind.clone(), count.to_string()]));
+    let skipped = (!drill.skipped.is_empty()).then(|| {
+        format!("Not listed, since a scratch copy calls no webhook or extension server: {}\n", drill.skipped.join(", "))
+    });
+    format!("{counts}{}{verdict}\n", skipped.unwrap_or_default())
+}
+
+async fn through_the_api(name: Option<String>, access: &Access) -> Result<Report> {
+    let connection = &access.connect().await?;
+    let (settings, reports) = (backup_source::settings(connection).await?, cluster::reports(connection).await?);
+    let status = Evidence::gather(connection).await?.status_of(&cluster::get(connection).await?)?;
+    let is_heard =
+        |node: &NodeName| status.members.iter().any(|member| member.node == *node && member.silent.is_none());
+    let reports = || reports.iter().filter(|(node, _)| is_heard(node)).map(|(_, report)| report);
+    let owners: Vec<_> = reports().flat_map(|report| report.backup_owners.clone()).collect();
+    let name = name.or_else(|| newest_to_drill(&settings, reports().flat_map(|report| &report.backups), &owners));
+    let status = task::follow(connection, Job::Drill, name).await?;
+    let drilled = status.backups.into_iter().find_map(|it| Some((it.name.clone(), it.drill.clone()?, it)));
+    let (backup, drill, description) = drilled.context(status.message)?;
+    Ok(Report { backup, description: Some(description), drill })
+}
+
+async fn on_this_node(backup: &str, args: &DrillArgs, access: &Access) -> Result<Report> {
+    let ((node, member), keys) = (own_member()?, identities(args.identity.as_ref())?);
+    let source = Source::find(backup, &args.storage, access).await?;
+    let (store, name) = match &source {
+        Source::Store(store, name) => (store.clone(), name.clone()),
+        Source::Node { node, .. } => bail!("{backup} is on {node}, where its record belongs; run this there"),
+    };
+    let (stored, is_in_bucket) = (source.fetch().await?, matches!(store, BackupStore::Bucket { .. }));
+    eprintln!("restoring {} into a scratch copy", stored.place);
+    let report = blocking(move || {
+        let (description, display) = (stored.description.clone(), Display::new());
+        let drilled =
+            Site { node: &node, member: &member, tell: &|it| display.bytes(it) }.drill_stored(stored, &keys)?;
+        // A file that was renamed must not speak for the backup that its description names.
+        if let Some(Err(error)) =
+            description.as_ref().filter(|it| it.name == name).map(|it| drilled.record_beside(&store, it))
+        {
+            eprintln!("warning: the record is not stored beside the backup: {error:#}");
+        }
+        Ok(Report { backup: name, description, drill: drilled.record })
+    });
+    let report = report.await?;
+    if is_in_bucket && let Ok(connection) = access.connect_on_node().await {
+        // Only a task can show the operator what is in the bucket.
+        let spec = crate::api::task::EtcdTaskSpec::new(Job::ListBackups, None, Default::default());
+        let _ = task::create(&connection, spec).await;
+    }
+    Ok(report)
+}
+
+pub async fn open(args: OpenArgs, access: &Access) -> Result<()> {
+    let ((node, member), keys) = (own_member()?, identities(args.identity.as_ref())?);
+    let stored = Source::find(&args.backup, &args.storage, access).await?.fetch().await?;
+    eprintln!("restoring {} into a scratch copy", stored.place);
+    let until = crate::api::time_of((Timestamp::now() + args.limit).as_second());
+    let kubeconfig = blocking(move || {
+        let display = Display::new();
+        Site { node: &node, member: &member, tell: &|it| display.bytes(it) }.open(stored, &keys, args.limit)?.keep()
+    });
+    let kubeconfig = kubeconfig.await?;
+    eprintln!(
+        "the copy is read-only, and lasts until {until} or `etcd-warden backup close`; pass this to kubectl --kubeconfig:"
+    );
+    super::print(&format!("{}\n", kubeconfig.display()))
+}
+
+pub fn close() -> Result<()> {
+    ensure!(rustix::process::geteuid().is_root(), "run this as root on the node where the backup is open");
+    super::print(&format!("closed {} scratch copies\n", scratch_copy::close_all(&KubeletConfig::read().manifest_dir())))
+}
