@@ -305,6 +305,35 @@ tests:
         summary: A scheduled backup of etcd is over an hour late.
         runbook: docs/monitoring.md#etcdwardenbackupoverdue
 
+- name: a drill fails, and the next passes
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_drill_failing', values: 0x4 1x9 0x9}
+  alert_rule_test:
+  - {eval_time: 4m, alertname: EtcdWardenDrillFailed, exp_alerts: []}
+  - eval_time: 11m
+    alertname: EtcdWardenDrillFailed
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: A backup of etcd could not be restored in its drill.
+        runbook: docs/monitoring.md#etcdwardendrillfailed
+  - {eval_time: 16m, alertname: EtcdWardenDrillFailed, exp_alerts: []}
+
+- name: a drill gets later and later
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_drill_overdue_seconds', values: 0+60x370}
+  alert_rule_test:
+  - {eval_time: 360m, alertname: EtcdWardenDrillOverdue, exp_alerts: []}
+  - eval_time: 367m
+    alertname: EtcdWardenDrillOverdue
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The daily drill of an etcd backup is over 6 hours late.
+        runbook: docs/monitoring.md#etcdwardendrilloverdue
+
 - name: there is no schedule
   interval: 1m
   input_series:

@@ -153,6 +153,20 @@ spec:
       annotations:
         summary: A scheduled backup of etcd is over an hour late.
         runbook: docs/monitoring.md#etcdwardenbackupoverdue
+    - alert: EtcdWardenDrillFailed
+      expr: max(etcd_warden_drill_failing) == 1
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: A backup of etcd could not be restored in its drill.
+        runbook: docs/monitoring.md#etcdwardendrillfailed
+    - alert: EtcdWardenDrillOverdue
+      expr: max(etcd_warden_drill_overdue_seconds) > 6 * 3600
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: The daily drill of an etcd backup is over 6 hours late.
+        runbook: docs/monitoring.md#etcdwardendrilloverdue
     - alert: EtcdWardenOperatorDown
       expr: absent(etcd_warden_operator_leader == 1)
       for: 10m

@@ -277,6 +277,7 @@ pub struct DrillStatus {
 pub struct LastDrill {
     /// The backup's name.
     pub backup: String,
+    /// What the drill found.
     pub record: Drill,
 }
 

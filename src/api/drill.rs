@@ -12,18 +12,23 @@ pub const FORMAT_VERSION: u32 = 1;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Drill {
+    /// The version of this record.
     pub format_version: u32,
+    /// Whether the backup was restored and read in full.
     pub verdict: DrillVerdict,
     /// Why it failed.
     #[serde(skip_serializing_if = "is_default")]
     pub message: String,
     pub source: DrillSource,
+    /// Where it ran.
     pub node: NodeName,
     /// When it ended.
     pub at: String,
     /// How long it took, from the first byte to the verdict.
     pub seconds: u64,
+    /// The image of the copy's etcd.
     pub etcd_image: String,
+    /// The image of the copy's API server.
     pub api_server_image: String,
     /// How many objects were listed.
     pub objects: u64,

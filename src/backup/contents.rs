@@ -65,7 +65,7 @@ impl Contents {
             if bucket != b"key" {
                 return Ok(());
             }
-            let entry = Entry::decode(entry).ok().filter(|it| !it.key.is_empty() && revision.len() >= REVISION_BYTES);
+            let entry = Entry::decode(entry).ok().filter(|_| revision.len() >= REVISION_BYTES);
             let Entry { key, value } = entry.ok_or_else(|| {
                 Damaged("it matches its hash, but an entry of its database is damaged; use another backup".into())
             })?;
@@ -151,6 +151,8 @@ mod tests {
             ("/registry/configmaps/kube-system/kubeadm-config", &config_map("ClusterConfiguration", "first")),
             ("/registry/secrets/a/rewritten", b"k8s:enc:secretbox:v1:new:..."),
             ("/registry/secrets/a/deleted", b""),
+            // What a restore writes to raise the revision.
+            ("", b""),
             ("/registry/configmaps/kube-system/kubeadm-config", &config_map("ClusterConfiguration", "second")),
         ])
     }

@@ -17,7 +17,7 @@ pub mod store;
 #[cfg(test)]
 mod bucket_tests;
 #[cfg(test)]
-mod kit_tests;
+pub mod kit_tests;
 #[cfg(test)]
 mod tests;
 

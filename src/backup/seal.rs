@@ -9,13 +9,12 @@ use super::kit;
 use super::sink::Sink;
 use crate::settings::upkeep;
 
-/// Higher levels save a tenth more, and would make a backup slower than etcd sends it.
+/// A backup must keep up with etcd, on a node that has other work.
 const LEVEL: i32 = 1;
 pub const ZSTD_START: [u8; 4] = 0xFD2F_B528_u32.to_le_bytes();
 /// One of the sixteen numbers that begin a skippable frame. The frame's length follows.
 const KIT_START: [u8; 4] = 0x184D_2A5B_u32.to_le_bytes();
 
-#[derive(Default)]
 pub struct Sealing<'a> {
     pub recipients: &'a [String],
     pub kit: Option<&'a [u8]>,

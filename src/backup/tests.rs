@@ -1,26 +1,32 @@
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use age::secrecy::ExposeSecret;
 use proptest::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::check::{Damaged, Identities, Trailer, Verified, verify};
-use super::save::{fill, reserve};
+use super::save::reserve;
+use super::seal::{Sealed, Sealing};
 use super::sink::Sink;
-use super::store::BackupStore;
+use super::store::{BackupStore, Stored};
 use crate::api::backup::Description;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
 
+const KIT: &[u8] = b"a kit";
+
 fn snapshot() -> Vec<u8> {
-    let mut bytes = vec![7; 3 << 20];
+    // Half of it does not compress.
+    let mut bytes: Vec<u8> =
+        (0..3_u32 << 14).flat_map(|index| [Sha256::digest(index.to_le_bytes()).into(), [7; 32]].concat()).collect();
     // Across the end of the reader's first chunk.
     let facts =
         br#"{"id":1,"peerURLs":["https://10.0.0.1:2380"],"name":"cp1"} clusterVersion3.4.0 clusterVersion3.5.0"#;
     bytes[(1 << 20) - 20..][..facts.len()].copy_from_slice(facts);
-    let head = [&super::database::head(3 << 20)[..], b"consistent_index"].concat();
+    let head = [&super::database::made::head(3 << 20)[..], b"consistent_index"].concat();
     bytes[..head.len()].copy_from_slice(&head);
     let hash = Sha256::digest(&bytes);
     [bytes, hash.to_vec()].concat()
@@ -28,9 +34,11 @@ fn snapshot() -> Vec<u8> {
 
 fn save(folder: &Path, bytes: &[u8], recipients: &[String]) -> anyhow::Result<BackupStore> {
     let store = BackupStore::Folder(folder.into());
-    let (size, sha256) = fill(bytes.chunks(32 << 10).map(Ok), Sink::create(&store, "etcd-1.db", 0, 0)?, recipients)?;
+    let sealing = Sealing { recipients, kit: recipients.first().map(|_| KIT) };
+    let Sealed { size, sha256, .. } =
+        sealing.fill(bytes.chunks(32 << 10).map(Ok), Sink::create(&store, "etcd-1.db", 0, 0)?)?;
     store.describe(&Description {
-        format_version: 1,
+        format_version: 2,
         name: "etcd-1.db".into(),
         size,
         sha256,
@@ -41,7 +49,7 @@ fn save(folder: &Path, bytes: &[u8], recipients: &[String]) -> anyhow::Result<Ba
 
 fn check(store: &BackupStore, identities: &Identities) -> anyhow::Result<(Verified, Vec<u8>)> {
     let mut copy = Vec::new();
-    Ok((verify(store, "etcd-1.db", identities, &mut copy, &|_| {})?, copy))
+    Ok((verify(store.fetch("etcd-1.db")?, identities, &mut copy, &|_| {})?, copy))
 }
 
 #[test]
@@ -73,8 +81,8 @@ fn on_etcds_own_disk_a_backup_leaves_room_for_a_second_database() {
     let text = serde_json::json!({"image": "etcd:3.5.30", "nodes": [node]}).to_string();
     let spec = crate::settings::yaml::parse::<Spec>(&text).unwrap().normalized().unwrap();
     let config = resolve(&spec, &"cp1".into(), None).unwrap();
-    let kept_free = |place: &Path| reserve(&config, &BackupStore::Folder(place.into()), 1 << 30, 0) >> 20;
-    assert_eq!(reserve(&config, &BackupStore::Folder(folder.path().into()), 1 << 30, 4 << 30) >> 20, 4096 + 512);
+    let kept_free = |place: &Path| reserve(&config, place, 1 << 30, 0) >> 20;
+    assert_eq!(reserve(&config, folder.path(), 1 << 30, 4 << 30) >> 20, 4096 + 512);
     assert_eq!(kept_free(&folder.path().join("not/yet/there")), 1024 + 512);
     assert_eq!(kept_free(Path::new("/proc/backups")), 128);
 }
@@ -87,11 +95,13 @@ fn damage_is_found_with_or_without_the_description_or_the_key() {
     for recipients in [&[][..], &recipients] {
         let folder = tempfile::tempdir().unwrap();
         let (store, path) = (save(folder.path(), &snapshot(), recipients).unwrap(), folder.path().join("etcd-1.db"));
-        assert!(check(&store, &keys).unwrap().1 == snapshot());
+        let (verified, copy) = check(&store, &keys).unwrap();
+        assert!(copy == snapshot() && verified.kit.as_deref() == recipients.first().map(|_| KIT));
         let whole = fs::read(&path).unwrap();
-        assert_eq!(whole.windows(8).any(|bytes| bytes == b"peerURLs"), recipients.is_empty());
+        assert_eq!(zstd::decode_all(&whole[..]).is_ok(), recipients.is_empty());
+        assert!(whole.len() < 2 << 20 && !whole.windows(KIT.len()).any(|bytes| bytes == KIT));
         let mut flipped = whole.clone();
-        flipped[2 << 20] ^= 1;
+        flipped[1 << 20] ^= 1;
         fs::write(&path, &flipped).unwrap();
         assert!(check(&store, &Vec::new()).err().unwrap().is::<Damaged>());
         fs::write(&path, &whole[..whole.len() - 1]).unwrap();
@@ -111,6 +121,37 @@ fn a_wrong_key_is_not_taken_for_damage() {
     let error = check(&store, &vec![Box::new(age::pq::Identity::generate())]).err().unwrap();
     assert!(!error.is::<Damaged>() && format!("{error:#}").contains("another key"), "{error:#}");
     assert!(check(&store, &Vec::new()).unwrap().0.facts.is_none());
+}
+
+#[test]
+#[allow(deprecated, reason = "Debian's age has only classic keys")]
+fn the_standard_programs_make_a_plain_snapshot_of_a_sealed_backup_and_that_still_opens() {
+    let (folder, key) = (tempfile::tempdir().unwrap(), age::x25519::Identity::generate());
+    let store = save(folder.path(), &snapshot(), &[key.to_public().to_string()]).unwrap();
+    fs::write(folder.path().join("key.txt"), key.to_string().expose_secret()).unwrap();
+    let script = r#"set -o pipefail; age=$("$0" age) zstd=$("$0" zstd)
+        "$age" -d -i key.txt etcd-1.db | "$zstd" -d >plain.db && "$age" -i key.txt -e plain.db >plain.db.age"#;
+    let mut shell = std::process::Command::new("bash");
+    shell.args(["-ec", script, concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/tool")]).current_dir(folder.path());
+    assert!(shell.status().unwrap().success() && fs::read(folder.path().join("plain.db")).unwrap() == snapshot());
+    // Backups of format 1 are like these two.
+    let keys: Identities = vec![Box::new(key)];
+    for name in ["plain.db", "plain.db.age"] {
+        let mut copy = Vec::new();
+        assert!(
+            verify(store.fetch(name).unwrap(), &keys, &mut copy, &|_| {}).unwrap().kit.is_none() && copy == snapshot()
+        );
+    }
+}
+
+#[test]
+fn a_download_that_breaks_off_is_not_taken_for_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    let stored = save(folder.path(), &snapshot(), &[]).unwrap().fetch("etcd-1.db").unwrap();
+    // Reading a folder fails.
+    let source = Box::new(stored.source.take(1 << 20).chain(fs::File::open(folder.path()).unwrap()));
+    let error = verify(Stored { source, ..stored }, &Vec::new(), &mut Vec::new(), &|_| {}).err().unwrap();
+    assert!(!error.is::<Damaged>(), "{error:#}");
 }
 
 /// A keeper on the lab wrote this file. It is never regenerated: every later release must read it.

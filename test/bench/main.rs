@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod drill;
 mod rest;
 mod rollout;
 mod upkeep;
@@ -40,7 +41,7 @@ fn main() -> ExitCode {
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
     let mut targets = Targets::default();
 
-    let lab = Lab::up(&[]);
+    let lab = Lab::up(&["--spare", "1"]);
     let baseline = wants("rollout").then(|| rollout::with_kubeadm(&lab));
     let lab = lab.adopt();
     if let Some(baseline) = &baseline {
@@ -51,13 +52,21 @@ fn main() -> ExitCode {
         upkeep::budget(&lab, &mut targets);
         upkeep::restore(&lab);
     }
-    if wants("large") || wants("backup") {
+    if wants("large") || wants("backup") || wants("drill") {
         rollout::grow_database(&lab);
+    }
+    if wants("large") || wants("backup") {
         upkeep::backup(&lab, &mut targets);
+    }
+    if wants("drill") {
+        drill::drill(&lab, &mut targets);
     }
     if wants("large") {
         rollout::once_more(&lab, &mut targets);
         upkeep::restore(&lab);
+    }
+    if wants("revive") {
+        drill::revive(&lab, "cp4");
     }
     // It leaves the cluster without its controllers, and must not begin with a large database.
     if wants("rest") {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use crate::support::lab::Lab;
 use crate::support::witness::{Witness, etcd_client, inside};
@@ -177,7 +178,8 @@ pub fn grow_database(lab: &Lab) {
             count += 1;
             futures::future::join_all((0..32).map(|index| {
                 let mut client = client.kv_client();
-                async move { client.put(format!("/large/{count}/{index}"), vec![b'x'; 32 << 10], None).await.unwrap() }
+                let name = format!("large-{count}-{index}");
+                async move { client.put(format!("/registry/events/default/{name}"), event(&name), None).await.unwrap() }
             }))
             .await;
         }
@@ -195,4 +197,17 @@ pub fn once_more(lab: &Lab, targets: &mut Targets) {
     let run = roll_ours(lab, "ours, large");
     print_phases(lab, began);
     targets.check("seconds with two members down", run.two_down, "none", |it| it == 0.0);
+}
+
+/// About 32 KiB, of which a quarter is digests, so that it does not compress to nothing. No API server caches Events.
+fn event(name: &str) -> String {
+    let line = |index: usize| {
+        let digest = Sha256::digest(format!("{name}/{index}"));
+        format!(
+            "step {index} of {name}: the container image registry.example.com/team/app@sha256:{digest:x} is already present on the machine and was not pulled again, since the pull policy of the pod is IfNotPresent. "
+        )
+    };
+    let message: String = (0..128).map(line).collect();
+    json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": name, "namespace": "default"}, "message": message})
+        .to_string()
 }

@@ -46,6 +46,8 @@ pub fn backup(lab: &Lab, targets: &mut Targets) {
         let output = saving.wait_with_output().unwrap();
         assert!(output.status.success(), "{}", printed(&output));
     }
+    let newest = lab.ask_json(&["backup", "list"]).as_array().unwrap().last().unwrap().clone();
+    println!("a snapshot of {} bytes is stored in {}", newest["snapshotSize"], newest["size"]);
     println!("etcdctl snapshot save: {theirs:.1?} s; backup save: {ours:.1?} s");
     targets.check("a backup's time against etcdctl's", median(ours) / median(theirs), "at most 1.2", |it| it <= 1.2);
     targets.check("resident MiB of the backup and its keeper", peak, "under 64", |it| it < 64.0);
@@ -91,7 +93,7 @@ pub fn restore(lab: &Lab) {
     lab.await_voters();
     println!(
         "restore of {} MB: {api:.1?} to a working API, {:.1?} to three members\n",
-        backup["size"].as_u64().unwrap() / 1_000_000,
+        backup["snapshotSize"].as_u64().unwrap() / 1_000_000,
         began.elapsed()
     );
     lab.await_status(&["Restored"]);

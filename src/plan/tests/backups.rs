@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::day_two::{NOW, add_task, asked_for, cluster, report_of};
 use super::*;
-use crate::api::backup::Description;
+use crate::api::backup::{Description, KitState};
+use crate::api::drill::{Drill, DrillVerdict};
 use crate::api::task::{Job, Origin, Outcome, Phase, Progress};
 use crate::api::time_of;
 use crate::code::Code;
@@ -134,4 +135,79 @@ fn the_last_backup_in_a_bucket_is_what_a_task_last_saw_there() {
         assert_eq!(view.tasks[&second.to_string()].status.phase, Phase::Succeeded);
         assert_eq!(view.status.backup.last_success, last.map(|seconds| time_of(NOW + seconds)));
     }
+}
+
+fn drilled(mut backup: Description, verdict: DrillVerdict, seconds: i64) -> Description {
+    backup.drill = Some(Drill { verdict, at: time_of(NOW + seconds), ..Drill::default() });
+    backup
+}
+
+fn open_drills(view: &View) -> Vec<&TaskView> {
+    view.tasks.values().filter(|task| task.spec.action == Job::Drill && !task.status.phase.is_final()).collect()
+}
+
+/// With today's scheduled backup on cp1.
+fn with_a_backup(spec: &str) -> View {
+    let mut view = backed_up(spec);
+    asked_for(&mut view, 0);
+    report_of(&mut view, "cp1").backups = vec![backup(0)];
+    answer(&mut view, Ok("saved"), vec![backup(0)]);
+    view
+}
+
+#[test]
+fn a_schedule_brings_one_verdict_a_day_and_a_drill_that_cannot_run_is_tried_again() {
+    assert!(open_drills(&with_a_backup("backup: {schedule: '@yearly', drill: false}")).is_empty());
+    let mut view = with_a_backup("backup: {schedule: '@yearly'}");
+    let warns = |view: &View, code: Code| view.status.warnings.iter().any(|it| it.reason == code);
+    assert_eq!((open_drills(&view)[0].spec.target.as_deref(), runner(&view).as_deref()), (Some("0"), Some("cp1")));
+    answer(&mut view, Err("no room"), Vec::new());
+    assert!(warns(&view, Code::DrillNotRun) && view.status.is("Ready") && open_drills(&view).is_empty());
+    asked_for(&mut view, 60);
+    answer(&mut view, Err("damaged"), vec![drilled(backup(0), DrillVerdict::Failed, 60)]);
+    assert!(warns(&view, Code::DrillFailed) && !warns(&view, Code::DrillNotRun));
+    view.tasks.retain(|_, task| task.spec.action != Job::Drill);
+    asked_for(&mut view, 7_200);
+    assert!(open_drills(&view).is_empty() && warns(&view, Code::DrillFailed));
+    asked_for(&mut view, 86_400);
+    answer(&mut view, Ok("passed"), vec![drilled(backup(0), DrillVerdict::Passed, 86_400)]);
+    assert!(!warns(&view, Code::DrillFailed) && view.status.backup.drill.due_since.is_none());
+}
+
+#[test]
+fn a_drill_gives_way_to_a_backup_that_no_other_node_can_take() {
+    let mut view = with_a_backup("backup: {schedule: '@hourly'}");
+    for node in ["cp2", "cp3"] {
+        report_of(&mut view, node).keeper_down = true;
+    }
+    let job_after = |view: &mut View, seconds: i64| {
+        report_of(view, "cp1").node_job_progress = Some(Progress { done: seconds.unsigned_abs(), total: 0 });
+        asked_for(view, seconds);
+        view.members[&"cp1".into()].spec.node_job.as_ref().unwrap().job
+    };
+    assert_eq!(
+        [3_600, 3_659, 3_660].map(|seconds| job_after(&mut view, seconds)),
+        [Job::Drill, Job::Drill, Job::Backup]
+    );
+    answer(&mut view, Ok("saved"), vec![backup(3_660)]);
+    assert_eq!(job_after(&mut view, 3_661), Job::Drill);
+}
+
+#[test]
+fn what_could_bring_back_a_control_plane_goes_by_the_backup_and_not_by_the_spec() {
+    let gaps = |view: &View| view.status.backup.gaps.iter().map(|it| it.reason.clone()).collect::<Vec<_>>();
+    let mut view = with_a_backup("backup: {schedule: '@hourly', drill: false}");
+    let key = age::pq::Identity::generate().to_public();
+    view.spec = spec(&format!(
+        "backup: {{schedule: '@hourly', drill: false, kit: true, ageRecipients: [{key}], s3: {{bucket: b, secretName: s}}}}"
+    ));
+    converge(&mut view);
+    assert_eq!(gaps(&view), [Code::BackupsOnNodesOnly, Code::NoKit]);
+    for (seconds, lacks) in [(3_600, vec!["ca.key".to_owned()]), (7_200, Vec::new())] {
+        asked_for(&mut view, seconds);
+        let expected = Vec::from_iter(lacks.first().map(|_| Code::NoKit));
+        answer(&mut view, Ok("saved"), vec![Description { kit: Some(KitState { lacks }), ..backup(seconds) }]);
+        assert_eq!(gaps(&view), expected);
+    }
+    assert_eq!(spec("backup: {kit: true}").unwrap_err().field, "spec.backup.kit");
 }
