@@ -108,12 +108,15 @@ fn beyond<'a>(newest_first: &[&'a Description], keep: u32) -> Vec<&'a Descriptio
     let mut rest = Vec::new();
     let kinds = [(Origin::Schedule, keep.max(1) as usize), (Origin::Upgrade, KEEP_BEFORE_UPGRADE), (Origin::Upkeep, 1)];
     for (origin, mut places) in kinds {
-        let mut versions = Vec::new();
+        // While every drill fails, backups must not pile up until the disk is full.
+        let (mut versions, mut spare_places) = (Vec::new(), if origin == Origin::Upkeep { 0 } else { places });
         for backup in newest_first.iter().filter(|backup| backup.origin == origin) {
             // However often one change is tried, it pushes out no snapshot of another.
             if places == 0 || origin == Origin::Upgrade && versions.contains(&&backup.etcd_version) {
                 rest.push(*backup);
-            } else if backup.is_good() || origin == Origin::Upkeep {
+            } else if !backup.is_good() && !backup.damaged && spare_places > 0 {
+                spare_places -= 1;
+            } else if !backup.damaged {
                 places -= 1;
                 versions.push(&backup.etcd_version);
             }
@@ -188,6 +191,8 @@ mod tests {
         // Those that were taken for a drill push out no scheduled one, and do not pile up while drills fail.
         all[..4].iter_mut().for_each(|backup| backup.origin = Origin::Upkeep);
         assert_eq!(gone(&all, 2), [5, 4]);
+        all.iter_mut().for_each(|backup| (backup.origin, backup.drill) = (Origin::Schedule, drill(Failed)));
+        assert_eq!(gone(&all, 2), [2, 1]);
     }
 
     #[test]

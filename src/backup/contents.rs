@@ -1,6 +1,6 @@
 //! What a snapshot holds, as far as that must be known before any etcd has opened it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::hash::BuildHasher;
 
@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::check::Damaged;
 use super::database;
-use super::encryption::key_of;
+use super::encryption::{Samples, sample_of};
 use crate::etcd::RECORD_KEY;
 use crate::wire::rebuild::Record;
 
@@ -26,8 +26,8 @@ const REVISION_BYTES: usize = 17;
 
 #[derive(Debug, Default)]
 pub struct Contents {
-    /// The keys with which an API server has encrypted the present values, as `provider:name`.
-    pub encrypted_with: BTreeSet<String>,
+    /// The keys with which an API server has encrypted the present values.
+    pub encrypted_with: Samples,
     pub has_cluster: bool,
     /// Of the last restore that the cluster came from.
     pub record: Option<Record>,
@@ -72,14 +72,16 @@ impl Contents {
             tick();
             let id = hasher.hash_one(&key);
             encrypted.remove(&id);
-            if let Some(name) = key_of(&value) {
+            if let Some((name, sample)) = sample_of(&value) {
                 names.extend((!names.contains(&name)).then(|| name.clone()));
                 encrypted.insert(id, names.iter().position(|known| *known == name));
+                contents.encrypted_with.insert(name, sample.into());
             }
             contents.note(&String::from_utf8_lossy(&key), value);
             Ok(())
         })?;
-        contents.encrypted_with = encrypted.into_values().flatten().map(|index| names[index].clone()).collect();
+        let in_use: HashSet<_> = encrypted.into_values().flatten().map(|index| &names[index]).collect();
+        contents.encrypted_with.retain(|name, _| in_use.contains(name));
         Ok(contents)
     }
 
@@ -160,7 +162,7 @@ mod tests {
     #[test]
     fn only_the_present_values_count() {
         let contents = read(&sample()).unwrap();
-        assert_eq!(Vec::from_iter(&contents.encrypted_with), ["secretbox:new"]);
+        assert_eq!(Vec::from_iter(contents.encrypted_with.keys()), ["secretbox:new"]);
         assert_eq!(contents.config("kube-system/kubeadm-config", "ClusterConfiguration").unwrap(), "second");
     }
 

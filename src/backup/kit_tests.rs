@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::kit::{Kit, KitFile, PKI_DIR};
 
-pub const ENCRYPTION: &str = "resources: [{providers: [{aescbc: {keys: [{name: one, secret: x}]}}]}]";
+/// Its key is 32 zeros.
+pub const ENCRYPTION: &str = "resources: [{providers: [{aescbc: {keys: [{name: key1, secret: AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=}]}}]}]";
 
 /// A node's files, by their paths.
 pub struct Files(pub BTreeMap<String, String>);

@@ -17,8 +17,8 @@ use super::task;
 use crate::api::backup::{Description, newest_to_drill};
 use crate::api::drill::Drill;
 use crate::api::task::Job;
-use crate::backup::blocking;
 use crate::backup::store::BackupStore;
+use crate::backup::{blocking, owners};
 use crate::ids::NodeName;
 use crate::linux::drill::Site;
 use crate::linux::kubelet_config::KubeletConfig;
@@ -121,10 +121,9 @@ async fn on_this_node(backup: &str, args: &DrillArgs, access: &Access) -> Result
         let (description, display) = (stored.description.clone(), Display::new());
         let drilled =
             Site { node: &node, member: &member, tell: &|it| display.bytes(it) }.drill_stored(stored, &keys)?;
-        // A file that was renamed must not speak for the backup that its description names.
-        if let Some(Err(error)) =
-            description.as_ref().filter(|it| it.name == name).map(|it| drilled.record_beside(&store, it))
-        {
+        // Another cluster's backup may need keys that this one lacks, and a renamed file speaks for no backup.
+        let is_ours = |it: &&Description| it.name == name && owners(&it.cluster_id, &member).contains(&it.owner);
+        if let Some(Err(error)) = description.as_ref().filter(is_ours).map(|it| drilled.record_beside(&store, it)) {
             eprintln!("warning: the record is not stored beside the backup: {error:#}");
         }
         Ok(Report { backup: name, description, drill: drilled.record })

@@ -67,8 +67,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     ensure!(rustix::process::geteuid().is_root(), "run this as root, on the new machine");
     let signs = machine::signs_of_a_cluster();
-    // After `kubeadm reset`, an earlier run counts for nothing.
-    let earlier = Progress::load()?.filter(|it| it.stage == Stage::Begun || !signs.is_empty());
+    let earlier = Progress::load()?.filter(|it| it.fits(&signs));
     if earlier.is_none() {
         machine::refuse_cluster(&signs)?;
     }
@@ -92,24 +91,31 @@ pub async fn run(args: Args) -> Result<()> {
             machine::identify(args.name, args.address, args.cri_socket, is_ipv6)?
         }
     };
-    let mut plan = Plan { tools_image: args.tools_image, ..Plan::new(supplies, &contents, past, machine, args.image)? };
+    let image = args.image.or(earlier.as_ref().and_then(|earlier| earlier.image.clone()));
+    let mut plan =
+        Plan { tools_image: args.tools_image, ..Plan::new(supplies, &contents, past, machine, image.clone())? };
     eprintln!("{}", verified.describe(&args.backup));
-    let progress = match earlier {
+    let mut progress = match earlier {
         Some(earlier) => {
+            machine::check_keys(&plan)?;
+            if earlier.stage < Stage::Finished {
+                machine::check_old_is_gone(&plan, earlier.stage == Stage::Restored).await?;
+            }
             eprintln!("carrying on with what was begun");
             earlier
         }
         None => {
             plan.kept = machine::check(&plan, snapshot.metadata()?.len())?;
-            machine::check_old_is_gone(&plan).await?;
+            machine::check_old_is_gone(&plan, false).await?;
             eprintln!("{}", plan.describe());
             ensure!(args.yes || confirm()?, "nothing was changed; answer yes, or pass --yes");
             Progress::new(&args.backup, &facts.sha256, &plan)
         }
     };
+    progress.image = image;
     plan.kept.clone_from(&progress.kept);
-    let next_steps = revive::carry_out(&plan, snapshot, progress).await;
-    super::print(&next_steps.map_err(|error| anyhow!("{error:#}. Then run the same command again, and it carries on"))?)
+    let done = revive::carry_out(&plan, snapshot, progress, &super::print).await;
+    done.map_err(|error| anyhow!("{error:#}. Then run the same command again, and it carries on"))
 }
 
 /// The snapshot's file has no name, so no refusal or kill leaves it behind.
@@ -133,13 +139,15 @@ fn carry_on(earlier: &Progress, args: &Args, snapshot: &str) -> Result<()> {
     let Progress { backup, machine, .. } = earlier;
     let is_same = earlier.snapshot == snapshot
         && args.name.as_ref().is_none_or(|name| *name == machine.name.0)
+        && args.cri_socket.as_ref().is_none_or(|socket| machine.cri_socket.ends_with(socket))
         && args.address.is_none_or(|address| address == machine.address);
     ensure!(
         is_same,
-        "this machine already holds a cluster: {backup} was revived here, as {} at {}. Use those to carry on. To start anew, \
-         copy away what you need, run `kubeadm reset`, and remove {}",
+        "this machine already holds a cluster: {backup} was revived here, as {} at {} with {}. Use those to carry on. To start anew, \
+         copy away what you need, run `kubeadm reset`, and remove revive.json and journal.json from {}",
         machine.name,
         machine.address,
+        machine.cri_socket,
         crate::node::STATE_DIR
     );
     Ok(())

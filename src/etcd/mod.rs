@@ -69,9 +69,26 @@ async fn disarm(mut client: Client, kind: AlarmType, member: Option<u64>) -> Res
 }
 
 /// A snapshot holds the alarms of members that no longer exist, and under those nothing could be written.
-pub async fn lift_every_alarm(client: Client) -> Result<()> {
+async fn lift_every_alarm(client: Client) -> Result<()> {
     disarm(client.clone(), AlarmType::Corrupt, None).await?;
     disarm(client, AlarmType::Nospace, None).await
+}
+
+/// With its own auth on, a refusal shows that.
+pub async fn has_started(client: &mut Client) -> bool {
+    let read = timeout(CHANGE_WITHIN, client.get("health", None)).await;
+    read.is_ok_and(|read| read.err().is_none_or(|error| questions::is_refusal(&error)))
+}
+
+/// Readies a copy's etcd for an API server, which has no login and writes as it starts. Returns its revision.
+pub async fn open_up(client: &mut Client) -> Result<i64> {
+    let lifted = lift_every_alarm(client.clone()).await;
+    match timeout(CHANGE_WITHIN, client.get("health", None)).await.context("etcd did not answer")? {
+        Err(error) if questions::is_refusal(&error) => {
+            anyhow::bail!("etcd's own auth is on, so no scratch copy can read its data; set spec.backup.drill to false")
+        }
+        read => lifted.and(Ok(read?.header().map_or(0, etcd_client::ResponseHeader::revision))),
+    }
 }
 
 /// Has etcd read every key. With its own auth on, a stranger learns only that it serves.

@@ -11,6 +11,9 @@ const PAGE: u32 = 100;
 /// Made up on request, and a second name for `events`.
 const NOT_STORED: [&str; 2] = ["componentstatuses", "events.events.k8s.io"];
 
+/// The second is all that a server says of a kind whose webhook is set up wrongly.
+const NEEDS_A_WEBHOOK: [&str; 2] = ["conversion webhook", "error resolving resource"];
+
 #[derive(Default)]
 pub struct Census {
     pub counts: BTreeMap<String, u64>,
@@ -30,10 +33,11 @@ fn cause(error: &kube::Error) -> String {
 }
 
 impl Unread {
-    /// Whether the server has tried and failed, rather than run out of time or gone away.
+    /// Whether the server has tried and failed, rather than run out of time, gone away, or got no help from a KMS plugin.
     pub fn is_of_the_data(&self) -> bool {
-        let is_slow = |text: &str| ["deadline exceeded", "timed out"].iter().any(|words| text.contains(words));
-        matches!(&*self.error, kube::Error::Api(status) if status.code == 500 && !is_slow(&status.message))
+        const ELSEWHERE: [&str; 5] = ["deadline exceeded", "timed out", "rpc error", "KMS", "DEK"];
+        let is_elsewhere = |text: &str| ELSEWHERE.iter().any(|words| text.contains(words));
+        matches!(&*self.error, kube::Error::Api(status) if status.code == 500 && !is_elsewhere(&status.message))
     }
 }
 
@@ -103,7 +107,9 @@ pub async fn take(client: &Client, tick: &dyn Fn()) -> Result<Census, Unread> {
             match count(client, &ApiResource::from_gvk_with_plural(&kind, &resource.name), tick).await {
                 Ok(count) => drop((census.skipped.remove(&name), census.counts.insert(name, count))),
                 // In the version in which they are stored they need none.
-                Err(error) if cause(&error).contains("conversion webhook") => drop(census.skipped.insert(name)),
+                Err(error) if NEEDS_A_WEBHOOK.iter().any(|words| cause(&error).contains(words)) => {
+                    census.skipped.insert(name);
+                }
                 Err(error) => return Err(unread(&name)(error)),
             }
         }

@@ -14,6 +14,7 @@ use super::scratch_copy::{Recipe, ScratchCopy, Unfit, step_back};
 use crate::backup::check::Damaged;
 use crate::backup::{Snapshot, wait};
 use crate::node::RUN_DIR;
+use crate::node::data::Data;
 use crate::settings::config::MemberConfig;
 use crate::step::preflight::DataVerdict;
 use crate::wire::journal::Member;
@@ -91,9 +92,10 @@ pub async fn work() -> Result<DataVerdict> {
 
 fn try_out(Assignment { member, image, tools_image }: &Assignment) -> Result<()> {
     step_back();
+    let size = Data::of(member).db_size();
+    let recipe = Recipe { member, etcd_image: image, tools_image, api_server: None, size, limit: LONGEST };
+    let copy = ScratchCopy::start(recipe, &|| {})?;
     let mut chunks = Snapshot::ask(member)?;
-    let recipe = Recipe { member, etcd_image: image, tools_image, api_server: None, size: chunks.size, limit: LONGEST };
-    let copy = ScratchCopy::start(recipe)?;
     let mut snapshot = copy.intake()?;
     chunks.try_for_each(|chunk| anyhow::Ok(snapshot.write_all(chunk?.as_ref())?))?;
     let (_, etcd) = copy.restore(snapshot, &|| {})?;

@@ -18,6 +18,7 @@ use crate::backup::wait;
 use crate::ids::NodeName;
 use crate::kube_api::census::{self, Unread};
 use crate::settings::config::MemberConfig;
+use crate::settings::version::Version;
 
 const LONGEST: Duration = Duration::from_secs(2 * 3_600);
 /// Each is two writes to the API, and the operator gives up after 120 s without one.
@@ -50,23 +51,37 @@ impl Drilled {
 }
 
 impl Site<'_> {
-    fn start(&self, size: u64, limit: Duration) -> Result<(ScratchCopy, String)> {
+    fn start(&self, size: u64, limit: Duration, tick: &dyn Fn()) -> Result<(ScratchCopy, String)> {
         let (api, image) = (NodeApi::read()?, &self.member.image);
         let api_image = api.component.image.clone();
         let recipe =
             Recipe { member: self.member, etcd_image: image, tools_image: image, api_server: Some(api), size, limit };
-        Ok((ScratchCopy::start(recipe)?, api_image))
+        Ok((ScratchCopy::start(recipe, tick)?, api_image))
     }
 
     /// A copy with an API server that is ready, for as long as `limit`.
     pub fn open(&self, stored: Stored, keys: &Identities, limit: Duration) -> Result<ScratchCopy> {
-        check_key(&stored, keys)?;
+        self.check_can_open(&stored, keys)?;
         step_back();
-        let (copy, place) = (self.start(stored.snapshot_size(), limit)?.0, stored.place.clone());
+        let (copy, place) = (self.start(stored.snapshot_size(), limit, &|| {})?.0, stored.place.clone());
         let mut snapshot = copy.intake()?;
         self.pour(stored, keys, &mut snapshot)?;
-        let opened = (copy.restore(snapshot, &|| {})).and_then(|(_, etcd)| self.serve(&copy, etcd, &|| {}));
+        let opened = (copy.restore(snapshot, &|| {}))
+            .and_then(|(_, mut etcd)| wait(crate::etcd::open_up(&mut etcd)))
+            .and_then(|_| self.serve(&copy, &|| {}));
         opened.map_err(|error| error.context(place)).map(|_| copy)
+    }
+
+    fn check_can_open(&self, stored: &Stored, keys: &Identities) -> Result<()> {
+        let (Some(backup), place) = (&stored.description, &stored.place) else { return Ok(()) };
+        ensure!(!backup.encrypted || !keys.is_empty(), "{place} is encrypted; run this on a node, with --identity");
+        let minors = backup.etcd_version.parse::<Version>().ok().zip(self.member.version());
+        ensure!(
+            minors.is_none_or(|(stored, own)| stored.minor <= own.minor),
+            "{place} is of etcd {}, which this node's older etcd cannot open; run `etcd-warden backup save` for one that it can",
+            backup.etcd_version
+        );
+        Ok(())
     }
 
     fn pour(&self, stored: Stored, keys: &Identities, snapshot: &mut dyn Write) -> Result<Filled> {
@@ -76,14 +91,14 @@ impl Site<'_> {
     }
 
     /// The server is never ready without its Secrets, so they are asked for first, which gives the cause.
-    fn serve(&self, copy: &ScratchCopy, etcd: etcd_client::Client, tick: &dyn Fn()) -> Result<(kube::Client, u64)> {
-        let client = copy.serve(etcd, tick)?;
+    fn serve(&self, copy: &ScratchCopy, tick: &dyn Fn()) -> Result<(kube::Client, u64)> {
+        let client = copy.serve(tick)?;
         let secrets = wait(census::read_secrets(&client, tick))?;
         copy.await_path(&client, "/readyz", tick).map(|()| (client, secrets))
     }
 
     pub fn drill_stored(&self, stored: Stored, keys: &Identities) -> Result<Drilled> {
-        check_key(&stored, keys)?;
+        self.check_can_open(&stored, keys)?;
         step_back();
         let is_plain = keys.is_empty() || stored.description.as_ref().is_some_and(|it| !it.encrypted);
         let source = if is_plain { DrillSource::Stored } else { DrillSource::Identity };
@@ -99,7 +114,7 @@ impl Site<'_> {
     ) -> Result<Drilled> {
         let began = Instant::now();
         let tick = &|| (self.tell)(Progress { done: began.elapsed().as_secs() / TICK_SECONDS, total: 0 });
-        let (copy, api_server_image) = self.start(size, LONGEST)?;
+        let (copy, api_server_image) = self.start(size, LONGEST, tick)?;
         let mut record = Drill {
             format_version: drill::FORMAT_VERSION,
             source,
@@ -113,10 +128,10 @@ impl Site<'_> {
         let examine = |filled: Filled| {
             step_back();
             let (contents, mut etcd) = copy.restore(snapshot, tick)?;
-            let revision = wait(etcd.status())?.header().map_or(0, etcd_client::ResponseHeader::revision);
+            let revision = wait(crate::etcd::open_up(&mut etcd))?;
             check_contents(&contents, revision, filled.revision)?;
             record.kit_fits = filled.kit.map_or(Ok(false), |kit| check_kit(&kit, &contents))?;
-            let (client, secrets) = self.serve(&copy, etcd, tick)?;
+            let (client, secrets) = self.serve(&copy, tick)?;
             let census = wait(census::take(&client, tick))?;
             record.secret_read = secrets > 0;
             (record.kinds, record.objects) = (census.counts.len() as u64, census.counts.values().sum());
@@ -140,12 +155,6 @@ impl Site<'_> {
         (record.at, record.seconds) = (crate::api::time_of(Timestamp::now().as_second()), began.elapsed().as_secs());
         Ok(Drilled { record, is_damaged })
     }
-}
-
-fn check_key(stored: &Stored, keys: &Identities) -> Result<()> {
-    let is_encrypted = stored.description.as_ref().is_some_and(|it| it.encrypted);
-    ensure!(!is_encrypted || !keys.is_empty(), "{} is encrypted; run this on a node, with --identity", stored.place);
-    Ok(())
 }
 
 /// An API server would fill an empty database with objects of its own.

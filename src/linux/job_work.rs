@@ -14,7 +14,7 @@ use super::{kit, node_jobs};
 use crate::api::backup::{Description, newest_open};
 use crate::api::drill::DrillSource;
 use crate::api::member::NodeJob;
-use crate::api::task::{Job, Outcome, Progress};
+use crate::api::task::{Job, Origin, Outcome, Progress};
 use crate::backup::check::{self, Damaged};
 use crate::backup::store::{BackupStore, Listing, is_name};
 use crate::backup::{self, Order};
@@ -104,7 +104,12 @@ fn on_backups(assignment: &Assignment) -> Result<Findings> {
         }
         Job::VerifyBackup => verify(&store, &named(&store, &node_job.target)?, tell),
         Job::Drill if node_job.target.is_empty() && !node_job.storage.age_recipients.is_empty() => {
-            drill_before_sealing(site, &order(), &store).map(verdict_of)
+            let order = &order();
+            match drill_before_sealing(site, order, &store) {
+                Ok(backup) => Ok(verdict_of(backup, &store, config)),
+                // With a backup in the outcome, no other node stores one more.
+                Err(error) => Ok((Err(format!("{error:#}")), Vec::from_iter(named(&store, &order.name()?).ok()))),
+            }
         }
         Job::Drill => {
             let newest = || {
@@ -112,7 +117,9 @@ fn on_backups(assignment: &Assignment) -> Result<Findings> {
                 newest.context("there is no backup to drill; run `etcd-warden backup save`")
             };
             let backup = named(&store, &if node_job.target.is_empty() { newest()? } else { node_job.target.clone() })?;
-            site.drill_stored(store.fetch(&backup.name)?, &Vec::new())?.record_beside(&store, &backup).map(verdict_of)
+            site.drill_stored(store.fetch(&backup.name)?, &Vec::new())?
+                .record_beside(&store, &backup)
+                .map(|backup| verdict_of(backup, &store, config))
         }
         _ => bail!("{:?} is no work on backups", node_job.job),
     }
@@ -158,7 +165,13 @@ fn drill_before_sealing(site: &Site<'_>, order: &Order<'_>, store: &BackupStore)
     drilled.record_beside(store, &named(store, &name)?)
 }
 
-fn verdict_of(backup: Description) -> Findings {
+/// After a failure, the operator must also learn which backup is now the newest good one.
+fn verdict_of(backup: Description, store: &BackupStore, config: &MemberConfig) -> Findings {
     let text = backup.drill.as_ref().map(|drill| drill.describe(&backup.name)).unwrap_or_default();
-    (if backup.is_good() { Ok(text) } else { Err(text) }, vec![backup])
+    if backup.is_good() {
+        return (Ok(text), vec![backup]);
+    }
+    let (owners, all) = (backup::owners(&backup.cluster_id, config), store.list().unwrap_or_default().backups);
+    let next = all.into_iter().rfind(|it| it.is_good() && it.origin != Origin::Upgrade && owners.contains(&it.owner));
+    (Err(text), [backup].into_iter().chain(next.map(Description::summary)).collect())
 }

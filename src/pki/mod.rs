@@ -139,7 +139,6 @@ pub fn issuer_of(file: &Path, ca_file: &Path) -> Option<String> {
     chain.iter().filter_map(|der| parse(der).ok()).find_map(issuer)
 }
 
-/// What cannot be judged passes.
 /// The public key of each certificate in this text.
 pub fn public_keys(certificates: &str) -> Vec<Vec<u8>> {
     let all = CertificateDer::pem_slice_iter(certificates.as_bytes()).flatten();
@@ -158,6 +157,7 @@ pub fn is_key_pair(public_keys: &str, key: &str) -> bool {
     pair::key_in(key).is_some_and(|key| all.any(|public| *public == key.subject_public_key_info()))
 }
 
+/// What cannot be judged passes.
 fn covers(der: &CertificateDer<'_>, name: &str) -> bool {
     let pair = ParsedCertificate::try_from(der).ok().zip(ServerName::try_from(name).ok());
     pair.is_none_or(|(certificate, name)| rustls::client::verify_server_name(&certificate, &name).is_ok())

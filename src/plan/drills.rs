@@ -42,7 +42,9 @@ pub fn due(tasks: &Tasks<'_, '_>) -> Option<Action> {
     let on_nodes = tasks.cluster.voters().filter(|state| state.serves).flat_map(|state| &state.report.backups);
     let target = newest_to_drill(settings, on_nodes, &tasks.cluster.backup_owners());
     let spec = EtcdTaskSpec::new(Job::Drill, target, Origin::Upkeep);
-    todays(view).until_it_works(view, spec).filter(|_| is_owed(view, backup.drill.last.as_ref()))
+    // An encrypted drill stores a backup at each try, and a bucket may keep every one.
+    let tries = Some(todays(view)).filter(|tries| tries.latest().is_none_or(|task| task.status.backups.is_empty()))?;
+    tries.until_it_works(view, spec).filter(|_| is_owed(view, backup.drill.last.as_ref()))
 }
 
 pub fn status(view: &View, cluster: &ClusterState<'_>, ledger: &Ledger, has_backup: bool) -> DrillStatus {

@@ -101,7 +101,7 @@ fn in_bucket(view: &View, ledger: &Ledger, place: String, counts: &impl Fn(&Desc
         let found = status.backups.iter().filter(|it| counts(it)).max_by_key(|it| &it.taken_at);
         let newest = match spec.action {
             Job::ListBackups if status.phase == Phase::Succeeded || !status.backups.is_empty() => found,
-            _ if status.backups.iter().any(|it| !it.is_good() && Some(&it.taken_at) == was.as_ref()) => None,
+            _ if status.backups.iter().any(|it| !it.is_good() && Some(&it.taken_at) == was.as_ref()) => found,
             _ if found.is_some_and(|it| Some(&it.taken_at) >= was.as_ref()) => found,
             _ => continue,
         };

@@ -151,6 +151,13 @@ impl<'a> Tasks<'a, '_> {
                 false => Err(format!("there is no node or member {name}; `etcd-warden member list` shows them")),
             });
         }
+        // The next drill takes a backup that can be reached.
+        if let Some(holder) = self.holder(task).filter(|it| task.spec.action == Job::Drill && it.silent.is_some()) {
+            return Some(Err(format!(
+                "the backup is on {}, which is silent; bring that node back, or drill another",
+                holder.node
+            )));
+        }
         // Whoever asks now means the new settings, which may add encryption.
         let typo = self.view.typo.as_ref().filter(|typo| typo.backup.is_none())?;
         let may_save = task.spec.action == Job::Backup || task.spec.action == Job::Drill && task.spec.target.is_none();

@@ -15,7 +15,7 @@ fn quoted(word: &str) -> String {
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-pub fn next_steps(plan: &Plan, found: &Found, invitation: &Invitation) -> String {
+pub fn next_steps(plan: &Plan, found: &Found, has_warden: bool, invitation: &Invitation) -> String {
     let (own, name) = (plan.api_server(), &plan.machine.name);
     let place = |endpoint: &crate::settings::urls::Endpoint| endpoint.to_string().replace("https://", "");
     let endpoint = plan.endpoint.as_ref().unwrap_or(&own);
@@ -62,7 +62,7 @@ pub fn next_steps(plan: &Plan, found: &Found, invitation: &Invitation) -> String
     };
     let (state, last) = match (found.has_operator, found.is_managed) {
         (true, true) => (
-            ", and etcd-warden runs",
+            if has_warden { ", and etcd-warden runs" } else { ", but etcd-warden does not run yet" },
             format!(
                 "Rollouts are paused, since the spec is as old as the data. Check it, and then:\n     \
                  etcd-warden rollout resume --kubeconfig {ADMIN_CONF}\n     etcd-warden backup save --kubeconfig {ADMIN_CONF}"

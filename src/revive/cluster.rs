@@ -74,7 +74,7 @@ async fn patch_node(connection: &Connection, name: &str, patch: &Value) -> Resul
         .await
 }
 
-/// Makes this node the control plane, and waits for etcd-warden on it.
+/// Makes this node the control plane.
 pub async fn take_over(connection: &Connection, plan: &Plan, found: &Found) -> Result<()> {
     for node in &found.old_nodes {
         // In the backup they are Ready, so the operator's new pods would be sent there.
@@ -98,11 +98,18 @@ pub async fn take_over(connection: &Connection, plan: &Plan, found: &Found) -> R
             (&stored.name_any(), &PatchParams::default(), &Patch::Merge(json!({"data": stored.data})));
         connection.ask(|client| async move { kubeadm::configs(client).patch(name, params, stored).await }).await?;
     }
-    if found.has_operator && found.is_managed {
-        let hint = "look at `kubectl -n etcd-warden get pods -o wide`, and check that the machine has its image";
-        until("etcd-warden", hint, async || is_managed(connection, plan).await).await?;
-    }
     Ok(())
+}
+
+pub async fn await_warden(connection: &Connection, plan: &Plan, found: &Found) -> Result<()> {
+    let endpoint = plan.endpoint.as_ref().map_or("its endpoint".into(), ToString::to_string);
+    let hint = format!(
+        "`kubectl -n etcd-warden get events --server {}` says why. The machine may lack its image. If a webhook refuses its \
+         pods, make {endpoint} lead to this machine, so that the workers come back, or delete the webhook for now",
+        plan.api_server()
+    );
+    let is_expected = found.has_operator && found.is_managed;
+    if is_expected { until("etcd-warden", &hint, async || is_managed(connection, plan).await).await } else { Ok(()) }
 }
 
 async fn label(connection: &Connection, plan: &Plan, found: &Found) -> Result<()> {

@@ -75,6 +75,17 @@ pub fn identify(
     Ok(Machine { name: name.as_str().into(), address, cri_socket: format!("unix://{socket}") })
 }
 
+fn differing(plan: &Plan) -> impl Iterator<Item = &String> {
+    let files = plan.kit.files.iter();
+    files.filter(|(path, file)| fs::read(path).is_ok_and(|found| found != file.bytes)).map(|(path, _)| path)
+}
+
+/// No run overwrites a key.
+pub fn check_keys(plan: &Plan) -> Result<()> {
+    let Some(file) = differing(plan).find(|path| plan.is_shared_key(path)) else { return Ok(()) };
+    bail!("{file} exists, and differs from the one of this backup; if no cluster needs it, move it away")
+}
+
 /// For a first run. Returns the kit's files that the machine has in another form, and keeps.
 pub fn check(plan: &Plan, snapshot_size: u64) -> Result<Vec<String>> {
     refuse_cluster(&Vec::from_iter(Some(plan.data_dir().join("member")).filter(|data| data.exists())))?;
@@ -93,12 +104,13 @@ pub fn check(plan: &Plan, snapshot_size: u64) -> Result<Vec<String>> {
             file.display()
         );
     }
-    let differing = plan.kit.files.iter().filter(|(path, file)| fs::read(path).is_ok_and(|found| found != file.bytes));
-    let kept: Vec<_> = differing.map(|(path, _)| path.clone()).collect();
-    if let Some(file) =
-        kept.iter().find(|path| plan.is_shared_key(path) || Some(*path) == plan.encryption_file.as_ref())
-    {
-        bail!("{file} exists, and differs from the one that this cluster needs; move it away");
+    check_keys(plan)?;
+    let kept: Vec<_> = differing(plan).cloned().collect();
+    if let Some(file) = plan.encryption_file.as_ref().filter(|file| kept.contains(file)) {
+        bail!("{file} exists, and differs from the encryption file that this cluster needs; move it away");
+    }
+    if let Some((flag, file)) = plan.files_of_the_machine().find(|(_, file)| !Path::new(file).exists()) {
+        bail!("the API server's --{flag} needs {file}; put your copy of it there");
     }
     let minor = plan.minor().unwrap_or_default();
     for (program, args) in [("kubeadm", &["version", "-o", "short"][..]), ("kubelet", &["--version"])] {
@@ -120,17 +132,23 @@ pub fn check(plan: &Plan, snapshot_size: u64) -> Result<Vec<String>> {
 }
 
 /// Two control planes with one CA would each tell the workers what to run.
-pub async fn check_old_is_gone(plan: &Plan) -> Result<()> {
+pub async fn check_old_is_gone(plan: &Plan, may_serve: bool) -> Result<()> {
     let ca = |name: &str| plan.kit.files.get(&format!("{}/{name}", plan.kit.pki_dir())).map(|file| &file.bytes[..]);
     let api_servers = plan.past.peers.iter().map(|peer| Endpoint::new(true, &peer.host, plan.api_port));
-    let api_servers = plan.endpoint.iter().cloned().chain(api_servers).map(|it| (it, ca("ca.crt")));
+    // Once this machine serves, the endpoint may lead here.
+    let api_servers =
+        plan.endpoint.clone().filter(|_| !may_serve).into_iter().chain(api_servers).map(|it| (it, ca("ca.crt")));
     let all = api_servers.chain(plan.past.peers.iter().map(|peer| (peer.clone(), ca("etcd/ca.crt"))));
     let answers = async |(place, ca): (Endpoint, Option<&[u8]>)| {
         let shake =
             async { http::handshake(http::dial(&place).await.ok()?, &place.host, tls::trusting(ca?).ok()?).await.ok() };
         tokio::time::timeout(ANSWER_WITHIN, shake).await.ok()?.map(|_| place.to_string())
     };
-    let alive: Vec<_> = join_all(all.map(answers)).await.into_iter().flatten().collect();
+    let alive: Vec<_> = join_all(all.filter(|(place, _)| place.ip().is_none_or(is_foreign)).map(answers))
+        .await
+        .into_iter()
+        .flatten()
+        .collect();
     ensure!(
         alive.is_empty(),
         "the old control plane still answers at {}. Use `etcd-warden recover` or `restore` on one of its nodes, or switch them off for good",

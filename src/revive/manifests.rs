@@ -1,5 +1,7 @@
 //! The manifests of the API server, the controller manager and the scheduler.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use serde_json::Value;
 
@@ -26,6 +28,13 @@ pub fn install(plan: &Plan, kubeadm: &Kubeadm) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// For a run that carries on with another `--image`.
+pub fn set_image(manifest: &Path, image: &str) -> Result<()> {
+    let Ok(text) = std::fs::read_to_string(manifest) else { return Ok(()) };
+    let old = Component::parse(&text)?.image;
+    if old == image { Ok(()) } else { disk::write_private(manifest, &text.replace(&old, image)) }
 }
 
 /// Only where the address says where to listen. In an issuer or an audience it is a name, which tokens carry.

@@ -33,6 +33,7 @@ use crate::linux::{self, tools};
 use crate::node::data::Data;
 use crate::node::disk::{self, Tree};
 use crate::render::MANIFEST_FILE;
+use crate::settings::base::PathType;
 use crate::settings::config::MemberConfig;
 use crate::settings::resolve::resolve;
 use crate::settings::spec::Spec;
@@ -67,8 +68,13 @@ async fn until<T>(what: &str, hint: &str, mut look: impl AsyncFnMut() -> Result<
     }
 }
 
-/// Returns what the user is to do next.
-pub async fn carry_out(plan: &Plan, snapshot: File, mut progress: Progress) -> Result<String> {
+/// `advise` gets what the user is to do next.
+pub async fn carry_out(
+    plan: &Plan,
+    snapshot: File,
+    mut progress: Progress,
+    advise: &dyn Fn(&str) -> Result<()>,
+) -> Result<()> {
     progress.reach(progress.stage)?;
     let kubeadm = &Kubeadm::prepare(plan)?;
     if progress.stage < Stage::Finished {
@@ -79,7 +85,14 @@ pub async fn carry_out(plan: &Plan, snapshot: File, mut progress: Progress) -> R
         kubeadm.make_own_files(plan)?;
         // On an empty directory, this manifest would create an empty cluster.
         disk::rename(&plan.manifest_dir().join(MANIFEST_FILE), &held_back(plan))?;
+        let key = Path::new(&plan.kit.pki_dir()).join("etcd/peer.key");
+        progress.own_key = Some((key.clone(), disk::file_digest(&key)?));
         progress.reach(Stage::Prepared)?;
+    }
+    if let Some(image) = progress.image.as_ref().filter(|_| progress.stage < Stage::Finished) {
+        [held_back(plan), plan.manifest_dir().join(MANIFEST_FILE)]
+            .iter()
+            .try_for_each(|file| manifests::set_image(file, image))?;
     }
     if progress.stage < Stage::Restored {
         kubeadm.start_kubelet(plan)?;
@@ -92,12 +105,14 @@ pub async fn carry_out(plan: &Plan, snapshot: File, mut progress: Progress) -> R
     }
     let connection = cluster::await_api(plan).await?;
     let found = cluster::survey(&connection, plan, &progress).await?;
+    let mut runs = Ok(());
     if progress.stage < Stage::Finished {
         cluster::take_over(&connection, plan, &found).await?;
         kubeadm.finalize_kubelet(plan).await?;
-        progress.reach(Stage::Finished)?;
+        runs = cluster::await_warden(&connection, plan, &found).await.and_then(|()| progress.reach(Stage::Finished));
     }
-    Ok(advice::next_steps(plan, &found, &kubeadm.invite(plan)?))
+    // Our pods may wait for a webhook on the workers, and those for the advice.
+    advise(&advice::next_steps(plan, &found, runs.is_ok(), &kubeadm.invite(plan)?)).and(runs)
 }
 
 fn held_back(plan: &Plan) -> PathBuf {
@@ -117,6 +132,18 @@ fn write_files(plan: &Plan) -> Result<()> {
         std::os::unix::fs::chown(path, Some(file.owner.0), Some(file.owner.1))?;
         // An earlier run may have started it with the wrong keys.
         ApiServer::find().filter(|_| is_encryption).inspect(|api| api.kill());
+    }
+    // The kubelet starts no pod without these, such as the place of an audit log.
+    for volume in plan.api_server.volumes.iter().filter(|volume| !Path::new(&volume.host_path).exists()) {
+        let path = Path::new(&volume.host_path);
+        match volume.path_type {
+            Some(PathType::Directory) => disk::make_private_dir(path)?,
+            Some(PathType::File | PathType::FileOrCreate) => {
+                disk::make_private_dir(path.parent().unwrap_or(path))?;
+                disk::write_private(path, "")?;
+            }
+            _ => {}
+        }
     }
     Ok(())
 }

@@ -74,7 +74,7 @@ pub struct Plan {
     pub kept: Vec<String>,
     /// The ClusterConfiguration that the cluster will have.
     pub config: Value,
-    /// What that has gained.
+    /// How that differs from what it had.
     pub additions: Vec<String>,
     pub api_server: Component,
     pub api_port: u16,
@@ -180,6 +180,14 @@ impl Plan {
         leaves.chain(KUBECONFIGS.map(|name| format!("/etc/kubernetes/{name}.conf"))).map(PathBuf::from).collect()
     }
 
+    /// The files that the API server cannot start without, and that neither the kit nor kubeadm brings. Each with its flag.
+    pub fn files_of_the_machine(&self) -> impl Iterator<Item = (&str, String)> {
+        let is_read = |flag: &str| ["-file", "-config"].iter().any(|end| flag.ends_with(end)) && flag != "log-file";
+        let named = self.api_server.flags().filter(move |(flag, _)| is_read(flag));
+        let files = named.filter_map(|(flag, path)| Some((flag, self.api_server.on_host(path)?)));
+        files.filter(|(_, file)| !self.kit.files.contains_key(file) && !self.own_files().contains(&file.into()))
+    }
+
     pub fn is_shared_key(&self, path: &str) -> bool {
         SHARED_KEYS.iter().any(|name| Path::new(path) == Path::new(&self.kit.pki_dir()).join(name))
     }
@@ -207,7 +215,7 @@ impl Plan {
                 .flag(SECOND_ETCD)
                 .map(|_| format!("leave out --{SECOND_ETCD}, since that etcd is in no backup")),
             (!self.additions.is_empty())
-                .then(|| format!("add {} to kubeadm-config, for the nodes that join", self.additions.join(", "))),
+                .then(|| format!("give kubeadm-config, for the nodes that join: {}", self.additions.join(", "))),
             Some(
                 "cordon the old control-plane Nodes, and delete the pods of etcd and of etcd-warden's operator on them"
                     .into(),

@@ -38,6 +38,10 @@ pub struct Progress {
     pub token: String,
     /// In Unix seconds. A Node that is older came out of the backup.
     pub began: i64,
+    /// A key that kubeadm has made in this run, and its digest.
+    pub own_key: Option<(PathBuf, String)>,
+    /// The last `--image`.
+    pub image: Option<String>,
     pub stage: Stage,
 }
 
@@ -56,6 +60,8 @@ impl Progress {
             kept: plan.kept.clone(),
             token: format!("warden-{}", digest(&(now.to_string(), machine))),
             began: now.as_second(),
+            own_key: None,
+            image: None,
             stage: Stage::Begun,
         }
     }
@@ -68,6 +74,16 @@ impl Progress {
             Ok(serde_json::from_value(json)?)
         };
         read().with_context(|| format!("{} cannot be read; use the etcd-warden that wrote it", file().display()))
+    }
+
+    /// Whether the machine, with these signs of a cluster, is as this run left it. It may have been reset since, and may
+    /// have joined some cluster.
+    pub fn fits(&self, signs: &[PathBuf]) -> bool {
+        let has = |name: &str| signs.iter().any(|sign| sign.ends_with(name));
+        match &self.own_key {
+            Some((file, digest)) => disk::file_digest(file).is_ok_and(|found| found == *digest),
+            None => !has("kube-apiserver.yaml") && (!has("kubelet.conf") || has("admin.conf")),
+        }
     }
 
     pub fn reach(&mut self, stage: Stage) -> Result<()> {

@@ -39,7 +39,7 @@ pub fn gather(kit: Option<Kit>, contents: &Contents, given: &Given<'_>, read: Re
         "the backup has no kit; pass --pki with a copy of /etc/kubernetes/pki from one of the lost nodes"
     );
     let mut kit = kit.unwrap_or_default();
-    let config = configure(&mut kit, contents, given.config, read)?;
+    let mut config = configure(&mut kit, contents, given.config, read)?;
     let own = |section| config::component(&config, section);
     let mut api_server = kit.component(API_SERVER).unwrap_or_else(|| own(SECTIONS[0].1));
     let pki_dir = kit.pki_dir();
@@ -55,10 +55,14 @@ pub fn gather(kit: Option<Kit>, contents: &Contents, given: &Given<'_>, read: Re
         kit.files.extend(found.files.into_iter().map(|(path, file)| (path, private(file))));
     }
     if let Some(file) = given.encryption {
-        let path = api_server.host_path_of(ENCRYPTION_FLAG).unwrap_or_else(|| format!("{pki_dir}/encryption.yaml"));
-        if api_server.flag(ENCRYPTION_FLAG).is_none() {
-            api_server.command.push(format!("--{ENCRYPTION_FLAG}={path}"));
-        }
+        let path = api_server.host_path_of(ENCRYPTION_FLAG).unwrap_or_else(|| {
+            // Every API server mounts this folder.
+            let (path, flag) = (format!("{pki_dir}/encryption.yaml"), format!("--{ENCRYPTION_FLAG}"));
+            api_server.command.retain(|word| !word.starts_with(&format!("{flag}=")));
+            api_server.command.push(format!("{flag}={path}"));
+            config::remove_arg(&mut config, ENCRYPTION_FLAG);
+            path
+        });
         kit.files.insert(path, private(needed(read, file, "--encryption-config")?));
     }
     let place = given.pki.map_or("the backup's kit".into(), |folder| folder.display().to_string());

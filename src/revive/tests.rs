@@ -4,9 +4,11 @@ use serde_json::json;
 
 use super::kubeadm::config;
 use super::plan::{Machine, Past, Plan};
+use super::progress::Progress;
 use super::supplies::{Given, gather};
 use crate::backup::check::Facts;
 use crate::backup::contents::{Contents, made};
+use crate::backup::encryption::tests::with_aescbc;
 use crate::backup::kit::{Kit, PKI_DIR};
 use crate::backup::kit_tests::{ENCRYPTION, Files, kit_of};
 use crate::node::component::Component;
@@ -27,7 +29,7 @@ fn contents(files: &Files) -> Contents {
         ("/registry/configmaps/kube-system/kubeadm-config", &made::config_map("ClusterConfiguration", CONFIG)),
         ("/registry/configmaps/kube-public/cluster-info", &made::config_map("kubeconfig", info)),
         ("/registry/etcd-warden.io/etcdmembers/cp1", member.as_bytes()),
-        ("/registry/secrets/a/b", b"k8s:enc:aescbc:v1:one:..."),
+        ("/registry/secrets/a/b", &with_aescbc(&[0; 32])),
     ]);
     made::read(&database).unwrap()
 }
@@ -99,9 +101,9 @@ fn keys_that_do_not_fit_are_refused_with_the_flag_that_helps() {
         ),
         (changed("/copy/pki/etcd/ca.key", "junk"), given(), "etcd/ca.key is not the key of etcd/ca.crt"),
         (
-            changed("/copy/enc", &ENCRYPTION.replace("one", "two")),
+            changed("/copy/enc", &ENCRYPTION.replace("AAAA", "BBBB")),
             given(),
-            "aescbc:one, which the encryption file lacks",
+            "aescbc:key1, which the encryption file lacks",
         ),
         (changed("/copy/enc", ""), given(), "no EncryptionConfiguration"),
         (changed("", ""), Given { encryption: None, ..given() }, "the encryption file is missing; pass"),
@@ -119,4 +121,36 @@ fn keys_that_do_not_fit_are_refused_with_the_flag_that_helps() {
         let refusal = plan(None, &stored, &files, &given).err().unwrap();
         assert!(refusal.contains(words), "{refusal}");
     }
+}
+
+#[test]
+fn a_file_that_no_one_brings_is_the_machines_to_have() {
+    let files = Files::pki(PKI_DIR).with("/srv/conf/enc.yaml", ENCRYPTION);
+    let flags = "--encryption-provider-config=/conf/enc.yaml --audit-policy-file=/conf/audit.yaml
+        --audit-log-path=/conf/log --tls-cert-file=/etc/kubernetes/pki/apiserver.crt";
+    let plan = plan(Some(kit_of(&files, flags)), &contents(&files), &files, &Given::default()).unwrap();
+    assert_eq!(Vec::from_iter(plan.files_of_the_machine()), [("audit-policy-file", "/srv/conf/audit.yaml".into())]);
+
+    let mut progress = Progress::new("backup", "hash", &plan);
+    let signs = [&[][..], &["kubelet.conf", "admin.conf"], &["kubelet.conf"], &["kube-apiserver.yaml", "admin.conf"]];
+    let fits = signs.map(|signs| progress.fits(&Vec::from_iter(signs.iter().map(Into::into))));
+    assert_eq!(fits, [true, true, false, false]);
+    let key = tempfile::NamedTempFile::new().unwrap();
+    progress.own_key = Some((key.path().into(), crate::node::disk::file_digest(key.path()).unwrap()));
+    assert!(progress.fits(&[]));
+    std::fs::write(key.path(), "of a node that has joined since").unwrap();
+    assert!(!progress.fits(&[]));
+}
+
+#[test]
+fn kubeadm_is_left_no_flag_that_leads_to_a_lost_etcd_or_to_a_file_that_is_not_mounted() {
+    let args = json!({"etcd-servers": "https://lost", "etcd-servers-overrides": "/events#https://lost", "encryption-provider-config": "/etc/pki/enc"});
+    let config = json!({"apiVersion": "kubeadm.k8s.io/v1beta3", "kind": "ClusterConfiguration", "kubernetesVersion": "v1.30.3", "apiServer": {"extraArgs": args}});
+    let files = Files::pki("/copy/pki").with("/copy/enc", ENCRYPTION).with("/c", &config.to_string());
+    let plan = plan(None, &contents(&files), &files, &Given { config: Some(Path::new("/c")), ..given() }).unwrap();
+    assert_eq!(
+        plan.config["apiServer"]["extraArgs"],
+        json!({"encryption-provider-config": "/etc/kubernetes/pki/encryption.yaml"})
+    );
+    assert_eq!(plan.additions, ["no --etcd-servers", "no --etcd-servers-overrides", "--encryption-provider-config"]);
 }

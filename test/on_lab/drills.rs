@@ -267,7 +267,7 @@ fn sealed_backups_are_drilled_daily_before_sealing_or_with_their_key() {
     lab.put("cp1", ENCRYPTION_FILE, &encryption("second", 'B'));
     assert_says(&drill(&key.file), &["failed its drill", "secretbox:first"]);
     lab.put("cp1", ENCRYPTION_FILE, &encryption("first", 'B'));
-    assert_says(&drill(&key.file), &["failed its drill", "Secrets cannot be read"]);
+    assert_says(&drill(&key.file), &["failed its drill", "secretbox:first"]);
     lab.shell("cp1", &format!("mv /var/lib/enc.yaml {ENCRYPTION_FILE}"));
     assert_says(&drill(&key.file), &["passed its drill", "opened with its key"]);
     lab.await_status(&["opened with its key"]);

@@ -139,7 +139,7 @@ fn a_plain_snapshot_and_the_keys_do_under_the_old_name_across_kills_and_a_reboot
     lab.lose_for_good(&["cp1"]);
     lab.shell(spare, &format!("ln -sf {WARDEN} /usr/bin/etcd-warden; hostname cp1"));
     fs::write(home.join("zeroed.db"), tampered(&fs::read(&snapshot).unwrap(), zero_pages)).unwrap();
-    fs::write(home.join("other.yaml"), encryption("second", 'B')).unwrap();
+    fs::write(home.join("other.yaml"), encryption("first", 'B')).unwrap();
 
     let (bare, revive) = (files(&lab, spare), |args: &str| {
         printed(&lab.attempt(&["on", spare, "sh", "-c", &format!("cd; etcd-warden revive --yes {args}")]))

@@ -53,7 +53,6 @@ async fn until(holds: impl Fn() -> bool) {
 /// Ends only with a failure.
 async fn work(folders: &Folders, part: Part) -> Result<()> {
     ensure!(!folders.has(Mark::Began(part)), "a container of the scratch copy was killed");
-    folders.mark(Mark::Began(part))?;
     let order = &folders.order().context("the scratch copy has been closed")?;
     let door = match part {
         Part::Api => Some(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?),
@@ -61,6 +60,7 @@ async fn work(folders: &Folders, part: Part) -> Result<()> {
     };
     isolation::enter()?;
     super::step_back();
+    folders.mark(Mark::Began(part))?;
     let after = async |mark: Mark| {
         until(|| folders.has(mark)).await;
         Program::start(folders, order, part)?.end().await
@@ -167,15 +167,22 @@ impl Drop for Program {
 
 /// A program that exits by itself blames the data, unless it names a lack of the node or of the image.
 fn failure(program: &str, code: Option<i32>, lines: &[String]) -> anyhow::Error {
-    const NOT_THE_DATA: [&str; 8] = [
+    const NOT_THE_DATA: [&str; 14] = [
         "no space left",
+        "quota exceeded",
+        "input/output error",
+        "read-only file system",
         "cannot allocate memory",
         "out of memory",
         "too many open files",
         "unknown command",
         "unknown flag",
         "flag provided",
+        // An API server that is starved gives up on its start.
         "deadline exceeded",
+        "timed out",
+        "PostStartHook",
+        "allocation check",
     ];
     let lines = || lines.iter().map(String::as_str);
     let fatal = etcd_log::last_error(lines()).filter(|(gravity, _)| *gravity == etcd_log::FATAL).map(|(_, line)| line);
@@ -197,4 +204,5 @@ fn only_an_exit_on_the_data_is_a_verdict() {
     assert!(is_verdict(Some(2), "panic: page 7 already freed"));
     assert!(!is_verdict(None, "panic: page 7 already freed"));
     assert!(!is_verdict(Some(1), "Error: write db: no space left on device"));
+    assert!(!is_verdict(Some(255), r#"F0102 06:00:00.0 1 hooks.go:204] PostStartHook "rbac/bootstrap-roles" failed"#));
 }

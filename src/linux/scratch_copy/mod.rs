@@ -90,13 +90,12 @@ pub struct ScratchCopy {
     manifest_dir: PathBuf,
     api_server: Option<(NodeApi, Access)>,
     reserve: u64,
-    began: Instant,
     _lock: File,
 }
 
 impl ScratchCopy {
     /// The pod comes before any data, since it is what cleans up after a kill.
-    pub fn start(recipe: Recipe<'_>) -> Result<Self> {
+    pub fn start(recipe: Recipe<'_>, tick: &dyn Fn()) -> Result<Self> {
         ensure!(rustix::process::geteuid().is_root(), "run this as root on a control-plane node");
         ensure!(process::kubelets().next().is_some(), "a scratch copy needs the kubelet; start it");
         let kubelet = KubeletConfig::read();
@@ -114,12 +113,18 @@ impl ScratchCopy {
         let sockets = recipe.api_server.as_ref().map(NodeApi::encryption).transpose()?.unwrap_or_default().sockets;
         let manifest = own_pods::scratch(&folders.id, &programs::containers(&recipe, &manifest_dir, &sockets))?;
         let lock = folders.create(&order)?;
-        let mut copy = Self { folders, manifest_dir, api_server: None, reserve, began: Instant::now(), _lock: lock };
+        let mut copy = Self { folders, manifest_dir, api_server: None, reserve, _lock: lock };
         if let Some(api) = recipe.api_server {
             let access = Access::make(&copy.folders, api.encryption.as_ref().map(|(_, text)| text.as_str()))?;
             copy.api_server = Some((api, access));
         }
         disk::write_private(&copy.folders.manifest(&copy.manifest_dir), &manifest)?;
+        let began = Instant::now();
+        copy.until(tick, || {
+            let remedy = "look for etcd-warden-scratch in the kubelet's log";
+            ensure!(began.elapsed() < POD_WITHIN, "the pod of the scratch copy has not started; {remedy}");
+            Ok(order.commands.keys().all(|part| copy.folders.has(Mark::Began(*part))).then_some(()))
+        })?;
         Ok(copy)
     }
 
@@ -142,16 +147,13 @@ impl ScratchCopy {
             anyhow::Ok(Client::from_channel(Channel::Tonic(channel), None).await?)
         };
         let mut etcd = wait(connect)?;
-        self.until(tick, || Ok(answer(etcd.status()).is_some_and(|status| status.leader() != 0).then_some(())))?;
+        self.until(tick, || Ok(wait(crate::etcd::has_started(&mut etcd)).then_some(())))?;
         Ok((contents, etcd))
     }
 
     /// Starts the API server, and returns once it answers. It may never be ready on data that it cannot read.
-    pub fn serve(&self, etcd: Client, tick: &dyn Fn()) -> Result<kube::Client> {
+    pub fn serve(&self, tick: &dyn Fn()) -> Result<kube::Client> {
         let (_, access) = self.api_server.as_ref().context("this copy has no API server")?;
-        // It writes as it starts. A restore lifts these too.
-        wait(crate::etcd::lift_every_alarm(etcd))
-            .map_err(|error| anyhow!("the copy's etcd takes no write: {error:#}"))?;
         self.folders.mark(Mark::Serving)?;
         let port = self.until(tick, || Ok(self.folders.port()))?;
         let client = wait(access.publish(&self.folders, port))?;
@@ -186,11 +188,6 @@ impl ScratchCopy {
             if let Some(found) = look()? {
                 return Ok(found);
             }
-            let parts = Part::ALL.into_iter().filter(|part| *part != Part::Api || self.api_server.is_some());
-            ensure!(
-                self.began.elapsed() < POD_WITHIN || parts.into_iter().all(|part| self.folders.has(Mark::Began(part))),
-                "the pod of the scratch copy has not started; look for etcd-warden-scratch in the kubelet's log"
-            );
             tick();
             std::thread::sleep(LOOK_EVERY);
         }
@@ -201,10 +198,6 @@ impl ScratchCopy {
         self.folders.mark(Mark::Kept)?;
         Ok(Access::kubeconfig(&self.folders))
     }
-}
-
-fn answer<T, E>(call: impl Future<Output = Result<T, E>>) -> Option<T> {
-    wait(async { tokio::time::timeout(ANSWER_WITHIN, call).await }).ok()?.ok()
 }
 
 impl Drop for ScratchCopy {

@@ -17,7 +17,7 @@ use crate::node::component::{API_SERVER, ENCRYPTION_FLAG};
 use crate::node::disk;
 use crate::render::BIN_DIR;
 use crate::render::own_pods::ScratchContainer;
-use crate::settings::base::Volume;
+use crate::settings::base::{PathType, Volume};
 use crate::settings::yaml;
 use crate::step::restore_tools::PROGRAMS;
 
@@ -46,10 +46,6 @@ pub enum Part {
     Tools,
     Etcd,
     Api,
-}
-
-impl Part {
-    pub const ALL: [Self; 3] = [Self::Tools, Self::Etcd, Self::Api];
 }
 
 fn command(words: &[&str], flags: impl IntoIterator<Item = (&'static str, String)>) -> Vec<String> {
@@ -131,8 +127,11 @@ pub fn containers(recipe: &Recipe<'_>, manifest_dir: &Path, sockets: &[String]) 
     let manifests = volume("manifests", &manifest_dir.to_string_lossy(), MANIFEST_MOUNT, false);
     let api = recipe.api_server.as_ref().map(|NodeApi { component, .. }| {
         let sockets = BTreeSet::from_iter(sockets).into_iter().enumerate();
-        let sockets = sockets
-            .filter_map(|(index, path)| Some(volume(&format!("kms-{index}"), &component.on_host(path)?, path, false)));
+        // Without the type, the runtime would make a folder where the plugin is about to listen.
+        let sockets = sockets.filter_map(|(index, path)| {
+            let volume = volume(&format!("kms-{index}"), &component.on_host(path)?, path, false);
+            Some(Volume { path_type: Some(PathType::Socket), ..volume })
+        });
         container("api", &component.image, sockets.collect())
     });
     let tools = container("tools", recipe.tools_image, vec![data.clone(), manifests]);

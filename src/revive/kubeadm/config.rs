@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::backup::kit::PKI_DIR;
 use crate::node::component::{COMPONENTS, Component};
+use crate::revive::manifests::SECOND_ETCD;
 use crate::revive::plan::Plan;
 use crate::settings::base::Volume;
 use crate::settings::yaml;
@@ -62,6 +63,17 @@ fn add_arg(args: &mut Value, api_version: &Value, name: &str, value: &str) {
     }
 }
 
+/// Says whether the API server had it.
+pub fn remove_arg(config: &mut Value, name: &str) -> bool {
+    let had = extra_args(&config["apiServer"]).iter().any(|(flag, _)| flag == name);
+    match config.pointer_mut("/apiServer/extraArgs") {
+        Some(Value::Object(args)) => drop(args.remove(name)),
+        Some(Value::Array(args)) => args.retain(|arg| arg["name"] != name),
+        _ => {}
+    }
+    had
+}
+
 fn push(list: &mut Value, item: Value) {
     *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect();
 }
@@ -78,10 +90,12 @@ pub fn component(config: &Value, section: &str) -> Component {
     }
 }
 
-/// Adds what the API server had only in its manifest, and returns the names. A node that joined without the flag for
-/// encryption could read no Secret.
+/// Adds what the API server had only in its manifest, takes out what leads to a lost etcd, and returns the changes.
+/// A node that joined without the flag for encryption could read no Secret.
 pub fn catch_up(config: &mut Value, api_server: &Component) -> Vec<String> {
-    let (known, version, mut added) = (component(config, "apiServer"), config["apiVersion"].clone(), Vec::new());
+    let lost = ["etcd-servers", SECOND_ETCD].into_iter().filter(|flag| remove_arg(config, flag));
+    let mut added: Vec<_> = lost.map(|flag| format!("no --{flag}")).collect();
+    let (known, version) = (component(config, "apiServer"), config["apiVersion"].clone());
     let is_new =
         |name: &str| !OWN_FLAGS.iter().any(|own| name.starts_with(own)) && known.flags().all(|it| it.0 != name);
     for (name, value) in api_server.flags().filter(|(name, _)| is_new(name)) {

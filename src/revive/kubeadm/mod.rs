@@ -79,7 +79,8 @@ impl Kubeadm {
     /// The machine had none of these before, and a run that was killed may have left half of one.
     pub fn make_own_files(&self, plan: &Plan) -> Result<()> {
         run("systemctl", &["stop", "kubelet"])?;
-        plan.own_files().iter().try_for_each(|file| disk::remove(file))?;
+        // The kubelet's kubeconfig without the administrator's is the sign of a worker.
+        plan.own_files().iter().rev().try_for_each(|file| disk::remove(file))?;
         [["certs", "all"], ["kubeconfig", "all"], ["etcd", "local"]].iter().try_for_each(|words| self.phase(words))
     }
 
