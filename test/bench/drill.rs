@@ -32,7 +32,7 @@ fn latencies(lab: &Lab, work: impl FnOnce()) -> Vec<f64> {
         let write = async |count: usize| {
             let api = kube::Api::<ConfigMap>::namespaced(clients[count % clients.len()].clone(), "default");
             let (name, began) = (format!("latency-{}", count % OBJECTS), Instant::now());
-            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"at": format!("{began:?}")}});
+            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"at": format!("{began:?}")}});
             api.patch(&name, &PatchParams::apply("bench"), &Patch::Apply(object)).await.unwrap();
             began.elapsed().as_secs_f64() * 1_000.0
         };
