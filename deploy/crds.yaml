@@ -2295,9 +2295,11 @@ spec:
                               secretRead: false
                               source: Stored
                               verdict: Failed
+                            description: "What the drill found."
                             properties:
                               apiServerImage:
                                 default: ""
+                                description: "The image of the copy's API server."
                                 type: string
                               at:
                                 default: ""
@@ -2312,9 +2314,11 @@ spec:
                                 type: object
                               etcdImage:
                                 default: ""
+                                description: "The image of the copy's etcd."
                                 type: string
                               formatVersion:
                                 default: 0
+                                description: "The version of this record."
                                 format: uint32
                                 minimum: 0.0
                                 type: integer
@@ -2332,7 +2336,7 @@ spec:
                                 type: string
                               node:
                                 default: ""
-                                description: "The name of a Kubernetes Node."
+                                description: "Where it ran."
                                 type: string
                               objects:
                                 default: 0
@@ -2365,6 +2369,7 @@ spec:
                                 type: string
                               verdict:
                                 default: Failed
+                                description: "Whether the backup was restored and read in full."
                                 enum:
                                 - Passed
                                 - Failed
@@ -2674,6 +2679,7 @@ spec:
                               properties:
                                 apiServerImage:
                                   default: ""
+                                  description: "The image of the copy's API server."
                                   type: string
                                 at:
                                   default: ""
@@ -2688,9 +2694,11 @@ spec:
                                   type: object
                                 etcdImage:
                                   default: ""
+                                  description: "The image of the copy's etcd."
                                   type: string
                                 formatVersion:
                                   default: 0
+                                  description: "The version of this record."
                                   format: uint32
                                   minimum: 0.0
                                   type: integer
@@ -2708,7 +2716,7 @@ spec:
                                   type: string
                                 node:
                                   default: ""
-                                  description: "The name of a Kubernetes Node."
+                                  description: "Where it ran."
                                   type: string
                                 objects:
                                   default: 0
@@ -2741,6 +2749,7 @@ spec:
                                   type: string
                                 verdict:
                                   default: Failed
+                                  description: "Whether the backup was restored and read in full."
                                   enum:
                                   - Passed
                                   - Failed
@@ -4137,6 +4146,7 @@ spec:
                       properties:
                         apiServerImage:
                           default: ""
+                          description: "The image of the copy's API server."
                           type: string
                         at:
                           default: ""
@@ -4151,9 +4161,11 @@ spec:
                           type: object
                         etcdImage:
                           default: ""
+                          description: "The image of the copy's etcd."
                           type: string
                         formatVersion:
                           default: 0
+                          description: "The version of this record."
                           format: uint32
                           minimum: 0.0
                           type: integer
@@ -4171,7 +4183,7 @@ spec:
                           type: string
                         node:
                           default: ""
-                          description: "The name of a Kubernetes Node."
+                          description: "Where it ran."
                           type: string
                         objects:
                           default: 0
@@ -4204,6 +4216,7 @@ spec:
                           type: string
                         verdict:
                           default: Failed
+                          description: "Whether the backup was restored and read in full."
                           enum:
                           - Passed
                           - Failed
@@ -4544,6 +4557,7 @@ spec:
                           properties:
                             apiServerImage:
                               default: ""
+                              description: "The image of the copy's API server."
                               type: string
                             at:
                               default: ""
@@ -4558,9 +4572,11 @@ spec:
                               type: object
                             etcdImage:
                               default: ""
+                              description: "The image of the copy's etcd."
                               type: string
                             formatVersion:
                               default: 0
+                              description: "The version of this record."
                               format: uint32
                               minimum: 0.0
                               type: integer
@@ -4578,7 +4594,7 @@ spec:
                               type: string
                             node:
                               default: ""
-                              description: "The name of a Kubernetes Node."
+                              description: "Where it ran."
                               type: string
                             objects:
                               default: 0
@@ -4611,6 +4627,7 @@ spec:
                               type: string
                             verdict:
                               default: Failed
+                              description: "Whether the backup was restored and read in full."
                               enum:
                               - Passed
                               - Failed
@@ -4714,6 +4731,7 @@ spec:
                           properties:
                             apiServerImage:
                               default: ""
+                              description: "The image of the copy's API server."
                               type: string
                             at:
                               default: ""
@@ -4728,9 +4746,11 @@ spec:
                               type: object
                             etcdImage:
                               default: ""
+                              description: "The image of the copy's etcd."
                               type: string
                             formatVersion:
                               default: 0
+                              description: "The version of this record."
                               format: uint32
                               minimum: 0.0
                               type: integer
@@ -4748,7 +4768,7 @@ spec:
                               type: string
                             node:
                               default: ""
-                              description: "The name of a Kubernetes Node."
+                              description: "Where it ran."
                               type: string
                             objects:
                               default: 0
@@ -4781,6 +4801,7 @@ spec:
                               type: string
                             verdict:
                               default: Failed
+                              description: "Whether the backup was restored and read in full."
                               enum:
                               - Passed
                               - Failed
@@ -5071,6 +5092,7 @@ spec:
                           properties:
                             apiServerImage:
                               default: ""
+                              description: "The image of the copy's API server."
                               type: string
                             at:
                               default: ""
@@ -5085,9 +5107,11 @@ spec:
                               type: object
                             etcdImage:
                               default: ""
+                              description: "The image of the copy's etcd."
                               type: string
                             formatVersion:
                               default: 0
+                              description: "The version of this record."
                               format: uint32
                               minimum: 0.0
                               type: integer
@@ -5105,7 +5129,7 @@ spec:
                               type: string
                             node:
                               default: ""
-                              description: "The name of a Kubernetes Node."
+                              description: "Where it ran."
                               type: string
                             objects:
                               default: 0
@@ -5138,6 +5162,7 @@ spec:
                               type: string
                             verdict:
                               default: Failed
+                              description: "Whether the backup was restored and read in full."
                               enum:
                               - Passed
                               - Failed
@@ -5280,6 +5305,7 @@ spec:
                           properties:
                             apiServerImage:
                               default: ""
+                              description: "The image of the copy's API server."
                               type: string
                             at:
                               default: ""
@@ -5294,9 +5320,11 @@ spec:
                               type: object
                             etcdImage:
                               default: ""
+                              description: "The image of the copy's etcd."
                               type: string
                             formatVersion:
                               default: 0
+                              description: "The version of this record."
                               format: uint32
                               minimum: 0.0
                               type: integer
@@ -5314,7 +5342,7 @@ spec:
                               type: string
                             node:
                               default: ""
-                              description: "The name of a Kubernetes Node."
+                              description: "Where it ran."
                               type: string
                             objects:
                               default: 0
@@ -5347,6 +5375,7 @@ spec:
                               type: string
                             verdict:
                               default: Failed
+                              description: "Whether the backup was restored and read in full."
                               enum:
                               - Passed
                               - Failed
@@ -5794,6 +5823,7 @@ spec:
                       properties:
                         apiServerImage:
                           default: ""
+                          description: "The image of the copy's API server."
                           type: string
                         at:
                           default: ""
@@ -5808,9 +5838,11 @@ spec:
                           type: object
                         etcdImage:
                           default: ""
+                          description: "The image of the copy's etcd."
                           type: string
                         formatVersion:
                           default: 0
+                          description: "The version of this record."
                           format: uint32
                           minimum: 0.0
                           type: integer
@@ -5828,7 +5860,7 @@ spec:
                           type: string
                         node:
                           default: ""
-                          description: "The name of a Kubernetes Node."
+                          description: "Where it ran."
                           type: string
                         objects:
                           default: 0
@@ -5861,6 +5893,7 @@ spec:
                           type: string
                         verdict:
                           default: Failed
+                          description: "Whether the backup was restored and read in full."
                           enum:
                           - Passed
                           - Failed
