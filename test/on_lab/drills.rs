@@ -286,6 +286,7 @@ fn the_new_minor_is_tried_on_a_copy_of_the_data_before_any_member_restarts() {
     let files = [
         format!("{}:/usr/local/bin/etcd", script.display()),
         format!("{programs}/etcd:/real/etcd"),
+        format!("{programs}/etcdctl:/usr/local/bin/etcdctl"),
         "/bin/dash:/bin/sh".into(),
     ];
     let picky = "localhost/picky/etcd:3.6.18";

@@ -18,7 +18,7 @@ fn its_commands_work_as_they_are_written() {
 
     for (node, words) in [("cp1", "member replace cp2"), ("cp2", "member replace --local")] {
         lab.wipe("cp2");
-        lab.await_status(&["NoData"]);
+        lab.await_status(&["cp2: the data directory", "is empty"]);
         page.run(node, words);
         lab.await_voters();
         lab.settle();
