@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use aws_lc_rs::cipher::{AES_128, AES_192, AES_256, DecryptingKey, DecryptionContext, UnboundCipherKey};
 use k8s_openapi::ByteString;
 use salsa20::XSalsa20;
@@ -73,7 +73,11 @@ impl Key {
 impl Encryption {
     /// `file` is only for the message, which must not quote the text.
     pub fn parse(text: &str, file: &str) -> Result<Self> {
-        let document = yaml::first_document(text).unwrap_or_default();
+        let document = yaml::first_document(text).map_err(|why| {
+            let line = why.split_once("line ").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
+            let place = line.filter(|line| !line.is_empty()).map(|line| format!(" at line {line}")).unwrap_or_default();
+            anyhow!("{file} is no YAML{place}; use the file as the API server had it")
+        })?;
         ensure!(
             document["resources"].is_array(),
             "{file} is no EncryptionConfiguration with a list `resources`; use the file that the API server had"
@@ -165,6 +169,7 @@ pub mod tests {
             [None, Some("a key kms:other".into())]
         );
         assert_eq!(Encryption::parse(text, "f").unwrap().sockets, ["/run/kms/socket"]);
-        assert!(!Encryption::parse("secret: [hush", "f").err().unwrap().to_string().contains("hush"));
+        let refusal = Encryption::parse("a: b\nsecret: hush: x", "f").err().unwrap().to_string();
+        assert!(refusal.starts_with("f is no YAML at line 2;") && !refusal.contains("hush"), "{refusal}");
     }
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::kubeadm::config::{self, SECTIONS};
 use crate::backup::contents::Contents;
+use crate::backup::encryption::Encryption;
 use crate::backup::kit::{Kit, KitFile, SHARED_KEYS};
 use crate::node::component::{API_SERVER, Component, ENCRYPTION_FLAG};
 use crate::settings::yaml;
@@ -63,7 +64,9 @@ pub fn gather(kit: Option<Kit>, contents: &Contents, given: &Given<'_>, read: Re
             config::remove_arg(&mut config, ENCRYPTION_FLAG);
             path
         });
-        kit.files.insert(path, private(needed(read, file, "--encryption-config")?));
+        let copy = private(needed(read, file, "--encryption-config")?);
+        Encryption::parse(&copy.text(), &file.display().to_string())?;
+        kit.files.insert(path, copy);
     }
     let place = given.pki.map_or("the backup's kit".into(), |folder| folder.display().to_string());
     let missing: Vec<_> =

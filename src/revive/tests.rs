@@ -105,7 +105,7 @@ fn keys_that_do_not_fit_are_refused_with_the_flag_that_helps() {
             given(),
             "aescbc:key1, which the encryption file lacks",
         ),
-        (changed("/copy/enc", ""), given(), "no EncryptionConfiguration"),
+        (changed("/copy/enc", ""), given(), "/copy/enc is no "),
         (changed("", ""), Given { encryption: None, ..given() }, "the encryption file is missing; pass"),
         (
             changed("", ""),
