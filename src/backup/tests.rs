@@ -130,10 +130,12 @@ fn the_standard_programs_make_a_plain_snapshot_of_a_sealed_backup_and_that_still
     let store = save(folder.path(), &snapshot(), &[key.to_public().to_string()]).unwrap();
     fs::write(folder.path().join("key.txt"), key.to_string().expose_secret()).unwrap();
     let script = r#"set -o pipefail; age=$("$0" age) zstd=$("$0" zstd)
-        "$age" -d -i key.txt etcd-1.db | "$zstd" -d >plain.db && "$age" -i key.txt -e plain.db >plain.db.age"#;
+        "$age" -d -i key.txt etcd-1.db | "$zstd" -d >plain.db; "$age" -i key.txt -e plain.db >plain.db.age
+        "$age" -d -i key.txt etcd-1.db | tail -c +9 >rest"#;
     let mut shell = std::process::Command::new("bash");
     shell.args(["-ec", script, concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/tool")]).current_dir(folder.path());
     assert!(shell.status().unwrap().success() && fs::read(folder.path().join("plain.db")).unwrap() == snapshot());
+    assert!(fs::read(folder.path().join("rest")).unwrap().starts_with(KIT));
     // Backups of format 1 are like these two.
     let keys: Identities = vec![Box::new(key)];
     for name in ["plain.db", "plain.db.age"] {

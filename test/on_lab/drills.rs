@@ -79,9 +79,12 @@ pub fn tampered(snapshot: &[u8], change: impl FnOnce(&mut [u8])) -> Vec<u8> {
     [database, hash.to_vec()].concat()
 }
 
+/// Those with one key that every cluster has, since any others may be free.
 pub fn zero_pages(database: &mut [u8]) {
-    let pages = database.len() / 4096;
-    database[pages / 4 * 4096..pages / 2 * 4096].fill(0);
+    let holds = |at: &usize| database[*at..].starts_with(b"/registry/namespaces/kube-system");
+    let pages: Vec<_> = (0..database.len()).filter(holds).map(|at| at / 4096).collect();
+    assert!(!pages.is_empty());
+    pages.into_iter().for_each(|page| database[page * 4096..][..4096].fill(0));
 }
 
 pub fn replace(database: &mut [u8], old: &str, new: &str) {
@@ -108,6 +111,11 @@ fn plain(lab: &Lab, backup: &Value) -> Vec<u8> {
     assert_says(&lab.ask(&["backup", "get", name, "--out", out.to_str().unwrap()]), &["is whole"]);
     let output = Command::new(tool("zstd")).arg("-dc").arg(out.join(name)).output().unwrap();
     assert!(output.status.success(), "{}", printed(&output));
+    let file = out.join(name.trim_end_matches(".zst"));
+    let get = ["backup", "get", name, "--plain", "--out", file.to_str().unwrap()];
+    lab.ask(&get);
+    assert_says(&printed(&lab.warden(&get)), &["error: ", "exists"]);
+    assert!(fs::read(&file).unwrap() == output.stdout);
     output.stdout
 }
 
@@ -163,7 +171,7 @@ fn a_drill_passes_a_good_backup_fails_one_with_zeroed_pages_and_calls_no_webhook
 
     let kubeconfig = format!("--kubeconfig={}", open(&lab, node, &[&good]));
     let kubectl = |args: &[&str]| printed(&lab.attempt(&[&["on", node, "kubectl", &kubeconfig], args].concat()));
-    assert_eq!(kubectl(&["get", "cm", "past", "-ojsonpath={.data.was}"]).lines().next(), Some("here"));
+    assert_eq!(lab.run(&["on", node, "kubectl", &kubeconfig, "get", "cm", "past", "-ojsonpath={.data.was}"]), "here");
     assert_says(&kubectl(&["delete", "cm", "past"]), &["Forbidden"]);
     assert_says(&kubectl(&["get", "--raw", "/apis/example.com/v1/widgets"]), &[TRAP, "network is unreachable"]);
     let server = kubectl(&["config", "view", "-ojsonpath={.clusters[0].cluster.server}"]);
@@ -222,9 +230,10 @@ fn a_scratch_copy_goes_after_its_limit_a_kill_or_a_reboot_and_needs_room() {
     without_keeper(&|| drop(lab.shell(node, "pkill -KILL -x scratch-etcd")));
     open(&lab, node, &[name, "--for", "90s"]);
     await_no_copy(&lab, node);
-    open(&lab, node, &[name]);
-    lab.run(&["reboot", node]);
-    await_no_copy(&lab, node);
+    let other = lab.nodes().into_iter().find(|other| other != node).unwrap();
+    open(&lab, &other, &[name]);
+    lab.run(&["reboot", &other]);
+    await_no_copy(&lab, &other);
     lab.settle();
 
     lab.shell(node, "mount -t tmpfs -o size=64m tmpfs /var/lib/etcd-warden/scratch");
