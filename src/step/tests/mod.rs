@@ -5,7 +5,7 @@ mod moved_by_hand;
 mod no_space;
 
 use super::observation::{Answer, Asked};
-use super::preflight::{Findings, judge};
+use super::preflight::{DataVerdict, Findings, judge};
 use super::*;
 use crate::api::member::{Order, OrderId, Terms, Verb};
 use crate::api::report::Verdict;
@@ -274,6 +274,7 @@ fn sound() -> Findings {
         etcd: Some(Ok("etcd Version: 3.5.30\n".into())),
         has_etcdctl: true,
         auth_enabled: Some(false),
+        data: Some(DataVerdict::Serves),
         ..Findings::default()
     }
 }
@@ -296,6 +297,9 @@ fn preflight_names_what_it_found() {
         (Findings { db_size: 2 << 30, ..sound() }, Verdict::Failed, "2048 MiB"),
         (Findings { auth_enabled: Some(true), ..sound() }, Verdict::Failed, "auth disable"),
         (Findings { auth_enabled: None, ..sound() }, Verdict::Running, "auth is on"),
+        (Findings { data: None, ..sound() }, Verdict::Running, "on a copy of the data"),
+        (Findings { data: Some(DataVerdict::Refused("a panic".into())), ..sound() }, Verdict::Failed, "data: a panic"),
+        (Findings { data: Some(DataVerdict::NotTried("no room".into())), ..sound() }, Verdict::Passed, ""),
         (Findings { refusal: Some("no such cipher".into()), ..sound() }, Verdict::Failed, "(no such cipher)"),
         (
             Findings { taken_port: Some(("http://a:1".into(), "why".into())), ..sound() },
