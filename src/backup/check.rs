@@ -47,6 +47,11 @@ pub struct Verified {
 }
 
 impl Verified {
+    /// Fails if the snapshot was never seen.
+    pub fn opened(&self) -> Result<&Facts> {
+        self.facts.as_ref().context("the backup is encrypted; pass --identity")
+    }
+
     pub fn describe(&self, place: &str) -> String {
         let mut text = format!("{place} {}", if self.facts.is_some() { "is whole" } else { "is as it was stored" });
         if let Some(it) = &self.description {

@@ -100,7 +100,7 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
         let mut draft = Draft::create(&staged, stored.snapshot_size().saturating_mul(2), ROOM_TO_START)?;
         let display = Display::new();
         let verified = check::verify(stored, &keys, &mut draft, &|progress| display.bytes(progress))?;
-        ensure!(verified.facts.is_some(), "the backup is encrypted; pass --identity");
+        verified.opened()?;
         draft.finish()?;
         let contents = Contents::read(&std::fs::File::open(staged)?, &|| {}).with_context(|| store.place(&name))?;
         Ok((verified, contents))
@@ -127,9 +127,7 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
 
 /// A description says whose a backup is. A plain snapshot has only its members' addresses to show.
 fn judge(journal: &Journal, member: &Member, verified: &Verified, allow_foreign: bool) -> Result<Snapshot> {
-    let Some(Facts { peer_urls, minor, sha256, .. }) = &verified.facts else {
-        bail!("the backup is encrypted; pass --identity")
-    };
+    let Facts { peer_urls, minor, sha256, .. } = verified.opened()?;
     let (config, record) = (&member.good.config, journal.restoration.clone().unwrap_or_default());
     let lineage: Vec<_> = member.identity.iter().map(|it| &it.cluster).chain(&record.lineage.replaces).collect();
     let known_urls = member.roster.iter().chain(&record.former).flat_map(|peer| &peer.peer_urls).map(String::as_str);

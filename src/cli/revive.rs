@@ -75,7 +75,7 @@ pub async fn run(args: Args) -> Result<()> {
     lock.try_lock().ok().context("another `revive` is running on this machine; wait for it")?;
 
     let (snapshot, verified, contents) = fetch(&args).await?;
-    let facts = verified.facts.as_ref().context("the backup is encrypted; pass --identity")?;
+    let facts = verified.opened()?;
     let kit = verified.kit.as_deref().map(Kit::unpack).transpose().context("the backup's kit cannot be read")?;
     let given = Given {
         pki: args.pki.as_deref(),
@@ -127,7 +127,7 @@ async fn fetch(args: &Args) -> Result<(File, Verified, Contents)> {
         check_room(Path::new(STAGING), stored.snapshot_size() + ROOM_TO_START)?;
         let mut snapshot = tempfile::tempfile_in(STAGING)?;
         let verified = check::verify(stored, &keys, &mut snapshot, &|progress| display.bytes(progress))?;
-        ensure!(verified.facts.is_some(), "the backup is encrypted; pass --identity");
+        verified.opened()?;
         let contents = Contents::read(&snapshot, &|| {}).with_context(|| store.place(&name))?;
         ensure!(contents.has_cluster, "{} holds no Kubernetes cluster; use another backup", store.place(&name));
         Ok((snapshot, verified, contents))

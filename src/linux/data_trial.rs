@@ -1,6 +1,6 @@
 //! Before a minor upgrade: starts the new etcd on a scratch copy of the member's data, from a process of its own.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Child;
@@ -13,8 +13,8 @@ use super::node_jobs;
 use super::scratch_copy::{Recipe, ScratchCopy, Unfit, step_back};
 use crate::backup::check::Damaged;
 use crate::backup::{Snapshot, wait};
-use crate::node::RUN_DIR;
 use crate::node::data::Data;
+use crate::node::{RUN_DIR, disk};
 use crate::settings::config::MemberConfig;
 use crate::step::preflight::DataVerdict;
 use crate::wire::journal::Member;
@@ -58,7 +58,7 @@ impl DataTrial {
 
     pub fn verdict(&mut self) -> Option<DataVerdict> {
         if let Some(exit) = self.child.as_mut().and_then(|child| child.try_wait().ok()?) {
-            let told = fs::read(verdict_file()).ok().and_then(|text| serde_json::from_slice(&text).ok());
+            let told = disk::read_json(&verdict_file());
             let verdict = told.unwrap_or_else(|| DataVerdict::NotTried(format!("the trial ended with {exit}")));
             tracing::info!(image = self.image, ?verdict, "tried the new etcd on a copy of the data");
             (self.child, self.verdict) = (None, Some((Instant::now(), verdict)));

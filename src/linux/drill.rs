@@ -86,7 +86,7 @@ impl Site<'_> {
 
     fn pour(&self, stored: Stored, keys: &Identities, snapshot: &mut dyn Write) -> Result<Filled> {
         let verified = check::verify(stored, keys, snapshot, self.tell)?;
-        ensure!(verified.facts.is_some(), "the backup is encrypted; pass --identity");
+        verified.opened()?;
         Ok(Filled { revision: verified.description.map_or(0, |it| it.revision), kit: verified.kit })
     }
 

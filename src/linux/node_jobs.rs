@@ -1,6 +1,6 @@
 //! Runs a node job in a process of its own, so that a snapshot neither holds up the keeper's turns nor swells it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -20,14 +20,10 @@ fn outcome_file() -> PathBuf {
     Path::new(RUN_DIR).join("node-job.json")
 }
 
-fn read<T: DeserializeOwned>(file: PathBuf) -> Option<T> {
-    serde_json::from_slice(&fs::read(file).ok()?).ok()
-}
-
 pub fn look(child: &mut Child) -> JobState {
     match child.try_wait() {
-        Ok(Some(exit)) => JobState::Ended(read(outcome_file()).ok_or_else(|| exit.to_string())),
-        Ok(None) | Err(_) => JobState::Running(read(progress_file())),
+        Ok(Some(exit)) => JobState::Ended(disk::read_json(&outcome_file()).ok_or_else(|| exit.to_string())),
+        Ok(None) | Err(_) => JobState::Running(disk::read_json(&progress_file())),
     }
 }
 

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 
 use super::etcd_log;
 use crate::etcd::{ANSWER_WITHIN, http, tls};
+use crate::node::disk;
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::step::scratch;
@@ -61,8 +62,7 @@ fn free_ports() -> Result<[u16; 5]> {
 
 /// Under another name, so that nothing on the node takes the process for the member.
 fn disguised_etcd() -> Result<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let etcd = std::env::split_paths(&path).map(|folder| folder.join("etcd")).find(|program| program.is_file());
+    let etcd = disk::find_program("etcd");
     let link = Path::new(FOLDER).join("preflight");
     let _ = fs::remove_file(&link);
     std::os::unix::fs::symlink(etcd.context("the image has no etcd")?, &link)?;

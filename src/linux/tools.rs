@@ -3,7 +3,7 @@
 //! The pod's containers run this binary, mounted from the node, since etcd's images have no shell. Each runs its
 //! job, writes what came of it, and then stays, holding a lock: a running container keeps its image on the node.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
@@ -97,7 +97,7 @@ impl Pod {
 
     /// What each command of a job printed, once all have run.
     pub fn outputs(&self, index: usize) -> Option<Vec<Output>> {
-        serde_json::from_slice(&fs::read(self.file(index, "out")).ok()?).ok()
+        disk::read_json(&self.file(index, "out"))
     }
 
     /// Whether a container of this image is running now.

@@ -103,6 +103,17 @@ pub fn read_typed(source: impl Read) -> io::Result<String> {
     read_limited(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(source))
 }
 
+/// What another of our processes has left. `None` until that is there and whole.
+pub fn read_json<T: serde::de::DeserializeOwned>(file: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(file).ok()?).ok()
+}
+
+/// Where a program is, by `PATH`.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).map(|folder| folder.join(name)).find(|program| program.is_file())
+}
+
 /// The names in a folder, sorted.
 pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();

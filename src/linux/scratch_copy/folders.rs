@@ -9,8 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::programs::Part;
-use super::read_json;
-use crate::node::disk;
+use crate::node::disk::{self, read_json};
 
 /// In memory, so a reboot ends every copy.
 pub const RUN_ROOT: &str = "/run/etcd-warden/scratch";

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -119,19 +119,14 @@ struct Program {
     child: Child,
 }
 
-fn find(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    std::env::split_paths(&path).map(|folder| folder.join(program)).find(|program| program.is_file())
-}
-
 impl Program {
     /// Under another name, so that nothing on the node takes it for the control plane's own.
     fn start(folders: &Folders, order: &Order, part: Part) -> Result<Self> {
         let commands = order.commands.get(&part).into_iter().flatten();
-        let (program, command) = (commands.clone().find_map(|command| Some((find(&command[0])?, command))))
-            .with_context(|| {
-                format!("the image has no {}", commands.map(|it| &*it[0]).collect::<Vec<_>>().join(" or "))
-            })?;
+        let (program, command) = (commands
+            .clone()
+            .find_map(|command| Some((disk::find_program(&command[0])?, command))))
+        .with_context(|| format!("the image has no {}", commands.map(|it| &*it[0]).collect::<Vec<_>>().join(" or ")))?;
         let name = format!("scratch-{part:?}").to_lowercase();
         let link = folders.run.join(&name);
         std::os::unix::fs::symlink(program, &link)?;

@@ -6,8 +6,8 @@ mod isolation;
 mod programs;
 mod room;
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -212,8 +212,4 @@ impl Drop for ScratchCopy {
 pub fn step_back() {
     const LOWEST: i32 = 19;
     let _ = rustix::process::setpriority_process(None, LOWEST);
-}
-
-fn read_json<T: serde::de::DeserializeOwned>(file: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(file).ok()?).ok()
 }
