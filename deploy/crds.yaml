@@ -447,6 +447,14 @@ spec:
                     - S3
                     - Skip
                     type: string
+                  changeLog:
+                    description: "Keep every change beside the backups, so that any second can be restored."
+                    properties:
+                      enabled:
+                        default: false
+                        description: "Write the log. It takes the snapshots that it needs, and one a day if there is no schedule."
+                        type: boolean
+                    type: object
                   directory:
                     default: /var/lib/etcd-warden/backups
                     description: "The folder for backups that stay on a node."
@@ -2267,6 +2275,20 @@ spec:
               backup:
                 description: "How backups stand."
                 properties:
+                  changeLog:
+                    description: "Set while `backup.changeLog` is on."
+                    nullable: true
+                    properties:
+                      restorable:
+                        default: false
+                        description: "Whether it also goes on from a backup, so that the present can be restored."
+                        type: boolean
+                      writers:
+                        description: "The nodes whose log reaches the present."
+                        items:
+                          type: string
+                        type: array
+                    type: object
                   drill:
                     description: "What drills have shown."
                     properties:
@@ -2482,6 +2504,14 @@ spec:
                         - S3
                         - Skip
                         type: string
+                      changeLog:
+                        description: "Keep every change beside the backups, so that any second can be restored."
+                        properties:
+                          enabled:
+                            default: false
+                            description: "Write the log. It takes the snapshots that it needs, and one a day if there is no schedule."
+                            type: boolean
+                        type: object
                       directory:
                         default: /var/lib/etcd-warden/backups
                         description: "The folder for backups that stay on a node."
@@ -2785,6 +2815,7 @@ spec:
                               - Schedule
                               - Upgrade
                               - Upkeep
+                              - ChangeLog
                               type: string
                             owner:
                               description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
@@ -3038,6 +3069,7 @@ spec:
                         - Schedule
                         - Upgrade
                         - Upkeep
+                        - ChangeLog
                         type: string
                       task:
                         description: "The task's uid."
@@ -3343,6 +3375,80 @@ spec:
                     minimum: 2.0
                     type: integer
                 type: object
+              changeLog:
+                description: "Set while `backup.changeLog` is on."
+                nullable: true
+                properties:
+                  ageRecipients:
+                    items:
+                      type: string
+                    type: array
+                  directory:
+                    default: ""
+                    type: string
+                  floor:
+                    description: "For a log in a folder, whose backups may be on other nodes."
+                    nullable: true
+                    properties:
+                      cluster:
+                        description: "An etcd cluster id, in hexadecimal."
+                        type: string
+                      revision:
+                        format: int64
+                        type: integer
+                      takenAt:
+                        type: string
+                    required:
+                    - cluster
+                    - revision
+                    - takenAt
+                    type: object
+                  s3:
+                    nullable: true
+                    properties:
+                      bucket:
+                        description: "The name of a bucket that exists."
+                        type: string
+                      checksum:
+                        description: "Send a SHA-256 checksum with each upload, as a bucket with Object Lock demands. Some servers refuse it, so the\ndefault is true only on AWS."
+                        nullable: true
+                        type: boolean
+                      endpoint:
+                        description: "The server's URL, unless it is AWS."
+                        nullable: true
+                        type: string
+                      instanceRole:
+                        description: "Get the keys of the node's own role from EC2's metadata service. Nothing asks that service otherwise."
+                        type: boolean
+                      metadataEndpoint:
+                        description: "Where instanceRole asks. The default is http://169.254.169.254."
+                        nullable: true
+                        type: string
+                      pathStyle:
+                        description: "Put the bucket in the URL's path, not its host name. The default is true with an endpoint."
+                        nullable: true
+                        type: boolean
+                      prefix:
+                        description: "The folder in the bucket."
+                        type: string
+                      proxy:
+                        description: "The URL of an HTTP proxy. Its login goes in the Secret, as S3_PROXY_USERNAME and S3_PROXY_PASSWORD."
+                        nullable: true
+                        type: string
+                      region:
+                        description: "The default is us-east-1."
+                        nullable: true
+                        type: string
+                      secretName:
+                        description: "A Secret in the namespace etcd-warden with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and for a private CA\nalso ca.crt. With instanceRole it needs no keys, and may be left out."
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                  writes:
+                    description: "Whether this node writes the log."
+                    type: boolean
+                type: object
               discard:
                 description: "Backups in it that retention lets go."
                 items:
@@ -3548,6 +3654,7 @@ spec:
                     - Schedule
                     - Upgrade
                     - Upkeep
+                    - ChangeLog
                     type: string
                   storage:
                     description: "With `s3` only if this node job is to use it."
@@ -3565,6 +3672,14 @@ spec:
                         - S3
                         - Skip
                         type: string
+                      changeLog:
+                        description: "Keep every change beside the backups, so that any second can be restored."
+                        properties:
+                          enabled:
+                            default: false
+                            description: "Write the log. It takes the snapshots that it needs, and one a day if there is no schedule."
+                            type: boolean
+                        type: object
                       directory:
                         default: /var/lib/etcd-warden/backups
                         description: "The folder for backups that stay on a node."
@@ -4252,6 +4367,7 @@ spec:
                       - Schedule
                       - Upgrade
                       - Upkeep
+                      - ChangeLog
                       type: string
                     owner:
                       description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
@@ -4494,6 +4610,60 @@ spec:
                   - notAfter
                   type: object
                 type: array
+              changeLog:
+                description: "Set while the node writes the change log."
+                nullable: true
+                properties:
+                  base:
+                    description: "When the newest backup in the same storage was taken that the open stretch goes on from."
+                    nullable: true
+                    type: string
+                  fault:
+                    description: "Why the storage lacks the latest changes, if it does."
+                    nullable: true
+                    type: string
+                  stretches:
+                    description: "The newest that are in the storage."
+                    items:
+                      description: "A part of the log that has no gap."
+                      properties:
+                        cluster:
+                          description: "An etcd cluster id, in hexadecimal."
+                          type: string
+                        first:
+                          properties:
+                            revision:
+                              format: int64
+                              type: integer
+                            time:
+                              type: string
+                          required:
+                          - revision
+                          - time
+                          type: object
+                        last:
+                          description: "Left out while the stretch reaches the present."
+                          nullable: true
+                          properties:
+                            revision:
+                              format: int64
+                              type: integer
+                            time:
+                              type: string
+                          required:
+                          - revision
+                          - time
+                          type: object
+                        owner:
+                          description: "As in a backup's description."
+                          type: string
+                      required:
+                      - cluster
+                      - first
+                      - owner
+                      type: object
+                    type: array
+                type: object
               clusterId:
                 description: "An etcd cluster id, in hexadecimal."
                 nullable: true
@@ -4663,6 +4833,7 @@ spec:
                           - Schedule
                           - Upgrade
                           - Upkeep
+                          - ChangeLog
                           type: string
                         owner:
                           description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
@@ -4837,6 +5008,7 @@ spec:
                           - Schedule
                           - Upgrade
                           - Upkeep
+                          - ChangeLog
                           type: string
                         owner:
                           description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
@@ -5198,6 +5370,7 @@ spec:
                           - Schedule
                           - Upgrade
                           - Upkeep
+                          - ChangeLog
                           type: string
                         owner:
                           description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
@@ -5411,6 +5584,7 @@ spec:
                           - Schedule
                           - Upgrade
                           - Upkeep
+                          - ChangeLog
                           type: string
                         owner:
                           description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."
@@ -5786,6 +5960,7 @@ spec:
                 - Schedule
                 - Upgrade
                 - Upkeep
+                - ChangeLog
                 type: string
               target:
                 description: "For ReplaceMember the node, and for Defragment one node in place of all. For RemoveMember a node, or a\nmember's name or id. For VerifyBackup the backup's name, and for Drill one in place of the newest.\nFor MoveMember the node. For RotateCa the\nfingerprint of a CA that `certs rotate-ca --cert` has left on a node, in place of a generated one."
@@ -5929,6 +6104,7 @@ spec:
                       - Schedule
                       - Upgrade
                       - Upkeep
+                      - ChangeLog
                       type: string
                     owner:
                       description: "A digest of the cluster id and the key of etcd's CA. Two clusters with the same addresses can have the same id."

@@ -7,11 +7,13 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow, bail};
 
 use crate::api::NAMESPACE;
+use crate::api::change_log::LogOrder;
 use crate::api::failure::{Backoff, Failure};
 use crate::api::member::{EtcdMemberSpec, NodeJob};
 use crate::api::report::Report;
 use crate::code::{Code, Notice};
 use crate::ids::Millis;
+use crate::settings::upkeep::S3;
 use crate::wire::keys::Keys;
 use crate::wire::messages::{KEEPER_SILENT_AFTER, KeeperStatus, ToKeeper};
 
@@ -22,6 +24,7 @@ pub const IDLE: Millis = 5_000;
 /// The kubelet restarts a keeper within this, and that is not worth a report.
 pub const KEEPER_GRACE: Millis = 3_000;
 const SWEEP_EVERY: Millis = 300_000;
+const READ_KEYS_EVERY: Millis = 30_000;
 
 /// The node's EtcdMember.
 #[derive(Clone, Default)]
@@ -75,6 +78,7 @@ struct Conversation {
     told: Option<Option<Rc<EtcdMemberSpec>>>,
     /// The task whose keys were last sent.
     keys_sent_for: Option<String>,
+    log_keys_sent: Option<(S3, Millis)>,
     heard: Option<Rc<KeeperStatus>>,
 }
 
@@ -103,6 +107,19 @@ pub async fn run(host: &mut impl Host) {
     }
 }
 
+/// `None` if the API has not answered.
+async fn read_keys(host: &mut impl Host, s3: &S3) -> Option<Result<Keys, String>> {
+    let name = &s3.secret_name;
+    match host.read_secret(name).await {
+        Ok(data) => Some(
+            Keys::read(|key| data.get(key).cloned(), s3.instance_role)
+                .map_err(|key| format!("the Secret {NAMESPACE}/{name} has no {key} that can be used; add it")),
+        ),
+        Err(Failure::Unanswered(_)) => None,
+        Err(failure) => Some(Err(format!("the Secret {NAMESPACE}/{name} cannot be read ({failure}); create it"))),
+    }
+}
+
 impl Agent {
     /// Returns whether nothing is left to try again.
     async fn turn(&mut self, host: &mut impl Host) -> bool {
@@ -122,7 +139,9 @@ impl Agent {
         if self.heard().is_some_and(|heard| heard.build == host.build() || heard.report.step.is_some() || is_stuck) {
             self.tell(host, Some(&member.spec)).await;
         }
-        let is_installed = self.send_keys(host, member.spec.node_job.as_ref()).await && matches!(installed, Ok(true));
+        let has_keys = self.send_keys(host, member.spec.node_job.as_ref()).await
+            && self.send_log_keys(host, member.spec.change_log.as_ref()).await;
+        let is_installed = has_keys && matches!(installed, Ok(true));
         let failure = installed
             .err()
             .map(|error| Notice::new(Code::KeeperNotInstalled, format!("the keeper is not installed: {error}")));
@@ -154,15 +173,23 @@ impl Agent {
         let unsent = job.filter(|job| job.has_secret() && sent_for != Some(&job.task));
         let Some((job, s3)) = unsent.and_then(|job| Some((job, job.storage.s3.as_ref()?))) else { return true };
         let Some(link) = &mut self.link else { return false };
-        let name = &s3.secret_name;
-        let keys = match host.read_secret(name).await {
-            Ok(data) => Keys::read(|key| data.get(key).cloned(), s3.instance_role)
-                .map_err(|key| format!("the Secret {NAMESPACE}/{name} has no {key} that can be used; add it")),
-            Err(Failure::Unanswered(_)) => return false,
-            Err(failure) => Err(format!("the Secret {NAMESPACE}/{name} cannot be read ({failure}); create it")),
-        };
+        let Some(keys) = read_keys(host, s3).await else { return false };
         link.keys_sent_for = host.send(ToKeeper::Keys(job.task.clone(), keys)).await.then(|| job.task.clone());
         link.keys_sent_for.is_some()
+    }
+
+    /// The same for the change log, whose Secret may change under it.
+    async fn send_log_keys(&mut self, host: &mut impl Host, order: Option<&LogOrder>) -> bool {
+        // A keeper of another build may not know the message.
+        let link = self.link.as_mut().filter(|link| link.heard.as_ref().is_some_and(|it| it.build == host.build()));
+        let Some((link, s3)) = link.zip(order.and_then(LogOrder::with_secret)) else { return true };
+        if link.log_keys_sent.as_ref().is_some_and(|(sent, at)| sent == s3 && host.now() - at < READ_KEYS_EVERY) {
+            return true;
+        }
+        let Some(keys) = read_keys(host, s3).await else { return false };
+        let is_sent = host.send(ToKeeper::LogKeys(s3.secret_name.clone(), keys)).await;
+        link.log_keys_sent = is_sent.then(|| (s3.clone(), host.now()));
+        is_sent
     }
 
     async fn tell(&mut self, host: &mut impl Host, orders: Option<&Rc<EtcdMemberSpec>>) {

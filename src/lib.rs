@@ -7,6 +7,7 @@ mod api;
 mod code;
 mod ids;
 mod legacy;
+mod objects;
 mod plan;
 mod render;
 mod safety;
@@ -30,5 +31,7 @@ mod node;
 mod pki;
 mod revive;
 mod serve;
+mod undelete;
+mod usage;
 
 pub use cli::main;

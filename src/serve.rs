@@ -10,12 +10,16 @@ use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
+
+use crate::etcd::metrics::Histogram;
 
 const REMOTE_WITHIN: Duration = Duration::from_secs(2);
 /// The keeper may hold a guard's probe for some seconds.
@@ -83,6 +87,22 @@ pub fn health(path: &str) -> (u16, String) {
     if path == "/healthz" { (200, "ok".into()) } else { (404, "no such path".into()) }
 }
 
+/// One that someone else has counted.
+#[derive(Debug)]
+struct Counted(Histogram);
+
+impl EncodeMetric for Counted {
+    fn encode(&self, mut encoder: MetricEncoder<'_>) -> std::fmt::Result {
+        // The encoder's word for the last bound.
+        let buckets: Vec<_> = self.0.buckets.iter().map(|(bound, count)| (bound.min(f64::MAX), *count)).collect();
+        encoder.encode_histogram::<NoLabelSet>(self.0.sum, self.0.count(), &buckets, None)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Histogram
+    }
+}
+
 /// Metrics are made afresh for each scrape, so none outlives what it speaks of.
 pub struct Sheet(Registry);
 
@@ -115,6 +135,10 @@ impl Sheet {
 
     pub fn counter(&mut self, name: &str, help: &str, value: u64) {
         self.0.register(name, help, ConstCounter::new(value));
+    }
+
+    pub fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) {
+        self.0.register(name, help, Counted(histogram.clone()));
     }
 
     pub fn into_answer(self) -> (u16, String) {

@@ -106,13 +106,23 @@ pub fn surplus<'a>(
 
 fn beyond<'a>(newest_first: &[&'a Description], keep: u32) -> Vec<&'a Description> {
     let mut rest = Vec::new();
-    let kinds = [(Origin::Schedule, keep.max(1) as usize), (Origin::Upgrade, KEEP_BEFORE_UPGRADE), (Origin::Upkeep, 1)];
+    let keep = keep.max(1) as usize;
+    let kinds = [
+        (Origin::Schedule, keep),
+        (Origin::Upgrade, KEEP_BEFORE_UPGRADE),
+        (Origin::Upkeep, 1),
+        (Origin::ChangeLog, keep),
+    ];
+    // The change log's own push out no scheduled one, and go once the scheduled ones are all newer.
+    let scheduled = newest_first.iter().enumerate().filter(|(_, it)| it.origin == Origin::Schedule && it.is_good());
+    let outdated = scheduled.map(|(index, _)| index).nth(keep - 1).map_or(&[][..], |index| &newest_first[index..]);
     for (origin, mut places) in kinds {
         // While every drill fails, backups must not pile up until the disk is full.
         let (mut versions, mut spare_places) = (Vec::new(), if origin == Origin::Upkeep { 0 } else { places });
         for backup in newest_first.iter().filter(|backup| backup.origin == origin) {
             // However often one change is tried, it pushes out no snapshot of another.
-            if places == 0 || origin == Origin::Upgrade && versions.contains(&&backup.etcd_version) {
+            let is_outdated = origin == Origin::ChangeLog && outdated.contains(backup);
+            if places == 0 || is_outdated || origin == Origin::Upgrade && versions.contains(&&backup.etcd_version) {
                 rest.push(*backup);
             } else if !backup.is_good() && !backup.damaged && spare_places > 0 {
                 spare_places -= 1;
@@ -164,6 +174,14 @@ mod tests {
             backup(3, "us", Origin::Upgrade),
         ]);
         assert_eq!(gone(&all, 2), [4, 2]);
+    }
+
+    #[test]
+    fn those_for_the_change_log_push_out_no_scheduled_one_and_do_not_outlast_them() {
+        let mut all = [7, 6, 5, 4, 3, 2].map(|revision| backup(revision, "us", Origin::ChangeLog));
+        (all[3].origin, all[4].origin) = (Origin::Schedule, Origin::Schedule);
+        assert_eq!((gone(&all, 2), gone(&all, 4)), (vec![5, 2], vec![]));
+        assert_eq!(gone(&all[3..], 2), [2]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::backup::KitState;
+use super::change_log::LogStatus;
 use super::drill::Drill;
 use super::freshness::Silence;
 use super::member::{OrderId, Verb};
@@ -250,6 +251,9 @@ pub struct BackupStatus {
     /// What drills have shown.
     #[serde(skip_serializing_if = "is_default")]
     pub drill: DrillStatus,
+    /// Set while `backup.changeLog` is on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub change_log: Option<LogStatus>,
     /// Why the backups could not bring back a control plane whose machines are all lost.
     #[serde(skip_serializing_if = "is_default")]
     pub gaps: Vec<Notice>,

@@ -8,6 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::change_log::LogOrder;
 use super::procedure::Duty;
 use super::report::Report;
 use super::task::{Job, Origin};
@@ -52,6 +53,9 @@ pub struct EtcdMemberSpec {
     /// Backups in it that retention lets go.
     #[serde(skip_serializing_if = "is_default")]
     pub discard: Vec<String>,
+    /// Set while `backup.changeLog` is on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub change_log: Option<LogOrder>,
     /// The node records this, and follows it without the API.
     #[serde(skip_serializing_if = "is_default")]
     pub certificates: Option<Certificates>,

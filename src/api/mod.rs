@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod backup;
+pub mod change_log;
 pub mod cluster;
 pub mod crd;
 pub mod drill;

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backup::Description;
+use super::change_log::LogReport;
 use super::member::OrderId;
 use super::task::{Outcome, Progress};
 use super::trust::Trust;
@@ -118,6 +119,9 @@ pub struct Report {
     /// The values of `owner` that mark a backup as this cluster's.
     #[serde(skip_serializing_if = "is_default")]
     pub backup_owners: Vec<String>,
+    /// Set while the node writes the change log.
+    #[serde(skip_serializing_if = "is_default")]
+    pub change_log: Option<LogReport>,
     /// Renewed only after a change that matters, so that a cluster at rest writes nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub database: Option<Database>,

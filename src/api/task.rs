@@ -73,6 +73,7 @@ pub enum Origin {
     Schedule,
     Upgrade,
     Upkeep,
+    ChangeLog,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

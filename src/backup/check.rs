@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::store::Stored;
 use super::{database, seal};
 use crate::api::backup::Description;
+use crate::api::change_log::Moment;
 use crate::api::task::Progress;
 
 const HASH_BYTES: usize = 32;
@@ -44,12 +45,19 @@ pub struct Verified {
     pub facts: Option<Facts>,
     /// Packed.
     pub kit: Option<Vec<u8>>,
+    /// Where the change log has taken the snapshot.
+    pub moment: Option<Moment>,
 }
 
 impl Verified {
     /// Fails if the snapshot was never seen.
     pub fn opened(&self) -> Result<&Facts> {
         self.facts.as_ref().context("the backup is encrypted; pass --identity")
+    }
+
+    /// The snapshot holds at least this. 0 if it is not known.
+    pub fn revision(&self) -> i64 {
+        self.moment.as_ref().map(|it| it.revision).or(self.description.as_ref().map(|it| it.revision)).unwrap_or(0)
     }
 
     pub fn describe(&self, place: &str) -> String {
@@ -60,18 +68,38 @@ impl Verified {
                 it.revision, it.cluster_id, it.taken_at, it.etcd_version
             );
         }
+        text.extend(
+            self.moment
+                .as_ref()
+                .map(|moment| format!("\nWith the change log, it is the cluster as it was at {moment}")),
+        );
         text + if self.facts.is_none() { "; it is encrypted, and was not opened" } else { "" }
     }
 }
 
-/// Checks a backup or a plain snapshot, and writes the snapshot to `copy`.
+/// Checks a backup or a plain snapshot, and writes the snapshot to `copy`. With a route, that is the one of its moment.
 pub fn verify(
+    mut stored: Stored,
+    identities: &Identities,
+    copy: &mut dyn Write,
+    tell: &dyn Fn(Progress),
+) -> Result<Verified> {
+    let Some(route) = stored.route.take() else { return verify_as_stored(stored, identities, copy, tell) };
+    let (mut snapshot, place) = (route.workplace.file(stored.snapshot_size())?, stored.place.clone());
+    let mut verified = verify_as_stored(stored, identities, &mut snapshot, tell)?;
+    verified.opened()?;
+    let sha256 = route.follow(snapshot, identities, copy, tell).context(place)?;
+    verified.facts = verified.facts.map(|facts| Facts { sha256, ..facts });
+    Ok(Verified { moment: Some(route.moment), ..verified })
+}
+
+fn verify_as_stored(
     stored: Stored,
     identities: &Identities,
     copy: &mut dyn Write,
     tell: &dyn Fn(Progress),
 ) -> Result<Verified> {
-    let (Stored { place, description, source, size }, has_failed) = (stored, &Cell::new(false));
+    let (Stored { place, description, source, size, .. }, has_failed) = (stored, &Cell::new(false));
     let source = Told { source, has_failed, progress: Progress { done: 0, total: size }, tell };
     let check = || {
         let expected = description.as_ref();
@@ -100,7 +128,7 @@ pub fn verify(
         false => error,
     };
     let (facts, kit) = check().map_err(blame).context(place)?.unzip();
-    Ok(Verified { description, facts, kit: kit.flatten() })
+    Ok(Verified { description, facts, kit: kit.flatten(), moment: None })
 }
 
 /// From the source, from age or from zstd.
@@ -112,7 +140,7 @@ fn unreadable(error: impl Into<anyhow::Error>) -> Unreadable {
     Unreadable(error.into())
 }
 
-fn decrypted<'a>(stored: impl BufRead + 'a, identities: &Identities) -> Result<impl Read + 'a> {
+pub(super) fn decrypted<'a>(stored: impl BufRead + 'a, identities: &Identities) -> Result<impl Read + 'a> {
     let opened = age::Decryptor::new_buffered(stored)
         .and_then(|decryptor| decryptor.decrypt(identities.iter().map(|key| key.as_ref() as &dyn age::Identity)));
     opened.map_err(|error| match error {

@@ -11,6 +11,7 @@ use super::check::Damaged;
 use super::database;
 use super::encryption::{Samples, sample_of};
 use crate::etcd::RECORD_KEY;
+use crate::etcd::watch::KeyValue;
 use crate::wire::rebuild::Record;
 
 /// Below the API server's `--etcd-prefix`.
@@ -34,12 +35,8 @@ pub struct Contents {
     values: BTreeMap<String, Vec<u8>>,
 }
 
-#[derive(Message)]
-struct Entry {
-    #[prost(bytes, tag = "1")]
-    key: Vec<u8>,
-    #[prost(bytes, tag = "5")]
-    value: Vec<u8>,
+pub(super) fn damaged_entry() -> Damaged {
+    Damaged("it matches its hash, but an entry of its database is damaged; use another backup".into())
 }
 
 /// What follows `k8s\0`.
@@ -65,10 +62,8 @@ impl Contents {
             if bucket != b"key" {
                 return Ok(());
             }
-            let entry = Entry::decode(entry).ok().filter(|_| revision.len() >= REVISION_BYTES);
-            let Entry { key, value } = entry.ok_or_else(|| {
-                Damaged("it matches its hash, but an entry of its database is damaged; use another backup".into())
-            })?;
+            let entry = KeyValue::decode(entry).ok().filter(|_| revision.len() >= REVISION_BYTES);
+            let KeyValue { key, value, .. } = entry.ok_or_else(damaged_entry)?;
             tick();
             let id = hasher.hash_one(&key);
             encrypted.remove(&id);
@@ -77,7 +72,7 @@ impl Contents {
                 encrypted.insert(id, names.iter().position(|known| *known == name));
                 contents.encrypted_with.insert(name, sample.into());
             }
-            contents.note(&String::from_utf8_lossy(&key), value);
+            contents.note(&String::from_utf8_lossy(&key), &value);
             Ok(())
         })?;
         let in_use: HashSet<_> = encrypted.into_values().flatten().map(|index| &names[index]).collect();
@@ -86,13 +81,13 @@ impl Contents {
     }
 
     /// A deletion has an empty value, which nothing can be read from.
-    fn note(&mut self, key: &str, value: Vec<u8>) {
+    fn note(&mut self, key: &str, value: &[u8]) {
         let path = key.splitn(3, '/').nth(2).unwrap_or_default();
         self.has_cluster |= key.ends_with("/namespaces/kube-system");
         if key == RECORD_KEY {
-            self.record = serde_json::from_slice(&value).ok();
+            self.record = serde_json::from_slice(value).ok();
         } else if KEPT.contains(&path) || path.starts_with(MEMBERS) {
-            self.values.insert(path.into(), value);
+            self.values.insert(path.into(), value.into());
         }
     }
 
@@ -127,7 +122,8 @@ pub mod made {
     /// These writes in this order. An empty value deletes.
     pub fn database(writes: &[(&str, &[u8])]) -> Vec<u8> {
         let entry = |(key, value): &(&str, &[u8])| {
-            (vec![1; REVISION_BYTES], Entry { key: key.as_bytes().into(), value: value.to_vec() }.encode_to_vec())
+            let entry = KeyValue { key: key.to_string().into(), value: value.to_vec().into(), ..KeyValue::default() };
+            (vec![1; REVISION_BYTES], entry.encode_to_vec())
         };
         database::made::database(&writes.iter().map(entry).collect::<Vec<_>>())
     }

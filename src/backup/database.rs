@@ -1,5 +1,6 @@
 //! The pages of an etcd database. A hash shows only that they are as they were sent, and not that they make a tree.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -8,14 +9,14 @@ use anyhow::{Result, ensure};
 use super::check::Damaged;
 
 /// bbolt's. A database begins with two pages that each hold a `Meta`.
-const MAGIC: u64 = 0xED0C_DAED;
-const PAGE_HEADER: usize = 16;
+pub const MAGIC: u64 = 0xED0C_DAED;
+pub const PAGE_HEADER: usize = 16;
 const CHECKED_BYTES: usize = 56;
 /// What `length_in` must be given.
 pub const HEAD_BYTES: usize = PAGE_HEADER + CHECKED_BYTES + 8;
-const ELEMENT: usize = 16;
-const BRANCH: u64 = 1;
-const LEAF: u64 = 2;
+pub const ELEMENT: usize = 16;
+pub const BRANCH: u64 = 1;
+pub const LEAF: u64 = 2;
 /// A bucket's value begins with its root page, and if that is 0 goes on with the page itself.
 const BUCKET_HEADER: usize = 16;
 /// Far more than the largest write that etcd is advised to take, times the keys that a leaf must hold.
@@ -45,55 +46,74 @@ pub fn length_in(head: &[u8]) -> Option<u64> {
 }
 
 /// FNV-1a.
-fn checksum(bytes: &[u8]) -> u64 {
+pub fn checksum(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, |sum, byte| (sum ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3))
 }
 
 /// Takes a key and its value.
 type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
 
-struct Tree<'a> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
+
+pub struct Database<'a> {
     file: &'a File,
     meta: Meta,
-    /// A page that is reached twice would lead round in a circle.
+    /// A page that is reached twice would lead round in a circle. So each bucket can be walked once.
     is_reached: Vec<bool>,
+    buckets: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 /// Visits each bucket's entries in their order, with the bucket's name.
 pub fn walk(file: &File, mut visit: impl FnMut(&[u8], &[u8], &[u8]) -> Result<()>) -> Result<()> {
-    let (mut head, length) = ([0; HEAD_BYTES], file.metadata()?.len());
-    file.read_exact_at(&mut head, 0)?;
-    let meta = meta_in(&head).filter(|_| length_in(&head) <= Some(length)).ok_or_else(|| damage(0))?;
-    let (root, mut buckets) = (meta.root, Vec::new());
-    let mut tree = Tree { file, is_reached: vec![false; meta.pages.try_into()?], meta };
-    tree.descend(root, &mut |name, bucket| {
-        buckets.push((name.to_vec(), bucket.to_vec()));
-        Ok(())
-    })?;
-    for (name, bucket) in buckets {
-        let visit: Visit<'_> = &mut |key, value| visit(&name, key, value);
-        match number(&bucket, 0, 8).ok_or_else(|| damage(root))? {
-            0 => visit_leaf(bucket.get(BUCKET_HEADER..).unwrap_or_default(), root, visit)?,
-            root => tree.descend(root, visit)?,
-        }
-    }
-    Ok(())
+    let mut database = Database::open(file)?;
+    let names = database.buckets();
+    names.iter().try_for_each(|name| database.walk(name, Direction::Forward, &mut |key, value| visit(name, key, value)))
 }
 
 fn damage(page: u64) -> Damaged {
     Damaged(format!("it matches its hash, but page {page} of its database is damaged; use another backup"))
 }
 
-impl Tree<'_> {
-    fn descend(&mut self, root: u64, visit: Visit<'_>) -> Result<()> {
+impl<'a> Database<'a> {
+    pub fn open(file: &'a File) -> Result<Self> {
+        let (mut head, length) = ([0; HEAD_BYTES], file.metadata()?.len());
+        file.read_exact_at(&mut head, 0)?;
+        let meta = meta_in(&head).filter(|_| length_in(&head) <= Some(length)).ok_or_else(|| damage(0))?;
+        let (root, mut buckets) = (meta.root, BTreeMap::new());
+        let mut database =
+            Self { file, is_reached: vec![false; meta.pages.try_into()?], meta, buckets: BTreeMap::new() };
+        database.descend(root, Direction::Forward, &mut |name, bucket| {
+            buckets.insert(name.to_vec(), bucket.to_vec());
+            Ok(())
+        })?;
+        Ok(Self { buckets, ..database })
+    }
+
+    pub fn buckets(&self) -> Vec<Vec<u8>> {
+        self.buckets.keys().cloned().collect()
+    }
+
+    pub fn walk(&mut self, bucket: &[u8], direction: Direction, visit: Visit<'_>) -> Result<()> {
+        let (Some(bucket), root) = (self.buckets.get(bucket), self.meta.root) else { return Ok(()) };
+        match number(bucket, 0, 8).ok_or_else(|| damage(root))? {
+            0 => visit_leaf(bucket.get(BUCKET_HEADER..).unwrap_or_default(), root, direction, visit),
+            root => self.descend(root, direction, visit),
+        }
+    }
+
+    fn descend(&mut self, root: u64, direction: Direction, visit: Visit<'_>) -> Result<()> {
         let mut rest = vec![root];
         while let Some(id) = rest.pop() {
             let page = self.page(id)?;
             if number(&page, 8, 2) != Some(BRANCH) {
-                visit_leaf(&page, id, visit)?;
+                visit_leaf(&page, id, direction, visit)?;
                 continue;
             }
-            for at in elements(&page).rev() {
+            for at in elements(&page, direction).rev() {
                 rest.push(number(&page, at + 8, 8).ok_or_else(|| damage(id))?);
             }
         }
@@ -118,17 +138,19 @@ impl Tree<'_> {
 }
 
 /// Where each of a page's elements begins.
-fn elements(page: &[u8]) -> impl DoubleEndedIterator<Item = usize> + use<> {
-    (0..number(page, 10, 2).unwrap_or_default() as usize).map(|index| PAGE_HEADER + index * ELEMENT)
+fn elements(page: &[u8], direction: Direction) -> impl DoubleEndedIterator<Item = usize> + use<> {
+    let count = number(page, 10, 2).unwrap_or_default() as usize;
+    let indexes = (0..count).map(move |index| if direction == Direction::Forward { index } else { count - 1 - index });
+    indexes.map(|index| PAGE_HEADER + index * ELEMENT)
 }
 
-fn visit_leaf(page: &[u8], id: u64, visit: Visit<'_>) -> Result<()> {
+fn visit_leaf(page: &[u8], id: u64, direction: Direction, visit: Visit<'_>) -> Result<()> {
     ensure!(number(page, 8, 2) == Some(LEAF), damage(id));
     let entry = |at: usize| {
         let [offset, key, value] = [4, 8, 12].map(|field| number(page, at + field, 4).map(|it| it as usize));
         page.get(at + offset?..)?.get(..key? + value?)?.split_at_checked(key?)
     };
-    elements(page).try_for_each(|at| {
+    elements(page, direction).try_for_each(|at| {
         let (key, value) = entry(at).ok_or_else(|| damage(id))?;
         visit(key, value)
     })

@@ -1,5 +1,6 @@
 //! Snapshots: taking, storing and checking them. The work is blocking, and runs beside the runtime that it calls into.
 
+pub mod change_log;
 pub mod check;
 pub mod contents;
 mod database;
@@ -7,6 +8,7 @@ mod download;
 pub mod encryption;
 pub mod kit;
 mod owner;
+mod pages;
 mod s3;
 mod save;
 mod seal;

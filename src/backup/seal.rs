@@ -10,7 +10,7 @@ use super::sink::Sink;
 use crate::settings::upkeep;
 
 /// A backup must keep up with etcd, on a node that has other work.
-const LEVEL: i32 = 1;
+pub const LEVEL: i32 = 1;
 pub const ZSTD_START: [u8; 4] = 0xFD2F_B528_u32.to_le_bytes();
 /// One of the sixteen numbers that begin a skippable frame. The frame's length follows.
 const KIT_START: [u8; 4] = 0x184D_2A5B_u32.to_le_bytes();
@@ -45,9 +45,7 @@ impl Sealing<'_> {
             ensure!(self.kit.is_none(), "a kit needs spec.backup.ageRecipients; set that");
             return compress(chunks, stored);
         }
-        let encryptor =
-            age::Encryptor::with_recipients(upkeep::recipients(self.recipients)?.iter().map(AsRef::as_ref))?;
-        let mut target = encryptor.wrap_output(stored)?;
+        let mut target = encryptor(self.recipients)?.wrap_output(stored)?;
         if let Some(kit) = self.kit {
             target.write_all(&[&KIT_START, &u32::try_from(kit.len())?.to_le_bytes(), kit].concat())?;
         }
@@ -55,6 +53,10 @@ impl Sealing<'_> {
         target.finish()?;
         Ok(size)
     }
+}
+
+pub fn encryptor(recipients: &[String]) -> Result<age::Encryptor> {
+    Ok(age::Encryptor::with_recipients(upkeep::recipients(recipients)?.iter().map(AsRef::as_ref))?)
 }
 
 fn compress(chunks: impl Iterator<Item = Result<impl AsRef<[u8]>>>, target: &mut impl Write) -> Result<u64> {

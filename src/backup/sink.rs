@@ -20,7 +20,7 @@ const PARTS_IN_FLIGHT: usize = 2;
 /// The storage may be why the upload failed, and the cause must be told before the job is called off.
 const ABORT_WITHIN: Duration = Duration::from_secs(10);
 /// The disk is written to, and its room checked, in strides: a flood of dirty pages would hold up etcd's own syncs.
-const STRIDE: u64 = 16 << 20;
+pub const STRIDE: u64 = 16 << 20;
 
 pub enum Sink {
     Draft(Draft),

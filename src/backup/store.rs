@@ -1,15 +1,18 @@
 //! Where backups are kept: a folder, or a folder in a bucket. A backup exists once its description does.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use object_store::aws::AmazonS3;
 use object_store::{ObjectStore, ObjectStoreExt};
 
+use super::change_log::route::Route;
 use super::download::Download;
 use super::s3::{Clients, connect, refusal};
+use super::sink::Draft;
 use super::wait;
 use crate::api::backup::{Description, FORMAT_VERSION};
 use crate::ids::NodeName;
@@ -19,6 +22,9 @@ use crate::wire::keys::Keys;
 
 pub const NAME_START: &str = "etcd-";
 const DESCRIPTION_END: &str = ".json";
+/// A connection that hangs must soon make way for a new one. The link may have as little as 100 KiB a second.
+const PUT_WITHIN: Duration = Duration::from_secs(5);
+const PUT_BYTES_A_SECOND: u64 = 100 << 10;
 
 #[derive(Clone)]
 pub enum BackupStore {
@@ -51,6 +57,15 @@ pub struct Stored {
     pub description: Option<Description>,
     pub source: Box<dyn Read + Send>,
     pub size: u64,
+    /// Set if another moment is wanted than its own.
+    pub route: Option<Route>,
+}
+
+impl std::fmt::Display for Stored {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.place)?;
+        self.route.iter().try_for_each(|route| write!(f, ", as of {},", route.moment))
+    }
 }
 
 impl Stored {
@@ -69,6 +84,17 @@ impl BackupStore {
     pub fn bucket(s3: &S3, keys: &Keys) -> Result<Self> {
         let Clients { store, patient } = connect(s3, keys)?;
         Ok(Self::Bucket { store, patient, url: s3.url(), prefix: s3.prefix.trim_matches('/').to_owned() })
+    }
+
+    pub fn below(&self, name: &str) -> Self {
+        let mut inner = self.clone();
+        match &mut inner {
+            Self::Folder(folder) => folder.push(name),
+            Self::Bucket { url, prefix, .. } => {
+                (*url, *prefix) = (format!("{url}/{name}"), format!("{prefix}/{name}").trim_matches('/').to_owned());
+            }
+        }
+        inner
     }
 
     /// Where a file is, as `restore` takes it.
@@ -124,7 +150,7 @@ impl BackupStore {
         let opened = self.open(name)?;
         let (source, size) =
             opened.with_context(|| format!("there is no {place}; `etcd-warden backup list` shows the backups"))?;
-        Ok(Stored { place, description, source, size })
+        Ok(Stored { place, description, source, size, route: None })
     }
 
     /// Changes a description, unless retention has removed the backup meanwhile.
@@ -187,15 +213,38 @@ impl BackupStore {
         }
     }
 
+    /// A small file, in one move. In a folder, `reserve` bytes must stay free.
+    pub fn put(&self, name: &str, bytes: Vec<u8>, reserve: u64) -> Result<()> {
+        match self {
+            Self::Folder(folder) => {
+                let mut draft = Draft::create(&folder.join(name), bytes.len() as u64, reserve)?;
+                draft.write_all(&bytes)?;
+                draft.finish()
+            }
+            Self::Bucket { store, prefix, url, .. } => {
+                let (key, limit) =
+                    (Self::key(prefix, name)?, Duration::from_secs(bytes.len() as u64 / PUT_BYTES_A_SECOND));
+                let put = wait(async { tokio::time::timeout(PUT_WITHIN + limit, store.put(&key, bytes.into())).await });
+                let put =
+                    put.ok().context("the storage does not answer; check its endpoint, any proxy, and that it is up");
+                put.and_then(|put| put.map(drop).map_err(refusal)).with_context(|| format!("cannot write to {url}"))
+            }
+        }
+    }
+
     /// The description goes first, so that no backup is ever listed without its data.
     pub fn remove(&self, name: &str) -> Result<()> {
-        [format!("{name}{DESCRIPTION_END}"), name.to_owned()].iter().try_for_each(|file| match self {
+        self.remove_file(&format!("{name}{DESCRIPTION_END}")).and_then(|()| self.remove_file(name))
+    }
+
+    pub fn remove_file(&self, file: &str) -> Result<()> {
+        match self {
             Self::Folder(folder) => disk::remove(&folder.join(file)),
             Self::Bucket { store, prefix, .. } => match wait(store.delete(&Self::key(prefix, file)?)) {
                 Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
                 Err(error) => Err(refusal(error)).with_context(|| format!("cannot remove {}", self.place(file))),
             },
-        })
+        }
     }
 
     /// Removes the drafts that killed runs left on this node, which runs one node job at a time.

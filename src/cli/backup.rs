@@ -13,8 +13,10 @@ use super::progress::Display;
 use super::storage::{Storage, identities};
 use super::{backup_get, drill, task};
 use crate::api::backup::Description;
+use crate::api::change_log::{Moment, Span, Stretch, spans};
 use crate::api::freshness::Silence;
 use crate::api::task::{Job, Phase};
+use crate::backup::change_log::files::Log;
 use crate::backup::store::Listing;
 use crate::backup::{blocking, check};
 
@@ -62,8 +64,6 @@ pub enum Command {
     Close,
     /// Fetch a backup from its node or its bucket, and check it
     Get(backup_get::Args),
-    #[command(hide = true)]
-    Send { file: PathBuf },
 }
 
 #[derive(Serialize)]
@@ -75,6 +75,9 @@ struct Listed {
     /// Set where it is not known to be there still.
     #[serde(skip_serializing_if = "Option::is_none")]
     silent: Option<Silence>,
+    /// Set if the change log goes on from it.
+    #[serde(skip_serializing_if = "Option::is_none", rename = "changeLog")]
+    span: Option<Span>,
 }
 
 pub async fn run(command: Command, access: &Access) -> Result<()> {
@@ -87,7 +90,6 @@ pub async fn run(command: Command, access: &Access) -> Result<()> {
         Command::Open(args) => drill::open(args, access).await,
         Command::Close => drill::close(),
         Command::Get(args) => backup_get::run(args, access).await,
-        Command::Send { file } => backup_get::send(&file),
         Command::List { from: None, output, .. } => list(access, &output).await,
         Command::List { from: Some(place), output, storage } => {
             ensure!(
@@ -95,10 +97,11 @@ pub async fn run(command: Command, access: &Access) -> Result<()> {
                 "{place} is no folder; write one, or s3://BUCKET/PREFIX"
             );
             let store = storage.store(&place)?;
-            let Listing { backups, faults } = blocking(move || store.list()).await?;
-            let all: Vec<_> =
-                backups.into_iter().map(|backup| Listed { place: place.clone(), backup, silent: None }).collect();
-            show(&output, &all, &faults)
+            let list = move || Ok((store.list()?, Log::beside(&store).catalog(|_| true)?.stretches()));
+            let (Listing { backups, faults }, stretches) = blocking(list).await?;
+            let all =
+                backups.into_iter().map(|backup| Listed { place: place.clone(), backup, silent: None, span: None });
+            show(&output, all.collect(), &[(place, stretches)], &faults)
         }
         Command::Verify { backup, identity, storage } if is_place(&backup) => {
             let ((store, name), keys) = (storage.find(&backup)?, identities(identity.as_ref())?);
@@ -125,17 +128,25 @@ async fn list(access: &Access, output: &Output) -> Result<()> {
     let evidence = Evidence::gather(connection).await?;
     let cluster = cluster::get(connection).await?;
     let status = evidence.status_of(&cluster)?;
-    let (mut all, mut faults) = (Vec::new(), Vec::new());
+    let (mut all, mut faults, mut logs) = (Vec::new(), Vec::new(), Vec::new());
+    let bucket = status.backup.settings.as_ref().and_then(|settings| settings.s3.as_ref()).map(|s3| s3.url());
     for (node, report) in cluster::reports(connection).await? {
         let silent = status.members.iter().find(|member| member.node == node).and_then(|member| member.silent.clone());
         all.extend(report.backups.into_iter().map(|backup| Listed {
             place: node.0.clone(),
             backup,
             silent: silent.clone(),
+            span: None,
         }));
+        // What a silent node last said may no longer reach the present.
+        let log = report.change_log.filter(|_| silent.is_none()).map(|log| log.stretches);
+        logs.extend(log.map(|stretches| (bucket.clone().unwrap_or(node.0.clone()), stretches)));
         faults.extend(report.backup_faults.iter().map(|fault| format!("{node}: {fault}")));
     }
-    match status.backup.settings.and_then(|settings| settings.s3).map(|s3| s3.url()) {
+    // Several nodes may speak of the one log in a bucket.
+    logs.sort_by_key(|(_, stretches)| stretches.iter().all(|stretch| stretch.last.is_some()));
+    logs.dedup_by(|a, b| a.0 == b.0);
+    match bucket {
         Some(place) if !evidence.is_fresh() => {
             faults.push(format!("the operator is silent; list the bucket with `--from {place}`"))
         }
@@ -145,6 +156,7 @@ async fn list(access: &Access, output: &Output) -> Result<()> {
                     place: place.clone(),
                     backup,
                     silent: None,
+                    span: None,
                 }));
                 faults.extend((listed.phase == Phase::Failed).then_some(listed.message));
             }
@@ -153,17 +165,39 @@ async fn list(access: &Access, output: &Output) -> Result<()> {
         None => {}
     }
     all.sort_by(|a, b| a.backup.taken_at.cmp(&b.backup.taken_at));
-    show(output, &all, &faults)
+    show(output, all, &logs, &faults)
 }
 
-fn show(output: &Output, all: &[Listed], faults: &[String]) -> Result<()> {
-    output.print(&all, |all| describe(all))?;
+/// `logs` has the stretches in each place.
+fn show(output: &Output, mut all: Vec<Listed>, logs: &[(String, Vec<Stretch>)], faults: &[String]) -> Result<()> {
+    for listed in &mut all {
+        let own = logs.iter().flat_map(|(_, stretches)| spans(stretches, [&listed.backup]));
+        listed.span = own.max_by_key(|span| span.to.as_ref().map_or(i64::MAX, |to| to.revision));
+    }
+    output.print(&all, |all| describe(all) + &describe_spans(all, logs))?;
     ensure!(faults.is_empty(), "the list is not complete:\n{}", faults.join("\n"));
     Ok(())
 }
 
+fn describe_spans(all: &[Listed], logs: &[(String, Vec<Stretch>)]) -> String {
+    let in_place = |(place, stretches): &(String, Vec<Stretch>)| {
+        let row = |Span { cluster, from, to }: Span| {
+            [place.clone(), cluster.0, from.to_string(), to.map_or("now".into(), |to: Moment| to.to_string())]
+        };
+        spans(stretches, all.iter().map(|it| &it.backup)).into_iter().map(row).collect::<Vec<_>>()
+    };
+    match logs.iter().flat_map(in_place).collect::<Vec<_>>() {
+        _ if logs.iter().all(|(_, stretches)| stretches.is_empty()) => String::new(),
+        rows if rows.is_empty() => "\nThe change log goes on from none of these.\n".into(),
+        rows => format!(
+            "\nWith --to, any moment in these spans can be restored:\n{}",
+            table(["LOG", "CLUSTER", "FROM", "TO"], rows)
+        ),
+    }
+}
+
 fn describe(all: &[Listed]) -> String {
-    let rows = all.iter().map(|Listed { place, backup: it, silent }| {
+    let rows = all.iter().map(|Listed { place, backup: it, silent, .. }| {
         let doubt =
             silent.as_ref().map(|it| format!(" (Unknown: {} silent since {})", it.part, it.since)).unwrap_or_default();
         let origin = format!("{:?}{}", it.origin, if it.damaged { ", DAMAGED" } else { "" });

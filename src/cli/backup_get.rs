@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::backup_source::Source;
 use super::cluster::Access;
+use super::past::{Finder, To};
 use super::progress::Display;
-use super::storage::{Storage, identities};
+use super::storage::Storage;
 use crate::api::backup::Description;
+use crate::backup::change_log::route::Workplace;
 use crate::backup::store::{BackupStore, Stored};
 use crate::backup::{Draft, blocking, check};
 use crate::node::data::ROOM_TO_START;
@@ -17,26 +18,37 @@ use crate::node::data::ROOM_TO_START;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   etcd-warden backup get etcd-20270101T000000Z-cp2-5d41a2.db.zst --out backup.db.zst
-  etcd-warden backup get etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --plain --identity key.txt --out snapshot.db")]
+  etcd-warden backup get etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --plain --identity key.txt --out snapshot.db
+  etcd-warden backup get s3://backups/prod --to 14:05 --out snapshot.db")]
 pub struct Args {
-    /// A name from `backup list`, a file or an s3:// URL
-    backup: String,
+    /// A name from `backup list`, a file or an s3:// URL. With --to it may be left out, or be the backups' folder
+    #[arg(required_unless_present = "to")]
+    backup: Option<String>,
+    #[command(flatten)]
+    to: To,
     /// The file to write, or a folder to write it in. The description goes beside it
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
-    /// Write the plain snapshot that etcd's own tools take
+    /// Write the plain snapshot that etcd's own tools take. --to does that too
     #[arg(long)]
     plain: bool,
     /// With --plain: the age key of an encrypted backup
-    #[arg(short, long, value_name = "FILE", requires = "plain")]
+    #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
     #[command(flatten)]
     storage: Storage,
 }
 
-pub async fn run(args: Args, access: &Access) -> Result<()> {
-    let keys = identities(args.identity.as_ref())?;
-    let stored = Source::find(&args.backup, &args.storage, access).await?.fetch().await?;
+pub async fn run(mut args: Args, access: &Access) -> Result<()> {
+    args.plain |= args.to.target.is_some();
+    ensure!(
+        args.plain || args.identity.is_none(),
+        "--identity is for --plain and --to; without those the file stays encrypted"
+    );
+    let beside = std::path::absolute(&args.out)?.ancestors().find(|path| path.is_dir()).map(Path::to_owned);
+    let workplace = Workplace { folder: beside.unwrap_or_default(), reserve: ROOM_TO_START };
+    let finder = Finder { workplace, ..Finder::new(args.identity.as_ref(), &args.storage, access)? };
+    let (stored, keys) = (finder.fetch(args.backup.as_deref(), args.to.target).await?, finder.keys);
     let own_name = stored.place.rsplit('/').next().unwrap_or_default();
     let own_name = if args.plain { own_name.trim_end_matches(".age").trim_end_matches(".zst") } else { own_name };
     let out = std::path::absolute(if args.out.is_dir() { args.out.join(own_name) } else { args.out })?;
@@ -69,11 +81,6 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         Ok(format!("{}\nwrote {}\n", verified.describe(&place), out.display()))
     });
     super::print(&done.await?)
-}
-
-/// In a keeper's pod, for a command on another machine.
-pub fn send(file: &Path) -> Result<()> {
-    Ok(io::copy(&mut std::fs::File::open(file)?, &mut io::stdout().lock()).map(drop)?)
 }
 
 struct Copied {

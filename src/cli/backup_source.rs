@@ -1,27 +1,24 @@
 //! Finds a backup by what the user has typed: a file, an s3:// URL, or a name from `backup list`.
 
-use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use kube::api::{AttachParams, AttachedProcess};
-use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::cluster::{self, Access};
+use super::in_keeper::{self, Work};
 use super::storage::Storage;
 use crate::api::NAMESPACE;
 use crate::api::backup::Description;
+use crate::backup::blocking;
 use crate::backup::store::{BackupStore, Stored, is_name};
-use crate::backup::{blocking, wait};
 use crate::ids::NodeName;
 use crate::kube_api::{self, Connection};
-use crate::linux::stored_journal;
+use crate::linux::kubelet_config::KubeletConfig;
+use crate::settings::config::MemberConfig;
 use crate::settings::upkeep::{BACKUP_DIR, Backup, S3};
 use crate::wire::keys::Keys;
-
-const SILENT_FOR: std::time::Duration = std::time::Duration::from_secs(90);
 
 pub enum Source {
     Store(BackupStore, String),
@@ -75,25 +72,11 @@ impl Source {
                 blocking(move || store.fetch(&name)).await
             }
             Self::Node { connection, node, file, backup } => {
-                let (pod, path) = (&format!("etcd-warden-keeper-{node}"), &format!("/host{file}"));
-                let send = |client| async {
-                    let command = ["/usr/local/bin/etcd-warden", "backup", "send", path];
-                    let params = AttachParams::default().stderr(false).max_stdout_buf_size(1 << 20);
-                    Api::<Pod>::namespaced(client, NAMESPACE).exec(pod, command, &params).await
-                };
-                let mut process = connection.ask(send).await.with_context(|| {
-                    format!(
-                        "{file} is on {node}; run this there, or get the right to exec in the pod {NAMESPACE}/{pod}"
-                    )
-                })?;
-                let output = Box::new(process.stdout().context("the keeper sends nothing")?);
-                let source = Box::new(Sent { output, rest: backup.size, _process: process });
-                Ok(Stored {
-                    place: format!("{node}:{file}"),
-                    description: Some(*backup.clone()),
-                    source,
-                    size: backup.size,
-                })
+                let sent = in_keeper::run(connection, node, &Work::File(file.into())).await;
+                let mut sent = sent.with_context(|| format!("{file} is on {node}"))?;
+                sent.rest = backup.size;
+                let (place, description) = (format!("{node}:{file}"), Some(*backup.clone()));
+                Ok(Stored { place, description, source: Box::new(sent), size: backup.size, route: None })
             }
         }
     }
@@ -104,7 +87,7 @@ pub async fn settings(connection: &Connection) -> Result<Backup> {
     Ok(kube_api::status_of(&cluster::get(connection).await?)?.backup.settings.unwrap_or_default())
 }
 
-async fn keys(connection: &Connection, s3: &S3) -> Result<Keys> {
+pub async fn keys(connection: &Connection, s3: &S3) -> Result<Keys> {
     let name = &s3.secret_name;
     if name.is_empty() {
         return Ok(Keys::default());
@@ -117,26 +100,6 @@ async fn keys(connection: &Connection, s3: &S3) -> Result<Keys> {
 }
 
 /// This node's name and member.
-pub fn own_member() -> Result<(NodeName, crate::settings::config::MemberConfig)> {
-    let member = stored_journal().ok().and_then(|journal| journal.member);
-    let config = member.context("run this as root on a control-plane node that etcd-warden has adopted")?.good.config;
-    Ok((crate::linux::kubelet_config::KubeletConfig::read().node(), config))
-}
-
-/// What a keeper's pod writes.
-struct Sent {
-    output: Box<dyn AsyncRead + Unpin + Send>,
-    rest: u64,
-    _process: AttachedProcess,
-}
-
-impl Read for Sent {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = wait(async { tokio::time::timeout(SILENT_FOR, self.output.read(buffer)).await })??;
-        if length == 0 && self.rest > 0 {
-            return Err(io::Error::other("the node stopped sending it; try again, or run this on that node"));
-        }
-        self.rest = self.rest.saturating_sub(length as u64);
-        Ok(length)
-    }
+pub fn own_member() -> Result<(NodeName, MemberConfig)> {
+    Ok((KubeletConfig::read().node(), super::on_node::adopted()?.1.good.config))
 }

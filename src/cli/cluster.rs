@@ -32,6 +32,16 @@ pub struct Access {
 }
 
 impl Access {
+    /// With kubeadm's kubeconfig.
+    pub fn admin() -> Self {
+        Self { kubeconfig: Some(ADMIN_CONF.into()), context: None }
+    }
+
+    /// Whether the user has said which cluster, which need not be this node's.
+    pub fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
     pub async fn connect(&self) -> Result<Connection> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = match (&self.kubeconfig, &self.context) {
@@ -48,7 +58,7 @@ impl Access {
     pub async fn connect_on_node(&self) -> Result<Connection> {
         match self.connect().await {
             Err(_) if self.kubeconfig.is_none() && Path::new(ADMIN_CONF).exists() => {
-                Self { kubeconfig: Some(ADMIN_CONF.into()), context: self.context.clone() }.connect().await
+                Self { context: self.context.clone(), ..Self::admin() }.connect().await
             }
             connected => connected,
         }

@@ -8,18 +8,19 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::backup_source::{self, Source, is_place, own_member};
-use super::cluster::{self, Access};
-use super::evidence::Evidence;
+use super::cluster::Access;
+use super::in_keeper::heard_reports;
 use super::output::{Output, table};
+use super::past::{Finder, To};
 use super::progress::Display;
 use super::storage::{Storage, identities};
 use super::task;
 use crate::api::backup::{Description, newest_to_drill};
+use crate::api::change_log::Moment;
 use crate::api::drill::Drill;
 use crate::api::task::Job;
 use crate::backup::store::BackupStore;
 use crate::backup::{blocking, owners};
-use crate::ids::NodeName;
 use crate::linux::drill::Site;
 use crate::linux::kubelet_config::KubeletConfig;
 use crate::linux::scratch_copy;
@@ -28,13 +29,16 @@ use crate::linux::scratch_copy;
 #[command(after_help = "Examples:
   etcd-warden backup drill
   etcd-warden backup drill etcd-20270101T000000Z-cp2-5d41a2.db.zst -o json
-  etcd-warden backup drill etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --identity key.txt")]
+  etcd-warden backup drill etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --identity key.txt
+  etcd-warden backup drill --to latest")]
 pub struct DrillArgs {
     /// A name from `backup list`; or, on a node, a file or an s3:// URL. The default is the newest, or with
     /// ageRecipients a new one, before it is sealed
     backup: Option<String>,
+    #[command(flatten)]
+    to: To,
     /// On a node: the age key of an encrypted backup
-    #[arg(short, long, value_name = "FILE", requires = "backup")]
+    #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
@@ -43,10 +47,15 @@ pub struct DrillArgs {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  etcd-warden backup open etcd-20270101T000000Z-cp2-5d41a2.db.zst --for 30m")]
+#[command(after_help = "Examples:
+  etcd-warden backup open etcd-20270101T000000Z-cp2-5d41a2.db.zst --for 30m
+  etcd-warden backup open --to 14:05")]
 pub struct OpenArgs {
-    /// A name from `backup list`, a file or an s3:// URL
-    backup: String,
+    /// A name from `backup list`, a file or an s3:// URL. With --to it may be left out
+    #[arg(required_unless_present = "to")]
+    backup: Option<String>,
+    #[command(flatten)]
+    to: To,
     /// The age key of an encrypted backup
     #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
@@ -57,7 +66,7 @@ pub struct OpenArgs {
     storage: Storage,
 }
 
-fn limit(text: &str) -> Result<Duration, &'static str> {
+pub fn limit(text: &str) -> Result<Duration, &'static str> {
     let limit = text.parse::<SignedDuration>().ok().filter(|it| (1..=24 * 3_600).contains(&it.as_secs()));
     limit.map(SignedDuration::unsigned_abs).ok_or("write a time like 30m or 2h, up to 24h")
 }
@@ -69,17 +78,23 @@ struct Report {
     /// A plain snapshot has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<Description>,
+    /// Where the change log took it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    moment: Option<Moment>,
     drill: Drill,
 }
 
 pub async fn drill(args: DrillArgs, access: &Access) -> Result<()> {
     let mut report = match &args.backup {
+        _ if args.to.target.is_some() => at_a_moment(&args, access).await?,
+        None if args.identity.is_some() => bail!("--identity needs a backup's name, or --to"),
         Some(backup) if is_place(backup) || args.identity.is_some() => on_this_node(backup, &args, access).await?,
         backup => through_the_api(backup.clone(), access).await?,
     };
     report.description.iter_mut().for_each(|it| it.drill = None);
-    let Report { backup, drill, .. } = &report;
-    let verdict = format!("{}: {}", drill.node, drill.describe(backup));
+    let Report { backup, drill, moment, .. } = &report;
+    let what = moment.as_ref().map_or(backup.clone(), |moment| format!("{backup}, with the change log to {moment},"));
+    let verdict = format!("{}: {}", drill.node, drill.describe(&what));
     args.output.print(&report, |_| if drill.has_passed() { describe(drill, &verdict) } else { String::new() })?;
     ensure!(drill.has_passed(), verdict);
     Ok(())
@@ -95,17 +110,14 @@ fn describe(drill: &Drill, verdict: &str) -> String {
 
 async fn through_the_api(name: Option<String>, access: &Access) -> Result<Report> {
     let connection = &access.connect().await?;
-    let (settings, reports) = (backup_source::settings(connection).await?, cluster::reports(connection).await?);
-    let status = Evidence::gather(connection).await?.status_of(&cluster::get(connection).await?)?;
-    let is_heard =
-        |node: &NodeName| status.members.iter().any(|member| member.node == *node && member.silent.is_none());
-    let reports = || reports.iter().filter(|(node, _)| is_heard(node)).map(|(_, report)| report);
+    let (settings, reports) = (backup_source::settings(connection).await?, heard_reports(connection).await?);
+    let reports = || reports.iter().map(|(_, report)| report);
     let owners: Vec<_> = reports().flat_map(|report| report.backup_owners.clone()).collect();
     let name = name.or_else(|| newest_to_drill(&settings, reports().flat_map(|report| &report.backups), &owners));
     let status = task::follow(connection, Job::Drill, name).await?;
     let drilled = status.backups.into_iter().find_map(|it| Some((it.name.clone(), it.drill.clone()?, it)));
     let (backup, drill, description) = drilled.context(status.message)?;
-    Ok(Report { backup, description: Some(description), drill })
+    Ok(Report { backup, description: Some(description), moment: None, drill })
 }
 
 async fn on_this_node(backup: &str, args: &DrillArgs, access: &Access) -> Result<Report> {
@@ -126,7 +138,7 @@ async fn on_this_node(backup: &str, args: &DrillArgs, access: &Access) -> Result
         if let Some(Err(error)) = description.as_ref().filter(is_ours).map(|it| drilled.record_beside(&store, it)) {
             eprintln!("warning: the record is not stored beside the backup: {error:#}");
         }
-        Ok(Report { backup: name, description, drill: drilled.record })
+        Ok(Report { backup: name, description, moment: None, drill: drilled.record })
     });
     let report = report.await?;
     if is_in_bucket && let Ok(connection) = access.connect_on_node().await {
@@ -137,14 +149,28 @@ async fn on_this_node(backup: &str, args: &DrillArgs, access: &Access) -> Result
     Ok(report)
 }
 
+/// The record is not stored, since a failure may be the log's and not the backup's.
+async fn at_a_moment(args: &DrillArgs, access: &Access) -> Result<Report> {
+    let ((node, member), finder) = (own_member()?, Finder::new(args.identity.as_ref(), &args.storage, access)?);
+    let (stored, keys) = (finder.fetch(args.backup.as_deref(), args.to.target).await?, finder.keys);
+    eprintln!("restoring {stored} into a scratch copy");
+    blocking(move || {
+        let (description, moment) = (stored.description.clone(), stored.route.as_ref().map(|it| it.moment.clone()));
+        let (backup, display) = (description.as_ref().map(|it| it.name.clone()).unwrap_or_default(), Display::new());
+        let site = Site { node: &node, member: &member, tell: &|it| display.bytes(it) };
+        Ok(Report { backup, description, moment, drill: site.drill_stored(stored, &keys)?.record })
+    })
+    .await
+}
+
 pub async fn open(args: OpenArgs, access: &Access) -> Result<()> {
-    let ((node, member), keys) = (own_member()?, identities(args.identity.as_ref())?);
-    let stored = Source::find(&args.backup, &args.storage, access).await?.fetch().await?;
-    eprintln!("restoring {} into a scratch copy", stored.place);
+    let ((node, member), finder) = (own_member()?, Finder::new(args.identity.as_ref(), &args.storage, access)?);
+    let (stored, keys) = (finder.fetch(args.backup.as_deref(), args.to.target).await?, finder.keys);
+    eprintln!("restoring {stored} into a scratch copy");
     let until = crate::api::time_of((Timestamp::now() + args.limit).as_second());
     let kubeconfig = blocking(move || {
         let display = Display::new();
-        Site { node: &node, member: &member, tell: &|it| display.bytes(it) }.open(stored, &keys, args.limit)?.keep()
+        Site { node: &node, member: &member, tell: &|it| display.bytes(it) }.open(stored, &keys, args.limit)?.0.keep()
     });
     let kubeconfig = kubeconfig.await?;
     eprintln!(

@@ -5,6 +5,7 @@ mod backup;
 mod backup_get;
 mod backup_source;
 mod certs;
+mod changes;
 mod cluster;
 mod diff;
 mod doctor;
@@ -14,12 +15,14 @@ mod evidence;
 mod follow;
 mod history;
 mod import;
+mod in_keeper;
 mod manifests;
 mod member;
 mod mirror_pods;
 mod move_member;
 mod on_node;
 mod output;
+mod past;
 mod plan;
 mod pods;
 mod procedure;
@@ -35,7 +38,9 @@ mod simulate;
 mod status;
 mod storage;
 mod task;
+mod undelete;
 mod unpin;
+mod usage;
 
 #[cfg(test)]
 mod tests;
@@ -79,6 +84,10 @@ enum Command {
     /// Save, list, verify, drill, open or fetch backups
     #[command(subcommand)]
     Backup(backup::Command),
+    /// Show what was created, changed and deleted, from the change log
+    Changes(changes::Args),
+    /// Show who fills the database, and how long its quota will last
+    Usage(usage::Args),
     /// Defragment the members, one at a time
     Defrag(task::DefragArgs),
     /// List, move, replace or remove members; on a node, stop or start one
@@ -95,6 +104,8 @@ enum Command {
     Repair(on_node::RepairArgs),
     /// On a node: say what is wrong, or whether the node can be adopted, with no API
     Doctor(doctor::Args),
+    /// On a node: bring back a deleted namespace or object, through the API
+    Undelete(undelete::Args),
     /// On a node: create the cluster anew from a snapshot, with no API
     Restore(restore::RestoreArgs),
     /// On a node: create the cluster anew from this member's data, after quorum is lost
@@ -120,6 +131,10 @@ enum Command {
     NodeJob,
     #[command(hide = true)]
     DataTrial,
+    #[command(hide = true)]
+    ChangeLog,
+    #[command(hide = true)]
+    InKeeper(in_keeper::Args),
     #[command(hide = true)]
     Scratch(pods::ScratchArgs),
 }
@@ -164,6 +179,11 @@ fn dispatch(Cli { command, access }: Cli) -> Result<()> {
         Command::History(args) => block_on(history::run(args, access)),
         Command::Rollout(args) => block_on(rollout::run(args, access)),
         Command::Backup(command) => block_on(backup::run(command, access)),
+        Command::Changes(args) => block_on(changes::run(args, access)),
+        Command::Usage(args) => block_on(usage::run(args, access)),
+        Command::Undelete(args) => block_on(undelete::run(args, access)),
+        Command::ChangeLog => block_on(crate::linux::change_log::writer::work()),
+        Command::InKeeper(args) => block_on(in_keeper::serve(args)),
         Command::Defrag(args) => block_on(task::defrag(args, access)),
         Command::Member(command) => block_on(member::run(command, access)),
         Command::Certs(verb) => block_on(certs::run(verb, access)),
@@ -171,7 +191,7 @@ fn dispatch(Cli { command, access }: Cli) -> Result<()> {
         Command::Unpin(args) => block_on(unpin::run(args, access)),
         Command::Repair(args) => block_on(on_node::repair(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
-        Command::Restore(args) => block_on(restore::restore(args)),
+        Command::Restore(args) => block_on(restore::restore(args, access)),
         Command::Recover(args) => block_on(restore::recover(args)),
         Command::Completions { shell } => {
             let mut script = Vec::new();

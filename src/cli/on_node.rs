@@ -76,7 +76,8 @@ impl Consent {
 /// This node's journal, and the member in it.
 pub fn adopted() -> Result<(Journal, Member)> {
     let journal = linux::stored_journal().map_err(|why| anyhow::anyhow!(why))?;
-    let member = journal.member.clone().context("run this as root on an adopted node")?;
+    let member =
+        journal.member.clone().context("run this as root on a control-plane node that etcd-warden has adopted")?;
     Ok((journal, member))
 }
 

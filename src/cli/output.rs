@@ -20,6 +20,10 @@ enum Format {
 }
 
 impl Output {
+    pub fn is_for_a_reader(&self) -> bool {
+        self.output.is_none()
+    }
+
     pub fn print<T: Serialize>(&self, result: &T, describe: impl FnOnce(&T) -> String) -> Result<()> {
         super::print(&match self.output {
             Some(Format::Json) => serde_json::to_string_pretty(result)? + "\n",

@@ -188,7 +188,7 @@ pub async fn keeper(args: KeeperArgs) -> Result<()> {
 }
 
 /// From here on paths, absolute symlinks included, mean what they mean on the node.
-fn enter(root: &Path) -> Result<()> {
+pub fn enter(root: &Path) -> Result<()> {
     std::os::unix::fs::chroot(root).with_context(|| format!("cannot enter {}", root.display()))?;
     Ok(std::env::set_current_dir("/")?)
 }

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::cluster::Access;
 use super::on_node::{fresh_id, send};
+use super::past::{Finder, To};
 use super::progress::Display;
 use super::storage::{Storage, identities};
 use super::{api_check, confirm};
 use crate::api::report::Health;
+use crate::backup::change_log::route::Workplace;
 use crate::backup::check::{self, Facts, Verified};
 use crate::backup::contents::Contents;
 use crate::backup::{self, Draft, blocking};
@@ -25,10 +29,15 @@ use crate::wire::rebuild::{Asker, NewCluster, Snapshot};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   etcd-warden restore /var/lib/etcd-warden/backups/etcd-20270101T000000Z-cp2-5d41a2.db.zst
-  etcd-warden restore s3://backups/prod/etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --identity key.txt --yes")]
+  etcd-warden restore s3://backups/prod/etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --identity key.txt --yes
+  etcd-warden restore --to 10m")]
 pub struct RestoreArgs {
-    /// A backup's file or s3:// URL, or a file from `etcdctl snapshot save`
-    snapshot: String,
+    /// A backup's file or s3:// URL, or a file from `etcdctl snapshot save`. With --to it may be left out, or be the
+    /// backups' folder
+    #[arg(required_unless_present = "to")]
+    snapshot: Option<String>,
+    #[command(flatten)]
+    to: To,
     /// The age key of an encrypted backup
     #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
@@ -81,34 +90,39 @@ pub async fn recover(args: RecoverArgs) -> Result<()> {
     create_cluster(&journal, args.new_cluster()?, args.yes).await
 }
 
-pub async fn restore(args: RestoreArgs) -> Result<()> {
+pub async fn restore(args: RestoreArgs, access: &Access) -> Result<()> {
     let journal = stored_journal().map_err(|why| anyhow!(why))?;
     let member = own_member(&journal)?;
     let mut new_cluster = NewCluster { image: args.image.clone(), ..args.common.new_cluster()? };
-    let ((store, name), keys) = (args.storage.find(&args.snapshot)?, identities(args.identity.as_ref())?);
-    let data = Data::of(&member.good.config);
+    let (data, keys) = (Data::of(&member.good.config), Arc::new(identities(args.identity.as_ref())?));
+    // On a day like this, the margin for the kubelet must not stand in the way.
+    let workplace = Workplace { folder: data.dir.clone(), reserve: ROOM_TO_START };
+    let access = args.to.target.map(|_| access);
+    let finder = Finder { storage: &args.storage, access, keys: keys.clone(), is_own: !args.allow_foreign, workplace };
+    let stored = finder.fetch(args.snapshot.as_deref(), args.to.target).await?;
+    let place = stored.place.clone();
     let copy = data.dir.join(Data::snapshot_file(&new_cluster.token));
     if journal.rebuild().is_none() {
         data.clear_work();
     }
 
-    eprintln!("verifying {}", args.snapshot);
+    eprintln!("verifying {place}");
     let staged = copy.clone();
     let verified = blocking(move || {
         // The tools make a second copy.
-        let stored = store.fetch(&name)?;
+        let place = stored.place.clone();
         let mut draft = Draft::create(&staged, stored.snapshot_size().saturating_mul(2), ROOM_TO_START)?;
         let display = Display::new();
         let verified = check::verify(stored, &keys, &mut draft, &|progress| display.bytes(progress))?;
         verified.opened()?;
         draft.finish()?;
-        let contents = Contents::read(&std::fs::File::open(staged)?, &|| {}).with_context(|| store.place(&name))?;
+        let contents = Contents::read(&std::fs::File::open(staged)?, &|| {}).context(place)?;
         Ok((verified, contents))
     });
     let outcome = async {
         let (verified, contents) = verified.await?;
         new_cluster.snapshot = Some(judge(&journal, member, &verified, args.allow_foreign)?);
-        eprintln!("{}", verified.describe(&args.snapshot));
+        eprintln!("{}", verified.describe(&place));
         if !contents.encrypted_with.is_empty() && api_check::lacks_encryption() {
             eprintln!(
                 "WARNING: the snapshot holds values that an API server has encrypted, and this node's has no --encryption-provider-config. Give it that file first."
@@ -151,7 +165,7 @@ fn judge(journal: &Journal, member: &Member, verified: &Verified, allow_foreign:
     }
     Ok(Snapshot {
         sha256: sha256.clone(),
-        revision: description.map_or(0, |it| it.revision),
+        revision: verified.revision(),
         minor: *minor,
         cluster: description.filter(|_| doubt.is_none()).map(|it| it.cluster_id.clone()),
     })

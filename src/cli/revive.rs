@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::confirm;
+use super::past::{self, Finder, STAGING, To};
 use super::progress::Display;
 use super::storage::{Storage, identities};
 use crate::backup::check::{self, Verified};
@@ -20,16 +22,16 @@ use crate::revive::supplies::{self, Given};
 use crate::revive::{self, machine};
 use crate::settings::version::{Version, check_reference};
 
-/// On a disk, where /tmp may be in memory.
-const STAGING: &str = "/var/lib";
-
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   etcd-warden revive s3://backups/prod/etcd-20270101T000000Z-cp2-5d41a2.db.zst.age --identity key.txt
+  etcd-warden revive s3://backups/prod --to latest --identity key.txt
   etcd-warden revive snapshot.db --pki ./pki --encryption-config encryption.yaml")]
 pub struct Args {
-    /// A backup's file or s3:// URL, or a file from `etcdctl snapshot save`
+    /// A backup's file or s3:// URL, or a file from `etcdctl snapshot save`. With --to it may be the backups' folder
     backup: String,
+    #[command(flatten)]
+    to: To,
     /// The age key of an encrypted backup
     #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
@@ -74,7 +76,7 @@ pub async fn run(args: Args) -> Result<()> {
     let lock = File::create("/run/etcd-warden-revive.lock")?;
     lock.try_lock().ok().context("another `revive` is running on this machine; wait for it")?;
 
-    let (snapshot, verified, contents) = fetch(&args).await?;
+    let (place, snapshot, verified, contents) = fetch(&args).await?;
     let facts = verified.opened()?;
     let kit = verified.kit.as_deref().map(Kit::unpack).transpose().context("the backup's kit cannot be read")?;
     let given = Given {
@@ -94,7 +96,7 @@ pub async fn run(args: Args) -> Result<()> {
     let image = args.image.or(earlier.as_ref().and_then(|earlier| earlier.image.clone()));
     let mut plan =
         Plan { tools_image: args.tools_image, ..Plan::new(supplies, &contents, past, machine, image.clone())? };
-    eprintln!("{}", verified.describe(&args.backup));
+    eprintln!("{}", verified.describe(&place));
     let mut progress = match earlier {
         Some(earlier) => {
             machine::check_keys(&plan)?;
@@ -109,28 +111,33 @@ pub async fn run(args: Args) -> Result<()> {
             machine::check_old_is_gone(&plan, false).await?;
             eprintln!("{}", plan.describe());
             ensure!(args.yes || confirm()?, "nothing was changed; answer yes, or pass --yes");
-            Progress::new(&args.backup, &facts.sha256, &plan)
+            // A time like 10m means another moment when it is typed again.
+            let to = verified.moment.as_ref().map(|moment| format!(" --to {}", moment.revision)).unwrap_or_default();
+            Progress::new(&format!("{place}{to}"), &facts.sha256, &plan)
         }
     };
     progress.image = image;
     plan.kept.clone_from(&progress.kept);
     let done = revive::carry_out(&plan, snapshot, progress, &super::print).await;
-    done.map_err(|error| anyhow!("{error:#}. Then run the same command again, and it carries on"))
+    let to = verified.moment.as_ref().map(|it| format!(" on {place} with --to {}", it.revision)).unwrap_or_default();
+    done.map_err(|error| anyhow!("{error:#}. Then run the same command again{to}, and it carries on"))
 }
 
 /// The snapshot's file has no name, so no refusal or kill leaves it behind.
-async fn fetch(args: &Args) -> Result<(File, Verified, Contents)> {
-    let ((store, name), keys) = (args.storage.find(&args.backup)?, identities(args.identity.as_ref())?);
-    eprintln!("verifying {}", args.backup);
+async fn fetch(args: &Args) -> Result<(String, File, Verified, Contents)> {
+    let (keys, workplace) = (Arc::new(identities(args.identity.as_ref())?), past::workplace());
+    let finder = Finder { storage: &args.storage, access: None, keys: keys.clone(), is_own: false, workplace };
+    let stored = finder.fetch(Some(&args.backup), args.to.target).await?;
+    eprintln!("verifying {}", stored.place);
     blocking(move || {
-        let (stored, display) = (store.fetch(&name)?, Display::new());
+        let (place, display) = (stored.place.clone(), Display::new());
         check_room(Path::new(STAGING), stored.snapshot_size() + ROOM_TO_START)?;
         let mut snapshot = tempfile::tempfile_in(STAGING)?;
         let verified = check::verify(stored, &keys, &mut snapshot, &|progress| display.bytes(progress))?;
         verified.opened()?;
-        let contents = Contents::read(&snapshot, &|| {}).with_context(|| store.place(&name))?;
-        ensure!(contents.has_cluster, "{} holds no Kubernetes cluster; use another backup", store.place(&name));
-        Ok((snapshot, verified, contents))
+        let contents = Contents::read(&snapshot, &|| {}).with_context(|| place.clone())?;
+        ensure!(contents.has_cluster, "{place} holds no Kubernetes cluster; use another backup");
+        Ok((place, snapshot, verified, contents))
     })
     .await
 }

@@ -66,6 +66,7 @@ fn backups(status: &Status, evidence: &Evidence) -> String {
 
     let last = last.unwrap_or_else(|| if is_known(status, evidence) { "none" } else { UNKNOWN }.into());
     let schedule = backup.settings.as_ref().and_then(|settings| settings.schedule.as_deref());
+    let schedule = schedule.or(backup.change_log.as_ref().map(|_| "none, but the change log takes one a day"));
     let schedule = schedule.unwrap_or("none, so nothing is backed up by itself; set spec.backup.schedule");
     let drill = backup.drill.last.as_ref().map(|LastDrill { backup, record }| {
         let verdict = if record.has_passed() { record.describe(backup) } else { format!("{backup} FAILED") };
@@ -75,7 +76,14 @@ fn backups(status: &Status, evidence: &Evidence) -> String {
         drill.unwrap_or_else(|| "none, so no backup is known to restore; run `etcd-warden backup drill`".into());
     let gaps = backup.gaps.iter().filter(|_| is_known(status, evidence));
     let gaps: String = gaps.map(|gap| format!("If every machine is lost: {}\n", gap.message)).collect();
-    format!("Last backup: {last}\nBackup schedule: {schedule}\nLast drill: {drill}\n{gaps}")
+    let log = backup.change_log.as_ref().map(|log| match log.writers.join(", ") {
+        _ if !evidence.is_fresh() => UNKNOWN.into(),
+        writers if writers.is_empty() => "not up to date".into(),
+        writers if log.restorable => format!("up to date, written by {writers}"),
+        writers => format!("written by {writers}, and waiting for a backup to go on from"),
+    });
+    let log = log.map(|log: String| format!("Change log: {log}\n")).unwrap_or_default();
+    format!("Last backup: {last}\nBackup schedule: {schedule}\n{log}Last drill: {drill}\n{gaps}")
 }
 
 fn describe(status: &Status, evidence: &Evidence) -> String {

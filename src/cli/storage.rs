@@ -53,11 +53,25 @@ impl Storage {
             ..S3::default()
         };
         s3.check().with_context(|| place.to_owned())?;
+        self.bucket(&s3)
+    }
+
+    /// The bucket of the spec, if this command has been given its keys.
+    pub fn known_bucket(&self, s3: &S3) -> Option<Result<BackupStore>> {
+        let s3 = S3 {
+            endpoint: s3.endpoint.clone().or(self.s3_endpoint.clone()),
+            proxy: self.s3_proxy.clone().or(s3.proxy.clone()),
+            ..s3.clone()
+        };
+        (s3.instance_role || Keys::from_env(false).is_ok()).then(|| self.bucket(&s3))
+    }
+
+    fn bucket(&self, s3: &S3) -> Result<BackupStore> {
         let mut keys = Keys::from_env(s3.instance_role)?;
         if let Some(file) = &self.s3_ca {
             keys.ca = Some(fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?);
         }
-        BackupStore::bucket(&s3, &keys)
+        BackupStore::bucket(s3, &keys)
     }
 
     /// The store and the name of one backup, which may be given by its description.

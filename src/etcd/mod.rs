@@ -4,9 +4,11 @@ pub mod connections;
 mod downgrade;
 pub mod http;
 pub mod membership;
+pub mod metrics;
 pub mod questions;
 mod quota;
 pub mod tls;
+pub mod watch;
 
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ use etcd_client::{
 use tokio::time::timeout;
 
 use self::tls::Credentials;
-use crate::ids::MemberId;
+use crate::ids::{ClusterId, MemberId};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::step::observation::Answer;
@@ -89,6 +91,16 @@ pub async fn open_up(client: &mut Client) -> Result<i64> {
         }
         read => lifted.and(Ok(read?.header().map_or(0, etcd_client::ResponseHeader::revision))),
     }
+}
+
+/// The cluster and its present revision, by a linearizable read.
+pub async fn revision(client: &mut Client) -> Result<(ClusterId, i64)> {
+    let read = timeout(ANSWER_WITHIN, client.get("health", None)).await.ok().context("etcd does not answer")?;
+    if read.as_ref().is_err_and(questions::is_refusal) {
+        anyhow::bail!("etcd lets no key be read, since its own auth is on or it has the alarm CORRUPT");
+    }
+    let header = read?.take_header().context("etcd does not say who it is")?;
+    Ok((ClusterId(format!("{:x}", header.cluster_id())), header.revision()))
 }
 
 /// Has etcd read every key. With its own auth on, a stranger learns only that it serves.

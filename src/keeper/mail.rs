@@ -5,13 +5,14 @@ use crate::wire::journal::Reply;
 use crate::wire::keys::Keys;
 use crate::wire::messages::ToKeeper;
 
-/// The keys that the agent last sent, with the uid of their task.
+/// The keys that the agent last sent, with the uid of their task, or for the change log the name of their Secret.
 pub type Delivery = Option<(String, Result<Keys, String>)>;
 
 #[derive(Clone, Default)]
 pub struct Mail {
     pub inbox: Inbox,
     pub keys: Delivery,
+    pub log_keys: Delivery,
 }
 
 impl Mail {
@@ -21,6 +22,7 @@ impl Mail {
         match message {
             ToKeeper::Orders(orders) => (inbox.orders, inbox.leave) = (*orders, false),
             ToKeeper::Keys(task, keys) => self.keys = Some((task, keys)),
+            ToKeeper::LogKeys(secret, keys) => self.log_keys = Some((secret, keys)),
             ToKeeper::Leave => inbox.leave = true,
             // A command that is run again follows the one that was cut off, whose connection may linger.
             ToKeeper::Request(request) if inbox.request.as_ref().is_some_and(|it| it.id == request.id) => {}

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
 
+use super::kinds::{self, Kind};
+
 /// The server holds one page in memory, and an object may have a megabyte.
-const PAGE: u32 = 100;
-/// Made up on request, and a second name for `events`.
-const NOT_STORED: [&str; 2] = ["componentstatuses", "events.events.k8s.io"];
+pub const PAGE: u32 = 100;
 
 /// The second is all that a server says of a kind whose webhook is set up wrongly.
 const NEEDS_A_WEBHOOK: [&str; 2] = ["conversion webhook", "error resolving resource"];
@@ -41,7 +41,7 @@ impl Unread {
     }
 }
 
-fn unread(kind: &str) -> impl Fn(kube::Error) -> Unread {
+pub(super) fn unread(kind: &str) -> impl Fn(kube::Error) -> Unread {
     move |error| Unread { kind: kind.into(), error: error.into() }
 }
 
@@ -72,46 +72,27 @@ pub async fn read_secrets(client: &Client, tick: &dyn Fn()) -> Result<u64, Unrea
     read.await.map_err(unread("Secrets"))
 }
 
-pub async fn take(client: &Client, tick: &dyn Fn()) -> Result<Census, Unread> {
-    let services = ApiResource::from_gvk(&GroupVersionKind::gvk("apiregistration.k8s.io", "v1", "APIService"));
-    let services = Api::<DynamicObject>::all_with(client.clone(), &services).list(&ListParams::default()).await;
-    let (mut census, mut versions) = (Census::default(), Vec::new());
-    for service in services.map_err(unread("apiservices"))? {
-        let spec = &service.data["spec"];
-        let [group, version] = ["group", "version"].map(|field| spec[field].as_str().unwrap_or_default().to_owned());
-        if spec["service"].is_object() {
-            census.skipped.insert(group);
-        } else {
-            versions.push((group, version));
+/// Tries each version, since in the one in which they are stored a kind's objects need no webhook.
+pub async fn in_any_version<T>(
+    kind: &Kind,
+    list: impl AsyncFn(&ApiResource) -> kube::Result<T>,
+) -> Result<Option<T>, Unread> {
+    for version in &kind.versions {
+        match list(version).await {
+            Err(error) if NEEDS_A_WEBHOOK.iter().any(|words| cause(&error).contains(words)) => {}
+            listed => return listed.map(Some).map_err(unread(&kind.name)),
         }
     }
-    for (group, version) in versions {
-        let path = format!("{group}/{version}");
-        let listed = match group.as_str() {
-            "" => client.list_core_api_resources(&version).await,
-            _ => client.list_api_group_resources(&path).await,
-        };
-        let resources = match listed {
-            // A version that this server has turned off.
-            Err(kube::Error::Api(status)) if status.code == 404 => continue,
-            listed => listed.map_err(unread(&path))?.resources,
-        };
-        for resource in
-            resources.iter().filter(|it| it.verbs.iter().any(|verb| verb == "list") && !it.name.contains('/'))
-        {
-            let name = format!("{}.{group}", resource.name).trim_end_matches('.').to_owned();
-            if census.counts.contains_key(&name) || NOT_STORED.contains(&name.as_str()) {
-                continue;
-            }
-            let kind = GroupVersionKind::gvk(&group, &version, &resource.kind);
-            match count(client, &ApiResource::from_gvk_with_plural(&kind, &resource.name), tick).await {
-                Ok(count) => drop((census.skipped.remove(&name), census.counts.insert(name, count))),
-                // In the version in which they are stored they need none.
-                Err(error) if NEEDS_A_WEBHOOK.iter().any(|words| cause(&error).contains(words)) => {
-                    census.skipped.insert(name);
-                }
-                Err(error) => return Err(unread(&name)(error)),
-            }
+    Ok(None)
+}
+
+pub async fn take(client: &Client, tick: &dyn Fn()) -> Result<Census, Unread> {
+    let (kinds, skipped) = kinds::discover(client).await?;
+    let mut census = Census { skipped, ..Census::default() };
+    for kind in kinds {
+        match in_any_version(&kind, async |version| count(client, version, tick).await).await? {
+            Some(count) => drop(census.counts.insert(kind.name, count)),
+            None => drop(census.skipped.insert(kind.name)),
         }
     }
     Ok(census)

@@ -1,6 +1,7 @@
 //! The way to the Kubernetes API. Every call has a deadline, and a server that stalls is left for another.
 
 pub mod census;
+pub mod kinds;
 pub mod kubeadm;
 pub mod mirror;
 pub mod operator;

@@ -44,6 +44,12 @@ pub fn manifest() -> Option<String> {
     folder.api_server().map(str::to_owned)
 }
 
+/// What the keys of its objects start with.
+pub fn prefix() -> String {
+    let command = command(None).or_else(|| command(manifest().as_deref())).unwrap_or_default();
+    format!("/{}", flag_in(&command, "etcd-prefix").as_deref().unwrap_or("registry").trim_matches('/'))
+}
+
 pub fn etcd_files() -> ApiFiles {
     let command = command(None).or_else(|| command(manifest().as_deref())).unwrap_or_default();
     let flag = |name: &str| flag_in(&command, name);

@@ -69,11 +69,7 @@ impl DataTrial {
 
 impl Drop for DataTrial {
     fn drop(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            let _ = child.kill();
-            // It may be stuck on the disk.
-            std::thread::spawn(move || child.wait());
-        }
+        self.child.take().into_iter().for_each(node_jobs::end);
     }
 }
 

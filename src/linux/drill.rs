@@ -60,7 +60,7 @@ impl Site<'_> {
     }
 
     /// A copy with an API server that is ready, for as long as `limit`.
-    pub fn open(&self, stored: Stored, keys: &Identities, limit: Duration) -> Result<ScratchCopy> {
+    pub fn open(&self, stored: Stored, keys: &Identities, limit: Duration) -> Result<(ScratchCopy, kube::Client)> {
         self.check_can_open(&stored, keys)?;
         step_back();
         let (copy, place) = (self.start(stored.snapshot_size(), limit, &|| {})?.0, stored.place.clone());
@@ -69,7 +69,7 @@ impl Site<'_> {
         let opened = (copy.restore(snapshot, &|| {}))
             .and_then(|(_, mut etcd)| wait(crate::etcd::open_up(&mut etcd)))
             .and_then(|_| self.serve(&copy, &|| {}));
-        opened.map_err(|error| error.context(place)).map(|_| copy)
+        opened.map_err(|error| error.context(place)).map(|(client, _)| (copy, client))
     }
 
     fn check_can_open(&self, stored: &Stored, keys: &Identities) -> Result<()> {
@@ -87,7 +87,7 @@ impl Site<'_> {
     fn pour(&self, stored: Stored, keys: &Identities, snapshot: &mut dyn Write) -> Result<Filled> {
         let verified = check::verify(stored, keys, snapshot, self.tell)?;
         verified.opened()?;
-        Ok(Filled { revision: verified.description.map_or(0, |it| it.revision), kit: verified.kit })
+        Ok(Filled { revision: verified.revision(), kit: verified.kit })
     }
 
     /// The server is never ready without its Secrets, so they are asked for first, which gives the cause.

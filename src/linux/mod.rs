@@ -5,6 +5,7 @@ pub mod agent;
 pub mod api_server;
 pub mod authority;
 pub mod builder;
+pub mod change_log;
 mod clients;
 pub mod data_trial;
 mod detour;
@@ -16,6 +17,7 @@ mod etcd_log;
 mod exits;
 mod facts;
 pub mod findings;
+pub mod growth;
 mod housekeeping;
 pub mod job_work;
 mod kit;
@@ -52,6 +54,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, LocalSet};
 
 use self::builder::Builder;
+use self::change_log::ChangeLog;
 use self::detour::Detour;
 use self::detour::sockets::StreamCloser;
 use self::exits::Exits;
@@ -102,6 +105,8 @@ struct Node {
     departure: Departure,
     exits: Exits,
     housekeeping: Housekeeping,
+    change_log: ChangeLog,
+    growth: growth::Recorder,
     lookout: authority::Lookout,
     /// The former CAs in the last orders.
     learnt: Vec<FormerCa>,
@@ -162,6 +167,8 @@ pub async fn run_keeper(options: keeper::Options, manifest_dir: PathBuf, port: u
         departure: Departure::default(),
         exits: Exits::default(),
         housekeeping: Housekeeping::default(),
+        change_log: ChangeLog::default(),
+        growth: Default::default(),
         lookout: Default::default(),
         learnt: Vec::new(),
         builder: None,
@@ -257,6 +264,7 @@ impl Host for Node {
             }
         }
         self.learnt.clone_from(&inbox.orders.former_cas);
+        self.change_log.tend(&self.name, journal, &inbox.orders, &self.mail.borrow().log_keys);
         let has_made_round = self.housekeeping.make(journal, inbox, has_news).await;
         if has_made_round {
             let folder = self.manifest_dir.clone();
@@ -267,6 +275,7 @@ impl Host for Node {
 
     fn add_household(&self, report: &mut Report) {
         self.housekeeping.add_to(report);
+        self.change_log.add_to(report);
         report.warnings.extend(self.preflight_pod.warning());
     }
 
@@ -276,7 +285,9 @@ impl Host for Node {
 
     fn measure(&mut self, steps: u32, report: &Report, database: Option<Database>) {
         let (node, report) = (self.name.clone(), report.clone());
-        self.status_port.measure(Figures { node, steps, report, database, looked: Some(Instant::now()) });
+        let (change_log_lag, looked) = (self.change_log.lag_seconds(), Some(Instant::now()));
+        database.inspect(|database| self.growth.note(database.used));
+        self.status_port.measure(Figures { node, steps, report, database, change_log_lag, looked });
     }
 
     fn publish(&mut self, status: &Rc<KeeperStatus>) {

@@ -44,6 +44,12 @@ pub fn spawn(name: &str, assignment: &impl Serialize, outcome: File) -> Result<C
     Ok(child)
 }
 
+pub fn end(mut child: Child) {
+    let _ = child.kill();
+    // It may be stuck on the disk.
+    std::thread::spawn(move || child.wait());
+}
+
 /// The other side, which ends with the keeper.
 pub fn assignment<T: DeserializeOwned>() -> Result<T> {
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::watch;
 
-use super::metrics::Figures;
+use super::metrics::{Figures, Gauges};
 use super::process;
 use crate::etcd::connections::Connections;
 use crate::etcd::{http, tls};
@@ -34,13 +34,15 @@ pub struct StatusPort {
     state: watch::Sender<State>,
     /// Kept between the guard's probes.
     connections: Arc<Connections>,
+    gauges: Arc<Gauges>,
     port: u16,
 }
 
 impl StatusPort {
     pub fn serve(port: u16, journal: Journal) -> Result<Self> {
         let listener = serve::listen(port, false, "the agent's --keeper-port")?;
-        let status_port = Self { state: watch::Sender::default(), connections: Arc::default(), port };
+        let status_port =
+            Self { state: watch::Sender::default(), connections: Arc::default(), gauges: Arc::default(), port };
         status_port.state.send_modify(|state| state.port.follow(&journal.into()));
         let server = status_port.clone();
         serve::spawn(listener, move |path, is_local| server.clone().answer(path, is_local));
@@ -57,10 +59,18 @@ impl StatusPort {
             "/member" => (503, "the member is in a step, or does not serve"),
             "/step" => (200, if self.holds_back_peers() { "busy" } else { "ok" }),
             "/news" => return (200, serde_json::to_string(&self.state.borrow().port.news).unwrap_or_default()),
-            "/metrics" => return self.state.borrow().figures.sheet().into_answer(),
+            "/metrics" => return self.metrics().await,
             _ => return serve::health(&path),
         };
         (status, body.into())
+    }
+
+    async fn metrics(&self) -> (u16, String) {
+        let (mut sheet, journal) = (self.state.borrow().figures.sheet(), self.state.borrow().port.journal.clone());
+        if let Some(member) = &journal.member {
+            self.gauges.add_to(&mut sheet, &member.good.config).await;
+        }
+        sheet.into_answer()
     }
 
     pub fn note_probe(&self) {

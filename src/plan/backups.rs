@@ -4,7 +4,7 @@ use super::choose::Outlook;
 use super::cluster_state::NodeState;
 use super::reason::Reason;
 use super::tasks::Tasks;
-use super::{Action, TaskView, View, node_jobs};
+use super::{Action, TaskView, View, change_log, node_jobs};
 use crate::api::backup::surplus;
 use crate::api::seconds;
 use crate::api::task::{EtcdTaskSpec, Job, Origin, Phase};
@@ -37,16 +37,16 @@ impl<'a> Tries<'a> {
         self.latest.map(|(_, task)| task)
     }
 
-    fn next(&self, spec: EtcdTaskSpec) -> Action {
+    pub fn next(&self, spec: EtcdTaskSpec) -> Action {
         let name = self.latest.map_or_else(|| self.name.clone(), |(last, _)| format!("{}-{}", self.name, last + 1));
         Action::CreateTask(name, spec)
     }
 
-    fn has_rested(&self, view: &View, seconds: i64) -> bool {
+    pub fn has_rested(&self, view: &View, seconds: i64) -> bool {
         self.latest.and_then(|(_, task)| task.status.finished_at.as_ref()).is_some_and(|time| view.age(time) >= seconds)
     }
 
-    fn is(&self, phase: Phase) -> bool {
+    pub fn is(&self, phase: Phase) -> bool {
         self.latest.is_some_and(|(_, task)| task.status.phase == phase)
     }
 
@@ -82,6 +82,7 @@ pub fn due(tasks: &Tasks<'_, '_>, outlook: &Outlook) -> Option<Action> {
     wanted
         .filter(|_| !is_under_way)
         .find_map(|tries| tries.until_it_works(view, EtcdTaskSpec::new(Job::Backup, None, Origin::Schedule)))
+        .or_else(|| change_log::snapshot_due(tasks))
 }
 
 /// When a backup last fell due, and the tasks for that.

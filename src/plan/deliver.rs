@@ -5,7 +5,7 @@ use super::choose::Outlook;
 use super::cluster_state::{KnownHealth, NodeState};
 use super::procedure::ca;
 use super::tasks::Tasks;
-use super::{Action, backups, kubeadm};
+use super::{Action, backups, change_log, kubeadm};
 use crate::api::cluster::OpenOrder;
 use crate::api::member::{Directions, EtcdMemberSpec, Order, Terms, Verb};
 use crate::ids::MemberId;
@@ -79,6 +79,7 @@ fn with_node_job(tasks: &Tasks<'_, '_>, state: &NodeState<'_>, current: &EtcdMem
         node_job: tasks.node_job_for(state),
         backup_directory: directory.or(current.backup_directory.as_ref()).cloned(),
         discard: backups::discard(tasks, state),
+        change_log: change_log::order(tasks, state),
         ..current.clone()
     }
 }

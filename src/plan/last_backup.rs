@@ -2,7 +2,7 @@
 
 use super::cluster_state::{self, ClusterState, NodeState};
 use super::tasks::is_restored;
-use super::{TaskView, View, backups, drills, node_jobs};
+use super::{TaskView, View, backups, change_log, drills, node_jobs};
 use crate::api::backup::Description;
 use crate::api::cluster::{BackupStatus, Ledger, Sighting};
 use crate::api::task::{Job, Origin, Phase};
@@ -45,6 +45,7 @@ pub fn status(view: &View, cluster: &ClusterState<'_>, ledger: &Ledger) -> Backu
     let due_since = before.due_since.clone().filter(|_| last_success <= before.last_success);
     BackupStatus {
         drill: drills::status(view, cluster, ledger, last_success.is_some()),
+        change_log: change_log::status(view, cluster),
         gaps: gaps(settings, in_bucket.as_ref().filter(|it| it.taken_at.is_some()), on_node.as_ref()),
         last_place: last.map(|last| last.place.clone()),
         last_success,

@@ -7,6 +7,7 @@ mod attention;
 mod backups;
 mod bake;
 mod budget;
+mod change_log;
 mod choose;
 mod cluster_state;
 mod deliver;

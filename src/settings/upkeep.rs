@@ -36,6 +36,16 @@ pub struct Backup {
     /// Seal with each backup the CAs, keys and settings that `revive` needs on a bare machine. It needs ageRecipients.
     #[serde(skip_serializing_if = "is_default")]
     pub kit: bool,
+    /// Keep every change beside the backups, so that any second can be restored.
+    #[serde(skip_serializing_if = "is_default")]
+    pub change_log: ChangeLog,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ChangeLog {
+    /// Write the log. It takes the snapshots that it needs, and one a day if there is no schedule.
+    pub enabled: bool,
 }
 
 impl Default for Backup {
@@ -49,6 +59,7 @@ impl Default for Backup {
             before_upgrade: BeforeUpgrade::Node,
             drill: None,
             kit: false,
+            change_log: ChangeLog::default(),
         }
     }
 }

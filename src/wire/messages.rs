@@ -28,6 +28,8 @@ pub enum ToKeeper {
     Request(Request),
     /// The keys for the node job of this task, or why there are none. The keeper stores them nowhere.
     Keys(String, Result<Keys, String>),
+    /// The same for the change log, with the name of their Secret.
+    LogKeys(String, Result<Keys, String>),
 }
 
 /// Sent on connecting, whenever it changes, and after `REPEAT_EVERY` to show that the keeper still looks.

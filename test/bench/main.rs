@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod change_log;
 mod drill;
 mod rest;
 mod rollout;
@@ -52,8 +53,14 @@ fn main() -> ExitCode {
         upkeep::budget(&lab, &mut targets);
         upkeep::restore(&lab);
     }
-    if wants("large") || wants("backup") || wants("drill") {
+    if wants("log") {
+        change_log::measure(&lab, &mut targets);
+    }
+    if ["large", "backup", "drill", "usage"].into_iter().any(wants) {
         rollout::grow_database(&lab);
+    }
+    if wants("usage") {
+        change_log::usage(&lab, &mut targets);
     }
     if wants("large") || wants("backup") {
         upkeep::backup(&lab, &mut targets);

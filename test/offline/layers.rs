@@ -7,9 +7,9 @@ use std::path::Path;
 use regex::Regex;
 
 const LAYERS: [&str; 3] = [
-    "api code ids legacy plan render safety settings step wire",
+    "api code ids legacy objects plan render safety settings step wire",
     "agent keeper operator sim",
-    "backup cli etcd kube_api linux node pki revive serve",
+    "backup cli etcd kube_api linux node pki revive serve undelete usage",
 ];
 
 fn text_of(path: &Path) -> String {

@@ -18,18 +18,11 @@ const FOLDER: &str = "var/lib/etcd-warden/backups";
 const CLOSED: &str = "10.77.0.1:9443";
 const TRAP: &str = "10.77.0.1:9444";
 
-fn apply(lab: &Lab, object: Value) {
-    let output = lab.feed(&["kubectl", "apply", "-f", "-"], &object.to_string());
-    assert!(output.status.success(), "{}", printed(&output));
-}
-
 fn add_webhook(lab: &Lab, place: &str) {
     let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["*"]});
     let hook = json!({"name": "all.example.com", "clientConfig": {"url": format!("https://{place}/")}, "rules": [rule],
         "failurePolicy": "Ignore", "timeoutSeconds": 1, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
-    apply(
-        lab,
-        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "drill"}, "webhooks": [hook]}),
+    lab.apply_object(json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "drill"}, "webhooks": [hook]}),
     );
 }
 
@@ -39,9 +32,7 @@ fn backup_with_webhooks(lab: &Lab) -> Value {
     let webhook = json!({"clientConfig": {"url": format!("https://{CLOSED}/")}, "conversionReviewVersions": ["v1"]});
     let spec = json!({"group": "example.com", "scope": "Cluster", "names": {"plural": "widgets", "kind": "Widget"},
         "versions": [version("v1"), version("v2")], "conversion": {"strategy": "Webhook", "webhook": webhook}});
-    apply(
-        lab,
-        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "widgets.example.com"}, "spec": spec}),
+    lab.apply_object(json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "widgets.example.com"}, "spec": spec}),
     );
     // Each API server learns of a new kind in its own time.
     let widget = json!({"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "one"}}).to_string();
@@ -49,9 +40,7 @@ fn backup_with_webhooks(lab: &Lab) -> Value {
     lab.run(&["etcdctl", "put", path, &widget]);
     let spec = json!({"group": "metrics.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
         "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "metrics"}});
-    apply(
-        lab,
-        json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.metrics.example.com"}, "spec": spec}),
+    lab.apply_object(json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.metrics.example.com"}, "spec": spec}),
     );
     lab.kubectl(&["create", "configmap", "past", "--from-literal=was=here"]);
     lab.kubectl(&["wait", "--for=condition=Established", "crd/widgets.example.com"]);

@@ -56,7 +56,7 @@ fn a_plan_foretells_the_rollout_and_history_and_events_record_it() {
         ["StepStarted", "StepFinished"].iter().all(|reason| events.matches(reason).count() >= 3)
             && events.contains("RolloutComplete")
     });
-    assert_says(&lab.do_on("cp1", &["doctor"]), &["the node is adopted", "all 3 voter(s) serve"]);
+    assert_says(&lab.do_on("cp1", &["doctor"]), &["the node is adopted", "all 3 voter(s) serve", "disk speed"]);
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn prometheus_finds_and_scrapes_every_documented_metric() {
     let standby = format!("--field-selector=metadata.name!={}", lab.lease_holder());
     lab.kubectl(&["-n", "etcd-warden", "delete", "pods", "-l", "app.kubernetes.io/component=operator", &standby]);
     lab.await_pods();
-    lab.patch(json!({"metrics": {"listen": "Node", "port": 2381}, "backup": {"schedule": "@yearly"}}));
+    lab.patch(json!({"metrics": {"listen": "Node", "port": 2381}, "backup": {"schedule": "@yearly", "changeLog": {"enabled": true}}}));
     lab.rolls_out();
     let prometheus = Prometheus::start(&lab, "prometheus");
     let value = |query: &str| prometheus.value(query);
@@ -77,6 +77,8 @@ fn prometheus_finds_and_scrapes_every_documented_metric() {
         ("sum(etcd_warden_keeper_member_serving)", 3.0),
         ("sum(etcd_warden_operator_leader)", 1.0),
         (r#"min(etcd_warden_members{state="healthy"})"#, 3.0),
+        ("count(histogram_quantile(0.99, etcd_warden_wal_fsync_duration_seconds_bucket) > 0)", 3.0),
+        ("sum(etcd_warden_leader_changes_total) - sum(etcd_server_leader_changes_seen_total)", 0.0),
         ("count(etcd_warden_certificate_expiry_timestamp_seconds > time())", 15.0),
     ] {
         until(&format!("{query} is {wanted}"), || value(query) == Some(wanted));

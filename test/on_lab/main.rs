@@ -11,6 +11,7 @@ mod backups;
 mod backups_go_on;
 mod bad_input;
 mod bad_revisions;
+mod change_log;
 mod detour;
 mod drills;
 mod faults;

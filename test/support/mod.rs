@@ -6,6 +6,7 @@ pub mod keys;
 pub mod lab;
 mod members;
 pub mod page;
+pub mod past;
 pub mod procedures;
 pub mod prometheus;
 pub mod s3;

@@ -24,7 +24,12 @@ impl Lab {
             spec["rollout"]["hitless"] = false.into();
         }
         let cluster = json!({"apiVersion": "etcd-warden.io/v1alpha1", "kind": "EtcdCluster", "metadata": {"name": "cluster"}, "spec": spec});
-        let output = self.feed(&["kubectl", "apply", "-f", "-"], &cluster.to_string());
+        self.apply_object(cluster);
+    }
+
+    #[track_caller]
+    pub fn apply_object(&self, object: Value) {
+        let output = self.feed(&["kubectl", "apply", "-f", "-"], &object.to_string());
         assert!(output.status.success(), "{}", printed(&output));
     }
 

@@ -90,6 +90,9 @@ impl Figures {
             "For how long a scheduled backup has been due",
             due.map(|due| (now - due).max(0) as f64),
         );
+        let restorable =
+            status.backup.change_log.as_ref().map(|log| f64::from(log.restorable && is_fresh(self.checked, now)));
+        sheet.gauge("change_log_restorable", "Whether a backup and the change log lead to the present", restorable);
         drills(&mut sheet, &status.backup.drill, now);
         sheet
     }

@@ -1,6 +1,7 @@
 //! Examines a node, with or without a keeper on it, and changes nothing.
 
 mod assumptions;
+mod disk_speed;
 
 use std::path::Path;
 
@@ -15,6 +16,7 @@ use super::{findings, reading, trust};
 use crate::api::UNDO_ON_A_NODE;
 use crate::api::report::{Database, Report};
 use crate::code::Code;
+use crate::etcd::metrics::Vitals;
 use crate::etcd::{EtcdClient, own_client, questions};
 use crate::ids::{MemberId, NodeName};
 use crate::node::data::{ASIDE_START, Data};
@@ -81,6 +83,10 @@ pub async fn examine(node: &NodeName, manifest_dir: &Path) -> Vec<Finding> {
         look_at_files(&mut found, config, journal.certificates);
         if let Some(etcd) = Tracker::default().find(&config.host_path_of("data-dir").unwrap_or_default(), "") {
             assumptions::check_traces(&mut found, process::Pid(etcd.id.pid));
+        }
+        if let Some(vitals) = Vitals::of(config).await {
+            let (grade, verdict) = disk_speed::judge(&vitals);
+            found.add("disk speed", grade, verdict);
         }
         // A detour that is open has the table to itself.
         if report.step.is_none() {
