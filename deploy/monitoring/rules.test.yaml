@@ -419,3 +419,82 @@ tests:
       exp_annotations:
         summary: The status of the etcd cluster is over 2 minutes old.
         runbook: docs/monitoring.md#etcdwardenstatusstale
+
+- name: one database grows, another is as full and stays so
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_database_used_bytes{node="cp1"}', values: 3000+2x90}
+  - {series: 'etcd_warden_database_used_bytes{node="cp2"}', values: 3000x90}
+  - {series: 'etcd_warden_database_quota_bytes{node="cp1"}', values: 10000x90}
+  - {series: 'etcd_warden_database_quota_bytes{node="cp2"}', values: 10000x90}
+  alert_rule_test:
+  - {eval_time: 30m, alertname: EtcdWardenDatabaseGrowing, exp_alerts: []}
+  - eval_time: 90m
+    alertname: EtcdWardenDatabaseGrowing
+    exp_alerts:
+    - exp_labels: {severity: warning, node: cp1}
+      exp_annotations:
+        summary: The database on cp1 will reach its quota within 4 days.
+        runbook: docs/monitoring.md#etcdwardendatabasegrowing
+
+- name: one disk is slow for a tenth of its syncs
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_wal_fsync_duration_seconds_bucket{node="cp1", le="0.008"}', values: 0+90x30}
+  - {series: 'etcd_warden_wal_fsync_duration_seconds_bucket{node="cp1", le="0.512"}', values: 0+100x30}
+  - {series: 'etcd_warden_wal_fsync_duration_seconds_bucket{node="cp1", le="+Inf"}', values: 0+100x30}
+  - {series: 'etcd_warden_wal_fsync_duration_seconds_bucket{node="cp2", le="0.008"}', values: 0+100x30}
+  - {series: 'etcd_warden_wal_fsync_duration_seconds_bucket{node="cp2", le="+Inf"}', values: 0+100x30}
+  alert_rule_test:
+  - {eval_time: 10m, alertname: EtcdWardenSlowDisk, exp_alerts: []}
+  - eval_time: 30m
+    alertname: EtcdWardenSlowDisk
+    exp_alerts:
+    - exp_labels: {severity: warning, node: cp1}
+      exp_annotations:
+        summary: The disk of the etcd member on cp1 is slow.
+        runbook: docs/monitoring.md#etcdwardenslowdisk
+
+- name: a disk fills
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_disk_free_bytes{node="cp1"}', values: 9e9x9 1.2e9x20}
+  - {series: 'etcd_warden_database_size_bytes{node="cp1"}', values: 1e9x30}
+  alert_rule_test:
+  - {eval_time: 15m, alertname: EtcdWardenDiskFilling, exp_alerts: []}
+  - eval_time: 25m
+    alertname: EtcdWardenDiskFilling
+    exp_alerts:
+    - exp_labels: {severity: warning, node: cp1}
+      exp_annotations:
+        summary: The disk of the etcd member on cp1 is nearly full.
+        runbook: docs/monitoring.md#etcdwardendiskfilling
+
+- name: leaders change during a rollout, and go on changing
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_leader_changes_total{node="cp1"}', values: 0+1x40}
+  - {series: 'etcd_warden_keeper_steps_total{node="cp1"}', values: 0+1x10 10x30}
+  alert_rule_test:
+  - {eval_time: 20m, alertname: EtcdWardenFrequentElections, exp_alerts: []}
+  - eval_time: 40m
+    alertname: EtcdWardenFrequentElections
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: etcd keeps electing new leaders.
+        runbook: docs/monitoring.md#etcdwardenfrequentelections
+
+- name: the change log changes hands, and later stops
+  interval: 1m
+  input_series:
+  - {series: 'etcd_warden_change_log_restorable', values: 1 0 1x7 0x10}
+  alert_rule_test:
+  - {eval_time: 8m, alertname: EtcdWardenChangeLogBehind, exp_alerts: []}
+  - eval_time: 18m
+    alertname: EtcdWardenChangeLogBehind
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The latest changes of etcd could not be restored.
+        runbook: docs/monitoring.md#etcdwardenchangelogbehind

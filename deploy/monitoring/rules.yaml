@@ -43,6 +43,39 @@ spec:
       annotations:
         summary: The database on {{ $labels.node }} is over 80% of its quota.
         runbook: docs/monitoring.md#etcdwardendatabasenearquota
+    - alert: EtcdWardenDatabaseGrowing
+      expr: |-
+        max by (node) (predict_linear(etcd_warden_database_used_bytes[6h], 4 * 86400) / (etcd_warden_database_quota_bytes > 0)) > 1
+        and max by (node) (etcd_warden_database_used_bytes / etcd_warden_database_quota_bytes) > 0.25
+      for: 1h
+      labels: {severity: warning}
+      annotations:
+        summary: The database on {{ $labels.node }} will reach its quota within 4 days.
+        runbook: docs/monitoring.md#etcdwardendatabasegrowing
+    - alert: EtcdWardenSlowDisk
+      expr: |-
+        histogram_quantile(0.99, sum by (node, le) (rate(etcd_warden_wal_fsync_duration_seconds_bucket[5m]))) > 0.1
+        or histogram_quantile(0.99, sum by (node, le) (rate(etcd_warden_backend_commit_duration_seconds_bucket[5m]))) > 0.25
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: The disk of the etcd member on {{ $labels.node }} is slow.
+        runbook: docs/monitoring.md#etcdwardenslowdisk
+    - alert: EtcdWardenDiskFilling
+      expr: min by (node) (etcd_warden_disk_free_bytes - etcd_warden_database_size_bytes) < 512 * 1024 * 1024
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: The disk of the etcd member on {{ $labels.node }} is nearly full.
+        runbook: docs/monitoring.md#etcdwardendiskfilling
+    # A step moves the leadership on purpose.
+    - alert: EtcdWardenFrequentElections
+      expr: max(increase(etcd_warden_leader_changes_total[15m])) > 3 unless max(increase(etcd_warden_keeper_steps_total[15m])) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: etcd keeps electing new leaders.
+        runbook: docs/monitoring.md#etcdwardenfrequentelections
     # By default, renewal has then been due for 30 days.
     - alert: EtcdWardenCertificateNotRenewed
       expr: min by (node, file) (etcd_warden_certificate_expiry_timestamp_seconds) - time() < 30 * 86400 >= 7 * 86400
@@ -167,6 +200,13 @@ spec:
       annotations:
         summary: The daily drill of an etcd backup is over 6 hours late.
         runbook: docs/monitoring.md#etcdwardendrilloverdue
+    - alert: EtcdWardenChangeLogBehind
+      expr: max(etcd_warden_change_log_restorable) == 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: The latest changes of etcd could not be restored.
+        runbook: docs/monitoring.md#etcdwardenchangelogbehind
     - alert: EtcdWardenOperatorDown
       expr: absent(etcd_warden_operator_leader == 1)
       for: 10m

@@ -78,6 +78,13 @@ pub fn snapshot_due(tasks: &Tasks<'_, '_>) -> Option<Action> {
     let is_under_way = tasks.open().iter().any(|task| {
         task.spec.action == Job::Backup && (task.status.node.is_none() || node_jobs::is_getting_on(view, task))
     });
+    // One snapshot serves all that begin together. A writer that is slow to start has a fault within seconds.
+    let is_starting = |state: &NodeState<'_>| {
+        state.serves
+            && settings(view).is_some_and(|it| it.s3.is_none())
+            && report_of(view, state).is_none_or(|it| it.fault.is_none() && it.open().is_none())
+    };
+    let is_under_way = is_under_way || cluster.voters().any(is_starting);
     let has_schedule = settings(view).filter(|_| !is_under_way)?.schedule.is_some();
     let is_fresh = |time: &String| has_schedule || view.age(time) < OLDEST_BASE_SECONDS;
     let lacking =

@@ -89,11 +89,11 @@ impl Block {
             return Ok(None);
         }
         let header: Header = serde_json::from_slice(&bytes).map_err(|_| damage())?;
-        ensure!(header.format_version <= FORMAT_VERSION, "it is of a later format; use a later etcd-warden");
         let rest = header.size.saturating_add(HASH_BYTES as u64);
         ensure!(source.take(rest).read_to_end(&mut bytes)? as u64 == rest, damage());
         let (hashed, hash) = bytes.split_at(bytes.len() - HASH_BYTES);
         ensure!(Sha256::digest(hashed)[..] == *hash, damage());
+        ensure!(header.format_version == FORMAT_VERSION, "it is of a later format; use a later etcd-warden");
         Ok(Some(Self { header, bytes }))
     }
 

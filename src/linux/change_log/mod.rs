@@ -150,6 +150,11 @@ impl ChangeLog {
             *told == report || told.fault.is_some() && is_behind && at.elapsed() < FAULT_STANDS_FOR
         };
         if !self.report.as_ref().is_some_and(stands) {
+            match (&report.fault, report.open()) {
+                (Some(fault), _) => tracing::warn!("the change log is behind: {fault}"),
+                (None, Some(open)) => tracing::info!(since = %open.first, "the change log is up to date"),
+                (None, None) => {}
+            }
             self.report = Some((Instant::now(), report));
         }
     }

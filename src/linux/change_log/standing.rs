@@ -17,9 +17,9 @@ pub struct Standing {
     pub stored_until: Option<i64>,
     pub fault: Option<String>,
     pub tidying_fault: Option<String>,
-    /// The last is the one that this writer adds to, if it `has_stored`.
+    /// The last is the one that this writer adds to, if it `is_open`.
     pub stretches: Vec<Stretch>,
-    pub has_stored: bool,
+    pub is_open: bool,
     pub base: Option<String>,
 }
 
@@ -42,9 +42,11 @@ impl Standing {
 
     pub fn report(mut self, fault: Option<String>) -> LogReport {
         let mut stretches = self.stretches.split_off(self.stretches.len().saturating_sub(MOST_STRETCHES));
-        if let Some(open) = stretches.last_mut().filter(|_| self.has_stored && fault.is_none()) {
+        if let Some(open) = stretches.last_mut().filter(|_| self.is_open && fault.is_none()) {
             open.last = None;
         }
+        // Its end moves all the time.
+        stretches.retain(|_| self.is_open || fault.is_some());
         LogReport { fault, stretches, base: self.base }
     }
 }

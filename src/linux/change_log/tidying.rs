@@ -15,12 +15,15 @@ const JOIN_AFTER_MILLIS: i64 = 300_000;
 const TURN_EVERY: Duration = Duration::from_secs(2);
 /// At every turn while the log has no backup to go on from.
 const LOOK_FOR_BACKUPS_EVERY: Duration = Duration::from_secs(30);
+/// After an outage, another writer's spool may be about to fill a hole.
+const HOLE_STANDS_AFTER: Duration = Duration::from_secs(20);
 const PRUNE_EVERY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 struct Rounds {
     looked: Option<Instant>,
     pruned: Option<Instant>,
+    without_base_since: Option<Instant>,
     /// The files beside the log when its backups were last read.
     files: Vec<(String, u64)>,
 }
@@ -42,11 +45,22 @@ pub fn tidy(writer: &Writer) -> Result<()> {
         }
         if let Some(outcome) = rounds.make(writer).transpose() {
             writer.state().tidying_fault = outcome.err().map(|error| format!("{error:#}"));
+            rounds.judge_base(writer);
         }
     }
 }
 
 impl Rounds {
+    fn judge_base(&mut self, writer: &Writer) {
+        let mut state = writer.state();
+        let is_without = state.base().is_none() && state.shipper_fault.is_none();
+        self.without_base_since = is_without.then(|| self.without_base_since.unwrap_or_else(Instant::now));
+        let own = state.own_stretch();
+        let has_hole = own.is_some_and(|own| state.stretches.iter().any(|it| it.timeline == own.timeline && it != own));
+        state.needs_base =
+            self.without_base_since.is_some_and(|since| !has_hole || since.elapsed() >= HOLE_STANDS_AFTER);
+    }
+
     /// `None` if none was due.
     fn make(&mut self, writer: &Writer) -> Result<Option<()>> {
         let is_past = |last: Option<Instant>, every: Duration| last.is_none_or(|last| last.elapsed() >= every);
@@ -57,7 +71,9 @@ impl Rounds {
         }
         self.looked = Some(Instant::now());
         let files: Vec<_> = writer.store.entries()?.into_iter().map(|it| (it.name, it.size)).collect();
-        if files == self.files && !is_past(self.pruned, PRUNE_EVERY) && writer.state().tidying_fault.is_none() {
+        let has_failed = writer.state().tidying_fault.is_some();
+        let is_in_doubt = has_failed || lacks_base && !writer.state().needs_base;
+        if files == self.files && !is_past(self.pruned, PRUNE_EVERY) && !is_in_doubt {
             return Ok(None);
         }
         let mut floor = order.floor.clone();

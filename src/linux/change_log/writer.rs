@@ -59,6 +59,8 @@ pub struct State {
     pub stored: Option<Segment>,
     /// This cluster's, in a bucket.
     pub backups: Vec<Description>,
+    /// The stretch goes on from no backup, and that is no longer only for want of a look.
+    pub needs_base: bool,
 }
 
 pub struct Writer {
@@ -73,7 +75,7 @@ pub struct Writer {
 
 impl State {
     /// The stretch that this process adds to.
-    fn own_stretch(&self) -> Option<&Segment> {
+    pub fn own_stretch(&self) -> Option<&Segment> {
         let stored = self.stored.as_ref()?;
         self.stretches.iter().rfind(|it| it.timeline == stored.timeline && it.first <= stored.last)
     }
@@ -85,7 +87,7 @@ impl State {
     }
 
     /// `None` until there is news, so that a writer which starts again does not blank what the last one said.
-    fn standing(&self) -> Option<Standing> {
+    fn standing(&self, is_in_bucket: bool) -> Option<Standing> {
         let (own, fault) = (self.own_stretch(), self.shipper_fault.clone().or(self.recorder_fault.clone()));
         let others = self.stretches.iter().filter(|stretch| Some(*stretch) != own);
         let stored_until = self.recorded_until.map(|until| self.unsent_since.map_or(until, |since| since.min(until)));
@@ -94,7 +96,7 @@ impl State {
             fault,
             tidying_fault: self.tidying_fault.clone(),
             stretches: others.chain(own).map(Segment::stretch).collect(),
-            has_stored: own.is_some(),
+            is_open: own.is_some() && (!is_in_bucket || self.needs_base || self.base().is_some()),
             base: self.base().map(|backup| backup.taken_at.clone()),
         })
     }
@@ -151,7 +153,7 @@ impl Writer {
 
     async fn tell(&self) -> Result<()> {
         loop {
-            let standing = self.state().standing();
+            let standing = self.state().standing(self.assignment.order.s3.is_some());
             standing.map_or(Ok(()), |standing| standing.write())?;
             tokio::time::sleep(TELL_EVERY).await;
         }

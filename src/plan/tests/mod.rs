@@ -1,5 +1,6 @@
 mod backups;
 mod beside_kubeadm;
+mod change_log;
 mod day_two;
 
 use super::*;
