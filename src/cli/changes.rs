@@ -91,7 +91,10 @@ pub async fn run(mut args: Args, access: &Access) -> Result<()> {
         // An hour of a large cluster is not held in memory for a reader.
         read(BufReader::new(source), &args, &keys, |line| match args.output.is_for_a_reader() {
             true => super::print(&line.describe()),
-            false => Ok(lines.push(line)),
+            false => {
+                lines.push(line);
+                Ok(())
+            }
         })?;
         args.output.print(&lines, |_| String::new())
     })

@@ -156,7 +156,7 @@ fn what_the_server_had_added_is_taken_out_and_owners_get_their_new_uids() {
         json!({"metadata": metadata, "spec": {"template": {"metadata": {"labels": {"app": "a"}}}}})
     );
     let owners = |new: Option<&str>| {
-        fresh::finish(&job, "uid", |_| new.map(Into::into))["metadata"]["ownerReferences"][0]["uid"].take()
+        fresh::finish(&job, "uid", |_| new.map(Into::into))["metadata"]["ownerReferences"][0]["uid"].clone()
     };
     assert_eq!([owners(Some("new")), owners(None)], [json!("new"), Value::Null]);
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use etcd_client::Client;
+use futures::FutureExt;
 use futures::future::join_all;
 use tokio::time::{Instant, timeout};
 
@@ -22,6 +23,7 @@ use crate::settings::urls::Endpoint;
 
 /// With the time that storing takes, this is what the loss of every machine can cost.
 const CUT_EVERY: Duration = Duration::from_millis(1_500);
+const GATHER_FOR: Duration = Duration::from_millis(10);
 const BLOCK_BYTES: usize = 1 << 20;
 /// A member reads all that a watch is behind for each thousand revisions that it sends, and takes no write meanwhile.
 const MOST_BEHIND: i64 = 50_000;
@@ -132,7 +134,14 @@ impl<'a> Recorder<'a> {
                         (state.recorded_until, state.recorder_fault) = (Some(began), None);
                     }
                 }
-                events = watch.next() => self.take(events?, &client).await,
+                events = watch.next() => {
+                    self.take(events?, &client).await;
+                    while let Some(events) = watch.next().now_or_never() {
+                        self.take(events?, &client).await;
+                    }
+                    // The whole thread rests, or the connection would wake it for each revision.
+                    std::thread::sleep(GATHER_FOR);
+                }
             }
         }
         Ok(())
