@@ -452,7 +452,7 @@ spec:
                     properties:
                       enabled:
                         default: false
-                        description: "Write the log. It takes the snapshots that it needs, and one a day if there is no schedule."
+                        description: "Write the log. Without a schedule, backups are then taken daily."
                         type: boolean
                     type: object
                   directory:
@@ -2509,7 +2509,7 @@ spec:
                         properties:
                           enabled:
                             default: false
-                            description: "Write the log. It takes the snapshots that it needs, and one a day if there is no schedule."
+                            description: "Write the log. Without a schedule, backups are then taken daily."
                             type: boolean
                         type: object
                       directory:
@@ -3403,6 +3403,11 @@ spec:
                     - revision
                     - takenAt
                     type: object
+                  keep:
+                    default: 0
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   s3:
                     nullable: true
                     properties:
@@ -3677,7 +3682,7 @@ spec:
                         properties:
                           enabled:
                             default: false
-                            description: "Write the log. It takes the snapshots that it needs, and one a day if there is no schedule."
+                            description: "Write the log. Without a schedule, backups are then taken daily."
                             type: boolean
                         type: object
                       directory:
@@ -4614,14 +4619,13 @@ spec:
                 description: "Set while the node writes the change log."
                 nullable: true
                 properties:
-                  base:
-                    description: "When the newest backup in the same storage was taken that the open stretch goes on from."
-                    nullable: true
-                    type: string
                   fault:
                     description: "Why the storage lacks the latest changes, if it does."
                     nullable: true
                     type: string
+                  hasBase:
+                    description: "In a bucket: whether the open stretch goes on from a backup there."
+                    type: boolean
                   stretches:
                     description: "The newest that are in the storage."
                     items:
@@ -4641,6 +4645,9 @@ spec:
                           - revision
                           - time
                           type: object
+                        forked:
+                          description: "It is from after a restore by hand, so older backups may have its revisions and other data."
+                          type: boolean
                         last:
                           description: "Left out while the stretch reaches the present."
                           nullable: true

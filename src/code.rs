@@ -38,7 +38,7 @@ codes! {
     ClosingDetour, ApiNotReady, TryingClients, Unreached, UnreachedBy, LargeWrite, Settling, Defragmenting,
     ToolsStarting, Building, Crashed, NoQuorum, OnlyMember, MissedUpgrade, OtherCorrupt, OtherLearner, JoinBlocked,
     Refused, CertificateRefused, EtcdRefused, KeeperDoesNotStart, KeeperNotInstalled, NoRestoreTools, V2Data, AddressLost, RestartingApiServer,
-    DataNotTried, ChangeLogBehind, ChangeLogGrows,
+    DataNotTried, ChangeLogBehind, ChangeLogRetention,
     // In the cluster.
     Complete, LegacyRestored, Released, Paused, CanaryReached, Restored, Drifted, InvalidSpec, NewerImageHeld,
     KubeadmHalfway, PreflightFailed, RevisionFailed, NodeBlocked, HandoffRefused, ForeignCluster, WriteRefused,

@@ -1,5 +1,7 @@
 //! The change log as the API sees it: who is to write it, how that goes, and which moments can be restored.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +9,8 @@ use super::backup::Description;
 use super::task::Origin;
 use crate::ids::{ClusterId, is_default};
 use crate::settings::upkeep::S3;
+
+const CLOCKS_WITHIN: i64 = 60;
 
 /// Every node gets one, so that it knows where the log is when the API is gone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +24,7 @@ pub struct LogOrder {
     pub s3: Option<S3>,
     #[serde(skip_serializing_if = "is_default")]
     pub age_recipients: Vec<String>,
+    pub keep: u32,
     /// For a log in a folder, whose backups may be on other nodes.
     #[serde(skip_serializing_if = "is_default")]
     pub floor: Option<Floor>,
@@ -42,13 +47,13 @@ pub struct Floor {
 }
 
 impl Floor {
-    /// A backup that retention never removes would hold the log for ever, and so does not count.
-    pub fn of<'a>(cluster: &ClusterId, backups: impl IntoIterator<Item = &'a Description>) -> Option<Self> {
-        let counts = |it: &&Description| {
-            it.cluster_id == *cluster && it.is_good() && matches!(it.origin, Origin::Schedule | Origin::ChangeLog)
-        };
-        let oldest = backups.into_iter().filter(counts).min_by_key(|it| &it.taken_at)?;
-        Some(Self { cluster: cluster.clone(), revision: oldest.revision, taken_at: oldest.taken_at.clone() })
+    /// The oldest of the `keep` newest scheduled ones. Other backups may stay for ever, and would hold the log as long.
+    /// A backup that is out of sight can only move it back.
+    pub fn of<'a>(cluster: &ClusterId, backups: impl IntoIterator<Item = &'a Description>, keep: u32) -> Option<Self> {
+        let counts = |it: &&Description| it.cluster_id == *cluster && it.is_good() && it.origin == Origin::Schedule;
+        let all: BTreeSet<_> = backups.into_iter().filter(counts).map(|it| (it.revision, &it.taken_at)).collect();
+        let (revision, taken_at) = all.into_iter().nth_back(keep.saturating_sub(1) as usize)?;
+        Some(Self { cluster: cluster.clone(), revision, taken_at: taken_at.clone() })
     }
 }
 
@@ -62,9 +67,9 @@ pub struct LogReport {
     /// The newest that are in the storage.
     #[serde(skip_serializing_if = "is_default")]
     pub stretches: Vec<Stretch>,
-    /// When the newest backup in the same storage was taken that the open stretch goes on from.
+    /// In a bucket: whether the open stretch goes on from a backup there.
     #[serde(skip_serializing_if = "is_default")]
-    pub base: Option<String>,
+    pub has_base: bool,
 }
 
 impl LogReport {
@@ -102,6 +107,9 @@ pub struct Stretch {
     pub cluster: ClusterId,
     /// As in a backup's description.
     pub owner: String,
+    /// It is from after a restore by hand, so older backups may have its revisions and other data.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forked: bool,
     pub first: Moment,
     /// Left out while the stretch reaches the present.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -111,10 +119,14 @@ pub struct Stretch {
 impl Stretch {
     /// Whether it goes on from this backup, if that is of the same owner.
     pub fn covers(&self, backup: &Description) -> bool {
+        let since = |moment: &Moment| {
+            super::seconds(&backup.taken_at).zip(super::seconds(&moment.time)).map_or(0, |(a, b)| a - b)
+        };
         backup.cluster_id == self.cluster
+            && (!self.forked || since(&self.first) >= -CLOCKS_WITHIN)
             && backup.is_good()
             && backup.revision >= self.first.revision - 1
-            && self.last.as_ref().is_none_or(|last| backup.revision <= last.revision)
+            && self.last.as_ref().is_none_or(|last| backup.revision <= last.revision && since(last) <= CLOCKS_WITHIN)
     }
 
     /// A stretch keeps its first owner through a rotation of the CA. So another owner tells two clusters apart only if

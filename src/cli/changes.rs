@@ -11,7 +11,7 @@ use super::cluster::Access;
 use super::in_keeper::{self, Work};
 use super::on_node::adopted;
 use super::output::{Output, or_dash};
-use super::past::{own_store, owned_by};
+use super::past::{BEHIND_MILLIS, own_store, owned_by};
 use super::storage::{Storage, identities};
 use crate::api::change_log::Moment;
 use crate::api::report::Report;
@@ -27,8 +27,6 @@ use crate::objects::address::{Address, Wanted};
 use crate::objects::changes::{Trace, Verb};
 
 const OFF: &str = "there is no change log; set spec.backup.changeLog.enabled, and it records from then on";
-/// A log that ends earlier than this is not up to date.
-const BEHIND_MILLIS: i64 = 30_000;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -79,7 +77,7 @@ pub async fn run(mut args: Args, access: &Access) -> Result<()> {
         && let Ok(kinds) = kinds::live(&connection).await
     {
         match kinds::find(&kinds, wanted) {
-            Some(kind) => wanted.kind.clone_from(&kind.name),
+            Some(kind) => *wanted = wanted.of_kind(&kind.name),
             None => eprintln!("note: the API has no kind {} now", wanted.kind),
         }
     }

@@ -39,6 +39,7 @@ mod status;
 mod storage;
 mod task;
 mod undelete;
+mod undelete_source;
 mod unpin;
 mod usage;
 

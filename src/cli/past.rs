@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use indicatif::HumanDuration;
 
 use super::backup_source::{self, Source, is_place};
 use super::cluster::{self, Access};
@@ -14,6 +16,7 @@ use super::storage::{Storage, identities};
 use crate::api::backup::Description;
 use crate::backup::change_log::catalog::Timeline;
 use crate::backup::change_log::files::Log;
+use crate::backup::change_log::now;
 use crate::backup::change_log::route::{Archive, Route, Workplace};
 use crate::backup::change_log::target::{self, Target};
 use crate::backup::check::Identities;
@@ -27,6 +30,9 @@ use crate::settings::config::MemberConfig;
 
 /// On a disk, where /tmp may be in memory.
 pub const STAGING: &str = "/var/lib";
+
+/// A log that ends earlier than this is not up to date.
+pub const BEHIND_MILLIS: i64 = 30_000;
 
 #[derive(clap::Args)]
 pub struct To {
@@ -107,6 +113,10 @@ impl<'a> Finder<'a> {
     pub async fn fetch(&self, named: Option<&str>, target: Option<Target>) -> Result<Stored> {
         let Some(target) = target else { return self.source(named.unwrap_or_default()).await?.fetch().await };
         let mut shelf = self.shelf(named).await?;
+        let is_on_nodes = matches!(shelf.store, BackupStore::Folder(_));
+        if target == Target::Latest && is_on_nodes {
+            self.add_other_nodes(&mut shelf).await;
+        }
         let route = async |archive: Arc<Archive>| {
             let keys = self.keys.clone();
             blocking(move || archive.route(target, &keys).map(|(base, route)| (base.name.clone(), route))).await
@@ -115,6 +125,15 @@ impl<'a> Finder<'a> {
             Err(_) if self.add_other_nodes(&mut shelf).await => route(shelf.archive.clone()).await?,
             found => found?,
         };
+        let age = now() / 1_000 - crate::api::seconds(&route.moment.time).unwrap_or(0);
+        if target == Target::Latest && age * 1_000 > BEHIND_MILLIS {
+            let age = HumanDuration(Duration::from_secs(age.unsigned_abs()));
+            let others = ". Another node's log may reach further; run `etcd-warden backup list --from` on its folder";
+            eprintln!(
+                "warning: the latest moment here is {age} old, and later writes are not in it{}",
+                if is_on_nodes { others } else { "" }
+            );
+        }
         self.fetch_from(&shelf, &name, Some(route)).await
     }
 
@@ -153,6 +172,12 @@ impl<'a> Finder<'a> {
             let is_meant =
                 |it: &Timeline| base.as_ref().is_none_or(|base| base.cluster_id == it.cluster) && is_ours(it);
             let catalog = log.catalog(is_meant)?;
+            if let Some([one, other]) = catalog.rivals().filter(|_| base.is_none() && config.is_none()) {
+                let place = listed.place("");
+                bail!(
+                    "{place} has the logs of two clusters, {one} and {other}; name a backup of the one that you mean"
+                );
+            }
             let marked =
                 |it: &Description| Timeline { cluster: it.cluster_id.clone(), owner: it.owner.clone(), generation: 0 };
             let backups = match base {

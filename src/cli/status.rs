@@ -66,7 +66,7 @@ fn backups(status: &Status, evidence: &Evidence) -> String {
 
     let last = last.unwrap_or_else(|| if is_known(status, evidence) { "none" } else { UNKNOWN }.into());
     let schedule = backup.settings.as_ref().and_then(|settings| settings.schedule.as_deref());
-    let schedule = schedule.or(backup.change_log.as_ref().map(|_| "none, but the change log takes one a day"));
+    let schedule = schedule.or(backup.change_log.as_ref().map(|_| "@daily, for the change log"));
     let schedule = schedule.unwrap_or("none, so nothing is backed up by itself; set spec.backup.schedule");
     let drill = backup.drill.last.as_ref().map(|LastDrill { backup, record }| {
         let verdict = if record.has_passed() { record.describe(backup) } else { format!("{backup} FAILED") };

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Namespace;
@@ -13,21 +12,15 @@ use super::cluster::Access;
 use super::confirm;
 use super::output::table;
 use super::past::{Finder, To};
-use super::progress::Display;
 use super::storage::Storage;
-use crate::api::change_log::Moment;
-use crate::backup::store::Stored;
-use crate::backup::{blocking, wait};
+use super::undelete_source::{find, name_of};
 use crate::kube_api::kinds::{self, Kind};
 use crate::kube_api::{ADMIN_CONF, Connection};
-use crate::linux::drill::Site;
 use crate::objects::address::Wanted;
-use crate::undelete::object::{Object, text};
+use crate::undelete::object::Object;
 use crate::undelete::plan::{self, Fate, Past, Step};
 use crate::undelete::search::Search;
 use crate::undelete::{create, reading};
-
-const COPY_LASTS: Duration = Duration::from_secs(2 * 3_600);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -59,23 +52,8 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
     own_member()?;
     let finder = Finder::new(args.identity.as_ref(), &args.storage, access)?;
     let connection = &connect(access).await?;
-    let (mut search, live) = look_up(&args, connection, &kinds::live(connection).await?).await?;
-    let (source, past) = loop {
-        let stored = match (&args.from, args.to.target) {
-            (None, None) => locate(&search, &finder, live.as_ref()).await?,
-            (from, to) => finder.fetch(from.as_deref(), to).await?,
-        };
-        let (source, has_route) = (stored.to_string().trim_end_matches(',').to_owned(), stored.route.is_some());
-        let remedy = "check the name and -n, or pass --from with an earlier backup, or --to with an earlier time";
-        let past = read(stored, &search, &finder).await?;
-        let past = past.with_context(|| format!("{} is not in {source}; {remedy}", name_of(&search)))?;
-        if !past.objects[0].is_terminating() {
-            break (source, past);
-        }
-        let can_go_back = has_route && args.to.target.is_none();
-        ensure!(can_go_back, "{} is already being deleted in {source}; {remedy}", name_of(&search));
-        search.doomed_at = Some(text(&past.objects[0].body, "/metadata/resourceVersion").parse()?);
-    };
+    let (search, live) = look_up(&args, connection, &kinds::live(connection).await?).await?;
+    let (source, past) = find(args.from.as_deref(), args.to.target, search, &finder, live.as_ref()).await?;
     let present = reading::present(connection, &kinds::live(connection).await?, &past).await?;
     let steps = plan::plan(&past, &present);
     eprint!("From {source}:\n{}", describe(&steps, &past));
@@ -94,7 +72,10 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         blocked == 0,
         "{blocked} object(s) have not come back, for the reasons above; put those right, and run this again"
     );
-    Ok(())
+    let unread =
+        past.unread.iter().find(|kind| past.objects[0].kind() == "namespaces" || *kind == past.objects[0].name());
+    unread
+        .map_or(Ok(()), |kind| bail!("the {kind} have not come back, since nothing could read them; create them anew"))
 }
 
 /// The past is this node's cluster's, so root's own kubeconfig must not lead to another.
@@ -103,12 +84,6 @@ async fn connect(access: &Access) -> Result<Connection> {
         true => access.connect().await,
         false => Access::admin().connect().await,
     }
-}
-
-fn name_of(search: &Search) -> String {
-    let within =
-        if search.namespace.is_empty() { String::new() } else { format!(" of the namespace {}", search.namespace) };
-    format!("{}/{}{within}", search.wanted.kind, search.wanted.name.as_deref().unwrap_or_default())
 }
 
 /// Spells out what was typed, and returns what has that name now.
@@ -129,9 +104,13 @@ async fn look_up(args: &Args, connection: &Connection, kinds: &[Kind]) -> Result
             "the namespace {namespace} does not exist, or is being deleted; create it, or run `etcd-warden undelete namespace/{namespace}`"
         );
     }
-    let wanted = Wanted { kind: kind.name.clone(), name: Some(name.clone()) };
-    let search = Search { wanted, namespace: namespace.into(), doomed_at: None };
     let live = reading::get(connection, &kind.versions[0], namespace, name).await?;
+    let search = Search {
+        wanted: args.object.of_kind(&kind.name),
+        namespace: namespace.into(),
+        doomed_at: None,
+        exists: live.is_some(),
+    };
     ensure!(
         live.as_ref().is_none_or(|live| !live.is_terminating()),
         "{} is still being deleted; run this again once it has gone. `kubectl get -o yaml` shows the finalizers that it waits for",
@@ -140,70 +119,13 @@ async fn look_up(args: &Args, connection: &Connection, kinds: &[Kind]) -> Result
     Ok((search, live))
 }
 
-/// etcd's own history comes first, since it is never behind and needs no key.
-async fn locate(search: &Search, finder: &Finder<'_>, live: Option<&Object>) -> Result<Stored> {
-    eprintln!("looking for the deletion in etcd's own history");
-    let (sought, member, workplace) = (search.clone(), own_member()?.1, finder.workplace.clone());
-    match blocking(move || sought.in_history(&member, &workplace)).await {
-        Ok(Some(stored)) => return Ok(stored),
-        Ok(None) => {}
-        Err(error) => eprintln!("warning: that cannot be read: {error:#}"),
-    }
-    let mut shelf = finder.shelf(None).await?;
-    for (age, chain) in shelf.archive.catalog.chains.clone().into_iter().rev().enumerate() {
-        eprintln!("looking in the change log, back to {}", chain.stretch().first);
-        let (sought, archive, keys, read) = (search.clone(), shelf.archive.clone(), finder.keys.clone(), chain.clone());
-        let Some(moment): Option<Moment> = blocking(move || sought.in_log(&archive, &read, &keys)).await? else {
-            continue;
-        };
-        if shelf.archive.route_to(&chain, moment.clone()).is_none() {
-            finder.add_other_nodes(&mut shelf).await;
-        }
-        let Some((base, route)) = shelf.archive.route_to(&chain, moment) else { break };
-        if age > 0 {
-            eprintln!(
-                "warning: the log has a gap after this. If it was made and deleted again then, pass --from with a backup"
-            );
-        }
-        return finder.fetch_from(&shelf, &base.name, Some(route)).await;
-    }
-    // All that has been deleted from it on purpose since the backup would come back.
-    if live.is_some_and(|live| live.mark().is_none()) {
-        bail!(
-            "{} exists, and no deletion of it is known; to add what it lacks from a backup, pass --from",
-            name_of(search)
-        );
-    }
-    finder.add_other_nodes(&mut shelf).await;
-    let newest = shelf.archive.backups.iter().rfind(|backup| backup.is_good());
-    let newest =
-        newest.context("no deletion of it is known, and there is no backup; pass --from with a snapshot's file")?;
-    eprintln!(
-        "warning: the moment before its deletion is out of reach, so what changed after {} is lost",
-        newest.taken_at
-    );
-    finder.fetch_from(&shelf, &newest.name, None).await
-}
-
-async fn read(stored: Stored, search: &Search, finder: &Finder<'_>) -> Result<Option<Past>> {
-    eprintln!("restoring {stored} into a scratch copy");
-    let ((node, member), search, keys) = (own_member()?, search.clone(), finder.keys.clone());
-    blocking(move || {
-        let display = Display::new();
-        let (_copy, client) =
-            Site { node: &node, member: &member, tell: &|it| display.bytes(it) }.open(stored, &keys, COPY_LASTS)?;
-        wait(reading::past(&client, &search.wanted, &search.namespace))
-    })
-    .await
-}
-
 fn describe(steps: &[Step], past: &Past) -> String {
     let mut left = BTreeMap::<String, usize>::new();
     let mut row = |step: &Step| {
         let (action, why) = match &step.fate {
             Fate::Create { .. } => ("create", step.note.as_deref().unwrap_or_default()),
             Fate::Finish => ("finish", "an earlier run has created it"),
-            Fate::Exists => ("keep", "it exists, and is left as it is"),
+            Fate::Exists => ("keep", step.note.as_deref().unwrap_or("it exists, and is left as it is")),
             Fate::Skipped(why) => ("skip", *why),
             Fate::Blocked(why) => ("CANNOT", why.as_str()),
             Fate::LeftToController => {

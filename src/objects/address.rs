@@ -61,6 +61,8 @@ pub struct Wanted {
     /// As typed, or as the API has spelt it out. It may have a group.
     pub kind: String,
     pub name: Option<String>,
+    /// Then no group means the core group, and not any.
+    is_spelt_out: bool,
 }
 
 impl std::str::FromStr for Wanted {
@@ -70,13 +72,18 @@ impl std::str::FromStr for Wanted {
         let (kind, name) = text.trim().split_once('/').map_or((text.trim(), None), |(kind, name)| (kind, Some(name)));
         let is_word = |text: &str| !text.is_empty() && !text.contains('/');
         match is_word(kind) && name.is_none_or(is_word) {
-            true => Ok(Self { kind: kind.to_lowercase(), name: name.map(Into::into) }),
+            true => Ok(Self { kind: kind.to_lowercase(), name: name.map(Into::into), is_spelt_out: false }),
             false => Err("write a kind and a name, like configmap/settings, and give the namespace with -n"),
         }
     }
 }
 
 impl Wanted {
+    /// With the API's own name for its kind.
+    pub fn of_kind(&self, kind: &str) -> Self {
+        Self { kind: kind.into(), name: self.name.clone(), is_spelt_out: true }
+    }
+
     /// A kind that has been deleted is not in the API either, so the usual plurals are tried.
     pub fn is_kind_of(&self, resource: &str) -> bool {
         let [(kind, wanted_group), (plural, group)] =
@@ -85,7 +92,10 @@ impl Wanted {
             || kind.strip_suffix('y').is_some_and(|stem| plural.strip_prefix(stem) == Some("ies"));
         // A built-in group has no dot, or is Kubernetes' own.
         let is_built_in = !wanted_group.contains('.') || wanted_group.ends_with(".k8s.io");
-        is_plural && (wanted_group.is_empty() || wanted_group == group || group.is_empty() && is_built_in)
+        is_plural
+            && (wanted_group.is_empty() && !self.is_spelt_out
+                || wanted_group == group
+                || group.is_empty() && is_built_in)
     }
 
     pub fn matches(&self, address: &Address) -> bool {

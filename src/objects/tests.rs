@@ -50,6 +50,8 @@ fn a_kind_is_known_without_the_api() {
         ("tills.other.com", "tills.example.com"),
     ];
     assert_eq!((same.map(is), other.map(is)), ([true; 4], [false; 3]));
+    let core = "svc".parse::<Wanted>().unwrap().of_kind("services");
+    assert!(core.is_kind_of("services") && !core.is_kind_of("services.serving.knative.dev"));
     assert!(["", "cm/", "cm/shop/settings"].iter().all(|text| text.parse::<Wanted>().is_err()));
 }
 

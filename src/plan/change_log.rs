@@ -8,8 +8,8 @@ use crate::api::change_log::{Floor, LogOrder, LogReport, LogStatus, Stretch};
 use crate::api::task::{EtcdTaskSpec, Job, Origin, Phase};
 use crate::settings::upkeep::Backup;
 
-/// Without a schedule, a snapshot that is older makes way for a new one, so that the log can be let go.
-const OLDEST_BASE_SECONDS: i64 = 86_400;
+/// A node on which the log keeps breaking off must not have the cluster take snapshots all the time.
+const MOST_AN_HOUR: usize = 4;
 /// A writer sees a new backup in the bucket well within this.
 const SEEN_WITHIN_SECONDS: i64 = 600;
 
@@ -54,41 +54,45 @@ fn writes_to_bucket(view: &View, cluster: &ClusterState<'_>, state: &NodeState<'
 /// In a folder every node keeps a log, since a restore without the API can read no other node's.
 pub fn order(tasks: &Tasks<'_, '_>, state: &NodeState<'_>) -> Option<LogOrder> {
     let (view, cluster) = (tasks.view, tasks.cluster);
-    let Backup { directory, s3, age_recipients, .. } = settings(view)?.clone();
+    let Backup { directory, s3, age_recipients, keep, .. } = settings(view)?.clone();
     let writes = (state.is_voter || state.is_returning) && (s3.is_none() || writes_to_bucket(view, cluster, state));
     let owners = cluster.backup_owners();
     let backups = cluster.voters().flat_map(|state| &state.report.backups).filter(|it| owners.contains(&it.owner));
-    let floor = state.report.cluster_id.as_ref().filter(|_| s3.is_none()).and_then(|id| Floor::of(id, backups));
-    Some(LogOrder { writes, directory, s3, age_recipients, floor })
+    let floor = state.report.cluster_id.as_ref().filter(|_| s3.is_none()).and_then(|id| Floor::of(id, backups, keep));
+    Some(LogOrder { writes, directory, s3, age_recipients, keep, floor })
 }
 
-/// When the newest backup was taken that this node's log goes on from.
-fn base<'a>(view: &View, cluster: &ClusterState<'a>, state: &NodeState<'a>, open: &Stretch) -> Option<&'a String> {
-    if settings(view)?.s3.is_some() {
-        return report_of(view, state)?.base.as_ref();
+/// Whether this node's log goes on from some backup.
+fn has_base(view: &View, cluster: &ClusterState<'_>, state: &NodeState<'_>, open: &Stretch) -> bool {
+    if settings(view).is_some_and(|settings| settings.s3.is_some()) {
+        return report_of(view, state).is_some_and(|report| report.has_base);
     }
     let (owners, holders) = (cluster.backup_owners(), cluster.voters().filter(|state| state.silent.is_none()));
-    let backups = holders.flat_map(|state| &state.report.backups);
-    backups.filter(|it| owners.contains(&it.owner) && open.covers(it)).map(|it| &it.taken_at).max()
+    holders.flat_map(|state| &state.report.backups).any(|it| owners.contains(&it.owner) && open.covers(it))
 }
 
 /// After a gap, nothing later can be restored until there is a new snapshot.
 pub fn snapshot_due(tasks: &Tasks<'_, '_>) -> Option<Action> {
     let (view, cluster) = (tasks.view, tasks.cluster);
+    let is_in_folders = settings(view)?.s3.is_none();
     let is_under_way = tasks.open().iter().any(|task| {
         task.spec.action == Job::Backup && (task.status.node.is_none() || node_jobs::is_getting_on(view, task))
     });
     // One snapshot serves all that begin together. A writer that is slow to start has a fault within seconds.
     let is_starting = |state: &NodeState<'_>| {
         state.serves
-            && settings(view).is_some_and(|it| it.s3.is_none())
+            && is_in_folders
             && report_of(view, state).is_none_or(|it| it.fault.is_none() && it.open().is_none())
     };
-    let is_under_way = is_under_way || cluster.voters().any(is_starting);
-    let has_schedule = settings(view).filter(|_| !is_under_way)?.schedule.is_some();
-    let is_fresh = |time: &String| has_schedule || view.age(time) < OLDEST_BASE_SECONDS;
-    let lacking =
-        current(view, cluster).filter(|(state, open)| !base(view, cluster, state, open).is_some_and(is_fresh));
+    let taken =
+        view.tasks.values().filter(|it| it.spec.origin == Origin::ChangeLog && it.status.phase == Phase::Succeeded);
+    if is_under_way
+        || cluster.voters().any(is_starting)
+        || taken.filter(|it| view.age(&it.created) < 3_600).count() >= MOST_AN_HOUR
+    {
+        return None;
+    }
+    let lacking = current(view, cluster).filter(|(state, open)| !has_base(view, cluster, state, open));
     let start = lacking.map(|(_, open)| open.first.revision).max()?;
     let (tries, spec) =
         (Tries::of(view, format!("change-log-{start}")), EtcdTaskSpec::new(Job::Backup, None, Origin::ChangeLog));
@@ -101,6 +105,6 @@ pub fn snapshot_due(tasks: &Tasks<'_, '_>) -> Option<Action> {
 pub fn status(view: &View, cluster: &ClusterState<'_>) -> Option<LogStatus> {
     settings(view).map(|_| LogStatus {
         writers: current(view, cluster).map(|(state, _)| state.node.0.clone()).collect(),
-        restorable: current(view, cluster).any(|(state, open)| base(view, cluster, state, open).is_some()),
+        restorable: current(view, cluster).any(|(state, open)| has_base(view, cluster, state, open)),
     })
 }

@@ -44,7 +44,7 @@ pub struct Backup {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ChangeLog {
-    /// Write the log. It takes the snapshots that it needs, and one a day if there is no schedule.
+    /// Write the log. Without a schedule, backups are then taken daily.
     pub enabled: bool,
 }
 
@@ -164,7 +164,8 @@ impl Default for Certificates {
 
 impl Backup {
     fn cron(&self) -> Option<Cron> {
-        self.schedule.as_ref()?.parse().ok()
+        // Only a new backup lets the change log go.
+        self.schedule.as_deref().or(self.change_log.enabled.then_some("@daily"))?.parse().ok()
     }
 
     pub fn drills_daily(&self) -> bool {

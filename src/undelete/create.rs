@@ -115,9 +115,14 @@ async fn bring_back(
 pub async fn carry_out(connection: &Connection, steps: &[Step], present: &Present) -> Done {
     let mut uids: BTreeMap<_, _> =
         present.in_place_of.iter().map(|(old, it)| (old.as_str(), it.uid().to_owned())).collect();
-    let (mut done, mut unfinished) = (Done::default(), Vec::new());
+    let (mut done, mut unfinished, mut failed_state) = (Done::default(), Vec::new(), None::<&Object>);
     for step in steps {
         let object = &step.object;
+        if let Some(state) = failed_state.filter(|_| object.may_use_state() && matches!(step.fate, Fate::Create { .. }))
+        {
+            done.failures.push(format!("{object}: it waits for {state}"));
+            continue;
+        }
         match bring_back(connection, step, &mut done.notes).await {
             Ok(Some((uid, is_ours))) => {
                 uids.insert(object.uid(), uid);
@@ -125,7 +130,10 @@ pub async fn carry_out(connection: &Connection, steps: &[Step], present: &Presen
                 done.created += usize::from(is_ours);
             }
             Ok(None) => unfinished.extend(matches!(step.fate, Fate::Finish).then_some(object)),
-            Err(failure) => done.failures.push(format!("{object}: {}", cause(object, &failure))),
+            Err(failure) => {
+                done.failures.push(format!("{object}: {}", cause(object, &failure)));
+                failed_state = failed_state.or(object.is_state().then_some(object));
+            }
         }
     }
     // What has failed or is blocked may yet come, and then these must still be known as ours.

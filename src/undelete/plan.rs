@@ -84,6 +84,15 @@ impl Object {
             .filter(|name| self.kind() == "persistentvolumeclaims" && !name.is_empty())
     }
 
+    pub fn is_state(&self) -> bool {
+        STATE.contains(&&*self.kind())
+    }
+
+    /// Its controller could make an empty claim or a new password in place of one that is missing.
+    pub fn may_use_state(&self) -> bool {
+        !FIRST.contains(&&*self.kind())
+    }
+
     fn controller(&self) -> Option<&Value> {
         self.owners().iter().find(|owner| owner["controller"] == true)
     }
@@ -124,7 +133,7 @@ fn is_made_again(object: &Object, past: &Past, present: &Present) -> bool {
         (_, Some(owner)) if is_root => {
             DERIVED.contains(&&*kind) && present.in_place_of.contains_key(text(owner, "/uid"))
         }
-        (_, Some(owner)) => !STATE.contains(&&*kind) || owner["kind"] == "Pod",
+        (_, Some(owner)) => !object.is_state() || owner["kind"] == "Pod",
         _ if is_root => false,
         ("configmaps", None) => object.name() == "kube-root-ca.crt",
         ("endpoints", None) => past.objects.iter().any(selects),
@@ -173,6 +182,10 @@ fn judge(object: &Object, past: &Past, present: &Present) -> (Fate, Option<Strin
             Fate::Blocked("it is still being deleted; run this again once it has gone".into())
         }
         Some(live) if live.mark() == Some(object.uid()) => Fate::Finish,
+        Some(live) if object.volume().is_some() && live.volume() != object.volume() => {
+            let note = format!("it exists, and is NOT on its old volume {}", object.volume().unwrap_or_default());
+            return (Fate::Exists, Some(note));
+        }
         Some(_) => Fate::Exists,
         None if object.has_finished() && object.uid() != root.uid() => {
             Fate::Skipped("it had finished, and would run again")
@@ -206,6 +219,15 @@ pub fn plan(past: &Past, present: &Present) -> Vec<Step> {
         Step { object: object.clone(), fate, note }
     };
     let mut steps: Vec<_> = past.objects.iter().map(step).collect();
+    if let Some(state) = steps
+        .iter()
+        .find(|it| it.object.is_state() && matches!(it.fate, Fate::Blocked(_)))
+        .map(|it| it.object.to_string())
+    {
+        for step in steps.iter_mut().filter(|it| it.object.may_use_state() && matches!(it.fate, Fate::Create { .. })) {
+            (step.fate, step.note) = (Fate::Blocked(format!("it waits for {state}")), None);
+        }
+    }
     let returning = steps.iter().filter(|step| matches!(step.fate, Fate::Create { .. }));
     let known: BTreeSet<_> =
         returning.map(|step| step.object.uid().to_owned()).chain(present.in_place_of.keys().cloned()).collect();

@@ -35,7 +35,7 @@ async fn list(
 /// `None` if the copy does not have the object.
 pub async fn past(copy: &Client, wanted: &Wanted, namespace: &str) -> Result<Option<Past>> {
     let ((kinds, _), name) = (kinds::discover(copy).await?, wanted.name.as_deref().unwrap_or_default());
-    let Some(kind) = kinds::find(&kinds, wanted).or(kinds.iter().find(|kind| wanted.is_kind_of(&kind.name))) else {
+    let Some(kind) = kinds.iter().find(|kind| kind.name == wanted.kind) else {
         return Ok(None);
     };
     let get = async |version: &ApiResource| {
@@ -50,7 +50,9 @@ pub async fn past(copy: &Client, wanted: &Wanted, namespace: &str) -> Result<Opt
         let within = if kind.is_namespaced { home } else { "" };
         match in_any_version(kind, async |version| list(copy, version, within, &keeps).await).await? {
             Some(objects) => others.extend(objects),
-            None => unread.push(kind.name.clone()),
+            None => {
+                unread.extend((kind.name == name || kind.is_namespaced && !home.is_empty()).then(|| kind.name.clone()))
+            }
         }
     }
     let objects = family(root, others);

@@ -25,6 +25,8 @@ pub struct Search {
     pub namespace: String,
     /// A write that is known to be part of the deletion. An encrypted value does not show that.
     pub doomed_at: Option<i64>,
+    /// Something has its name now.
+    pub exists: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -33,6 +35,8 @@ pub struct Trail {
     pub began: Option<i64>,
     /// The write before it has been seen.
     pub is_complete: bool,
+    /// It lives at the end of these writes and does not now, so its last deletion is not among them.
+    pub is_outdated: bool,
 }
 
 impl Search {
@@ -51,12 +55,13 @@ impl Search {
         match is_doomed {
             true => trail.began = Some(entry.mod_revision),
             // One of the same name may have been made since.
-            false => trail.is_complete = trail.began.is_some(),
+            false if trail.began.is_none() && self.exists => {}
+            false => (trail.is_complete, trail.is_outdated) = (true, trail.began.is_none()),
         }
     }
 
     /// The write before the deletion may be older than the log, and then the backup has it.
-    pub fn in_log(&self, archive: &Archive, chain: &Chain, keys: &Identities) -> Result<Option<Moment>> {
+    pub fn in_log(&self, archive: &Archive, chain: &Chain, keys: &Identities) -> Result<(Option<Moment>, Trail)> {
         let (mut trail, mut moment) = (Trail::default(), None);
         archive.log.read_back(chain, (1, self.doomed_at.unwrap_or(i64::MAX)), keys, |prefix, body| {
             for change in body.changes.iter().rev() {
@@ -67,7 +72,7 @@ impl Search {
             }
             Ok(if trail.is_complete { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        Ok(moment)
+        Ok((moment, trail))
     }
 
     /// A snapshot holds what etcd has not compacted yet. A watch from that far back would stall the member.

@@ -40,7 +40,12 @@ fn fates(past: &Past, present: &Present) -> Vec<String> {
 #[test]
 fn the_moment_is_before_the_last_deletion_began_though_the_name_is_in_use_again() {
     let trail = |doomed_at, writes: &[(i64, &[u8])]| {
-        let search = Search { wanted: "namespaces/shop".parse().unwrap(), namespace: String::new(), doomed_at };
+        let search = Search {
+            wanted: "namespaces/shop".parse().unwrap(),
+            namespace: String::new(),
+            doomed_at,
+            exists: writes.len() > 1,
+        };
         let mut trail = Trail::default();
         for (mod_revision, value) in writes.iter().rev() {
             let entry = KeyValue {
@@ -63,7 +68,7 @@ fn the_moment_is_before_the_last_deletion_began_though_the_name_is_in_use_again(
         trail(None, &[(1, b"{}"), (2, b""), (3, b"{}"), (4, doomed), (5, doomed), (6, b""), (7, b"{}")]),
         (Some(4), true)
     );
-    assert_eq!([trail(None, &[(5, doomed), (6, b"")]), trail(None, &[(7, b"{}")])], [(Some(5), false), (None, false)]);
+    assert_eq!([trail(None, &[(5, doomed), (6, b"")]), trail(None, &[(7, b"{}")])], [(Some(5), false), (None, true)]);
     assert_eq!([None, Some(4)].map(|at| trail(at, &[(3, sealed), (4, sealed), (6, b"")]).0), [Some(6), Some(4)]);
 }
 
@@ -165,4 +170,18 @@ fn what_the_server_had_added_is_taken_out_and_owners_get_their_new_uids() {
         fresh::without_taken(&service, "spec.ports[0].nodePort: provided port is already allocated").unwrap();
     assert_eq!(without, json!({"spec": {"clusterIP": "10.0.0.1", "ports": [{"port": 80}]}}));
     assert_eq!(fresh::without_taken(&without, "spec.ports[0].nodePort: other"), None);
+}
+
+#[test]
+fn no_workload_comes_back_while_its_claim_cannot() {
+    let claim = object("persistentvolumeclaims/data", None, json!({"spec": {"volumeName": "v"}}));
+    let (mut past, present) = situation(vec![bare("namespaces/shop"), bare("statefulsets.apps/db"), claim]);
+    past.volumes.insert(
+        "v".into(),
+        object("persistentvolumes/v", None, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}})),
+    );
+    assert_eq!(
+        fates(&past, &present),
+        ["Create namespaces/shop", "Blocked persistentvolumeclaims/data", "Blocked statefulsets.apps/db"]
+    );
 }

@@ -78,6 +78,16 @@ fn timed(lab: &Lab, before: &[&str], program: &str, args: &[&str]) -> (f64, f64,
     (took, peak, printed(&output))
 }
 
+/// The log need not go on from a backup, of which it takes only a few an hour.
+fn await_writers(lab: &Lab, count: usize) {
+    until("the log is up to date", || {
+        lab.status()["backup"]["changeLog"]["writers"].as_array().map(Vec::len) == Some(count)
+    });
+    until("no backup is under way", || {
+        lab.kubectl(&["get", "etcdtasks", "-ojsonpath={.items[*].status.phase}"]).split(' ').all(|it| it == "Succeeded")
+    });
+}
+
 /// Rounds with the log and without it take turns, since the machine's own speed drifts.
 fn cost(lab: &Lab, place: &str, writers: usize, targets: &mut Targets) {
     let (mut rates, mut peak) = ([Vec::new(), Vec::new()], f64::NAN);
@@ -85,7 +95,7 @@ fn cost(lab: &Lab, place: &str, writers: usize, targets: &mut Targets) {
         lab.compact("cp1");
         lab.patch(json!({"backup": {"changeLog": {"enabled": is_on}}}));
         if is_on {
-            lab.await_log(writers);
+            await_writers(lab, writers);
         }
         until("no other node writes", || peaks(|line| line == WRITER).len() == if is_on { writers } else { 0 });
         rates[usize::from(is_on)].push(write(lab, |_, time| time >= ROUND));
@@ -101,7 +111,7 @@ fn cost(lab: &Lab, place: &str, writers: usize, targets: &mut Targets) {
 /// A replay is timed as a whole command, from a bucket, with the reading of its backup.
 fn replay(lab: &Lab, s3: &S3<'_>, targets: &mut Targets) {
     lab.patch(json!({"backup": {"changeLog": {"enabled": true}}}));
-    lab.await_log(1);
+    await_writers(lab, 1);
     lab.compact("cp1");
     lab.ask(&["defrag"]);
     let backup = lab.ask_json(&["backup", "save"]);

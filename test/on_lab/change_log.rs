@@ -11,6 +11,7 @@ use rand::{Rng, SeedableRng};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::backups::tasks;
 use crate::on_a_restore::assert_is_restored;
 use crate::support::keys::age_key;
 use crate::support::lab::{self, Lab, ON_NODE};
@@ -87,7 +88,7 @@ fn a_namespace_that_was_edited_deleted_and_compacted_away_comes_back_with_one_co
     open_shop(&lab);
     lab.patch(json!({"backup": {"changeLog": {"enabled": true}}}));
     lab.await_log(3);
-    assert_says(&lab.ask(&["backup", "list"]), &["ChangeLog", "these spans", "now"]);
+    assert_says(&lab.ask(&["backup", "list"]), &["these spans", "now"]);
     await_pod(&lab);
     edit(&lab, "2");
     lab.kubectl(&["-n", "shop", "patch", "till/front", "--type=merge", "-p", r#"{"spec": {"drawers": 2}}"#]);
@@ -169,12 +170,13 @@ fn without_a_log_undelete_uses_etcds_history_and_then_a_backup_and_overwrites_no
             "what changed after",
             "cluster IP is taken",
             "`etcd-warden undelete persistentvolume/kept`",
-            "1 object(s) have not come back",
+            "it waits for persistentvolumeclaims/kept",
+            "3 object(s) have not come back",
         ],
     );
     edit(&lab, "3");
     assert_says(&undelete(&["persistentvolume/kept", "--yes"]), &["created 1 object(s)"]);
-    assert_says(&undelete(&["namespace/shop", "--yes"]), &["bound again", "created 1 object(s)"]);
+    assert_says(&undelete(&["namespace/shop", "--yes"]), &["bound again", "created 3 object(s)"]);
     await_pod(&lab);
     assert_eq!(get(&lab, "cm/settings")["data"]["price"], "3");
 }
@@ -257,6 +259,17 @@ fn any_revision_is_restored_exactly_across_kills_and_an_outage_and_the_last_seco
     lab.patch(json!({"backup": {"s3": s3.spec(), "ageRecipients": [key.recipient], "changeLog": {"enabled": true}}}));
     let writer = &lab.await_log(1)[0];
     let other = &lab.nodes().into_iter().find(|node| node != writer).unwrap();
+    let in_bucket = || {
+        Vec::from_iter(
+            lab.ask_json(&["backup", "list"])
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|it| it["place"] == "s3://backups/prod")
+                .cloned(),
+        )
+    };
+    let backups = in_bucket().len();
     let (load, seed) = (Load::start(&lab, other), Timestamp::now().as_second().unsigned_abs());
     let (mut random, mut samples) = (rand_chacha::ChaCha8Rng::seed_from_u64(seed), Vec::<(i64, State)>::new());
     // The API server leaves at least five minutes of history.
@@ -305,17 +318,7 @@ fn any_revision_is_restored_exactly_across_kills_and_an_outage_and_the_last_seco
         assert!(lab.state_of(&file) == (*revision, state.clone()), "revision {revision} differs");
         eprintln!("revision {revision} has the same {} keys", state.len());
     }
-    let in_bucket = || {
-        Vec::from_iter(
-            lab.ask_json(&["backup", "list"])
-                .as_array()
-                .unwrap()
-                .iter()
-                .filter(|it| it["place"] == "s3://backups/prod")
-                .cloned(),
-        )
-    };
-    assert_eq!(in_bucket().len(), 1, "a gap would have started a snapshot");
+    assert_eq!(in_bucket().len(), backups, "a gap would have started a snapshot");
 
     // A time leads to the last write before it.
     let create = |name: &str| lab.kubectl(&["create", "configmap", name]);
@@ -345,7 +348,7 @@ fn any_revision_is_restored_exactly_across_kills_and_an_outage_and_the_last_seco
     lab.patch(json!({"backup": {"changeLog": {"enabled": true}}}));
     lab.await_log(1);
     let ends: Vec<_> = in_bucket().iter().map(|it| it["changeLog"]["to"]["revision"].as_i64()).collect();
-    assert!(matches!(ends[..], [Some(end), None] if end < in_gap), "{ends:?}");
+    assert!(matches!(ends[..], [.., Some(end), None] if end < in_gap), "{ends:?}");
     assert_says(&printed(&fetch(&in_gap.to_string())), &["error: ", "one of these spans"]);
     assert_says(&printed(&lab.warden(&["changes", "--identity", &key.file])), &["the log has a gap"]);
 
@@ -383,4 +386,34 @@ fn any_revision_is_restored_exactly_across_kills_and_an_outage_and_the_last_seco
     lab.settle();
     lab.run(&["etcdctl", "del", "--prefix", "/load/"]);
     lab.kubectl(&["delete", "configmap", "early", "late"]);
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn retention_lets_the_log_go_and_revive_brings_back_what_was_written_after_the_last_backup() {
+    let lab = Lab::up(&["--nodes", "1", "--spare", "1"]);
+    lab.install();
+    let (s3, key) = (S3::start(&lab), age_key("key"));
+    let backup = json!({"s3": s3.spec(), "ageRecipients": [key.recipient], "kit": true, "keep": 2, "drill": false, "changeLog": {"enabled": true}});
+    lab.apply(json!({"rollout": {"allowDowntime": true}, "backup": backup}));
+    lab.rolls_out();
+    lab.await_log(1);
+    let first = s3.keys().into_iter().find(|key| key.ends_with(".changes")).unwrap();
+    lab.patch(json!({"backup": {"schedule": "*/10 * * * * *"}}));
+    until("the oldest file has gone", || !s3.keys().contains(&first));
+    lab.patch(json!({"backup": {"schedule": null}}));
+    lab.rolls_out();
+    until("no backup is under way", || tasks(&lab).iter().all(|task| task["status"]["finishedAt"].is_string()));
+    let backups = lab.ask_json(&["backup", "list"]);
+    let scheduled = backups.as_array().unwrap().iter().filter(|it| it["origin"] == "Schedule");
+    assert_eq!(Vec::from_iter(scheduled.map(|it| it["changeLog"].get("to"))), [Some(&Value::Null); 2]);
+
+    lab.kubectl(&["create", "configmap", "last"]);
+    until("the log has it", || lab.ask(&["changes", "cm/last", "--identity", &key.file]).contains("Created"));
+    lab.lose_for_good(&["cp1"]);
+    let environment = s3.environment();
+    let revive = [WARDEN, "revive", "s3://backups/prod", "--to", "latest", "--identity", &key.file, "--yes"];
+    lab.run(&[&["on", "cp2", "env"], &Vec::from_iter(environment.iter().map(String::as_str))[..], &revive].concat());
+    let server = format!("--server=https://{}", lab.socket("cp2", 6443));
+    lab.kubectl(&[&server, "get", "configmap", "last"]);
 }

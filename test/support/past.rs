@@ -69,8 +69,11 @@ impl Lab {
     pub fn await_log(&self, writers: usize) -> Vec<String> {
         let mut log = Value::Null;
         until(&format!("{writers} node(s) write a log that can be restored"), || {
-            log = self.status()["backup"]["changeLog"].take();
-            log["restorable"] == true && log["writers"].as_array().unwrap().len() == writers
+            let mut backup = self.status()["backup"].take();
+            log = backup["changeLog"].take();
+            backup["dueSince"].is_null()
+                && log["restorable"] == true
+                && log["writers"].as_array().unwrap().len() == writers
         });
         serde_json::from_value(log["writers"].take()).unwrap()
     }

@@ -12,6 +12,22 @@ const NAME_END: &str = ".changes";
 /// A file that a larger one has replaced stays for so long, since a command may have listed it.
 const REPLACED_STAYS: i64 = 900_000;
 
+const CLOCKS_WITHIN: i64 = 60_000;
+/// Whatever else fills a disk does not cost the log its last hour.
+const SPARED_MILLIS: i64 = 3_600_000;
+
+/// The oldest files, by their sizes, that make up for a `shortage`. None if even all would not.
+pub fn to_make_room(mut files: Vec<(Segment, u64)>, shortage: u64, now: i64) -> Vec<Segment> {
+    files.retain(|(segment, _)| now - segment.to >= SPARED_MILLIS);
+    files.sort_by_key(|(segment, _)| (segment.to, segment.last));
+    let mut freed = 0;
+    let oldest = files.into_iter().take_while(|(_, size)| {
+        freed += size;
+        freed - size < shortage
+    });
+    Some(oldest.map(|(segment, _)| segment).collect()).filter(|_| freed >= shortage).unwrap_or_default()
+}
+
 /// One line of revisions. A restore by hand keeps the cluster's id and uses revisions again, and so begins a generation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timeline {
@@ -68,6 +84,7 @@ impl Segment {
         Stretch {
             cluster: self.timeline.cluster.clone(),
             owner: self.timeline.owner.clone(),
+            forked: self.timeline.generation > 0,
             first: Moment { revision: self.first, time: time_of(self.from) },
             last: Some(Moment { revision: self.last, time: time_of(self.to) }),
         }
@@ -140,6 +157,16 @@ impl Catalog {
 
     pub fn stretches(&self) -> Vec<Stretch> {
         self.chains.iter().map(Chain::stretch).collect()
+    }
+
+    /// Two clusters that were written at the same time, so that neither is a restore of the other.
+    pub fn rivals(&self) -> Option<[ClusterId; 2]> {
+        let all = self.wholes();
+        let mut pairs = all.iter().flat_map(|a| all.iter().map(move |b| (a, b)));
+        let (a, b) = pairs.find(|(a, b)| {
+            a.timeline.owner != b.timeline.owner && a.to.min(b.to) - a.from.max(b.from) > CLOCKS_WITHIN
+        })?;
+        Some([a, b].map(|it| it.timeline.cluster.clone()))
     }
 
     /// Where the log of this cluster ends.

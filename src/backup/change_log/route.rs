@@ -81,7 +81,10 @@ impl Archive {
             Target::Time(time) => (chain.start().from..=chain.end().to + LOSS_MILLIS).contains(&time),
         };
         let end = newest.stretch().last.unwrap_or_default();
-        let is_later = |it: &&Description| it.is_good() && it.taken_at > end.time && it.revision > end.revision;
+        let owner = &newest.end().timeline.owner;
+        let is_later = |it: &&Description| {
+            it.is_good() && it.owner == *owner && it.taken_at > end.time && it.revision > end.revision
+        };
         if let Some(later) = self.backups.iter().rfind(is_later).filter(|_| target == Target::Latest) {
             let (moment, workplace) = (Moment::of(later), self.workplace.clone());
             return Ok((later, Route { from: moment.revision, moment, log: None, workplace }));

@@ -7,7 +7,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::block::{Block, Body, Change, Header};
-use super::catalog::{Catalog, Segment, Timeline};
+use super::catalog::{Catalog, Segment, Timeline, to_make_room};
 use super::files::Log;
 use super::replay::position;
 use super::route::{Archive, Workplace};
@@ -281,4 +281,34 @@ fn a_twin_with_the_same_id_has_spans_of_its_own() {
         Vec::from_iter(spans.into_iter().map(|span| span.to.unwrap().revision))
     };
     assert_eq!([ends("us"), ends("twin")], [[20], [40]]);
+}
+
+#[test]
+fn after_a_restore_by_hand_each_history_keeps_to_its_own_backups() {
+    let timeline = Timeline { generation: 1, ..segment(1, 1).timeline };
+    let catalog =
+        Catalog::of(vec![segment(2, 500), Segment { timeline, from: 900_000, to: 1_500_000, ..segment(100, 700) }]);
+    let covers = |backup: Description| Vec::from_iter(catalog.stretches().iter().map(|it| it.covers(&backup)));
+    assert_eq!(
+        [covers(backup(300)), covers(Description { revision: 300, ..backup(1_100) })],
+        [[true, false], [false, true]]
+    );
+    assert_eq!(catalog.rivals(), None);
+}
+
+#[test]
+fn logs_that_were_written_side_by_side_are_of_two_clusters() {
+    let other = |first, last| Segment {
+        timeline: Timeline { cluster: "c2".into(), owner: "them".into(), generation: 0 },
+        ..segment(first, last)
+    };
+    let rivals = |first| Catalog::of(vec![segment(2, 500), other(first, 900)]).rivals();
+    assert_eq!([rivals(490), rivals(100)], [None, Some(["c1".into(), "c2".into()])]);
+}
+
+#[test]
+fn the_oldest_files_make_room_unless_that_would_not_help() {
+    let files = [(30, 39), (10, 19), (20, 29), (40, 49)].map(|(first, last)| (segment(first, last), 10));
+    let gone = |shortage| Vec::from_iter(to_make_room(files.to_vec(), shortage, 3_640_000).iter().map(|it| it.first));
+    assert_eq!([gone(10), gone(11), gone(30), gone(31)], [vec![10], vec![10, 20], vec![10, 20, 30], vec![]]);
 }

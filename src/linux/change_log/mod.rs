@@ -168,9 +168,8 @@ impl ChangeLog {
         report.change_log = self.report.as_ref().map(|(_, told)| told.clone());
         let fault = report.change_log.iter().filter_map(|told| told.fault.as_ref());
         let warning = |why: &String| Notice::new(Code::ChangeLogBehind, format!("the change log is behind: {why}"));
-        let growth =
-            |why: &String| Notice::new(Code::ChangeLogGrows, format!("old files of the change log stay: {why}"));
-        report.warnings.extend(fault.map(warning).chain(self.tidying_fault.iter().map(growth)));
+        let retention = |why: &String| Notice::new(Code::ChangeLogRetention, why);
+        report.warnings.extend(fault.map(warning).chain(self.tidying_fault.iter().map(retention)));
     }
 }
 

@@ -117,21 +117,25 @@ impl<'a> Recorder<'a> {
         }
         let mut watch = Watch::open(etcd, last + 1, false).await?;
         ensure!(watch.cluster == self.timeline.cluster, "it is of another cluster");
-        let (mut silent, mut last_cut) = (0, self.last);
+        // `goal` is a time, and the revision that the cluster had then.
+        let (mut silent, mut last_cut, mut goal) = (0, self.last, None::<(i64, i64)>);
         let mut due = std::pin::pin!(tokio::time::sleep(CUT_EVERY));
         while !is_done(self.last) {
             tokio::select! {
                 biased;
                 () = &mut due => {
                     due.as_mut().reset(Instant::now() + CUT_EVERY);
-                    let (began, is_quiet) = (now(), std::mem::replace(&mut last_cut, self.last) == self.last);
-                    // Silence may also be a member that hangs.
-                    let is_behind = is_quiet && Some(revision(&mut client).await?.1) > self.last;
-                    silent = if is_behind { silent + 1 } else { 0 };
+                    let is_spooled = self.cut(Some(&client)).await;
+                    let is_quiet = std::mem::replace(&mut last_cut, self.last) == self.last;
+                    // A watch does not say how far behind it is, and silence may be a member that hangs.
+                    let asked = (now(), revision(&mut client).await?.1);
+                    let reached = [Some(asked), goal].into_iter().flatten().find(|(_, revision)| Some(*revision) <= self.last);
+                    goal = goal.filter(|_| reached.is_none()).or(Some(asked));
+                    silent = if is_quiet && reached.is_none() { silent + 1 } else { 0 };
                     ensure!(silent < MOST_SILENT, "it sends no changes");
-                    if self.cut(Some(&client)).await && !is_behind && until.is_none() {
+                    if let Some((time, _)) = reached.filter(|_| is_spooled && until.is_none()) {
                         let mut state = self.writer.state();
-                        (state.recorded_until, state.recorder_fault) = (Some(began), None);
+                        (state.recorded_until, state.recorder_fault) = (Some(time), None);
                     }
                 }
                 events = watch.next() => {

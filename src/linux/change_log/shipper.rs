@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::spool::BATCH_BYTES;
+use super::spool::{BATCH_BYTES, Batch};
 use super::writer::Writer;
 use crate::backup::change_log::catalog::{Catalog, Segment, Timeline};
 use crate::backup::change_log::files::Log;
 use crate::backup::store::BackupStore;
 
 const RETRY: Duration = Duration::from_millis(500);
+const MOST_PARTS: usize = 8;
 /// While the storage is down, the oldest blocks beyond this are dropped.
 const SPOOL_BYTES: u64 = 1 << 30;
 
@@ -22,7 +23,12 @@ pub fn ship(writer: &Writer, woken: &Receiver<()>) -> Result<()> {
         let fault = ship_all(writer).err().map(|error| format!("{error:#}"));
         writer.state().shipper_fault.clone_from(&fault);
         match fault {
-            Some(_) => std::thread::sleep(RETRY),
+            Some(_) => {
+                let is_due =
+                    |batch: &&Batch| batch.parts.len() >= if batch.size < BATCH_BYTES { MOST_PARTS } else { 2 };
+                writer.unsent.batches()?.iter().filter(is_due).for_each(|batch| drop(writer.unsent.join(batch)));
+                std::thread::sleep(RETRY);
+            }
             None => woken.recv()?,
         }
     }

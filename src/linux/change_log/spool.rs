@@ -24,7 +24,7 @@ pub fn clear() {
     let _ = fs::remove_dir_all(ROOT);
 }
 
-/// One folder of files with a block each.
+/// One folder of files.
 #[derive(Clone)]
 pub struct Tray(PathBuf);
 
@@ -44,12 +44,21 @@ impl Tray {
         self.0.join(segment.to_string())
     }
 
-    /// It is not synced, since etcd needs that disk. What a crash tears fails its hash.
     pub fn add(&self, segment: &Segment, block: &Block, reserve: u64) -> Result<()> {
         check_room(&self.0, reserve.saturating_add(block.bytes.len() as u64))?;
-        let draft = self.0.join(".draft");
+        self.write(".added", segment, &block.bytes)
+    }
+
+    /// Makes one file of many, so that a long outage does not make a long list.
+    pub fn join(&self, batch: &Batch) -> Result<()> {
+        self.write(".joined", &batch.whole, &self.read(batch)?).and_then(|()| self.remove(batch))
+    }
+
+    /// It is not synced, since etcd needs that disk. What a crash tears fails its hash.
+    fn write(&self, draft: &str, segment: &Segment, bytes: &[u8]) -> Result<()> {
+        let draft = self.0.join(draft);
         let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft);
-        let written = file.and_then(|mut file| file.write_all(&block.bytes));
+        let written = file.and_then(|mut file| file.write_all(bytes));
         written.and_then(|()| fs::rename(draft, self.path(segment))).with_context(|| format!("cannot write in {ROOT}"))
     }
 
@@ -93,4 +102,25 @@ impl Tray {
         let stored = |part: &Segment| other.path(&Segment { timeline: timeline.clone(), ..part.clone() });
         Ok(batch.parts.iter().try_for_each(|part| fs::rename(self.path(part), stored(part)))?)
     }
+}
+
+#[test]
+fn joined_blocks_stay_as_they_were_and_a_torn_one_is_dropped() {
+    use crate::backup::change_log::block::Header;
+    let folder = tempfile::tempdir().unwrap();
+    let tray = Tray::open(folder.path(), "unsent").unwrap();
+    for revision in [1, 2, 3, 5, 6] {
+        let block = Block::seal(Header { first: revision, last: revision, ..Header::default() }, b"", &[]).unwrap();
+        tray.add(&Segment::of(Timeline::default(), &block.header, "a"), &block, 0).unwrap();
+    }
+    let (before, shape) = (tray.batches().unwrap(), |it: &Batch| (it.whole.first, it.whole.last, it.parts.len()));
+    let bytes = tray.read(&before[0]).unwrap();
+    tray.join(&before[0]).unwrap();
+    fs::write(tray.path(&before[1].parts[0]), "").unwrap();
+    assert!(tray.read(&before[1]).is_err());
+    let after = tray.batches().unwrap();
+    assert_eq!(
+        (Vec::from_iter(after.iter().map(shape)), tray.read(&after[0]).unwrap()),
+        (vec![(1, 3, 1), (6, 6, 1)], bytes)
+    );
 }

@@ -20,7 +20,7 @@ pub struct Standing {
     /// The last is the one that this writer adds to, if it `is_open`.
     pub stretches: Vec<Stretch>,
     pub is_open: bool,
-    pub base: Option<String>,
+    pub has_base: bool,
 }
 
 fn file() -> PathBuf {
@@ -47,6 +47,6 @@ impl Standing {
         }
         // Its end moves all the time.
         stretches.retain(|_| self.is_open || fault.is_some());
-        LogReport { fault, stretches, base: self.base }
+        LogReport { fault, stretches, has_base: self.has_base }
     }
 }

@@ -8,8 +8,11 @@ use super::shipper;
 use super::spool::{BATCH_BYTES, Batch};
 use super::writer::Writer;
 use crate::api::change_log::Floor;
+use crate::backup::change_log::catalog::{Segment, to_make_room};
 use crate::backup::change_log::files::Log;
 use crate::backup::change_log::now;
+use crate::backup::store::BackupStore;
+use crate::node::disk;
 
 const JOIN_AFTER_MILLIS: i64 = 300_000;
 const TURN_EVERY: Duration = Duration::from_secs(2);
@@ -17,12 +20,17 @@ const TURN_EVERY: Duration = Duration::from_secs(2);
 const LOOK_FOR_BACKUPS_EVERY: Duration = Duration::from_secs(30);
 /// After an outage, another writer's spool may be about to fill a hole.
 const HOLE_STANDS_AFTER: Duration = Duration::from_secs(20);
+/// More than a log grows between two looks.
+const HEADROOM: u64 = 256 << 20;
+const TELL_OF_CUT_FOR: Duration = Duration::from_secs(86_400);
 const PRUNE_EVERY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 struct Rounds {
     looked: Option<Instant>,
     pruned: Option<Instant>,
+    failure: Option<String>,
+    cut_short: Option<Instant>,
     without_base_since: Option<Instant>,
     /// The files beside the log when its backups were last read.
     files: Vec<(String, u64)>,
@@ -44,16 +52,20 @@ pub fn tidy(writer: &Writer) -> Result<()> {
             let _ = writer.sent.remove(batch);
         }
         if let Some(outcome) = rounds.make(writer).transpose() {
-            writer.state().tidying_fault = outcome.err().map(|error| format!("{error:#}"));
+            rounds.failure = outcome.err().map(|error| format!("old files of the change log stay: {error:#}"));
             rounds.judge_base(writer);
         }
+        let cut = rounds.cut_short.filter(|at| at.elapsed() < TELL_OF_CUT_FOR).map(|_| {
+            "the oldest part of the change log was removed to leave room for backups; make room in their folder, or lower spec.backup.keep".into()
+        });
+        writer.state().tidying_fault = rounds.failure.clone().or(cut);
     }
 }
 
 impl Rounds {
     fn judge_base(&mut self, writer: &Writer) {
         let mut state = writer.state();
-        let is_without = state.base().is_none() && state.shipper_fault.is_none();
+        let is_without = !state.has_base() && state.shipper_fault.is_none();
         self.without_base_since = is_without.then(|| self.without_base_since.unwrap_or_else(Instant::now));
         let own = state.own_stretch();
         let has_hole = own.is_some_and(|own| state.stretches.iter().any(|it| it.timeline == own.timeline && it != own));
@@ -61,17 +73,37 @@ impl Rounds {
             self.without_base_since.is_some_and(|since| !has_hole || since.elapsed() >= HOLE_STANDS_AFTER);
     }
 
+    /// P13: a log that held the room for the next backup could never be let go.
+    fn make_room(&mut self, writer: &Writer) -> Result<()> {
+        let (BackupStore::Folder(folder), log) = (&writer.store, Log::beside(&writer.store)) else { return Ok(()) };
+        let shortage = (writer.reserve(folder) + HEADROOM).saturating_sub(disk::free_bytes(folder)?);
+        if shortage == 0 {
+            return Ok(());
+        }
+        let (files, cluster) = (log.0.entries()?, &writer.assignment.cluster);
+        let owners = writer.owners(cluster);
+        let files = files.iter().filter_map(|file| Some((Segment::parse(&file.name)?, file.size)));
+        for segment in
+            to_make_room(files.filter(|(it, _)| owners.contains(&it.timeline.owner)).collect(), shortage, now())
+        {
+            (self.cut_short, self.pruned) = (Some(Instant::now()), None);
+            log.0.remove_file(&segment.to_string())?;
+        }
+        Ok(())
+    }
+
     /// `None` if none was due.
     fn make(&mut self, writer: &Writer) -> Result<Option<()>> {
         let is_past = |last: Option<Instant>, every: Duration| last.is_none_or(|last| last.elapsed() >= every);
         let (order, cluster) = (&writer.assignment.order, &writer.assignment.cluster);
-        let lacks_base = order.s3.is_some() && writer.state().base().is_none();
+        let lacks_base = order.s3.is_some() && !writer.state().has_base();
         if !lacks_base && !is_past(self.looked, LOOK_FOR_BACKUPS_EVERY) {
             return Ok(None);
         }
         self.looked = Some(Instant::now());
+        self.make_room(writer)?;
         let files: Vec<_> = writer.store.entries()?.into_iter().map(|it| (it.name, it.size)).collect();
-        let has_failed = writer.state().tidying_fault.is_some();
+        let has_failed = self.failure.is_some();
         let is_in_doubt = has_failed || lacks_base && !writer.state().needs_base;
         if files == self.files && !is_past(self.pruned, PRUNE_EVERY) && !is_in_doubt {
             return Ok(None);
@@ -80,7 +112,7 @@ impl Rounds {
         if order.s3.is_some() {
             let (listing, owners) = (writer.store.list()?, writer.owners(cluster));
             let backups: Vec<_> = listing.backups.into_iter().filter(|it| owners.contains(&it.owner)).collect();
-            floor = Floor::of(cluster, &backups);
+            floor = Floor::of(cluster, &backups, order.keep);
             writer.state().backups = backups.into_iter().map(|backup| backup.summary()).collect();
         }
         (self.files, self.pruned) = (files, self.looked);

@@ -80,10 +80,10 @@ impl State {
         self.stretches.iter().rfind(|it| it.timeline == stored.timeline && it.first <= stored.last)
     }
 
-    pub fn base(&self) -> Option<&Description> {
+    pub fn has_base(&self) -> bool {
         // A backup may be a moment ahead of the log.
-        let open = Stretch { last: None, ..self.own_stretch()?.stretch() };
-        self.backups.iter().rfind(|backup| open.covers(backup))
+        let open = self.own_stretch().map(|own| Stretch { last: None, ..own.stretch() });
+        open.is_some_and(|open| self.backups.iter().any(|backup| open.covers(backup)))
     }
 
     /// `None` until there is news, so that a writer which starts again does not blank what the last one said.
@@ -96,8 +96,8 @@ impl State {
             fault,
             tidying_fault: self.tidying_fault.clone(),
             stretches: others.chain(own).map(Segment::stretch).collect(),
-            is_open: own.is_some() && (!is_in_bucket || self.needs_base || self.base().is_some()),
-            base: self.base().map(|backup| backup.taken_at.clone()),
+            is_open: own.is_some() && (!is_in_bucket || self.needs_base || self.has_base()),
+            has_base: self.has_base(),
         })
     }
 }
@@ -111,10 +111,11 @@ impl Writer {
         backup::owners(cluster, &self.assignment.config)
     }
 
-    /// The bytes that must stay free there, as for a backup.
+    /// The bytes that must stay free there: as for a backup, and room for that backup too.
     pub fn reserve(&self, folder: &Path) -> u64 {
         let config = &self.assignment.config;
-        backup::reserve(config, folder, Data::of(config).db_size(), self.kubelet.eviction_threshold(folder))
+        let size = Data::of(config).db_size();
+        backup::reserve(config, folder, size, self.kubelet.eviction_threshold(folder)) + size
     }
 
     async fn await_stored_end(&self) -> Option<Segment> {

@@ -23,11 +23,11 @@ fn writers(view: &mut View) -> String {
     view.members.iter().filter(writes).map(|(node, _)| node.0.as_str()).collect::<Vec<_>>().join(" ")
 }
 
-fn current(first: i64, base: Option<String>) -> Option<LogReport> {
+fn current(first: i64, has_base: bool) -> Option<LogReport> {
     let first = Moment { revision: first, time: String::new() };
     Some(LogReport {
         stretches: vec![Stretch { cluster: "c1".into(), first, ..Stretch::default() }],
-        base,
+        has_base,
         fault: None,
     })
 }
@@ -42,47 +42,58 @@ fn writers_are_added_while_none_keeps_up_and_let_go_once_they_have() {
     assert_eq!(writers(view), "cp1");
     report_of(view, "cp1").change_log = faulty();
     assert_eq!(writers(view), "cp1 cp2");
-    report_of(view, "cp2").change_log = current(5, Some(time_of(NOW)));
+    report_of(view, "cp2").change_log = current(5, true);
     assert_eq!(writers(view), "cp1 cp2", "its spool may hold what the other has missed");
-    report_of(view, "cp1").change_log = current(5, Some(time_of(NOW)));
+    report_of(view, "cp1").change_log = current(5, true);
     assert_eq!(writers(view), "cp1");
     report_of(view, "cp2").change_log = None;
     view.members.get_mut(&"cp1".into()).unwrap().silent_since = Some(time_of(NOW));
     assert_eq!((writers(view), view.status.backup.change_log.clone().unwrap().restorable), ("cp1 cp2".into(), false));
-    report_of(view, "cp2").change_log = current(5, Some(time_of(NOW)));
+    report_of(view, "cp2").change_log = current(5, true);
     assert_eq!((writers(view), view.status.backup.change_log.clone().unwrap().restorable), ("cp2".into(), true));
     view.spec = spec("{}");
     assert_eq!(writers(view), "");
 }
 
+/// Ends every task, as with a backup of this revision.
+fn save(view: &mut View, revision: i64, origin: Origin) {
+    let (name, taken_at) = (revision.to_string(), view.now.clone());
+    let backup = Description { cluster_id: "c1".into(), owner: "us".into(), origin, ..Description::default() };
+    report_of(view, "cp3").backups.push(Description { name, revision, taken_at, ..backup });
+    let ended = TaskStatus { phase: Phase::Succeeded, finished_at: Some(view.now.clone()), ..TaskStatus::default() };
+    view.tasks.values_mut().for_each(|task| task.status = ended.clone());
+}
+
 #[test]
-fn a_gap_starts_one_snapshot_and_without_a_schedule_so_does_each_day() {
+fn a_gap_starts_one_snapshot_but_not_many_an_hour() {
     let view = &mut logged("backup: {changeLog: {enabled: true}}");
-    assert_eq!(writers(view), "cp1 cp2 cp3");
-    let save = |view: &mut View, revision: i64| {
-        let backup = Description {
-            cluster_id: "c1".into(),
-            owner: "us".into(),
-            origin: Origin::ChangeLog,
-            ..Description::default()
-        };
-        let backup = Description { name: revision.to_string(), revision, taken_at: view.now.clone(), ..backup };
-        report_of(view, "cp3").backups.push(backup);
-        let ended =
-            TaskStatus { phase: Phase::Succeeded, finished_at: Some(view.now.clone()), ..TaskStatus::default() };
-        view.tasks.values_mut().for_each(|task| task.status = ended.clone());
-    };
     let asks = |view: &mut View, seconds: i64| asked_for(view, seconds).map(|(_, name)| name);
-    report_of(view, "cp1").change_log = current(4, None);
-    assert_eq!(asks(view, 0), None);
-    report_of(view, "cp2").change_log = current(5, None);
+    assert!(asks(view, 0).unwrap().starts_with("scheduled-"));
+    save(view, 1, Origin::Schedule);
+    assert_eq!(writers(view), "cp1 cp2 cp3");
+    report_of(view, "cp1").change_log = current(4, false);
+    assert_eq!(asks(view, 0), None, "the others are about to begin");
     report_of(view, "cp3").change_log = faulty();
-    assert_eq!([asks(view, 0), asks(view, 1)], [Some("change-log-5".into()), None]);
-    save(view, 7);
-    assert_eq!(asks(view, 3_600), None);
-    assert_eq!(view.members[&"cp2".into()].spec.change_log.clone().unwrap().floor.unwrap().revision, 7);
-    report_of(view, "cp1").change_log = current(9, None);
-    assert_eq!(asks(view, 3_600).unwrap(), "change-log-9");
-    save(view, 8);
-    assert_eq!([asks(view, 89_999), asks(view, 90_000)], [None, Some("change-log-9-2".into())]);
+    for start in [10, 20, 30, 40] {
+        report_of(view, "cp2").change_log = current(start, false);
+        assert_eq!([asks(view, start), asks(view, start + 1)], [Some(format!("change-log-{start}")), None]);
+        save(view, start - 1, Origin::ChangeLog);
+        assert_eq!(asks(view, start + 2), None);
+    }
+    report_of(view, "cp2").change_log = current(50, false);
+    assert_eq!([asks(view, 3_609), asks(view, 3_610)], [None, Some("change-log-50".into())]);
+}
+
+#[test]
+fn the_log_is_kept_for_the_scheduled_backups_and_longer_while_one_is_out_of_sight() {
+    let view = &mut logged("backup: {changeLog: {enabled: true}, keep: 2}");
+    let floor = |view: &mut View| {
+        converge(view);
+        view.members[&"cp1".into()].spec.change_log.clone().unwrap().floor.map(|floor| floor.revision)
+    };
+    let origins = [Origin::User, Origin::Schedule, Origin::Schedule, Origin::ChangeLog, Origin::Schedule];
+    (1..).zip(origins).for_each(|(revision, origin)| save(view, revision, origin));
+    assert_eq!(floor(view), Some(3));
+    report_of(view, "cp3").backups.retain(|backup| backup.revision > 3);
+    assert_eq!(floor(view), None);
 }
