@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::HumanDuration;
 
 use super::backup_source::{self, Source, is_place};
@@ -92,6 +92,8 @@ pub struct Shelf {
     pub archive: Arc<Archive>,
     /// The backup that the user has named.
     named: Option<Source>,
+    /// The user has named that or the store, so no other backup counts.
+    is_given: bool,
 }
 
 impl<'a> Finder<'a> {
@@ -160,6 +162,8 @@ impl<'a> Finder<'a> {
             (_, Some(backup)) if is_place(backup) && Place::read().is_none() => self.storage.find(backup)?.0,
             _ => own_store(self.storage, self.access()?).await?,
         };
+        let is_elsewhere = named.is_none() && matches!(store, BackupStore::Folder(_)) && adopted().is_err();
+        ensure!(!is_elsewhere, "the change log is kept on the nodes; run this as root on one");
         let base = match &source {
             Some(source) => Some(source.description().await?),
             None => None,
@@ -187,12 +191,12 @@ impl<'a> Finder<'a> {
             };
             Ok(Archive { log, catalog, backups, workplace })
         });
-        Ok(Shelf { store, archive: archive.await?.into(), named: source })
+        Ok(Shelf { store, archive: archive.await?.into(), named: source, is_given: named.is_some() })
     }
 
     /// Backups that stay on nodes are spread over them. Says whether there are more now.
     pub async fn add_other_nodes(&self, shelf: &mut Shelf) -> bool {
-        let Some(access) = self.access.filter(|_| shelf.named.is_none()) else { return false };
+        let Some(access) = self.access.filter(|_| !shelf.is_given) else { return false };
         let reports = async { cluster::reports(&access.connect_on_node().await?).await };
         let (Archive { log, catalog, backups, workplace }, before) = (&*shelf.archive, shelf.archive.backups.len());
         let mut backups = backups.clone();

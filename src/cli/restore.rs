@@ -14,6 +14,7 @@ use super::storage::{Storage, identities};
 use super::{api_check, confirm};
 use crate::api::report::Health;
 use crate::backup::change_log::route::Workplace;
+use crate::backup::change_log::target::Target;
 use crate::backup::check::{self, Facts, Verified};
 use crate::backup::contents::Contents;
 use crate::backup::{self, Draft, blocking};
@@ -123,6 +124,9 @@ pub async fn restore(args: RestoreArgs, access: &Access) -> Result<()> {
         let (verified, contents) = verified.await?;
         new_cluster.snapshot = Some(judge(&journal, member, &verified, args.allow_foreign)?);
         eprintln!("{}", verified.describe(&place));
+        if let (Some(moment), Some(Target::Time(_) | Target::Latest)) = (&verified.moment, args.to.target) {
+            eprintln!("If you have to run this again, pass --to {}, which stays the same moment.", moment.revision);
+        }
         if !contents.encrypted_with.is_empty() && api_check::lacks_encryption() {
             eprintln!(
                 "WARNING: the snapshot holds values that an API server has encrypted, and this node's has no --encryption-provider-config. Give it that file first."
