@@ -16,16 +16,19 @@ use crate::{Targets, median};
 
 const CLIENTS: usize = 48;
 const KEYS: u64 = 5_000;
-const ROUNDS: usize = 7;
-const ROUND: Duration = Duration::from_secs(8);
+const ROUNDS: usize = 15;
+const ROUND: Duration = Duration::from_secs(5);
+/// At the start of a load, which does not count.
+const WARM_UP: Duration = Duration::from_secs(2);
 /// One minute of the load that replay is held against.
 const SMALL_LOG: u64 = 60 * LOAD;
 const LOAD: u64 = 500;
+const SENT: &str = "var/lib/etcd-warden/spool/sent";
 const WRITER: &[u8] = b"/proc/self/exe\0change-log\0";
 
 /// Writes of 1 KiB, of which a quarter is digests, through every member and as fast as etcd takes them. Returns how
-/// many a second.
-fn write(lab: &Lab, is_done: impl Fn(u64, Duration) -> bool + Send + 'static) -> f64 {
+/// many a second, and the processor's seconds that each cost this client.
+fn write(lab: &Lab, is_done: impl Fn(u64, Duration) -> bool + Send + 'static) -> (f64, f64) {
     let members: Vec<_> = lab.nodes().iter().map(|node| lab.socket(node, 2379)).collect();
     let load = inside(async move || {
         let (clients, count) = (join_all(members.into_iter().map(etcd_client)).await, Cell::new(0));
@@ -40,8 +43,21 @@ fn write(lab: &Lab, is_done: impl Fn(u64, Duration) -> bool + Send + 'static) ->
                 client.put(format!("/bench/{}", number % KEYS), value + &digests, None).await.unwrap();
             }
         };
-        join_all((0..CLIENTS).map(one)).await;
-        count.get() as f64 / began.elapsed().as_secs_f64()
+        let reading = || {
+            let used = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+            [
+                count.get() as f64,
+                began.elapsed().as_secs_f64(),
+                used.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9,
+            ]
+        };
+        let warm = async {
+            tokio::time::sleep(WARM_UP).await;
+            reading()
+        };
+        let (start, end) = (tokio::join!(warm, join_all((0..CLIENTS).map(one))).0, reading());
+        let [writes, seconds, used] = [0, 1, 2].map(|index| end[index] - start[index]);
+        (writes / seconds, used / writes)
     });
     load.join().unwrap()
 }
@@ -78,11 +94,7 @@ fn timed(lab: &Lab, before: &[&str], program: &str, args: &[&str]) -> (f64, f64,
     (took, peak, printed(&output))
 }
 
-/// The log need not go on from a backup, of which it takes only a few an hour.
-fn await_writers(lab: &Lab, count: usize) {
-    until("the log is up to date", || {
-        lab.status()["backup"]["changeLog"]["writers"].as_array().map(Vec::len) == Some(count)
-    });
+fn await_backups(lab: &Lab) {
     until("no backup is under way", || {
         lab.kubectl(&["get", "etcdtasks", "-ojsonpath={.items[*].status.phase}"]).split(' ').all(|it| it == "Succeeded")
     });
@@ -94,15 +106,30 @@ fn cost(lab: &Lab, place: &str, writers: usize, targets: &mut Targets) {
     for is_on in (0..ROUNDS).flat_map(|round| [round % 2 == 0, round % 2 == 1]) {
         lab.compact("cp1");
         lab.patch(json!({"backup": {"changeLog": {"enabled": is_on}}}));
-        if is_on {
-            await_writers(lab, writers);
-        }
         until("no other node writes", || peaks(|line| line == WRITER).len() == if is_on { writers } else { 0 });
-        rates[usize::from(is_on)].push(write(lab, |_, time| time >= ROUND));
+        let has_stored =
+            |node: &&String| fs::read_dir(lab.file(node, SENT)).is_ok_and(|mut files| files.next().is_some());
+        until("the writers store", || !is_on || lab.nodes().iter().filter(has_stored).count() == writers);
+        await_backups(lab);
+        rates[usize::from(is_on)].push(write(lab, |_, time| time >= WARM_UP + ROUND));
         peak = peak.max(writers_peak());
     }
-    println!("writes a second without the log: {:.0?}; with it in {place}: {:.0?}", rates[0], rates[1]);
-    let share = 100.0 * (1.0 - median(rates[1].iter().zip(&rates[0]).map(|(with, without)| with / without)));
+    let percent = |speed: fn(&(f64, f64)) -> f64| {
+        let mut pairs = Vec::from_iter(
+            rates[1].iter().zip(&rates[0]).map(|(with, without)| 100.0 * (1.0 - speed(with) / speed(without))),
+        );
+        pairs.sort_by(f64::total_cmp);
+        let [lower, middle, upper] = [1, 2, 3].map(|quarter| pairs[(pairs.len() - 1) * quarter / 4]);
+        (middle, format!("half of the pairs from {lower:.1} to {upper:.1}"))
+    };
+    let [without, with] = [0, 1].map(|index| median(rates[index].iter().map(|(rate, _)| *rate)));
+    println!("writes a second: {without:.0} without the log, {with:.0} with it in {place}");
+    // The client does the same for each write, so its time for one shows how fast the machine was in that round.
+    let ((raw, raw_spread), (share, spread)) =
+        (percent(|(rate, _)| *rate), percent(|(rate, slowness)| rate * slowness));
+    println!(
+        "percent lost by the clock alone: {raw:.1} ({raw_spread}); at the same speed of the machine: {share:.1} ({spread})"
+    );
     targets
         .check(&format!("percent of etcd's write throughput for a log in {place}"), share, "at most 5", |it| it <= 5.0);
     targets.check("peak resident MiB of its writer", peak, "at most 32", |it| it <= 32.0);
@@ -111,7 +138,8 @@ fn cost(lab: &Lab, place: &str, writers: usize, targets: &mut Targets) {
 /// A replay is timed as a whole command, from a bucket, with the reading of its backup.
 fn replay(lab: &Lab, s3: &S3<'_>, targets: &mut Targets) {
     lab.patch(json!({"backup": {"changeLog": {"enabled": true}}}));
-    await_writers(lab, 1);
+    until("the log is up to date", || lab.status()["backup"]["changeLog"]["writers"][0].is_string());
+    await_backups(lab);
     lab.compact("cp1");
     lab.ask(&["defrag"]);
     let backup = lab.ask_json(&["backup", "save"]);

@@ -48,7 +48,7 @@ fn ship_all(writer: &Writer) -> Result<()> {
         let timeline = timeline_for(&batch.whole.timeline, &writer.state().stretches);
         let segment = Segment { timeline, ..batch.whole.clone() };
         store(writer, &segment, writer.unsent.read(batch)?)?;
-        match batch.size < BATCH_BYTES {
+        match batch.size < BATCH_BYTES / 2 {
             true => writer.unsent.hand_to(&writer.sent, batch, &segment.timeline)?,
             false => writer.unsent.remove(batch)?,
         }
