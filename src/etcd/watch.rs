@@ -1,14 +1,11 @@
 //! A watch on every key. etcd-client does not say where an answer was cut into pieces, and one that is not cut may
 //! hold a thousand revisions of any size.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use prost::Message;
 use prost::bytes::Bytes;
 use tonic::Streaming;
-use tonic::transport::{Channel, Endpoint};
 
 use super::{ANSWER_WITHIN, EtcdClient};
 use crate::ids::ClusterId;
@@ -69,8 +66,6 @@ struct Create {
 struct Header {
     #[prost(uint64, tag = "1")]
     cluster_id: u64,
-    #[prost(int64, tag = "3")]
-    revision: i64,
 }
 
 #[derive(Message)]
@@ -95,9 +90,6 @@ pub struct Compacted;
 
 pub struct Watch {
     pub cluster: ClusterId,
-    /// The last answer went as far as the member had got.
-    pub has_caught_up: bool,
-    channel: Channel,
     stream: Streaming<Response>,
     /// Of a revision whose other events are yet to come.
     held: Vec<Event>,
@@ -114,33 +106,22 @@ fn check(response: Option<Response>) -> Result<Response> {
 impl Watch {
     /// From a revision on, or with 0 from now.
     pub async fn open(etcd: &EtcdClient, start_revision: i64, with_before: bool) -> Result<Self> {
-        let mut endpoint = Endpoint::try_from(etcd.endpoint.to_string())?;
+        let mut endpoint = tonic::transport::Endpoint::try_from(etcd.endpoint.to_string())?;
         if etcd.endpoint.tls {
             endpoint = endpoint.tls_config(etcd.credentials.for_grpc()?)?;
         }
-        Self::over(endpoint.connect_lazy(), start_revision, with_before).await
-    }
-
-    /// Lets the member rest for a time, and then has it send what has happened in one answer.
-    pub async fn pause(self, time: Duration, start_revision: i64) -> Result<Self> {
-        drop(self.stream);
-        tokio::time::sleep(time).await;
-        Self::over(self.channel, start_revision, false).await
-    }
-
-    async fn over(channel: Channel, start_revision: i64, with_before: bool) -> Result<Self> {
         let create = Create { key: vec![0], range_end: vec![0], start_revision, prev_kv: with_before, fragment: true };
         let mut request =
             tonic::Request::new(futures::stream::iter([Request { create }]).chain(futures::stream::pending()));
         // A member that is cut off would otherwise just fall silent.
         request.metadata_mut().insert("hasleader", "true".parse()?);
         let open = async {
-            let mut client = tonic::client::Grpc::new(channel.clone()).max_decoding_message_size(usize::MAX);
+            let mut client = tonic::client::Grpc::new(endpoint.connect().await?).max_decoding_message_size(usize::MAX);
             client.ready().await?;
             let (path, codec) = ("/etcdserverpb.Watch/Watch".parse()?, tonic_prost::ProstCodec::default());
             let mut stream = client.streaming(request, path, codec).await?.into_inner();
             let cluster = ClusterId(format!("{:x}", check(stream.message().await?)?.header.cluster_id));
-            Ok(Self { cluster, has_caught_up: false, channel, stream, held: Vec::new() })
+            Ok(Self { cluster, stream, held: Vec::new() })
         };
         tokio::time::timeout(ANSWER_WITHIN, open).await.context("etcd does not answer")?
     }
@@ -148,8 +129,6 @@ impl Watch {
     /// Only whole revisions. Nothing is lost if the call is dropped.
     pub async fn next(&mut self) -> Result<Vec<Event>> {
         let response = check(self.stream.message().await?)?;
-        let reaches = |event: &Event| event.now.mod_revision >= response.header.revision;
-        self.has_caught_up = !response.fragment && response.events.last().is_some_and(reaches);
         Ok(take_whole(&mut self.held, response.events, response.fragment))
     }
 }

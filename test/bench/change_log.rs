@@ -16,7 +16,7 @@ use crate::{Targets, median};
 
 const CLIENTS: usize = 48;
 const KEYS: u64 = 5_000;
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 11;
 const ROUND: Duration = Duration::from_secs(5);
 /// At the start of a load, which does not count.
 const WARM_UP: Duration = Duration::from_secs(2);

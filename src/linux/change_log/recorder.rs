@@ -24,11 +24,6 @@ use crate::settings::urls::Endpoint;
 /// With the time that storing takes, this is what the loss of every machine can cost.
 const CUT_EVERY: Duration = Duration::from_millis(1_500);
 const GATHER_FOR: Duration = Duration::from_millis(10);
-/// Between two cuts. Sending each write by itself costs a member about a twelfth more than the write, so in a flood of
-/// small ones they are fetched in batches. Not otherwise: a compaction up to the present would take those of one pause.
-const FLOOD_WRITES: usize = 1_500;
-const FLOOD_WRITE_BYTES: usize = 8 << 10;
-const FLOOD_PAUSE: Duration = Duration::from_millis(100);
 const BLOCK_BYTES: usize = 1 << 20;
 /// A member reads all that a watch is behind for each thousand revisions that it sends, and takes no write meanwhile.
 const MOST_BEHIND: i64 = 50_000;
@@ -47,8 +42,6 @@ pub struct Recorder<'a> {
     /// An encoded `Body`, which more can be appended to.
     plain: Vec<u8>,
     header: Header,
-    /// The writes since the last cut by the clock, and their bytes.
-    taken: (usize, usize),
     leases: BTreeSet<i64>,
     lease_seconds: BTreeMap<i64, i64>,
 }
@@ -65,7 +58,7 @@ impl<'a> Recorder<'a> {
     pub fn new(writer: &'a Writer, wake: &'a SyncSender<()>, timeline: Timeline, last: Option<i64>) -> Self {
         let header = Header { cluster: timeline.cluster.clone(), prefix: api_server::prefix(), ..Header::default() };
         let (plain, leases, lease_seconds) = Default::default();
-        Self { writer, wake, timeline, last, plain, header, taken: (0, 0), leases, lease_seconds }
+        Self { writer, wake, timeline, last, plain, header, leases, lease_seconds }
     }
 
     /// In turn, for ever.
@@ -126,7 +119,7 @@ impl<'a> Recorder<'a> {
         let mut watch = Watch::open(etcd, last + 1, false).await?;
         ensure!(watch.cluster == self.timeline.cluster, "it is of another cluster");
         // `goal` is a time, and the revision that the cluster had then.
-        let (mut silent, mut is_flood, mut goal) = (0, false, None::<(i64, i64)>);
+        let (mut silent, mut last_cut, mut goal) = (0, self.last, None::<(i64, i64)>);
         let mut due = std::pin::pin!(tokio::time::sleep(CUT_EVERY));
         while !is_done(self.last) {
             tokio::select! {
@@ -135,13 +128,12 @@ impl<'a> Recorder<'a> {
                     due.as_mut().reset(Instant::now() + CUT_EVERY);
                     let is_spooled = self.cut(Some(&client)).await;
                     let _ = self.wake.try_send(());
-                    let (writes, bytes) = std::mem::take(&mut self.taken);
-                    is_flood = writes >= FLOOD_WRITES && bytes / writes <= FLOOD_WRITE_BYTES;
+                    let is_quiet = std::mem::replace(&mut last_cut, self.last) == self.last;
                     // A watch does not say how far behind it is, and silence may be a member that hangs.
                     let asked = (now(), revision(&mut client).await?.1);
                     let reached = [Some(asked), goal].into_iter().flatten().find(|(_, revision)| Some(*revision) <= self.last);
                     goal = goal.filter(|_| reached.is_none()).or(Some(asked));
-                    silent = if writes == 0 && reached.is_none() { silent + 1 } else { 0 };
+                    silent = if is_quiet && reached.is_none() { silent + 1 } else { 0 };
                     ensure!(silent < MOST_SILENT, "it sends no changes");
                     if let Some((time, _)) = reached.filter(|_| is_spooled && until.is_none()) {
                         let mut state = self.writer.state();
@@ -153,11 +145,8 @@ impl<'a> Recorder<'a> {
                     while let Some(events) = watch.next().now_or_never() {
                         self.take(events?, &client).await;
                     }
-                    match self.last.filter(|_| is_flood && watch.has_caught_up) {
-                        Some(last) => watch = watch.pause(FLOOD_PAUSE, last + 1).await?,
-                        // The whole thread rests, or the connection would wake it for each revision.
-                        None => std::thread::sleep(GATHER_FOR),
-                    }
+                    // The whole thread rests, or the connection would wake it for each revision.
+                    std::thread::sleep(GATHER_FOR);
                 }
             }
         }
@@ -168,7 +157,6 @@ impl<'a> Recorder<'a> {
         let (seen, had) = (now(), self.last);
         for Event { now: entry, .. } in events.into_iter().filter(|event| Some(event.now.mod_revision) > had) {
             let revision = entry.mod_revision;
-            self.taken = (self.taken.0 + 1, self.taken.1 + entry.value.len());
             // Some releases lose events at a compaction. A block that ends there makes that a gap.
             let has_skipped = self.last < Some(revision - 1);
             if has_skipped || self.plain.len() >= BLOCK_BYTES && self.last != Some(revision) {
