@@ -7,6 +7,8 @@ use serde_json::json;
 use crate::mock::{Mock, reply};
 
 const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "static-id"), ("AWS_SECRET_ACCESS_KEY", "secret")];
+/// For one command: of the backups, and of the change log.
+const LISTINGS: usize = 2;
 
 fn empty_bucket() -> Mock {
     Mock::start(|_| reply(200, "", "<ListBucketResult></ListBucketResult>"))
@@ -40,8 +42,9 @@ fn the_metadata_service_is_asked_only_on_request() {
 
     list(&bucket.url, &metadata, &["--s3-instance-role"], &KEYS).unwrap();
     let asked = bucket.asked();
-    assert!(asked[0].contains("Credential=static-id/"), "{asked:?}");
-    assert!(asked[1].contains("Credential=role-id/") && asked[1].contains("security-token: role-token"), "{asked:?}");
+    let has_role = |head: &String| head.contains("Credential=role-id/") && head.contains("security-token: role-token");
+    assert!(asked[..LISTINGS].iter().all(|head| head.contains("Credential=static-id/")), "{asked:?}");
+    assert!(asked.len() == 2 * LISTINGS && asked[LISTINGS..].iter().all(has_role), "{asked:?}");
 }
 
 #[test]
@@ -58,7 +61,7 @@ fn a_proxy_carries_the_storages_requests_and_never_the_metadata_services() {
     list(&bucket.url, &metadata, &["--s3-instance-role", "--s3-proxy", &proxy.url], &login).unwrap();
     list(&bucket.url, &metadata, &["--s3-instance-role"], &[("HTTP_PROXY", &proxy.url)]).unwrap();
     let asked = proxy.asked();
-    assert_eq!((asked.len(), bucket.asked().len(), metadata.asked().len()), (2, 0, 6));
+    assert_eq!((asked.len(), bucket.asked().len(), metadata.asked().len()), (2 * LISTINGS, 0, 6));
     assert!(asked.iter().all(|head| head.starts_with(&format!("GET {}/b?", bucket.url))), "{asked:?}");
     assert!(asked[0].contains("proxy-authorization: Basic bWU6cEBzczolNDEv"), "{asked:?}");
 }
