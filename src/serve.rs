@@ -93,9 +93,7 @@ struct Counted(Histogram);
 
 impl EncodeMetric for Counted {
     fn encode(&self, mut encoder: MetricEncoder<'_>) -> std::fmt::Result {
-        // The encoder's word for the last bound.
-        let buckets: Vec<_> = self.0.buckets.iter().map(|(bound, count)| (bound.min(f64::MAX), *count)).collect();
-        encoder.encode_histogram::<NoLabelSet>(self.0.sum, self.0.count(), &buckets, None)
+        encoder.encode_histogram::<NoLabelSet>(self.0.sum, self.0.count(), &self.0.buckets, None)
     }
 
     fn metric_type(&self) -> MetricType {
@@ -152,4 +150,11 @@ fn a_label_is_escaped_once() {
     let mut sheet = Sheet::new(&[]);
     sheet.gauges("file", "", ["path"], [(["a\"b"], 1.0)]);
     assert!(sheet.into_answer().1.contains(r#"etcd_warden_file{path="a\"b"} 1.0"#));
+}
+
+#[test]
+fn a_histogram_ends_with_the_bucket_that_prometheus_needs() {
+    let mut sheet = Sheet::new(&[]);
+    sheet.histogram("time", "", &Histogram { buckets: vec![(0.5, 2), (f64::INFINITY, 1)], sum: 2.0 });
+    assert!(sheet.into_answer().1.contains(r#"etcd_warden_time_bucket{le="+Inf"} 3"#));
 }
