@@ -167,6 +167,10 @@ fn also(present: Option<&Spec>, spec: &Spec, view: &View, forecast: &forecast::F
             "While a member restarts, an nftables rule sends its node's API server to a peer.".into(),
         ),
         (
+            restarts && spec.rollout.hitless && voters < 3,
+            "While a member restarts, its node's API requests wait for it.".into(),
+        ),
+        (
             adopts && spec.certificates.renew,
             format!("etcd's certificates are renewed {} days before they end.", spec.certificates.renew_before_days),
         ),

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use etcd_client::Client;
 use futures::future::join_all;
 
 use super::tls::Credentials;
 use super::{EtcdClient, own_client, questions, quota};
+use crate::ids::Millis;
 use crate::keeper::host::{At, Etcd, Knock};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
@@ -18,6 +20,7 @@ use crate::wire::rebuild::Record;
 
 /// A member reads its whole database for this.
 const HASH_WITHIN: Duration = Duration::from_secs(120);
+const LOOK_EVERY: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 pub struct Connections(Mutex<BTreeMap<String, Connection>>);
@@ -45,6 +48,26 @@ impl Connections {
         self.all().retain(|_, connection| std::mem::take(&mut connection.is_used));
     }
 
+    /// From the own member. etcd looks whether that is done only every 100 ms, so the successor is asked too.
+    pub async fn move_leader(&self, own: &MemberConfig, to: &Peer) -> Result<()> {
+        let known = self.client(At::Own(own)).context("the member does not answer")?;
+        let successor = self.client(At::Peer(to, own));
+        let leads = async {
+            let mut successor = successor?;
+            loop {
+                let status = successor.status().await.ok()?;
+                if Some(status.leader()) == status.header().map(|header| header.member_id()) {
+                    return Some(());
+                }
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        };
+        tokio::select! {
+            moved = super::move_leader(known, &to.id) => moved,
+            Some(()) = leads => Ok(()),
+        }
+    }
+
     /// Of a member that has just answered.
     fn client(&self, at: At<'_>) -> Option<Client> {
         Some(self.all().get(&etcd_at(at)?.endpoint.to_string())?.client.clone())
@@ -53,14 +76,14 @@ impl Connections {
 
 impl Etcd for Connections {
     /// Dials unless a connection with the same certificates is known. One that gives no answer is dropped.
-    async fn ask(&self, at: At<'_>) -> Option<Answer> {
+    async fn ask_within(&self, at: At<'_>, read_within: Millis) -> Option<Answer> {
         let etcd = etcd_at(at)?;
         let known = self.all().remove(&etcd.endpoint.to_string()).filter(|known| known.etcd == etcd);
         let client = match known {
             Some(known) => known.client,
             None => etcd.client().await.inspect_err(|error| tracing::debug!("{error:#}")).ok()?,
         };
-        let answer = questions::ask(&client).await?;
+        let answer = questions::ask(&client, Duration::from_millis(read_within)).await?;
         self.all().insert(etcd.endpoint.to_string(), Connection { etcd, client, is_used: true });
         Some(answer)
     }

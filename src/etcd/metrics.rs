@@ -6,6 +6,9 @@ use super::{ANSWER_WITHIN, EtcdClient, http, own_client};
 use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 
+/// The calls that change keys or leases, which a client does not repeat.
+pub const WRITES: [&str; 6] = ["Txn", "Put", "DeleteRange", "Compact", "LeaseGrant", "LeaseRevoke"];
+
 pub struct Metrics(String);
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,6 +55,26 @@ impl Metrics {
             Some(metrics) => Some(metrics),
             None => join_all(other_listeners(&etcd.endpoint, own, is_own).map(ask)).await.into_iter().flatten().next(),
         }
+    }
+
+    /// How many writes the own member has taken and not answered. One that is stopping answers only on a listener
+    /// that is just for metrics.
+    pub async fn open_writes(own: &MemberConfig, is_stopping: bool) -> Option<u64> {
+        let client = own_client(own)?;
+        let listener = own.endpoints("listen-metrics-urls").into_iter().next().map(Endpoint::dialable);
+        let endpoint = listener.or((!is_stopping).then_some(client.endpoint))?;
+        let metrics = Self::fetch(&EtcdClient { endpoint, credentials: client.credentials }, own, true).await?;
+        metrics
+            .writes("grpc_server_started_total")?
+            .checked_sub(metrics.writes("grpc_server_handled_total")?)
+            .or(Some(0))
+    }
+
+    fn writes(&self, counter: &str) -> Option<u64> {
+        let methods = WRITES.map(|method| format!("grpc_method=\"{method}\""));
+        let rows = self.0.lines().filter_map(|line| line.strip_prefix(counter)?.rsplit_once(' '));
+        let counts = rows.filter(|(labels, _)| methods.iter().any(|method| labels.contains(method)));
+        counts.filter_map(|(_, count)| count.parse::<f64>().ok()).reduce(|a, b| a + b).map(|sum| sum as u64)
     }
 
     pub fn value(&self, name: &str) -> Option<f64> {
@@ -103,6 +126,13 @@ mod tests {
         let histogram = Metrics(text.into()).histogram("t").unwrap();
         assert_eq!((histogram.count(), histogram.sum), (2_000_000, 7.0));
         assert_eq!([0.25, 0.625, 0.99].map(|share| histogram.quantile(share)), [0.0005, 0.002, 0.003].map(Some));
+    }
+
+    #[test]
+    fn writes_are_counted_over_every_method_and_outcome() {
+        let text = "c{grpc_code=\"OK\",grpc_method=\"Txn\"} 1e+06\nc{grpc_code=\"Canceled\",grpc_method=\"Txn\"} 2\n\
+                    c{grpc_method=\"Range\"} 40\nc{grpc_method=\"Put\"} 1";
+        assert_eq!(["c", "d"].map(|counter| Metrics(text.into()).writes(counter)), [Some(1_000_003), None]);
     }
 
     #[test]

@@ -24,8 +24,7 @@ use crate::settings::config::MemberConfig;
 use crate::settings::urls::Endpoint;
 use crate::step::observation::Answer;
 
-/// A healthy member answers in milliseconds. Longer than this and it is not known to be healthy.
-pub const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+pub const ANSWER_WITHIN: Duration = Duration::from_millis(crate::keeper::host::ANSWER_WITHIN);
 /// etcd's own request timeout is 7 s by default.
 const CHANGE_WITHIN: Duration = Duration::from_secs(10);
 /// A defragmentation rewrites the whole database.
@@ -52,6 +51,12 @@ fn number(id: &MemberId) -> Result<u64> {
 
 fn blames_a_certificate(error: &str) -> bool {
     ["certificate", "keymismatch", "unknownca"].iter().any(|word| error.to_lowercase().contains(word))
+}
+
+/// This must be the leader's client.
+async fn move_leader(mut client: Client, to: &MemberId) -> Result<()> {
+    timeout(CHANGE_WITHIN, client.move_leader(number(to)?)).await.context("leadership did not move")??;
+    Ok(())
 }
 
 /// Lifts one member's alarm, or every member's.
@@ -124,7 +129,7 @@ impl EtcdClient {
 
     /// Over a new connection.
     pub async fn ask(&self) -> Option<Answer> {
-        questions::ask(&self.client().await.ok()?).await
+        questions::ask(&self.client().await.ok()?, ANSWER_WITHIN).await
     }
 
     pub async fn version(&self) -> Result<String> {
@@ -136,13 +141,6 @@ impl EtcdClient {
         let error =
             http::get(&self.endpoint, "/version", || self.credentials.for_rustls(), ANSWER_WITHIN).await.err()?;
         Some(format!("{error:#}")).filter(|text| blames_a_certificate(text))
-    }
-
-    /// This must be the leader's client.
-    pub async fn move_leader(&self, to: &MemberId) -> Result<()> {
-        let id = number(to)?;
-        timeout(CHANGE_WITHIN, self.client().await?.move_leader(id)).await.context("leadership did not move")??;
-        Ok(())
     }
 
     /// Under NOSPACE the API server can no longer compact, and without that there is nothing to free.

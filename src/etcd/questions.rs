@@ -1,5 +1,7 @@
 //! The questions that are put to one member.
 
+use std::time::Duration;
+
 use etcd_client::{Client, Error, GetOptions, StatusResponse};
 use tokio::time::timeout;
 
@@ -26,10 +28,10 @@ pub async fn record(client: &Client) -> Option<Record> {
     serde_json::from_slice(found.kvs().first()?.value()).ok()
 }
 
-pub async fn ask(client: &Client) -> Option<Answer> {
+pub async fn ask(client: &Client, read_within: Duration) -> Option<Answer> {
     let (mut maintenance, mut kv) = (client.maintenance_client(), client.kv_client());
     let (status, read) =
-        tokio::join!(timeout(ANSWER_WITHIN, maintenance.status()), timeout(ANSWER_WITHIN, kv.get("health", None)));
+        tokio::join!(timeout(ANSWER_WITHIN, maintenance.status()), timeout(read_within, kv.get("health", None)));
     let status = status.ok()?.inspect_err(|error| tracing::debug!("{error}")).ok()?;
     answer(&status, read.is_ok_and(|read| read.err().is_none_or(|error| is_refusal(&error))))
 }

@@ -7,9 +7,14 @@ use anyhow::{Context, Result};
 use etcd_client::{Certificate, Identity, TlsOptions};
 use rustls::client::WantsClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, DistinguishedName, RootCertStore,
+    ServerConfig, SignatureScheme, WantsVerifier,
+};
 
 use crate::settings::base::host_path;
 use crate::settings::config::MemberConfig;
@@ -25,9 +30,12 @@ fn read(path: &str) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {path}"))
 }
 
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
 fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    Ok(ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?)
+    Ok(ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?)
 }
 
 impl Credentials {
@@ -77,9 +85,57 @@ fn as_client(
     identity: Option<(String, String)>,
 ) -> Result<ClientConfig> {
     let Some((cert, key)) = identity else { return Ok(builder.with_no_client_auth()) };
-    let chain = CertificateDer::pem_slice_iter(&read(&cert)?).flatten().collect();
-    let key = PrivateKeyDer::from_pem_slice(&read(&key)?).ok().with_context(|| format!("{key} holds no key"))?;
-    Ok(builder.with_client_auth_cert(chain, key)?)
+    Ok(builder.with_client_auth_cert(chain_in(&cert)?, key_in(&key)?)?)
+}
+
+fn chain_in(file: &str) -> Result<Vec<CertificateDer<'static>>> {
+    Ok(CertificateDer::pem_slice_iter(&read(file)?).flatten().collect())
+}
+
+fn key_in(file: &str) -> Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(&read(file)?).ok().with_context(|| format!("{file} holds no key"))
+}
+
+/// A server with the certificate and key in these files, which lets in this one client.
+pub fn server_for(client: &Credentials, (cert, key): &(String, String)) -> Result<ServerConfig> {
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let builder = match &client.identity {
+        Some((file, _)) => builder.with_client_cert_verifier(Arc::new(OneClient(file.clone(), provider()))),
+        None => builder.with_no_client_auth(),
+    };
+    Ok(builder.with_single_cert(chain_in(cert)?, key_in(key)?)?)
+}
+
+/// Whoever has the key of the certificate that is in this file now. Whether that is valid is for etcd to say.
+#[derive(Debug)]
+struct OneClient(String, Arc<CryptoProvider>);
+
+impl ClientCertVerifier for OneClient {
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        shown: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        let is_same = chain_in(&self.0).is_ok_and(|chain| chain.first() == Some(shown));
+        is_same.then(ClientCertVerified::assertion).ok_or(CertificateError::ApplicationVerificationFailure.into())
+    }
+
+    fn verify_tls12_signature(&self, text: &[u8], by: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Signed {
+        verify_tls12_signature(text, by, signed, &self.1.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(&self, text: &[u8], by: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Signed {
+        verify_tls13_signature(text, by, signed, &self.1.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.1.signature_verification_algorithms.supported_schemes()
+    }
 }
 
 /// For asking a process on this node whether it is ready, as the kubelet's probes do. Nothing secret is sent.
@@ -118,6 +174,6 @@ impl ServerCertVerifier for Unverified {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms.supported_schemes()
+        provider().signature_verification_algorithms.supported_schemes()
     }
 }

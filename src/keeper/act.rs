@@ -8,6 +8,8 @@ use super::Keeper;
 use super::host::At;
 use super::host::{Effect, Host};
 use crate::code::{Code, Notice};
+use crate::ids::MemberId;
+use crate::settings::config::MemberConfig;
 use crate::step::Action;
 use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
@@ -67,7 +69,7 @@ impl Keeper {
             }
             Action::MoveLeader(to) => {
                 tracing::info!("moving leadership to {to}");
-                return host.perform(Effect::MoveLeader(live()?, &to)).await.map_err(etcd_fault);
+                return move_leader(host, journal, live()?, &to, seen).await.map_err(etcd_fault);
             }
             Action::Disarm => {
                 tracing::info!("disarming NOSPACE");
@@ -109,18 +111,17 @@ impl Keeper {
     }
 
     /// Only of a process that is being replaced, and so has been asked to stop.
-    pub(super) async fn close_streams(&self, host: &mut impl Host, seen: &Observation) {
-        let (Some(process), Some(member)) = (&seen.process, &self.journal.member) else { return };
-        let is_stopping = match self.journal.step() {
+    pub(super) async fn close_streams(&self, host: &mut impl Host, seen: &Observation, has_retired: bool) {
+        let Some(member) = &self.journal.member else { return };
+        let is_stopping = seen.process.as_ref().is_some_and(|process| match self.journal.step() {
             Some(step) => {
                 let is_replaced = step.claim.process.as_ref() == Some(&process.id);
-                step.terms.hitless && matches!(step.phase, Phase::Retiring | Phase::Gating) && is_replaced
+                let is_touched = has_retired || matches!(step.phase, Phase::Retiring | Phase::Gating);
+                step.terms.hitless && is_touched && is_replaced
             }
             None => self.journal.rebuild().is_some() && seen.manifest().is_none(),
-        };
-        if is_stopping && let Err(error) = host.perform(Effect::CloseStreams(&member.good.config)).await {
-            tracing::debug!("cannot close etcd's streams: {error}");
-        }
+        });
+        try_to(host, Effect::CloseStreams(is_stopping.then_some(&member.good.config))).await;
     }
 }
 
@@ -129,6 +130,21 @@ pub async fn try_to(host: &mut impl Host, effect: Effect<'_>) {
     if let Err(error) = host.perform(effect).await {
         tracing::warn!("{error:#}");
     }
+}
+
+async fn move_leader(
+    host: &mut impl Host,
+    journal: &Journal,
+    config: &MemberConfig,
+    to: &MemberId,
+    seen: &Observation,
+) -> Result<()> {
+    let member = journal.member.as_ref().context("there is no member")?;
+    let to = member.roster.iter().find(|peer| peer.id == *to);
+    let (own, to) = member.id().zip(to).context("the successor is no member")?;
+    // A keeper that is silent would use up the others' holds.
+    let answering: Vec<_> = member.other_voters().filter(|peer| seen.survey.has_heard_keeper(&peer.id)).collect();
+    host.perform(Effect::MoveLeader { config, own, to, holders: journal.is_hitless().then_some(&answering) }).await
 }
 
 async fn make_move(host: &mut impl Host, journal: &Journal, to_make: Move, seen: &Observation) -> Result<()> {

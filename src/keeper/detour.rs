@@ -1,10 +1,12 @@
-//! Opens, holds and ends the detour, as the step machine asks.
+//! Opens, keeps and ends the detour, as the step machine asks.
 
 use super::act::try_to;
-use super::host::{Effect, Host};
-use crate::ids::{MemberId, Millis};
+use super::host::{At, Effect, Host};
+use crate::ids::Millis;
 use crate::settings::config::MemberConfig;
+use crate::step::laggards::Laggards;
 use crate::step::observation::{Detour as State, Observation};
+use crate::step::outage::Way;
 use crate::wire::journal::{Journal, Work};
 
 /// Longer than the slowest turn. A keeper that hangs must not send the API server to its peers for ever.
@@ -27,21 +29,30 @@ impl Detour {
         self.state.clone()
     }
 
-    /// With no peers it ends. Says whether its state has changed.
-    pub async fn steer(
-        &mut self,
-        host: &mut impl Host,
-        journal: &Journal,
-        to: &[MemberId],
-        seen: &Observation,
-    ) -> bool {
-        let roster = journal.member.iter().flat_map(|member| &member.roster);
-        let peers: &[_] = &roster.filter(|peer| to.contains(&peer.id)).collect::<Vec<_>>();
-        let next = match (&self.state, peers.is_empty()) {
+    /// Says whether its state has changed.
+    pub async fn steer(&mut self, host: &mut impl Host, journal: &Journal, way: &Way, seen: &Observation) -> bool {
+        let Some(member) = &journal.member else { return false };
+        let live = journal.rebuild().map(|rebuild| &rebuild.goal.config).or(journal.live_config(seen.manifest()));
+        let to: &[_] = &match way {
+            Way::Direct | Way::Held => Vec::new(),
+            Way::Own => live.into_iter().map(At::Own).collect(),
+            Way::Peers(ids) => {
+                let peers = member.roster.iter().filter(|peer| ids.contains(&peer.id));
+                peers.map(|peer| At::Peer(peer, &member.good.config)).collect()
+            }
+        };
+        // A listener on loopback alone would lead back to the relay.
+        let is_over = match way {
+            Way::Direct => true,
+            Way::Own => self.state == State::Open && !live.is_some_and(is_probed_apart),
+            Way::Peers(_) => to.is_empty(),
+            Way::Held => false,
+        };
+        let next = match (&self.state, is_over) {
             (State::Draining, _) => return false,
             (State::Closed | State::Unavailable(_), true) => State::Closed,
             (State::Open, true) => State::Draining,
-            (State::Open, false) => match host.perform(Effect::HoldDetour { peers, lasts: LASTS }).await {
+            (State::Open, false) => match host.perform(Effect::KeepDetour { to, lasts: LASTS }).await {
                 Ok(()) => return false,
                 Err(error) => {
                     tracing::warn!("ending the detour: {error:#}");
@@ -50,13 +61,11 @@ impl Detour {
             },
             (State::Unavailable(_), false) if host.now() - self.tried_at < RETRY_EVERY => return false,
             (State::Closed | State::Unavailable(_), false) => {
-                let Some(member) = &journal.member else { return false };
                 // It is vetted with the settings that are known to work, unless the new ones rule it out.
-                let config = journal.live_config(seen.manifest()).filter(|live| !is_probed_apart(live));
-                let config = config.unwrap_or(&member.good.config);
+                let config = live.filter(|live| !is_probed_apart(live)).unwrap_or(&member.good.config);
                 // A member that is being defragmented closes no connection, so the detour alone would move none.
                 let must_close = journal.step().is_some_and(|step| step.work == Work::Defragment);
-                let opened = host.perform(Effect::OpenDetour { peers, config, must_close, lasts: LASTS }).await;
+                let opened = host.perform(Effect::OpenDetour { to, config, must_close, lasts: LASTS }).await;
                 self.tried_at = host.now();
                 opened.map_or_else(|error| State::Unavailable(format!("{error:#}")), |()| State::Open)
             }
@@ -70,6 +79,19 @@ impl Detour {
         }
         self.state = next;
         has_changed
+    }
+
+    pub async fn tell_of_laggards(
+        &self,
+        host: &mut impl Host,
+        journal: &Journal,
+        laggards: Laggards,
+        seen: &Observation,
+    ) {
+        if self.state == State::Open {
+            let own = journal.live_config(seen.manifest()).filter(|_| laggards.is_member_back);
+            try_to(host, Effect::SetLaggards { before: laggards.before, own }).await;
+        }
     }
 }
 

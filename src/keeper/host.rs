@@ -27,6 +27,9 @@ use crate::wire::keys::Keys;
 use crate::wire::messages::{KeeperStatus, News};
 use crate::wire::rebuild::Record;
 
+/// A healthy member answers in milliseconds. Longer than this and it is not known to be healthy.
+pub const ANSWER_WITHIN: Millis = 2_000;
+
 /// Where a member is asked. The settings give the certificates, and for the node's own the address too.
 #[derive(Clone, Copy)]
 pub enum At<'a> {
@@ -42,7 +45,11 @@ pub enum Knock {
 }
 
 pub trait Etcd {
-    async fn ask(&self, at: At<'_>) -> Option<Answer>;
+    async fn ask(&self, at: At<'_>) -> Option<Answer> {
+        self.ask_within(at, ANSWER_WITHIN).await
+    }
+    /// A member that takes longer over its read answers that it does not serve.
+    async fn ask_within(&self, at: At<'_>, read_within: Millis) -> Option<Answer>;
     /// From the metrics, for a member whose answer lacks it.
     async fn quota(&self, at: At<'_>, own: &MemberConfig) -> Option<u64>;
     async fn roster(&self, at: At<'_>) -> Option<Vec<Peer>>;
@@ -137,6 +144,7 @@ pub trait Facts {
     fn defragmentation(&mut self) -> Background;
     fn job(&mut self) -> JobState;
     fn is_relaying(&mut self) -> bool;
+    fn has_laggards(&self) -> bool;
     fn household(&self, process: Option<&Process>) -> Household;
 }
 
@@ -176,7 +184,13 @@ pub enum Effect<'a> {
     },
     /// Send what is dialled at each of these to another address, until the next list.
     Reroute(&'a [(SocketAddr, IpAddr)]),
-    MoveLeader(&'a MemberConfig, &'a MemberId),
+    MoveLeader {
+        config: &'a MemberConfig,
+        own: &'a MemberId,
+        to: &'a Peer,
+        /// The other members whose keepers are to hold their node's writes meanwhile, if any node is to.
+        holders: Option<&'a [&'a Peer]>,
+    },
     Disarm(&'a MemberConfig),
     Defragment {
         config: &'a MemberConfig,
@@ -190,22 +204,31 @@ pub enum Effect<'a> {
         via: Option<&'a Peer>,
     },
     ClearWork(&'a MemberConfig),
-    /// The rule is renewed beside the keeper's turns, for as long as it `lasts`.
+    /// The rule is renewed beside the keeper's turns, for as long as it `lasts`. With no member, requests wait.
     OpenDetour {
-        peers: &'a [&'a Peer],
+        to: &'a [At<'a>],
         config: &'a MemberConfig,
         must_close: bool,
         lasts: Millis,
     },
-    HoldDetour {
-        peers: &'a [&'a Peer],
+    KeepDetour {
+        to: &'a [At<'a>],
         lasts: Millis,
+    },
+    /// In the detour, watches that start `before` this revision wait, until they can catch up on the `own` member.
+    SetLaggards {
+        before: i64,
+        own: Option<&'a MemberConfig>,
     },
     DrainDetour,
     /// Make the clients on this node dial again.
     CloseLoopback(&'a MemberConfig),
-    /// End the streams that a stopping etcd waits for.
-    CloseStreams(&'a MemberConfig),
+    /// End the streams that a stopping etcd waits for, until this comes with no settings.
+    CloseStreams(Option<&'a MemberConfig>),
+    /// Whether the kubelet's calls to the API are to fail. Like the last, it lapses unless it is repeated.
+    ResetKubeletCalls(bool),
+    /// Have the kernel read the member's database into memory, in the background.
+    WarmDatabase(&'a MemberConfig),
     StartJob(&'a NodeJob, Option<Keys>, &'a MemberConfig),
     KillJob,
     Leave,

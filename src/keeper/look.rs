@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::future::join_all;
 
 use super::act::try_to;
-use super::host::{Disk, Effect, Etcd, Host};
+use super::host::{ANSWER_WITHIN, Disk, Effect, Etcd, Host};
 use super::survey::{self, Questions, Surveyor};
 use crate::api::report::{Preflight, Verdict};
 use crate::ids::Millis;
@@ -24,6 +24,7 @@ use crate::wire::rebuild::{Rebuild, Stage};
 
 /// An etcd that still runs this long after its manifest has gone may not be stopping at all.
 const STOPS_WITHIN: Millis = 5_000;
+const HOPELESS_READ_WITHIN: Millis = 50;
 /// What fails a client is tried again after this. What has worked holds for as long as the process and the phase do.
 const TRY_AGAIN_AFTER: Millis = 2_000;
 
@@ -166,7 +167,10 @@ impl Looker {
         }
         self.retiring_since = (phase == Some(Phase::Retiring)).then(|| self.retiring_since.unwrap_or(host.now()));
         let is_left_running = self.retiring_since.is_some_and(|since| host.now() - since >= STOPS_WITHIN);
+        // Of two members the other cannot serve either, and waiting for its read would keep this one down.
+        let is_down = phase == Some(Phase::Retiring) && !is_left_running || phase == Some(Phase::Gating) && !runs;
         let questions = Questions {
+            read_within: if is_down && member.voters() == 2 { HOPELESS_READ_WITHIN } else { ANSWER_WITHIN },
             // A member that is stopping may hold a question for seconds.
             own: at.is_claiming()
                 || phase.is_none() && (journal.rebuild().is_none() || seen.manifest().is_some())

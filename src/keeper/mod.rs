@@ -134,15 +134,22 @@ impl Keeper {
         }
         let is_defragmenting = self.defragmenting == Some(journal.steps);
         seen.defrag = if is_defragmenting { host.defragmentation() } else { Background::NotStarted };
+        seen.has_laggards = host.has_laggards();
         let household = host.household(seen.process.as_ref());
         (seen.has_old_ca, seen.wrong_ca) = (household.old_ca.is_some(), household.wrong_ca);
         seen.second_cluster = household.second_cluster;
 
         let decision = step::decide(journal, &self.inbox, &seen, &mut self.memory);
         let report = step::report::report(journal, &seen, &decision.action);
+        let retires = matches!(decision.action, step::Action::Retire(_));
         let outcome = self.act(host, decision.action, &seen).await;
-        let has_steered = self.detour.steer(host, &self.journal, &decision.detour, &seen).await;
-        self.close_streams(host, &seen).await;
+        let has_steered = self.detour.steer(host, &self.journal, &decision.way, &seen).await;
+        self.detour.tell_of_laggards(host, &self.journal, decision.laggards, &seen).await;
+        act::try_to(host, Effect::ResetKubeletCalls(decision.resets_kubelet_calls)).await;
+        if let Some(member) = journal.member.as_ref().filter(|_| decision.warms_database) {
+            act::try_to(host, Effect::WarmDatabase(&member.good.config)).await;
+        }
+        self.close_streams(host, &seen, retires).await;
 
         let (report, pause) = match (outcome, report) {
             // etcd refuses a change of membership for a few seconds after the one before.

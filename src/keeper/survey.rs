@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 
 use super::host::{At, Etcd, Knock};
-use crate::ids::MemberId;
+use crate::ids::{MemberId, Millis};
 use crate::safety::quorum;
 use crate::settings::config::MemberConfig;
 use crate::step::observation::{NOBODY, Stranger, Survey};
@@ -21,6 +21,7 @@ pub struct Surveyor {
 #[derive(Clone, Copy)]
 pub struct Questions {
     pub own: bool,
+    pub read_within: Millis,
     pub quotas: bool,
     /// A cluster is being created here, so a member of unknown identity is not taken for ours.
     pub new_cluster: bool,
@@ -49,7 +50,7 @@ impl Surveyor {
         let known = member.roster.iter().chain(former.iter().filter(|_| !self.had_quorum).filter(is_absent));
         let peers = known.filter(|peer| Some(&peer.id) != member.id()).map(|peer| At::Peer(peer, &member.good.config));
         let asked = join_all(questions.own.then_some(At::Own(config)).into_iter().chain(peers).map(async |at| {
-            let mut answer = etcd.ask(at).await?;
+            let mut answer = etcd.ask_within(at, questions.read_within).await?;
             if questions.quotas && answer.quota.is_none() {
                 answer.quota = etcd.quota(at, config).await;
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use super::detour::sockets;
+use super::detour::sockets::{self, TcpSocket};
 use super::kubelet_config::KubeletConfig;
 use super::manifests::Manifests;
 use super::process::{self, Pid};
@@ -141,16 +141,16 @@ impl ApiServer {
             && before.zip(self.etcd_connections(member)).is_none_or(|(before, after)| !before.is_disjoint(&after))
     }
 
+    pub fn etcd_sockets(&self) -> std::io::Result<Vec<TcpSocket>> {
+        sockets::dialled_by(self.0, &self.etcd_servers().iter().map(|server| server.port).collect::<Vec<_>>())
+    }
+
     /// `None` where the kernel cannot list sockets.
     fn etcd_connections(&self, member: &MemberConfig) -> Option<BTreeSet<u64>> {
         let (servers, advertised) = (self.etcd_servers(), member.endpoints("advertise-client-urls"));
-        let ports: Vec<_> = servers.iter().map(|server| server.port).collect();
         // An API server that lists every member would otherwise be ready on the others.
         let dials_member = servers.iter().any(|server| server.is_loopback() || advertised.contains(server));
-        let own: BTreeSet<_> = self.0.open_files().map(|(_, inode)| inode).collect();
-        let connections = sockets::list().ok()?.into_iter().filter(|socket| {
-            socket.is_established() && (socket.is_local() || !dials_member) && ports.contains(&socket.remote_port())
-        });
-        Some(connections.map(|socket| socket.inode()).filter(|inode| own.contains(inode)).collect())
+        let connections = self.etcd_sockets().ok()?.into_iter().filter(|socket| socket.is_local() || !dials_member);
+        Some(connections.map(|socket| socket.inode()).collect())
     }
 }

@@ -5,30 +5,22 @@ use rustix::process::Signal;
 
 use super::api_server::ApiServer;
 use super::builder::Builder;
-use super::detour::{Detour, sockets};
+use super::detour::{Detour, closing};
+use super::leadership::{TRIES, Transfer};
 use super::process::Pid;
-use super::{Node, kubelet_unit, node_jobs};
+use super::{Node, kubelet_calls, kubelet_unit, node_jobs};
 use crate::etcd::connections::etcd_at;
 use crate::etcd::{EtcdClient, own_client};
 use crate::keeper::host::Effect;
 use crate::node::data::Data;
 use crate::pki;
 use crate::settings::config::MemberConfig;
-use crate::settings::urls::Endpoint;
 use crate::step::observation::Background;
 use crate::step::rebuild::Move;
 use crate::wire::journal::{Member, Peer};
 
 fn client(config: &MemberConfig) -> Result<EtcdClient> {
     own_client(config).context("the member has no client URL")
-}
-
-fn endpoints(peers: &[&Peer]) -> Vec<Endpoint> {
-    peers.iter().filter_map(|peer| peer.endpoint()).collect()
-}
-
-fn ports(config: &MemberConfig, flags: &[&str]) -> Vec<u16> {
-    flags.iter().flat_map(|flag| config.endpoints(flag)).map(|url| url.port).collect()
 }
 
 impl Node {
@@ -65,7 +57,13 @@ impl Node {
             }
             Effect::Reroute(routes) => super::detour::reroute::set(routes)
                 .context("--peer needs nftables and NET_ADMIN; without them, use `etcd-warden recover`")?,
-            Effect::MoveLeader(config, to) => client(config)?.move_leader(to).await?,
+            Effect::MoveLeader { config, to, holders: None, .. } => self.connections.move_leader(config, to).await?,
+            Effect::MoveLeader { config, own, to, holders: Some(others) } => {
+                self.transfer_tries += 1;
+                let (transfer, is_last_try) = (Transfer { config, own, to, others }, self.transfer_tries >= TRIES);
+                transfer.under_hold(&self.status_port, &self.connections, is_last_try).await?;
+                self.transfer_tries = 0;
+            }
             Effect::Disarm(config) => client(config)?.disarm_nospace().await?,
             Effect::Defragment { config, compact_first } => {
                 let (etcd, room) = (client(config)?, Data::of(config).room().unwrap_or(0));
@@ -77,18 +75,25 @@ impl Node {
                 self.builder = None;
                 Data::of(config).clear_work();
             }
-            Effect::OpenDetour { peers, config, must_close, lasts } => {
-                self.detour = Some(Detour::open(&endpoints(peers), config, must_close, lasts).await?);
+            Effect::OpenDetour { to, config, must_close, lasts } => {
+                self.detour = Some(Detour::open(to, config, must_close, lasts).await?);
             }
-            Effect::HoldDetour { peers, lasts } => {
-                self.detour.as_mut().context("its relay has stopped")?.hold(&endpoints(peers), lasts).await?;
+            Effect::KeepDetour { to, lasts } => {
+                self.detour.as_mut().context("its relay has stopped")?.keep(to, lasts).await?;
             }
+            Effect::SetLaggards { before, own } => self.detour.iter().for_each(|it| it.set_laggards(before, own)),
             Effect::DrainDetour => self.detour.as_mut().map_or(Ok(()), Detour::drain)?,
-            Effect::CloseLoopback(config) => sockets::close_loopback(&ports(config, &["listen-client-urls"]))
-                .context("cannot move the API server's connections")?,
-            // etcd closes its peer listener last, once raft has stopped, and then waits a second for those streams too.
-            Effect::CloseStreams(config) => {
-                self.closer.close_drained(&ports(config, &["listen-client-urls", "listen-peer-urls"]))?
+            Effect::CloseLoopback(config) => {
+                closing::move_clients(config).await.context("cannot move the API server's connections")?;
+            }
+            Effect::CloseStreams(Some(config)) => self.ending_streams.keep_up(closing::end_streams(config.clone())),
+            Effect::CloseStreams(None) => self.ending_streams.end(),
+            Effect::ResetKubeletCalls(true) => self.resetting_kubelet.keep_up(kubelet_calls::keep_resetting()),
+            Effect::ResetKubeletCalls(false) => self.resetting_kubelet.end(),
+            Effect::WarmDatabase(_) if self.warming.as_ref().is_some_and(|work| !work.is_finished()) => {}
+            Effect::WarmDatabase(config) => {
+                let data = Data::of(config);
+                self.warming = Some(tokio::task::spawn_blocking(move || data.read_through()));
             }
             Effect::StartJob(job, keys, config) => self.job = Some(node_jobs::start(job, keys, &self.name, config)?),
             Effect::KillJob => self.job.as_mut().map_or(Ok(()), std::process::Child::kill)?,

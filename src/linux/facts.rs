@@ -193,6 +193,10 @@ impl Facts for Node {
         self.detour.is_some()
     }
 
+    fn has_laggards(&self) -> bool {
+        self.detour.as_ref().is_some_and(super::Detour::has_laggards)
+    }
+
     fn household(&self, process: Option<&Process>) -> Household {
         let old_cas = &self.housekeeping.old_cas;
         let own = old_cas.iter().find(|old| process.is_some_and(|process| process.id.pid == old.pid.0));

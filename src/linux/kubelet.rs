@@ -15,6 +15,8 @@ use crate::node::disk;
 const CGROUP_ROOTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"];
 /// The kubelet lists containers once a second.
 const RELIST_WITHIN: Duration = Duration::from_millis(1_200);
+/// Housekeeping removes a pod's cgroup and leaves its folder only just as the volumes go, which is sooner after the exit.
+const VOLUMES_GO_WITHIN: Duration = Duration::from_millis(900);
 /// The runtime copies a container's output to its log, and may do so after the process has gone.
 const LOGGED_WITHIN: Duration = Duration::from_millis(500);
 const SETTINGS_LAST: Duration = Duration::from_secs(10);
@@ -24,13 +26,19 @@ const LOG_TAIL: u64 = 64 << 10;
 pub struct Traces {
     pub logs: PathBuf,
     cgroup_root: String,
+    pod_folders: PathBuf,
     read_at: Instant,
 }
 
 impl Traces {
     pub fn read() -> Self {
         let config = KubeletConfig::read();
-        Self { logs: config.pod_logs_dir(), cgroup_root: config.cgroup_root(), read_at: Instant::now() }
+        Self {
+            logs: config.pod_logs_dir(),
+            cgroup_root: config.cgroup_root(),
+            pod_folders: Path::new(&config.root_dir()).join("pods"),
+            read_at: Instant::now(),
+        }
     }
 
     /// The settings are too costly to read at each turn of a step.
@@ -129,12 +137,15 @@ fn last_error(log: &str) -> Option<(u8, String)> {
 pub struct Departure {
     /// The pods that last had a cgroup, and when.
     last_seen: Option<(Vec<String>, Instant)>,
+    /// When etcd was last seen to run.
+    pub last_ran: Option<Instant>,
     traces: Option<Traces>,
 }
 
 impl Departure {
     /// The pod's worker removes its cgroup last of all. But housekeeping may get there first, while the worker still
-    /// waits for the next listing of containers, which shows when the container's log is removed.
+    /// waits for the next listing of containers, which shows when the container's log is removed. It has not been
+    /// there while the pod still has its folder.
     pub fn lingers(&mut self, node: &NodeName, last_uid: Option<&str>) -> bool {
         let traces = Traces::recent(&mut self.traces);
         let uids = traces.pods(node).map(|(uid, _)| uid).chain(last_uid.map(str::to_owned));
@@ -143,9 +154,14 @@ impl Departure {
             self.last_seen = Some((present, Instant::now()));
             return true;
         }
-        let Some((uids, _)) = self.last_seen.as_ref().filter(|(_, at)| at.elapsed() < RELIST_WITHIN) else {
+        let Some((uids, at)) = self.last_seen.as_ref().filter(|(_, at)| at.elapsed() < RELIST_WITHIN) else {
             return false;
         };
+        let is_late = self.last_ran.is_some_and(|ran| at.duration_since(ran) >= VOLUMES_GO_WITHIN);
+        if is_late && uids.iter().all(|uid| traces.pod_folders.join(uid).exists()) {
+            self.last_seen = None;
+            return false;
+        }
         traces
             .pods(node)
             .any(|(uid, logs)| uids.contains(&uid) && disk::names_in(&logs).is_ok_and(|logs| !logs.is_empty()))

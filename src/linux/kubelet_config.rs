@@ -70,6 +70,10 @@ impl KubeletConfig {
         self.fields.get(name)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
     }
 
+    pub fn root_dir(&self) -> String {
+        self.flag("root-dir").unwrap_or_else(|| ROOT_DIR.into())
+    }
+
     pub fn pod_logs_dir(&self) -> PathBuf {
         self.field("podLogsDir").unwrap_or_else(|| "/var/log/pods".into()).into()
     }
@@ -112,7 +116,7 @@ impl KubeletConfig {
 
     /// The free bytes at `place` below which the kubelet evicts pods. 0 on a disk that it does not watch.
     pub fn eviction_threshold(&self, place: &Path) -> u64 {
-        let root = self.flag("root-dir").unwrap_or_else(|| ROOT_DIR.into());
+        let root = self.root_dir();
         let images = IMAGE_DIRS.into_iter().find(|dir| Path::new(dir).exists()).unwrap_or(&root);
         let on_disk = |(signal, dir): (&str, &str)| {
             let disk =

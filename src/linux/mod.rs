@@ -6,6 +6,7 @@ pub mod api_server;
 pub mod authority;
 pub mod builder;
 pub mod change_log;
+mod chore;
 mod clients;
 pub mod data_trial;
 mod detour;
@@ -22,8 +23,10 @@ mod housekeeping;
 pub mod job_work;
 mod kit;
 mod kubelet;
+mod kubelet_calls;
 pub mod kubelet_config;
 mod kubelet_unit;
+mod leadership;
 mod manifests;
 mod metrics;
 mod node_jobs;
@@ -55,8 +58,8 @@ use tokio::task::{JoinHandle, LocalSet};
 
 use self::builder::Builder;
 use self::change_log::ChangeLog;
+use self::chore::Chore;
 use self::detour::Detour;
-use self::detour::sockets::StreamCloser;
 use self::exits::Exits;
 use self::housekeeping::Housekeeping;
 use self::kubelet::{Departure, Starts};
@@ -115,7 +118,11 @@ struct Node {
     defragmentation: (Option<JoinHandle<Result<()>>>, Background),
     job: Option<std::process::Child>,
     detour: Option<Detour>,
-    closer: StreamCloser,
+    warming: Option<JoinHandle<std::io::Result<u64>>>,
+    ending_streams: Chore,
+    resetting_kubelet: Chore,
+    /// Since the leadership last moved from here.
+    transfer_tries: u32,
     was_calm: bool,
 }
 
@@ -175,7 +182,10 @@ pub async fn run_keeper(options: keeper::Options, manifest_dir: PathBuf, port: u
         defragmentation: Default::default(),
         job: None,
         detour: None,
-        closer: StreamCloser::default(),
+        warming: None,
+        ending_streams: Chore::default(),
+        resetting_kubelet: Chore::default(),
+        transfer_tries: 0,
         was_calm: false,
     };
     LocalSet::new().run_until(keeper::run(&mut node, options)).await?;
@@ -200,6 +210,7 @@ impl Host for Node {
 
     async fn pause(&mut self, time: Millis) {
         self.connections.close_unused();
+        self.status_port.holder.clear_expired();
         if !std::mem::replace(&mut self.was_calm, time == PACE_CALM) && self.was_calm {
             return_free_memory();
         }
@@ -214,6 +225,7 @@ impl Host for Node {
         let pid = process.map(|process| Pid(process.id.pid));
         self.exits.follow(process, self.booted_at);
         self.preflight_pod.inspector.follow_memory(process);
+        self.departure.last_ran = process.map(|_| Instant::now()).or(self.departure.last_ran);
         self.watched = pid.filter(|_| is_watched);
         self.last_pod_uid = pid.filter(|_| is_in_step).and_then(Pid::pod_uid).or(self.last_pod_uid.take());
     }

@@ -1,5 +1,5 @@
 //! The keeper's HTTP port. It tells other keepers whether this node has claimed a step or seen a revision fail, the
-//! kubelet whether the guard is Ready, and Prometheus how the member is.
+//! kubelet whether the guard is Ready, and Prometheus how the member is. A leader's keeper rings here for a hold.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::watch;
 
+use super::leadership::Holder;
 use super::metrics::{Figures, Gauges};
 use super::process;
 use crate::etcd::connections::Connections;
@@ -27,6 +28,7 @@ struct State {
     probes: Probes,
     port: Port,
     figures: Figures,
+    wants_hold: bool,
 }
 
 #[derive(Clone)]
@@ -35,14 +37,15 @@ pub struct StatusPort {
     /// Kept between the guard's probes.
     connections: Arc<Connections>,
     gauges: Arc<Gauges>,
+    pub holder: Arc<Holder>,
     port: u16,
 }
 
 impl StatusPort {
     pub fn serve(port: u16, journal: Journal) -> Result<Self> {
         let listener = serve::listen(port, false, "the agent's --keeper-port")?;
-        let status_port =
-            Self { state: watch::Sender::default(), connections: Arc::default(), gauges: Arc::default(), port };
+        let (state, connections, gauges, holder) = Default::default();
+        let status_port = Self { state, connections, gauges, holder, port };
         status_port.state.send_modify(|state| state.port.follow(&journal.into()));
         let server = status_port.clone();
         serve::spawn(listener, move |path, is_local| server.clone().answer(path, is_local));
@@ -60,9 +63,30 @@ impl StatusPort {
             "/step" => (200, if self.holds_back_peers() { "busy" } else { "ok" }),
             "/news" => return (200, serde_json::to_string(&self.state.borrow().port.news).unwrap_or_default()),
             "/metrics" => return self.metrics().await,
-            _ => return serve::health(&path),
+            "/wants-hold" => (200, if self.state.borrow().wants_hold { "yes" } else { "no" }),
+            _ => match path.strip_prefix("/hold/") {
+                Some(member) => (200, if self.hold_for(member).await { "held" } else { "not held" }),
+                None => return serve::health(&path),
+            },
         };
         (status, body.into())
+    }
+
+    pub fn want_hold(&self, wants_hold: bool) {
+        self.state.send_modify(|state| state.wants_hold = wants_hold);
+    }
+
+    /// Begins or ends a hold, as the keeper of that member wants. Whoever has rung has no say in it.
+    async fn hold_for(&self, id: &str) -> bool {
+        let journal = self.state.borrow().port.journal.clone();
+        let Some(member) = &journal.member else { return false };
+        let Some(asker) = member.other_voters().find(|peer| peer.id.0 == id) else { return false };
+        if self.ask(asker, "/wants-hold").await.as_deref() == Some("yes") {
+            self.holder.begin(&asker.id)
+        } else {
+            self.holder.end(&asker.id);
+            false
+        }
     }
 
     async fn metrics(&self) -> (u16, String) {

@@ -54,6 +54,12 @@ impl Data {
         fs::metadata(self.dir.join(DATABASE)).map_or(0, |file| file.len())
     }
 
+    /// Leaves the database in the kernel's cache.
+    pub fn read_through(&self) -> std::io::Result<u64> {
+        let mut file = std::io::BufReader::with_capacity(1 << 20, fs::File::open(self.dir.join(DATABASE))?);
+        std::io::copy(&mut file, &mut std::io::sink())
+    }
+
     /// How much may be written beside the database without leaving etcd short.
     pub fn room(&self) -> Option<u64> {
         Some(self.dir.ancestors().find_map(|dir| disk::free_bytes(dir).ok())?.saturating_sub(ROOM_TO_START))

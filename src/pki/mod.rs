@@ -13,7 +13,7 @@ mod rotate;
 #[cfg(test)]
 mod ca_tests;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -9,12 +9,16 @@ const NOW: i64 = 1_800_000_000;
 
 /// A member whose PKI was made `age` days ago, below a folder.
 fn node(age: i64) -> (tempfile::TempDir, MemberConfig) {
+    node_at(NOW - age * DAY)
+}
+
+pub fn node_at(made: i64) -> (tempfile::TempDir, MemberConfig) {
     let root = tempfile::tempdir().unwrap();
     let spec: Spec =
         crate::settings::yaml::parse("{image: 'etcd:3.5.30', nodes: [{name: cp1, address: 10.0.0.1}]}").unwrap();
     let mut config = resolve(&spec, &"cp1".into(), None).unwrap();
     config.volumes.iter_mut().for_each(|volume| volume.host_path.insert_str(0, root.path().to_str().unwrap()));
-    for (path, text) in Authority::new(NOW - age * DAY).unwrap().files(&config, 365).unwrap() {
+    for (path, text) in Authority::new(made).unwrap().files(&config, 365).unwrap() {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }

@@ -182,7 +182,7 @@ pub struct Rollout {
     pub probation_seconds: u32,
     /// Allow restarts that cost quorum, as any does with one or two members.
     pub allow_downtime: bool,
-    /// While a member restarts, send its node's API server to a healthy peer.
+    /// While a member restarts, send its node's API server to a healthy peer, or with none make its requests wait. Hold writes while the leadership moves.
     pub hitless: bool,
     /// Cordon and drain a node before its member restarts.
     pub drain: bool,

@@ -22,7 +22,7 @@ impl World {
         if matches!(fault, Fault::BadRevision(_)) {
             self.site.takes_writes()
         } else if fault == Fault::DetourPeerFails {
-            matches!(machine.detour, Some(Rule::To(_)))
+            matches!(machine.detour, Some(Rule::To(peer)) if peer != node)
         } else if fault == Fault::TornJournal {
             // In mid-step the journal holds the only way back, and nothing is promised without it.
             let is_sound = machine.manifest.as_ref().is_some_and(|pod| pod.flaw.is_none());

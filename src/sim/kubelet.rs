@@ -51,6 +51,8 @@ pub struct Kubelet {
     back_off: Millis,
     is_put_back: bool,
     has_mirror_pod: bool,
+    /// How much of the wait for the start is spent on a call to the API.
+    hangs_for: Millis,
 }
 
 impl Kubelet {
@@ -119,9 +121,19 @@ impl Site {
     /// The new kubelet has no back-offs, and no API server to hang on.
     pub fn restart_kubelet(&mut self, node: usize, clock: &mut Clock) {
         let kubelet = &mut self.machines[node].kubelet;
-        kubelet.is_stuck = false;
+        (kubelet.is_stuck, kubelet.hangs_for) = (false, 0);
         (kubelet.starts_at, kubelet.back_off) = (kubelet.starts_at.map(|_| clock.after(KUBELET_RESTARTS)), 0);
         clock.wake_at(Actor::Kubelet(node), clock.now);
+    }
+
+    /// Its call to an API server that hangs fails, and it goes on.
+    pub fn reset_kubelet_calls(&mut self, node: usize, clock: &mut Clock) {
+        let kubelet = &mut self.machines[node].kubelet;
+        let hangs_for = std::mem::take(&mut kubelet.hangs_for);
+        if let Some(starts_at) = kubelet.starts_at.as_mut().filter(|_| hangs_for > 0) {
+            *starts_at = (*starts_at - hangs_for).max(clock.after(STARTS_A_POD));
+            clock.wake_at(Actor::Kubelet(node), clock.now);
+        }
     }
 
     pub fn run_kubelet(&mut self, node: usize, clock: &mut Clock) {
@@ -217,6 +229,7 @@ impl Site {
         let put_back = if std::mem::take(&mut kubelet.is_put_back) { PUT_BACK } else { 0 };
         let stall = if kubelet.has_mirror_pod && !is_api_ready { MIRROR_POD_TIMEOUT } else { 0 };
         let delay = if std::mem::take(&mut kubelet.has_sandbox) { 0 } else { put_back + stall };
+        kubelet.hangs_for = stall.min(delay);
         kubelet.starts_at = (pod.flaw != Some(Flaw::NeverStarts)).then(|| clock.after(STARTS_A_POD) + delay);
         (kubelet.pod, kubelet.has_mirror_pod) = (Some(pod.clone()), true);
     }
@@ -240,7 +253,7 @@ impl Site {
                 loaded: machine.pki.file.clone(),
                 fails_at,
             });
-            kubelet.starts += 1;
+            (kubelet.starts, kubelet.hangs_for) = (kubelet.starts + 1, 0);
             self.has_changed = true;
         }
     }

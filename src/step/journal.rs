@@ -98,6 +98,10 @@ impl Journal {
         let goal = self.step().and_then(Step::goal).filter(|goal| goal.is(manifest));
         goal.or(self.member.as_ref().map(|member| &member.good)).map(|manifest| &manifest.config)
     }
+
+    pub fn is_hitless(&self) -> bool {
+        self.step().map_or(self.terms.hitless, |step| step.terms.hitless)
+    }
 }
 
 impl Member {

@@ -17,8 +17,10 @@ pub mod handoff;
 mod idle;
 mod intake;
 pub mod journal;
+pub mod laggards;
 pub mod moved;
 pub mod observation;
+pub mod outage;
 pub mod preflight;
 pub mod probation;
 pub mod reason;
@@ -35,7 +37,9 @@ mod upkeep;
 #[cfg(test)]
 mod tests;
 
+use self::laggards::Laggards;
 use self::observation::{Detour, Observation};
+use self::outage::Way;
 use self::reason::Reason;
 use self::rebuild::Move;
 use crate::api::member::EtcdMemberSpec;
@@ -103,8 +107,10 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     pub action: Action,
-    /// The healthy peers to which the node's API server may be sent. Empty ends the detour.
-    pub detour: Vec<MemberId>,
+    pub way: Way,
+    pub laggards: Laggards,
+    pub resets_kubelet_calls: bool,
+    pub warms_database: bool,
 }
 
 /// Timers, which a restart of the keeper may forget: each then only makes it wait longer.
@@ -120,6 +126,9 @@ pub struct Memory {
     whole_since: Option<Millis>,
     /// Since when this step has tried for a detour in vain. It outlasts a claim.
     no_detour_since: Option<Millis>,
+    resetting_since: Option<Millis>,
+    answering_peers: usize,
+    laggards: laggards::Memory,
     mended_at: authority::Signalled,
     phase: PhaseMemory,
     probation: probation::Memory,
@@ -172,6 +181,14 @@ struct Turn<'a> {
 }
 
 pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Memory) -> Decision {
+    memory.laggards.note(seen);
+    let (action, way, laggards) = choose(journal, inbox, seen, memory);
+    let resets_kubelet_calls = outage::resets_kubelet_calls(journal, seen, &action, &mut memory.resetting_since);
+    let warms_database = outage::warms_database(journal, seen, &mut memory.answering_peers);
+    Decision { action, way, laggards, resets_kubelet_calls, warms_database }
+}
+
+fn choose(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Memory) -> (Action, Way, Laggards) {
     let elapsed = memory.last_tick.replace(seen.now).map_or(0, |last| seen.now.saturating_sub(last));
     let serves = journal.member.as_ref().is_some_and(|member| member.serves(seen));
     memory.unhealthy_since = if serves { None } else { memory.unhealthy_since.or(Some(seen.now)) };
@@ -205,10 +222,11 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     let is_down = unhealthy_for.is_some_and(|time| seen.process.is_none() || time >= clearance::BROKEN_AFTER);
 
     if let Some(action) = authority::mend(journal, inbox, seen, unhealthy_for, &mut memory.mended_at) {
-        return Decision { action, detour: Vec::new() };
+        return (action, Way::Direct, Laggards::default());
     }
     if let Some(action) = rebuild::decide(journal, inbox, seen, &mut memory.rebuild) {
-        return Decision { action, detour: rebuild::detour_peers(journal, seen) };
+        let way = outage::way_in_rebuild(journal, seen, &action);
+        return (action, way, Laggards::default());
     }
     let turn = journal.member.as_ref().zip(journal.step());
     let turn = turn.map(|(member, step)| {
@@ -227,7 +245,9 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     })
     .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))
     .unwrap_or_else(|| idle::between_steps(journal, inbox, seen));
-    Decision { action, detour: turn.as_ref().map(switch::detour_peers).unwrap_or_default() }
+    let (way, laggards) =
+        turn.map(|it| (outage::way_in_step(&it, &action), memory.laggards.decide(&it))).unwrap_or_default();
+    (action, way, laggards)
 }
 
 fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {

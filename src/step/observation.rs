@@ -89,6 +89,8 @@ pub struct Observation {
     /// What clients find. Asked before a claim and in the gate, while there is no detour.
     pub clients: Option<Clients>,
     pub detour: Detour,
+    /// The relay has watches that are far behind, and have not caught up yet.
+    pub has_laggards: bool,
     pub preflight: Option<Preflight>,
     /// A container of the last good image is running, so the kubelet will not collect that image.
     pub old_image_held: bool,
@@ -240,6 +242,10 @@ impl Survey {
             Asked::Yes(keepers) => keepers.get(id).copied().unwrap_or(Doing::Nothing),
             Asked::No => Doing::Step,
         }
+    }
+
+    pub fn has_heard_keeper(&self, id: &MemberId) -> bool {
+        self.news.contains_key(id) || self.keepers.is(|all| all.get(id).is_some_and(|it| *it != Doing::Unknown))
     }
 
     pub fn peer_serves(&self, id: &MemberId) -> bool {

@@ -122,7 +122,7 @@ crate::code::reasons!(
         VoteNeeded,
         #[error("the member is not serving; waiting to see whether it recovers")]
         NotServing,
-        #[error("sending the API server to a peer")]
+        #[error("opening the detour for the API server")]
         OpeningDetour,
 
         // While it is disturbed.
@@ -144,7 +144,7 @@ crate::code::reasons!(
         NewAlarm(String),
         #[error("waiting for the member to catch up with the leader")]
         CatchingUp,
-        #[error("bringing the API server back from the peer")]
+        #[error("bringing the API server back from the detour")]
         ClosingDetour,
         #[error(
             "waiting for this node's API server to be ready on the new etcd; if that lasts, its log says what it lacks"

@@ -2,14 +2,14 @@
 
 use super::authority;
 use super::changeover::STOP_MARGIN;
-use super::observation::{Asked, Background, Detour, Observation};
+use super::observation::{Asked, Detour, Observation};
+use super::outage::{self, Way};
 use super::reason::Reason;
 use super::rollback_target::{Why, rollback_target};
 use super::{Action, PhaseMemory, Turn, adopt, clearance, gate, record, rollback};
 use crate::api::report::Verdict;
 use crate::api::trust::Trust;
 use crate::ids::{MemberId, Millis};
-use crate::safety::can_spare_one;
 use crate::settings::flags::Flags;
 use crate::settings::version::Version;
 use crate::wire::journal::Peer;
@@ -228,7 +228,8 @@ pub fn make_way(turn: &Turn<'_>) -> Option<Action> {
         }
         Ok(()) => successor(turn).map(Action::MoveLeader).or_else(|| {
             let is_closed = matches!(turn.seen.detour, Detour::Closed | Detour::Draining);
-            (is_closed && !detour_peers(turn).is_empty()).then_some(Action::Wait(Reason::OpeningDetour))
+            let wait = Action::Wait(Reason::OpeningDetour);
+            (is_closed && outage::way_in_step(turn, &wait) != Way::Direct).then_some(wait)
         }),
     }
 }
@@ -258,9 +259,6 @@ fn enter(turn: &Turn<'_>, phase: Phase) -> Action {
         if step.phase == Phase::Claimed && step.goal().is_some() {
             next.plain_path = match &turn.seen.detour {
                 Detour::Unavailable(why) => Some(why.clone()),
-                _ if step.terms.hitless && !can_spare_one(member.voters()) => {
-                    Some("no peer can serve while this member is down".into())
-                }
                 Detour::Closed | Detour::Open | Detour::Draining => None,
             };
         }
@@ -313,21 +311,4 @@ fn await_stop(turn: &Turn<'_>) -> Action {
             }
         }
     })
-}
-
-/// The peers to which the API server may be sent: from the claim until the new member can take it back.
-pub fn detour_peers(turn: &Turn<'_>) -> Vec<MemberId> {
-    let is_wanted = match (&turn.step.work, turn.step.phase) {
-        (Work::Stop | Work::Disarm, _) | (Work::Defragment, Phase::Waiting) => false,
-        (Work::Defragment, _) => !matches!(turn.seen.defrag, Background::Finished(_)),
-        (Work::Install(_), Phase::Waiting) => turn.step.is_disturbed() && turn.unhealthy_for.is_some(),
-        (Work::Install(_), Phase::Claimed | Phase::Retiring) => true,
-        (Work::Install(goal), Phase::Gating) => gate::check_member(turn, goal).is_err(),
-    };
-    // With two members the peer loses its quorum when this one stops.
-    if !is_wanted || !turn.step.terms.hitless || !can_spare_one(turn.member.voters()) {
-        return Vec::new();
-    }
-    let healthy = turn.member.other_voters().filter(|peer| turn.seen.survey.peer_serves(&peer.id));
-    healthy.map(|peer| peer.id.clone()).collect()
 }

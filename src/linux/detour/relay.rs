@@ -1,72 +1,87 @@
-//! Carries the API server's connections to a peer. TLS passes through untouched.
+//! Takes the connections that the rule sends here, and carries each to a member.
 
 use std::io;
 use std::net::{IpAddr, TcpListener as StdListener};
+use std::rc::Rc;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::task::{JoinSet, LocalSet};
+use tokio::time::timeout;
 
-use crate::etcd::http;
+use super::calls::Calls;
+use super::ends::Ends;
+use super::passthrough;
+use super::route::{Laggards, Route, Routes};
 use crate::settings::urls::Endpoint;
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(1);
-/// HTTP/2's pings and window updates fit in a TLS record of this size, and no request or reply does.
-const CONTROL_BYTES: usize = 56;
-/// After a reply, this much silence means that no other is on its way.
-const QUIET: Duration = Duration::from_millis(20);
-/// An API server that is dialling a hundred connections again notices a close late, and loses a write that it sends
-/// meanwhile. So those that had no request in `IDLE_AFTER` stay for `IDLE_GRACE`, until the busy ones have gone.
-const IDLE_AFTER: Duration = Duration::from_millis(250);
-const IDLE_GRACE: Duration = Duration::from_millis(80);
-/// gRPC takes a close in mid-handshake for a failure, and dials again only after a second. TLS and HTTP/2 are set up
-/// once the two sides have spoken this many times in turn, and a connection without TLS well within this time.
-const HANDSHAKE_TURNS: u32 = 4;
-const HANDSHAKE_WITHIN: Duration = Duration::from_secs(1);
-/// A connection that never falls quiet is closed regardless.
-const DRAIN_LIMIT: Duration = Duration::from_secs(2);
+/// By then etcd has given up on any write. A read that is cut off is repeated.
+const DRAIN_LIMIT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Default, PartialEq)]
-pub struct Route {
-    pub peers: Vec<Endpoint>,
-    /// Close each connection at its next quiet moment.
-    pub draining: bool,
+/// The client whose calls the relay can carry one by one.
+pub struct KnownClient {
+    pub ends: Ends,
+    /// Whether it is the one that has dialled from this port.
+    pub dials_from: Box<dyn FnMut(u16) -> bool + Send>,
 }
 
 /// It has a thread of its own, so that the keeper's writes to disk never hold up the API server.
 pub struct Relay {
     pub port: u16,
     route: watch::Sender<Route>,
+    lags_before: watch::Sender<i64>,
+    laggards_route: watch::Sender<Route>,
+    laggards_waiting: Arc<()>,
     thread: JoinHandle<()>,
 }
 
 impl Relay {
-    pub fn start(loopback: IpAddr, peers: Vec<Endpoint>) -> io::Result<Self> {
+    pub fn start(loopback: IpAddr, members: Vec<Endpoint>, known: Option<KnownClient>) -> io::Result<Self> {
         let listener = StdListener::bind((loopback, 0))?;
         // An API server opens about a hundred connections at once, and a dropped one is retried only after 1 s.
         rustix::net::listen(&listener, 1024)?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (route, routes) = watch::channel(Route { peers, draining: false });
+        let (route, routes) = watch::channel(Route { members, draining: false });
+        let (lags_before, laggards_route, laggards_waiting): (watch::Sender<_>, watch::Sender<_>, Arc<()>) =
+            Default::default();
+        let laggards = Laggards {
+            before: lags_before.subscribe(),
+            routes: Routes(laggards_route.subscribe()),
+            waiting: Arc::downgrade(&laggards_waiting),
+        };
         let thread = std::thread::Builder::new().name("relay".into()).spawn(move || {
-            if let Err(error) = runtime.block_on(accept(listener, routes)) {
+            if let Err(error) = LocalSet::new().block_on(&runtime, accept(listener, Routes(routes), known, laggards)) {
                 tracing::warn!("the relay stopped: {error}");
             }
         })?;
-        Ok(Self { port, route, thread })
+        Ok(Self { port, route, lags_before, laggards_route, laggards_waiting, thread })
     }
 
-    pub fn set_peers(&self, peers: Vec<Endpoint>) {
-        self.route.send_if_modified(|route| std::mem::replace(&mut route.peers, peers) != route.peers);
+    pub fn set_members(&self, members: Vec<Endpoint>) {
+        set_members(&self.route, members);
     }
 
-    pub fn drain(&self) {
-        self.route.send_modify(|route| route.draining = true);
+    /// Watches that start `before` this revision wait until there is a `member` on which to catch up.
+    pub fn set_laggards(&self, before: i64, member: Option<Endpoint>) {
+        self.lags_before.send_if_modified(|known| std::mem::replace(known, before) != before);
+        set_members(&self.laggards_route, member.into_iter().collect());
+    }
+
+    pub fn has_laggards(&self) -> bool {
+        Arc::strong_count(&self.laggards_waiting) > 1
+    }
+
+    /// Requests that have been waiting for a member go to `own`.
+    pub fn drain(&self, own: Option<Endpoint>) {
+        self.route.send_modify(|route| {
+            route.members.extend(own.filter(|_| route.members.is_empty()));
+            route.draining = true;
+        });
     }
 
     pub fn is_finished(&self) -> bool {
@@ -74,83 +89,48 @@ impl Relay {
     }
 }
 
-async fn accept(listener: StdListener, mut routes: watch::Receiver<Route>) -> io::Result<()> {
+fn set_members(route: &watch::Sender<Route>, members: Vec<Endpoint>) {
+    route.send_if_modified(|route| std::mem::replace(&mut route.members, members) != route.members);
+}
+
+async fn accept(
+    listener: StdListener,
+    routes: Routes,
+    known: Option<KnownClient>,
+    laggards: Laggards,
+) -> io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
+    let mut known = known.map(|known| (Rc::new(Calls::new(known.ends, routes.clone(), laggards)), known.dials_from));
     let mut connections = JoinSet::new();
-    while !routes.borrow_and_update().draining {
+    let mut carry = |connections: &mut JoinSet<_>, client: TcpStream| {
+        let Ok(from) = client.set_nodelay(true).and(client.peer_addr()) else { return };
+        match known.as_mut().and_then(|(calls, dials_from)| dials_from(from.port()).then(|| calls.clone())) {
+            Some(calls) => connections.spawn_local(calls.carry(client)),
+            None => connections.spawn_local(passthrough::carry(client, routes.clone())),
+        };
+    };
+    loop {
         tokio::select! {
-            accepted = listener.accept() => drop(connections.spawn(carry(accepted?.0, routes.clone()))),
+            accepted = listener.accept() => carry(&mut connections, accepted?.0),
             Some(_) = connections.join_next() => {}
-            changed = routes.changed() => changed.map_err(io::Error::other)?,
+            () = routes.drains() => break,
         }
     }
     // Those that are still queued would be reset.
     let listener = listener.into_std()?;
     while let Ok((client, _)) = listener.accept() {
         client.set_nonblocking(true)?;
-        connections.spawn(carry(TcpStream::from_std(client)?, routes.clone()));
+        carry(&mut connections, TcpStream::from_std(client)?);
     }
     drop(listener);
     let _ = timeout(DRAIN_LIMIT, async { while connections.join_next().await.is_some() {} }).await;
     Ok(())
 }
 
-async fn carry(mut client: TcpStream, mut routes: watch::Receiver<Route>) -> io::Result<()> {
-    client.set_nodelay(true)?;
-    let peers = routes.borrow().peers.clone();
-    for peer in peers {
-        if let Ok(Ok(mut server)) = timeout(CONNECT_WITHIN, http::dial(&peer)).await {
-            let mut draining = routes.clone();
-            return tokio::select! {
-                result = copy(&mut client, &mut server, &mut draining) => result,
-                // The API server then dials again, and gets a peer that is still healthy.
-                _ = routes.wait_for(|route| !route.peers.contains(&peer)) => Ok(()),
-            };
-        }
-    }
-    Ok(())
-}
-
-/// Copies both ways. When draining, it stops between requests: one that is cut off fails, and is not tried again.
-async fn copy(client: &mut TcpStream, server: &mut TcpStream, routes: &mut watch::Receiver<Route>) -> io::Result<()> {
-    let (mut up, mut down) = (vec![0; 4 << 10], vec![0; 16 << 10]);
-    let (mut awaits_reply, mut last_traffic) = (false, Instant::now());
-    let (opened, mut last_request, mut closes_from, mut turns) = (last_traffic, last_traffic, None, 0);
-    loop {
-        if routes.borrow_and_update().draining && closes_from.is_none() {
-            let is_idle = last_request.elapsed() >= IDLE_AFTER;
-            closes_from = Some(Instant::now() + if is_idle { IDLE_GRACE } else { Duration::ZERO });
-        }
-        let quiet_at = last_traffic + if awaits_reply { DRAIN_LIMIT / 4 } else { QUIET };
-        let quiet_at = if turns < HANDSHAKE_TURNS { quiet_at.max(opened + HANDSHAKE_WITHIN) } else { quiet_at };
-        let (is_request, length) = tokio::select! {
-            biased;
-            read = client.read(&mut up) => (true, read?),
-            read = server.read(&mut down) => (false, read?),
-            changed = routes.changed() => {
-                changed.map_err(io::Error::other)?;
-                continue;
-            }
-            () = sleep_until(closes_from.map_or(quiet_at, |from| quiet_at.max(from))), if closes_from.is_some() => return Ok(()),
-        };
-        if length == 0 {
-            return Ok(());
-        }
-        if is_request {
-            server.write_all(&up[..length]).await?
-        } else {
-            client.write_all(&down[..length]).await?
-        }
-        turns += u32::from(turns < HANDSHAKE_TURNS && is_request == turns.is_multiple_of(2));
-        if length > CONTROL_BYTES {
-            (awaits_reply, last_traffic) = (is_request, Instant::now());
-            last_request = if is_request { last_traffic } else { last_request };
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
     use super::*;
 
     async fn peer() -> (TcpListener, Endpoint) {
@@ -162,12 +142,12 @@ mod tests {
     #[tokio::test]
     async fn a_request_in_flight_is_answered_before_the_relay_closes() {
         let (listener, endpoint) = peer().await;
-        let relay = Relay::start([127, 0, 0, 1].into(), vec![endpoint]).unwrap();
+        let relay = Relay::start([127, 0, 0, 1].into(), vec![endpoint], None).unwrap();
         let mut client = TcpStream::connect(("127.0.0.1", relay.port)).await.unwrap();
         client.write_all(&[1; 100]).await.unwrap();
         let (mut server, _) = listener.accept().await.unwrap();
         server.read_exact(&mut [0; 100]).await.unwrap();
-        relay.drain();
+        relay.drain(None);
         server.write_all(&[2; 100]).await.unwrap();
         let mut reply = Vec::new();
         client.read_to_end(&mut reply).await.unwrap();
@@ -177,9 +157,9 @@ mod tests {
     #[tokio::test]
     async fn a_connection_that_comes_as_the_relay_closes_gets_through_its_handshake() {
         let (listener, endpoint) = peer().await;
-        let relay = Relay::start([127, 0, 0, 1].into(), vec![endpoint]).unwrap();
+        let relay = Relay::start([127, 0, 0, 1].into(), vec![endpoint], None).unwrap();
         let mut client = TcpStream::connect(("127.0.0.1", relay.port)).await.unwrap();
-        relay.drain();
+        relay.drain(None);
         let (mut server, _) = listener.accept().await.unwrap();
         for flight in [1, 2] {
             client.write_u8(flight).await.unwrap();
@@ -193,10 +173,10 @@ mod tests {
     #[tokio::test]
     async fn connections_leave_a_peer_that_has_failed() {
         let ((first, failing), (second, healthy)) = (peer().await, peer().await);
-        let relay = Relay::start([127, 0, 0, 1].into(), vec![failing, healthy.clone()]).unwrap();
+        let relay = Relay::start([127, 0, 0, 1].into(), vec![failing, healthy.clone()], None).unwrap();
         let mut client = TcpStream::connect(("127.0.0.1", relay.port)).await.unwrap();
         let _held_open = first.accept().await.unwrap();
-        relay.set_peers(vec![healthy]);
+        relay.set_members(vec![healthy]);
         assert_eq!(client.read(&mut [0; 1]).await.unwrap(), 0);
         let mut again = TcpStream::connect(("127.0.0.1", relay.port)).await.unwrap();
         again.write_all(b"x").await.unwrap();

@@ -15,7 +15,7 @@ use netlink_packet_netfilter::nftables::Register::Reg1;
 use netlink_packet_netfilter::nftables::{NfTablesMessage as Command, *};
 
 use super::netlink::Socket;
-use super::rule::{TRANSPORT_HEADER, commit, equals, immediate, load, octets, output_chain, tcp_to};
+use super::nftables::{chain, commit, immediate, octets, rule, tcp, to_address, to_port};
 
 const TABLE: &str = "etcd-warden-move";
 const CHAIN: &str = "move";
@@ -34,25 +34,22 @@ pub fn set(routes: &[(SocketAddr, IpAddr)]) -> io::Result<()> {
         // There is seldom one to delete.
         let _ = send(vec![Command::DeleteTable(table())]);
         let rules: Vec<_> =
-            routes.iter().filter(|(from, _)| from.is_ipv4() == is_ipv4).map(|it| rule(family, *it)).collect();
+            routes.iter().filter(|(from, _)| from.is_ipv4() == is_ipv4).map(|it| translation(family, *it)).collect();
         if !rules.is_empty() {
-            send([Command::NewTable(table()), output_chain(TABLE, CHAIN)].into_iter().chain(rules).collect())?;
+            send(
+                [Command::NewTable(table()), chain(TABLE, CHAIN, "nat", InetHookNumber::LocalOut)]
+                    .into_iter()
+                    .chain(rules)
+                    .collect(),
+            )?;
         }
     }
     Ok(())
 }
 
-fn rule(family: Family, (from, to): (SocketAddr, IpAddr)) -> Command {
+fn translation(family: Family, (from, to): (SocketAddr, IpAddr)) -> Command {
     let fields = [(NAT_KIND, DESTINATION_NAT), (NAT_FAMILY, u8::from(family).into()), (NAT_ADDRESS_IN, Reg1.into())];
     let attributes = fields.map(|(field, value)| DefaultNla::new(field, value.to_be_bytes().into())).into();
-    let translation = [
-        load(TRANSPORT_HEADER, 2, 2),
-        equals(from.port().to_be_bytes().into()),
-        immediate(octets(to)),
-        Expressions::Other { expression_type: "nat".into(), attributes },
-    ];
-    let expressions =
-        RuleAttribute::Expressions(tcp_to(from.ip()).into_iter().chain(translation).map(Into::into).collect());
-    let attributes = vec![RuleAttribute::Table(TABLE.into()), RuleAttribute::Chain(CHAIN.into()), expressions];
-    Command::NewRule(RuleMessage { attributes })
+    let translate = vec![immediate(octets(to)), Expressions::Other { expression_type: "nat".into(), attributes }];
+    rule(TABLE, CHAIN, [to_address(from.ip()), tcp(), to_port(from.port()), translate])
 }

@@ -1,9 +1,8 @@
 //! Lists and closes the node's TCP sockets.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
-use std::time::{Duration, Instant};
 
 use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP};
 use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, TCP_ESTABLISHED, TCP_LISTEN};
@@ -11,9 +10,7 @@ use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, InetResponseHe
 use netlink_packet_sock_diag::{SockDiagDestroy, SockDiagMessage};
 
 use super::netlink::{Socket, encode};
-
-/// etcd sends GOAWAY as it closes a listener. Requests that were in flight then have this long to be answered.
-const DRAIN: Duration = Duration::from_millis(150);
+use crate::linux::process::Pid;
 
 pub struct TcpSocket(InetResponseHeader);
 
@@ -82,12 +79,24 @@ pub fn list() -> io::Result<Vec<TcpSocket>> {
     Ok(v4.into_iter().chain(v6).filter_map(socket).collect())
 }
 
+/// Those of a process's connections that lead to one of these ports.
+pub fn dialled_by(pid: Pid, ports: &[u16]) -> io::Result<Vec<TcpSocket>> {
+    let mut sockets = list()?;
+    let own: BTreeSet<_> = pid.open_files().map(|(_, inode)| inode).collect();
+    sockets.retain(|it| it.is_established() && ports.contains(&it.remote_port()) && own.contains(&it.inode()));
+    Ok(sockets)
+}
+
+pub fn close<'a>(sockets: impl IntoIterator<Item = &'a TcpSocket>) -> io::Result<()> {
+    let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
+    sockets.into_iter().map(|socket| socket.destroy(&netlink)).fold(Ok(()), Result::and)
+}
+
 /// Ends the connections that clients on this node have to `ports` over loopback, so that they dial again.
 pub fn close_loopback(ports: &[u16]) -> io::Result<()> {
-    let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
     let is_client =
-        |it: &TcpSocket| it.is_established() && it.local_ip().is_loopback() && ports.contains(&it.local_port());
-    list()?.into_iter().filter(is_client).map(|socket| socket.destroy(&netlink)).fold(Ok(()), Result::and)
+        |it: &&TcpSocket| it.is_established() && it.local_ip().is_loopback() && ports.contains(&it.local_port());
+    close(list()?.iter().filter(is_client))
 }
 
 /// Closes a connection that was made for the purpose.
@@ -95,33 +104,4 @@ pub fn rehearse() -> io::Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let _connection = (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
     close_loopback(&[listener.local_addr()?.port()])
-}
-
-/// Shortens a stopping etcd's wait for its watch streams, which never end by themselves.
-#[derive(Default)]
-pub struct StreamCloser {
-    /// Connections whose listener has closed, by inode, and when that was first seen.
-    orphans: BTreeMap<u64, Instant>,
-}
-
-impl StreamCloser {
-    /// Closes the connections to `ports` that etcd has told to leave. etcd stops its listeners one after another,
-    /// and one that is still open has warned nobody yet.
-    pub fn close_drained(&mut self, ports: &[u16]) -> io::Result<()> {
-        let sockets: Vec<_> = list()?.into_iter().filter(|socket| ports.contains(&socket.local_port())).collect();
-        let is_orphan = |it: &&TcpSocket| {
-            it.is_established() && !sockets.iter().any(|other| other.holds(it.local_ip(), it.local_port()))
-        };
-        let netlink = Socket::open(rustix::net::netlink::SOCK_DIAG)?;
-        let earlier = std::mem::take(&mut self.orphans);
-        let mut result = Ok(());
-        for socket in sockets.iter().filter(is_orphan) {
-            let since = earlier.get(&socket.inode()).copied().unwrap_or_else(Instant::now);
-            self.orphans.insert(socket.inode(), since);
-            if since.elapsed() >= DRAIN {
-                result = result.and(socket.destroy(&netlink));
-            }
-        }
-        result
-    }
 }

@@ -15,7 +15,7 @@ use crate::sim::pod::Pod;
 use crate::sim::processes::RULE_EXPIRES_AFTER;
 use crate::sim::site::Rule;
 use crate::sim::world::World;
-use crate::wire::journal::{Manifest, Peer};
+use crate::wire::journal::Manifest;
 
 const WRITE_TAKES: RangeInclusive<Millis> = 2..=20;
 const SLOW_WRITE_TAKES: RangeInclusive<Millis> = 6 * SECOND..=12 * SECOND;
@@ -62,11 +62,14 @@ impl World {
             }
             Effect::ForgetPreflight => keeper.preflight_pod = None,
             Effect::OpenDetour { .. } if machine.lacks_nftables => bail!("the node has no nftables"),
-            Effect::OpenDetour { peers, lasts, .. } | Effect::HoldDetour { peers, lasts } => {
+            Effect::OpenDetour { to, lasts, .. } | Effect::KeepDetour { to, lasts } => {
                 own.rule_lasts = lasts + RULE_EXPIRES_AFTER;
-                self.route(node, peers);
+                self.route(node, to);
             }
             Effect::DrainDetour => own.drained_at = Some(self.clock.now + DRAIN_TAKES),
+            Effect::ResetKubeletCalls(true) if !machine.lacks_nftables => {
+                self.site.reset_kubelet_calls(node, &mut self.clock);
+            }
             Effect::StartJob(job, ..) => self.start_job(node, job),
             Effect::KillJob => own.job = None,
             Effect::Reroute(routes) => {
@@ -79,25 +82,30 @@ impl World {
             Effect::Stage(..)
             | Effect::ClearStaged
             | Effect::Preserve(..)
+            | Effect::SetLaggards { .. }
+            | Effect::WarmDatabase(_)
             | Effect::CloseLoopback(_)
-            | Effect::CloseStreams(_) => {}
+            | Effect::CloseStreams(_)
+            | Effect::ResetKubeletCalls(_) => {}
             Effect::Save(_) if machine.is_disk_full => bail!("the journal cannot be written"),
             write => return Ok(Some(write)),
         }
         Ok(None)
     }
 
-    /// The relay stays with its peer for as long as that is one of them.
-    fn route(&mut self, node: usize, peers: &[&Peer]) {
-        let rules = || peers.iter().filter_map(|peer| address(peer)).map(Rule::To);
+    /// The relay stays with its peer for as long as that is one of them. With none, requests wait for the own member.
+    fn route(&mut self, node: usize, to: &[At<'_>]) {
+        let rules =
+            || to.iter().filter_map(|at| if let At::Peer(peer, _) = at { address(peer) } else { None }).map(Rule::To);
         let kept = rules().find(|rule| Some(*rule) == self.site.machines[node].detour);
-        self.set_detour(node, kept.or(rules().next()));
+        self.set_detour(node, kept.or(rules().next()).or(Some(Rule::To(node))));
     }
 
     pub fn set_detour(&mut self, node: usize, rule: Option<Rule>) {
         if std::mem::replace(&mut self.site.machines[node].detour, rule) != rule {
             let name = &self.site.machines[node].name;
             match rule {
+                Some(Rule::To(own)) if own == node => self.clock.log(name, "detour holds the API server's requests"),
                 Some(Rule::To(peer)) => {
                     self.clock.log(name, format_args!("detour to {}", self.site.machines[peer].name))
                 }
@@ -139,8 +147,8 @@ impl World {
                 self.clock.log(name, "the keeper restarts the kubelet");
                 self.site.restart_kubelet(node, &mut self.clock);
             }
-            Effect::MoveLeader(_, to) => {
-                let to = self.site.index_of(to).filter(|to| self.site.serves(node) && self.site.votes(*to));
+            Effect::MoveLeader { to, .. } => {
+                let to = self.site.index_of(&to.id).filter(|to| self.site.serves(node) && self.site.votes(*to));
                 self.site.move_leader(to.ok_or(anyhow!("leadership did not move"))?, &mut self.clock);
             }
             Effect::Disarm(_) => {

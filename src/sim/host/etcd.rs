@@ -54,7 +54,7 @@ impl Node<'_> {
 }
 
 impl Etcd for Node<'_> {
-    async fn ask(&self, at: At<'_>) -> Option<Answer> {
+    async fn ask_within(&self, at: At<'_>, read_within: Millis) -> Option<Answer> {
         if matches!(at, At::Peer(peer, _) if peer.client_urls.is_empty()) {
             return None;
         }
@@ -66,7 +66,7 @@ impl Etcd for Node<'_> {
                 Some(State::Stopping { .. } | State::LockedOut) => None,
             };
         let first = self.at(at, Site::answer);
-        match self.reply(self.at(at, is_prompt), TIMES_OUT).await {
+        match self.reply(self.at(at, is_prompt), if first.is_some() { read_within } else { TIMES_OUT }).await {
             Some(()) => first,
             None => first.and_then(|_| self.at(at, Site::answer)),
         }

@@ -238,6 +238,11 @@ impl Facts for Node<'_> {
         matches!(self.machine().detour, Some(Rule::To(_)))
     }
 
+    /// The model has no watches.
+    fn has_laggards(&self) -> bool {
+        false
+    }
+
     fn household(&self, _: Option<&Process>) -> Household {
         let (journal, latency) = (self.own().port.journal.clone(), self.latency.take());
         let second_cluster = survey::second_cluster(self, &journal).now_or_never().flatten();

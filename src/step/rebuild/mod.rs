@@ -91,13 +91,6 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     })
 }
 
-/// A joining member cannot serve the node's API server, so any member that can does.
-pub fn detour_peers(journal: &Journal, seen: &Observation) -> Vec<MemberId> {
-    let joins = journal.rebuild().is_some_and(|it| it.plan == Plan::Join && it.stage != Stage::Reviving);
-    let serving = seen.survey.peers.values().filter(|peer| joins && journal.terms.hitless && peer.serves);
-    serving.map(|peer| peer.id.clone()).collect()
-}
-
 /// Nothing may be touched that the journal on disk does not know of.
 fn record(next: Journal) -> Action {
     Action::Record { journal: Box::new(next), urgent: false }

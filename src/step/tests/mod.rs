@@ -3,6 +3,7 @@ mod assumptions;
 mod beside_kubeadm;
 mod moved_by_hand;
 mod no_space;
+mod outage;
 
 use super::observation::{Answer, Asked};
 use super::preflight::{DataVerdict, Findings, judge};

@@ -1,0 +1,104 @@
+//! What keeps API servers and the kubelet going while a member is away.
+
+use super::laggards::LARGE;
+use super::observation::{Background, Observation};
+use super::reason::Reason;
+use super::{Action, Turn, gate};
+use crate::ids::{MemberId, Millis};
+use crate::safety::can_spare_one;
+use crate::wire::journal::{Journal, Member, Phase, Work};
+use crate::wire::rebuild::{Plan, Stage};
+
+/// A kubelet that has not acted by then is held up by something else, and may have an API that we do not see.
+const RESETS_LAST: Millis = 20_000;
+
+/// Where the node's API server is sent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Way {
+    /// There is no detour.
+    #[default]
+    Direct,
+    /// To any of these healthy peers.
+    Peers(Vec<MemberId>),
+    /// To its own member, as soon as that answers.
+    Own,
+    /// Nowhere yet: its own member is stopping, and no other can serve.
+    Held,
+}
+
+impl Way {
+    fn through(peers: impl Iterator<Item = MemberId>) -> Self {
+        let peers: Vec<_> = peers.collect();
+        if peers.is_empty() { Self::Direct } else { Self::Peers(peers) }
+    }
+
+    fn to_own(seen: &Observation, action: &Action) -> Self {
+        let is_stopping = seen.manifest().is_none() || matches!(action, Action::Retire(_));
+        if is_stopping { Self::Held } else { Self::Own }
+    }
+}
+
+/// From the claim until the new member is ready to take the API server back.
+pub(super) fn way_in_step(turn: &Turn<'_>, action: &Action) -> Way {
+    let (seen, step) = (turn.seen, turn.step);
+    let is_wanted = match (&step.work, step.phase) {
+        (Work::Stop | Work::Disarm, _) | (Work::Defragment, Phase::Waiting) => false,
+        (Work::Defragment, _) => !matches!(seen.defrag, Background::Finished(_)) || seen.has_laggards,
+        (Work::Install(_), Phase::Waiting) => step.is_disturbed() && turn.unhealthy_for.is_some(),
+        (Work::Install(_), Phase::Claimed | Phase::Retiring) => true,
+        (Work::Install(goal), Phase::Gating) => gate::check_member(turn, goal).is_err() || seen.has_laggards,
+    };
+    if !is_wanted || !step.terms.hitless {
+        Way::Direct
+    } else if can_spare_one(turn.member.voters()) {
+        let healthy = turn.member.other_voters().filter(|peer| seen.survey.peer_serves(&peer.id));
+        Way::through(healthy.map(|peer| peer.id.clone()))
+    } else if step.work == Work::Defragment {
+        Way::Direct
+    } else if step.phase == Phase::Retiring && turn.unhealthy_for.is_none() {
+        // The kubelet has left it running.
+        Way::Own
+    } else {
+        // With two members the peer loses its quorum when this one stops.
+        Way::to_own(seen, action)
+    }
+}
+
+pub fn way_in_rebuild(journal: &Journal, seen: &Observation, action: &Action) -> Way {
+    let Some(rebuild) = journal.rebuild().filter(|_| journal.terms.hitless) else { return Way::Direct };
+    match (&rebuild.plan, &rebuild.stage) {
+        (_, Stage::Reviving) | (Plan::StopForRestore, _) | (Plan::Create(_), Stage::Reverting(_)) => Way::Direct,
+        // A joining member cannot serve the node's API server, so any member that can does.
+        (Plan::Join, _) => Way::through(seen.survey.peers.values().filter(|it| it.serves).map(|it| it.id.clone())),
+        (Plan::Create(_), _) => Way::to_own(seen, action),
+    }
+}
+
+/// Whether the kubelet's calls to the API are to fail at once: we wait for it, and it would hang on an API with no etcd.
+pub fn resets_kubelet_calls(
+    journal: &Journal,
+    seen: &Observation,
+    action: &Action,
+    since: &mut Option<Millis>,
+) -> bool {
+    let awaits_kubelet = match action {
+        Action::Wait(Reason::ToolsStarting(_)) => true,
+        Action::Wait(Reason::Stopping | Reason::Starting) | Action::Install(_) => seen.process.is_none(),
+        // These pass in no time, and change nothing about it.
+        Action::Record { .. } => since.is_some() && seen.process.is_none(),
+        _ => false,
+    };
+    let is_hung = journal.is_hitless() && awaits_kubelet && !seen.survey.answers().any(|answer| answer.serves);
+    *since = is_hung.then(|| since.unwrap_or(seen.now));
+    since.is_some_and(|since| seen.now - since < RESETS_LAST)
+}
+
+/// Whether to read the database into memory, now that a peer has gone. As that starts again, it has every member hash
+/// its whole database, which takes no write meanwhile and reads what is not in memory one page at a time.
+pub fn warms_database(journal: &Journal, seen: &Observation, answering: &mut usize) -> bool {
+    let has_gone = std::mem::replace(answering, seen.survey.peers.len()) > seen.survey.peers.len();
+    let checks_at_start = |member: &Member| {
+        member.good.config.has_flags(&[("initial-corrupt-check".to_owned(), "true".to_owned())].into())
+    };
+    has_gone && seen.db_size >= LARGE && journal.is_idle() && journal.member.as_ref().is_some_and(checks_at_start)
+}
