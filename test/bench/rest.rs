@@ -14,8 +14,7 @@ use crate::support::witness::{api_client, inside};
 
 /// Two full watch cycles.
 const WINDOW: Duration = Duration::from_secs(60);
-/// Each program, with its limit in MiB.
-const PROGRAMS: [(&str, f64); 4] = [("operator", 25.0), ("agent", 15.0), ("keeper", 15.0), ("guard", 8.0)];
+const PROGRAMS: [&str; 4] = ["operator", "agent", "keeper", "guard"];
 
 #[derive(Clone, Copy, Default)]
 struct Cost {
@@ -23,11 +22,11 @@ struct Cost {
     percent_of_a_core: f64,
 }
 
-/// Resident memory in KiB and nanoseconds on a CPU, for each process of a program.
+/// The proportional set size in KiB, which counts a page that two processes share as half for each, and nanoseconds on a CPU, for each process of a program.
 fn sample(lab: &Lab, program: &str) -> Vec<(f64, f64)> {
     let script = format!(
-        "for pid in $(pgrep -f '^/usr/local/bin/etcd-warden {program}'); do \
-           echo $(awk '/^VmRSS/ {{print $2}}' /proc/$pid/status) $(cut -d' ' -f1 /proc/$pid/task/*/schedstat); done"
+        "for pid in $(pgrep -f '^[^ ]*/(etcd-warden|exe) {program}'); do \
+           echo $(awk '/^Pss:/ {{print $2}}' /proc/$pid/smaps_rollup) $(cut -d' ' -f1 /proc/$pid/task/*/schedstat); done"
     );
     let lines: Vec<_> = lab.nodes().iter().map(|node| lab.shell(node, &script)).collect();
     let numbers = |line: &str| line.split(' ').map(|number| number.parse().unwrap()).collect::<Vec<f64>>();
@@ -45,29 +44,31 @@ fn own_objects(lab: &Lab) -> String {
     lab.kubectl(&["-n", "etcd-warden", "get", "etcdclusters,etcdmembers,controllerrevisions,pdb", "-o", versions])
 }
 
-/// The worst process of each program.
+/// For each program, the memory of all its processes and the CPU of the worst.
 fn costs(lab: &Lab, targets: &mut Targets) -> BTreeMap<&'static str, Cost> {
     lab.settle();
     crate::support::until("preflight has left", || {
         lab.nodes().iter().all(|node| !lab.file(node, "etc/kubernetes/manifests/etcd-warden-tools.yaml").exists())
     });
-    let (objects, before) = (own_objects(lab), PROGRAMS.map(|(program, _)| sample(lab, program)));
+    let (objects, before) = (own_objects(lab), PROGRAMS.map(|program| sample(lab, program)));
     std::thread::sleep(WINDOW);
     let mut costs = BTreeMap::new();
-    for ((program, limit), before) in PROGRAMS.into_iter().zip(before) {
+    for (program, before) in PROGRAMS.into_iter().zip(before) {
         let after = sample(lab, program);
         assert!(!after.is_empty() && after.len() == before.len());
         let mut cost = Cost::default();
         for ((kibibytes, nanoseconds), (_, earlier)) in after.into_iter().zip(before) {
-            cost.mebibytes = cost.mebibytes.max(kibibytes / 1024.0);
+            cost.mebibytes += kibibytes / 1024.0;
             cost.percent_of_a_core =
                 cost.percent_of_a_core.max((nanoseconds - earlier) / WINDOW.as_nanos() as f64 * 100.0);
         }
-        targets
-            .check(&format!("{program}, resident MiB"), cost.mebibytes, &format!("at most {limit}"), |it| it <= limit);
+        println!("{:7}{program}, MiB of all its processes: {:.1}", "", cost.mebibytes);
         targets.check(&format!("{program}, % of a core"), cost.percent_of_a_core, "under 0.5", |it| it < 0.5);
         costs.insert(program, cost);
     }
+    // Whatever else of ours is running counts too.
+    let total = sample(lab, "").iter().map(|(kibibytes, _)| kibibytes / 1024.0).sum();
+    targets.check("MiB of all our processes", total, "at most 100", |it| it <= 100.0);
     let after = own_objects(lab);
     let written = after.lines().filter(|line| !objects.lines().any(|before| before == *line)).count();
     targets.check("objects written besides the Leases", written as f64, "none", |it| it == 0.0);

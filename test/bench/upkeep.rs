@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use crate::run::{check_harmless, measure, print_latencies, worst_stall};
 use crate::support::budget::{await_open_budget, lose_a_node};
 use crate::support::lab::{self, Lab, ON_NODE};
-use crate::support::witness::Witness;
 use crate::support::{WARDEN, printed, until};
-use crate::{Targets, median};
+use crate::{Targets, median, rounds};
 
 const PAIRS: usize = 3;
 
@@ -55,18 +55,19 @@ pub fn backup(lab: &Lab, targets: &mut Targets) {
 
 pub fn defrag(lab: &Lab, targets: &mut Targets) {
     lab.patch(json!({"defrag": {"enabled": false}}));
-    lab.fragment(128);
-    lab.settle();
-    let (before, witness, began) = (lab.database_sizes(), Witness::of_members_and_api(lab), Instant::now());
-    lab.ask(&["defrag"]);
-    let took = began.elapsed();
-    std::thread::sleep(crate::rollout::AFTERMATH);
-    let testimony = witness.finish();
-    let (after, blocked, failures) = (lab.database_sizes(), testimony.member_down(), testimony.api_failures().len());
-    println!(
-        "defrag: {before:?} to {after:?} MiB in {took:.1?}; a member blocked for {blocked:.1?}; {failures} API writes failed"
-    );
-    targets.check("longest API stall in seconds", testimony.api_stall().as_secs_f64(), "under 1", |it| it < 1.0);
+    let round = |number| {
+        lab.fragment(128);
+        lab.settle();
+        let before = lab.database_sizes();
+        let run = measure(lab, &format!("defrag {number}"), || drop(lab.ask(&["defrag"])));
+        println!("{:12} {before:?} to {:?} MiB", "", lab.database_sizes());
+        run
+    };
+    let runs: Vec<_> = (1..=rounds(10)).map(round).collect();
+    print_latencies(lab, &[("defrag", &runs)]);
+    println!("three members are defragmented in {:.1} s", median(runs.iter().map(|run| run.from_apply)));
+    targets.check("worst API stall in seconds", worst_stall(&runs), "at most 1", |it| it <= 1.0);
+    check_harmless(&runs, targets);
 }
 
 pub fn budget(lab: &Lab, targets: &mut Targets) {

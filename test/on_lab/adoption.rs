@@ -10,13 +10,16 @@ use crate::support::{NEXT_ETCD, WARDEN, assert_says, image, printed, until};
 
 #[track_caller]
 pub fn rolls_in_order(lab: &Lab, change: impl FnOnce()) {
-    let (order, witness) = (lab.rollout_order(), Witness::of_members(lab));
+    let (order, witness) = (lab.rollout_order(), Witness::of_members_and_api(lab));
     change();
     lab.rolls_out();
     let testimony = witness.finish();
     testimony.assert_never_two_down();
     assert_eq!(testimony.outages(), order, "each member restarts once, and the leader last");
     assert_eq!(testimony.leader_changes(), 1);
+    if is_hitless() {
+        assert_eq!(testimony.api_failures(), []);
+    }
 }
 
 fn api_servers(lab: &Lab) -> Vec<String> {

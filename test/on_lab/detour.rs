@@ -1,10 +1,12 @@
 //! The fast path under stress, and where it cannot be had.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::faults::await_phase;
 use crate::support::lab::{Lab, is_hitless};
-use crate::support::witness::Witness;
+use crate::support::witness::{Witness, inside};
 use crate::support::{assert_says, until};
 
 #[test]
@@ -77,4 +79,46 @@ fn without_net_admin_the_plain_path_is_taken_and_the_status_says_why() {
     lab.await_status(&[&format!("Note on {first}: its last step had no detour: the keeper lacks NET_ADMIN")]);
     assert_eq!(witness.finish().outages(), [first.as_str()]);
     set_agent_args(&["agent"]);
+}
+
+#[test]
+fn only_a_members_keeper_gets_a_hold_and_it_ends_without_any_keeper() {
+    let lab = Lab::adopted();
+    let (roster, since) = (lab.journal("cp1")["member"]["roster"].clone(), Timestamp::now());
+    let cp2 = roster.as_array().unwrap().iter().find(|peer| peer["name"] == "cp2").unwrap()["id"].as_str().unwrap();
+    let ring = |id: &str| lab.curl(&[&format!("http://{}/hold/{id}", lab.socket("cp1", 2391))]).unwrap();
+    assert_eq!([ring(cp2), ring("1234"), ring("")], ["not held"; 3]);
+    assert!(!lab.log_since("cp1", "keeper", since).join("\n").contains("holding writes"));
+
+    // The test answers in place of cp2's keeper, and never says that it has finished.
+    let keeper = lab.socket("cp2", 2391);
+    let listening = std::sync::mpsc::channel();
+    let asker = inside(async move || {
+        let listener = tokio::net::TcpListener::bind("10.77.0.1:2391").await.unwrap();
+        listening.0.send(()).unwrap();
+        loop {
+            let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+            let mut head = String::new();
+            while stream.read_line(&mut head).await.unwrap() > 2 {}
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\nyes").await.unwrap();
+            if head.contains("/wants-hold") {
+                return;
+            }
+        }
+    });
+    listening.1.recv().unwrap();
+    let redirect = format!("ip daddr {} tcp dport {} dnat to 10.77.0.1", keeper.ip(), keeper.port());
+    lab.shell(
+        "cp1",
+        &format!("nft 'table ip test {{ chain out {{ type nat hook output priority 0; {redirect}; }}; }}'"),
+    );
+    let witness = Witness::of_members_and_api(&lab);
+    assert_eq!(ring(cp2), "held");
+    assert!(lab.signal("cp1", "-STOP", "keeper"));
+    asker.join().unwrap();
+    let testimony = witness.finish();
+    assert!(lab.signal("cp1", "-CONT", "keeper"));
+    lab.shell("cp1", "nft delete table ip test");
+    assert_eq!(testimony.api_failures(), []);
+    until("the hold's table is gone", || !lab.has_detour_rule("cp1"));
 }

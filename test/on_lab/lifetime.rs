@@ -111,11 +111,10 @@ fn a_fragmented_database_shrinks_by_threshold_behind_the_detour() {
     let (etcds, witness) = (lab.etcds(), Witness::of_members_and_api(&lab));
     lab.patch(json!({"defrag": {"minFreeMiB": 32}}));
     until("every database has shrunk", || lab.database_sizes().iter().all(|size| *size < 32));
-    // A write could be cut as the last detour closes.
-    lab.settle();
     lab.patch(json!({"defrag": null}));
     lab.settle();
-    assert_eq!(witness.finish().two_down(), Duration::ZERO);
+    let testimony = witness.finish();
+    assert_eq!((testimony.two_down(), testimony.api_failures()), (Duration::ZERO, Vec::new()));
     lab.assert_detours_since(began);
     assert_says(&lab.ask(&["defrag", "cp2"]), &["defragmented cp2"]);
     assert_eq!(lab.etcds(), etcds);

@@ -1,10 +1,12 @@
-//! Whether the API server is really ready.
+//! One member, and whether its API server is really ready.
 
 use std::fs;
 
 use serde_json::json;
 
-use crate::support::lab::Lab;
+use crate::support::lab::{Lab, is_hitless};
+use crate::support::spec::FATAL_LOG;
+use crate::support::witness::Witness;
 use crate::support::{WARDEN, assert_says, printed, until};
 
 const API_SERVER: &str = "etc/kubernetes/manifests/kube-apiserver.yaml";
@@ -23,6 +25,24 @@ fn run_api_server(lab: &Lab, stock: &str, flag: &str) {
         lab.attempt(&["on", "cp1", "pgrep", "-f", &format!("^kube-apiserver {flag}")]).status.success()
             && lab.is_api_ready("cp1")
     });
+}
+
+/// How long the API is away is measured by `make bench`.
+#[test]
+fn a_restart_and_a_rollback_of_the_only_member_fail_no_write() {
+    if !is_hitless() {
+        return;
+    }
+    let lab = Lab::up(&["--nodes", "1"]);
+    lab.install();
+    let (restarts, witness) = (lab.control_plane_restarts(), Witness::of_members_and_api(&lab));
+    lab.apply(json!({"rollout": {"allowDowntime": true}}));
+    lab.rolls_out();
+    assert_eq!(lab.control_plane_restarts(), restarts);
+    lab.patch(json!({"args": {"log-outputs": FATAL_LOG}}));
+    lab.await_status(&["RevisionFailed: cp1", "back on its last good manifest"]);
+    assert_eq!(witness.finish().api_failures(), []);
+    assert!(!lab.has_detour_rule("cp1"));
 }
 
 #[test]

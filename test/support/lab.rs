@@ -298,6 +298,13 @@ impl Lab {
             .success()
     }
 
+    /// So far, of the API servers, schedulers and controller managers: the kubelet numbers their logs.
+    pub fn control_plane_restarts(&self) -> u64 {
+        let newest = "for c in /var/log/pods/kube-system_kube-*/*; do ls $c | sort -n | tail -n 1 | cut -d. -f1; done";
+        let on = |node: &String| self.shell(node, newest).lines().filter_map(|it| it.parse::<u64>().ok()).sum::<u64>();
+        self.nodes().iter().map(on).sum()
+    }
+
     pub fn has_detour_rule(&self, node: &str) -> bool {
         self.run(&["on", node, "nft", "list", "tables"]).contains("etcd-warden")
     }

@@ -11,6 +11,7 @@ pub mod procedures;
 pub mod prometheus;
 pub mod s3;
 pub mod spec;
+pub mod watches;
 pub mod witness;
 
 use std::process::{Child, Command, Output};

@@ -36,6 +36,8 @@ pub struct Seen {
     pub terms: BTreeSet<u64>,
     pub writes: Vec<(Instant, String)>,
     pub api_writes: Vec<Instant>,
+    /// When each write began and how long it took, failed ones too.
+    pub api_latencies: Vec<(Instant, Duration)>,
     pub api_failures: Vec<(SystemTime, String)>,
 }
 
@@ -227,9 +229,11 @@ impl Watcher<'_> {
         let name = format!("witness-{}", self.node);
         for count in 0.. {
             let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"at": format!("{}{count}", self.prefix)}});
+            let began = Instant::now();
             let written =
                 timeout(Duration::from_secs(70), maps.patch(&name, &PatchParams::apply("witness"), &Patch::Apply(map)))
                     .await;
+            self.seen.borrow_mut().api_latencies.push((began, began.elapsed()));
             match written
                 .map_err(|error| error.to_string())
                 .and_then(|answer| answer.map_err(|error| error.to_string()))
@@ -309,6 +313,11 @@ impl Testimony {
     /// The longest time in which one API server took no write.
     pub fn api_stall(&self) -> Duration {
         self.nodes.values().map(|seen| longest_gap(seen.api_writes.iter().copied())).max().unwrap()
+    }
+
+    pub fn api_latencies(&self, begun_by: Instant) -> Vec<Duration> {
+        let all = self.nodes.values().flat_map(|seen| &seen.api_latencies);
+        all.filter(|(began, _)| *began <= begun_by).map(|(_, latency)| *latency).collect()
     }
 
     pub fn api_failures(&self) -> Vec<(&str, &(SystemTime, String))> {
