@@ -68,7 +68,7 @@ soak-seeds: build ## 200,000 random simulations from a new start; START=number r
 	start=$(or $(START),$$((SRANDOM * 200000))); echo "seeds from $$start"; \
 	$(BINARY) simulate test/scenarios/random.yaml --seed $$start --seeds 200000
 
-bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, upkeep, log, usage, backup, drill, large, revive or rest picks a part
+bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, upkeep, log, busy, usage, backup, drill, large, revive, single or rest picks a part
 	PROTOC=$$(scripts/tool protoc) test/with-lab cargo bench --locked --bench rollout -- $(ONLY)
 
 generate: ## Rewrite the generated files

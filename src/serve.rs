@@ -1,4 +1,4 @@
-//! The small HTTP port that each of our pods has, and the metrics on it. Nothing on it changes the cluster.
+//! The small HTTP port that each of our pods has, and the metrics on it.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
