@@ -50,7 +50,10 @@ impl Connections {
 
     /// From the own member. etcd looks whether that is done only every 100 ms, so the successor is asked too.
     pub async fn move_leader(&self, own: &MemberConfig, to: &Peer) -> Result<()> {
-        let known = self.client(At::Own(own)).context("the member does not answer")?;
+        let known = match self.client(At::Own(own)) {
+            Some(known) => known,
+            None => own_client(own).context("the member has no client URL")?.client().await?,
+        };
         let successor = self.client(At::Peer(to, own));
         let leads = async {
             let mut successor = successor?;

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use super::api_server::ApiServer;
 use super::builder::Builder;
 use super::detour::{Detour, closing};
-use super::leadership::{TRIES, Transfer};
+use super::leadership::Transfer;
 use super::process::Pid;
 use super::{Node, kubelet_calls, kubelet_unit, node_jobs};
 use crate::etcd::connections::etcd_at;
@@ -59,10 +59,8 @@ impl Node {
                 .context("--peer needs nftables and NET_ADMIN; without them, use `etcd-warden recover`")?,
             Effect::MoveLeader { config, to, holders: None, .. } => self.connections.move_leader(config, to).await?,
             Effect::MoveLeader { config, own, to, holders: Some(others) } => {
-                self.transfer_tries += 1;
-                let (transfer, is_last_try) = (Transfer { config, own, to, others }, self.transfer_tries >= TRIES);
-                transfer.under_hold(&self.status_port, &self.connections, is_last_try).await?;
-                self.transfer_tries = 0;
+                let transfer = Transfer { config, own, to, others };
+                transfer.under_hold(&self.status_port, &self.connections, &mut self.failed_transfers).await?;
             }
             Effect::Disarm(config) => client(config)?.disarm_nospace().await?,
             Effect::Defragment { config, compact_first } => {

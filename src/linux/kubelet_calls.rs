@@ -26,8 +26,11 @@ pub async fn keep_resetting() -> io::Result<()> {
     let Some((kubelet, server)) = process::kubelets().find_map(|pid| Some((pid, api_server_of(pid)?))) else {
         return Ok(());
     };
+    // It may probe pods on the same port.
+    let addresses: Vec<_> =
+        tokio::net::lookup_host((server.host.as_str(), server.port)).await?.map(|it| it.ip()).collect();
     while kubelet.started().is_some() {
-        let is_meant = |socket: &&TcpSocket| server.ip().is_none_or(|ip| ip == socket.remote_ip());
+        let is_meant = |socket: &&TcpSocket| addresses.contains(&socket.remote_ip());
         sockets::close(sockets::dialled_by(kubelet, &[server.port])?.iter().filter(is_meant))?;
         tokio::time::sleep(RESET_EVERY).await;
     }

@@ -25,7 +25,9 @@ const PAUSE_BETWEEN_HOLDS: Duration = Duration::from_secs(2);
 /// What must be left of the holds when the transfer begins.
 const TRANSFER_TAKES: Duration = Duration::from_millis(150);
 /// A cluster that is too busy for a hold must not keep its leader for ever.
-pub const TRIES: u32 = 3;
+const TRIES: usize = 3;
+/// Earlier tries were for another step.
+const TRIES_COUNT_FOR: Duration = Duration::from_secs(60);
 
 /// The last hold on this node's API server.
 #[derive(Default)]
@@ -74,8 +76,12 @@ pub struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
-    /// Unless it is the last try, it fails rather than begin after the holds may have ended.
-    pub async fn under_hold(&self, port: &StatusPort, etcd: &Connections, is_last_try: bool) -> Result<()> {
+    /// Unless it is the last try, it fails rather than begin after the holds may have ended. `failed` has the ends of
+    /// the tries before.
+    pub async fn under_hold(&self, port: &StatusPort, etcd: &Connections, failed: &mut Vec<Instant>) -> Result<()> {
+        failed.retain(|at| at.elapsed() < TRIES_COUNT_FOR);
+        ensure!(failed.iter().all(|at| at.elapsed() >= PAUSE_BETWEEN_HOLDS), "the leadership has not moved");
+        let is_last_try = failed.len() + 1 >= TRIES;
         let (path, began) = (format!("/hold/{}", self.own), Instant::now());
         let ring = || join_all(self.others.iter().map(|peer| port.ask(peer, &path)));
         port.want_hold(true);
@@ -93,7 +99,7 @@ impl Transfer<'_> {
         .await;
         port.want_hold(false);
         futures::join!(ring(), async { port.holder.end(self.own) });
-        moved
+        moved.inspect(|()| failed.clear()).inspect_err(|_| failed.push(Instant::now()))
     }
 
     /// A linearizable read goes to the leader behind the writes that its member has forwarded. Then the successor is to

@@ -121,8 +121,7 @@ struct Node {
     warming: Option<JoinHandle<std::io::Result<u64>>>,
     ending_streams: Chore,
     resetting_kubelet: Chore,
-    /// Since the leadership last moved from here.
-    transfer_tries: u32,
+    failed_transfers: Vec<tokio::time::Instant>,
     was_calm: bool,
 }
 
@@ -185,7 +184,7 @@ pub async fn run_keeper(options: keeper::Options, manifest_dir: PathBuf, port: u
         warming: None,
         ending_streams: Chore::default(),
         resetting_kubelet: Chore::default(),
-        transfer_tries: 0,
+        failed_transfers: Vec::new(),
         was_calm: false,
     };
     LocalSet::new().run_until(keeper::run(&mut node, options)).await?;

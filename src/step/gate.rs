@@ -203,6 +203,10 @@ fn peer_at_fault(turn: &Turn<'_>, reason: &Reason) -> Option<String> {
 
 /// A large database takes long to load and a long log to apply: neither is a failure while it moves.
 fn is_making_progress(turn: &Turn<'_>, reason: &Reason, memory: &mut PhaseMemory) -> bool {
+    // They have a limit of their own.
+    if turn.seen.has_laggards && matches!(reason, Reason::Loading | Reason::Joining | Reason::ClosingDetour) {
+        return true;
+    }
     if !matches!(reason, Reason::Loading | Reason::Joining | Reason::CatchingUp) {
         return false;
     }

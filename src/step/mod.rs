@@ -126,7 +126,7 @@ pub struct Memory {
     whole_since: Option<Millis>,
     /// Since when this step has tried for a detour in vain. It outlasts a claim.
     no_detour_since: Option<Millis>,
-    resetting_since: Option<Millis>,
+    resets: outage::Resets,
     answering_peers: usize,
     laggards: laggards::Memory,
     mended_at: authority::Signalled,
@@ -183,7 +183,7 @@ struct Turn<'a> {
 pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Memory) -> Decision {
     memory.laggards.note(seen);
     let (action, way, laggards) = choose(journal, inbox, seen, memory);
-    let resets_kubelet_calls = outage::resets_kubelet_calls(journal, seen, &action, &mut memory.resetting_since);
+    let resets_kubelet_calls = memory.resets.decide(journal, seen, &action);
     let warms_database = outage::warms_database(journal, seen, &mut memory.answering_peers);
     Decision { action, way, laggards, resets_kubelet_calls, warms_database }
 }

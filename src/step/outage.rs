@@ -6,7 +6,7 @@ use super::reason::Reason;
 use super::{Action, Turn, gate};
 use crate::ids::{MemberId, Millis};
 use crate::safety::can_spare_one;
-use crate::wire::journal::{Journal, Member, Phase, Work};
+use crate::wire::journal::{Journal, Member, Phase, Step, Work};
 use crate::wire::rebuild::{Plan, Stage};
 
 /// A kubelet that has not acted by then is held up by something else, and may have an API that we do not see.
@@ -74,23 +74,30 @@ pub fn way_in_rebuild(journal: &Journal, seen: &Observation, action: &Action) ->
     }
 }
 
-/// Whether the kubelet's calls to the API are to fail at once: we wait for it, and it would hang on an API with no etcd.
-pub fn resets_kubelet_calls(
-    journal: &Journal,
-    seen: &Observation,
-    action: &Action,
-    since: &mut Option<Millis>,
-) -> bool {
-    let awaits_kubelet = match action {
-        Action::Wait(Reason::ToolsStarting(_)) => true,
-        Action::Wait(Reason::Stopping | Reason::Starting) | Action::Install(_) => seen.process.is_none(),
-        // These pass in no time, and change nothing about it.
-        Action::Record { .. } => since.is_some() && seen.process.is_none(),
-        _ => false,
-    };
-    let is_hung = journal.is_hitless() && awaits_kubelet && !seen.survey.answers().any(|answer| answer.serves);
-    *since = is_hung.then(|| since.unwrap_or(seen.now));
-    since.is_some_and(|since| seen.now - since < RESETS_LAST)
+#[derive(Clone, Debug, Default)]
+pub struct Resets {
+    /// The step, its direction and the stage of a rebuild, and when that first needed them.
+    began: Option<((u32, bool, Option<Stage>), Millis)>,
+    are_on: bool,
+}
+
+impl Resets {
+    /// Whether the kubelet's calls to the API are to fail at once: we wait for it, and it would hang on an API with no etcd.
+    pub fn decide(&mut self, journal: &Journal, seen: &Observation, action: &Action) -> bool {
+        let awaits_kubelet = match action {
+            Action::Wait(Reason::ToolsStarting(_)) => true,
+            Action::Wait(Reason::Stopping | Reason::Starting) | Action::Install(_) => seen.process.is_none(),
+            // These pass in no time, and change nothing about it.
+            Action::Record { .. } => self.are_on && seen.process.is_none(),
+            _ => false,
+        };
+        let is_hung = journal.is_hitless() && awaits_kubelet && !seen.survey.answers().any(|answer| answer.serves);
+        let stage = journal.rebuild().map(|rebuild| rebuild.stage.clone());
+        let key = (journal.steps, journal.step().is_some_and(Step::is_undoing), stage);
+        self.began.take_if(|(earlier, _)| *earlier != key);
+        self.are_on = is_hung && seen.now - self.began.get_or_insert((key, seen.now)).1 < RESETS_LAST;
+        self.are_on
+    }
 }
 
 /// Whether to read the database into memory, now that a peer has gone. As that starts again, it has every member hash

@@ -1,5 +1,7 @@
 //! The fast path under stress, and where it cannot be had.
 
+use std::time::Duration;
+
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -120,5 +122,7 @@ fn only_a_members_keeper_gets_a_hold_and_it_ends_without_any_keeper() {
     assert!(lab.signal("cp1", "-CONT", "keeper"));
     lab.shell("cp1", "nft delete table ip test");
     assert_eq!(testimony.api_failures(), []);
+    let was_sent_again = |(_, latency): &(_, Duration)| *latency >= Duration::from_millis(200);
+    assert!(testimony.nodes["cp1"].api_latencies.iter().any(was_sent_again));
     until("the hold's table is gone", || !lab.has_detour_rule("cp1"));
 }

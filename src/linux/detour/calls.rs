@@ -24,7 +24,7 @@ use tokio::time::{Instant, sleep};
 use super::ends::Ends;
 use super::route::{Laggards, Routes};
 use super::upstream::{Body, CONNECTION_WINDOW, Failure, Local, STREAM_WINDOW, Sender, Upstream};
-use super::watches::{CatchUp, Frames, messages, starts_before};
+use super::watches::{CatchUp, Frames, is_for_a_cache, lags, messages};
 use crate::etcd::metrics::WRITES;
 
 /// The calls that never end by themselves. Their clients resume them.
@@ -116,20 +116,13 @@ impl Connection {
 
     /// An error resets the stream.
     async fn answer(self: Rc<Self>, request: Request<Incoming>) -> Result<Response<Body>, h2::Error> {
-        let method = request.uri().path().rsplit('/').next().unwrap_or_default();
-        if STREAMS.contains(&method) {
-            let is_watch = method == WATCH;
+        let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
+        if STREAMS.contains(&method.as_str()) {
             let request = request.map(frames);
-            let response = async { if is_watch { self.watch(request).await } else { self.stream(request).await } };
-            return Ok(tokio::select! {
-                            biased;
-                            () = self.leaves() => unavailable(),
-                            response = response => response.map_or_else(unavailable, |response| {
-             pass_on(response, self.leaves().boxed())
-            }),
-                        });
+            let opened = async { if method == WATCH { self.watch(request).await } else { self.stream(request).await } };
+            return Ok(until(opened, self.leaves().boxed()).await.map_or_else(unavailable, pass_on));
         }
-        let is_write = WRITES.contains(&method);
+        let is_write = WRITES.contains(&method.as_str());
         if is_write {
             self.last_write.set(Some(Instant::now()));
         }
@@ -148,7 +141,10 @@ impl Connection {
                 () = loses(routes, &sender, patience) => Err(Failure::MayHaveLanded),
             };
             match sent {
-                Ok(response) => return Ok(pass_on(response.map(frames), loses(routes, &sender, patience))),
+                Ok(response) => {
+                    let end = loses(routes, &sender, patience);
+                    return Ok(pass_on(response.map(|body| frames(body).take_until(end).boxed())));
+                }
                 Err(Failure::MayHaveLanded) => return Ok(unavailable()),
                 Err(Failure::NotTaken) => sleep(SEND_AGAIN_AFTER).await,
             }
@@ -166,8 +162,11 @@ impl Connection {
         }
         let (head, body) = request.into_parts();
         let mut requests = Box::pin(messages(body).peekable());
-        let first_lags = starts_before(requests.as_mut().peek().await?, *before.borrow());
-        if self.lags.swap(false, Relaxed) || first_lags {
+        let first = requests.as_mut().peek().await?;
+        if is_for_a_cache(first) {
+            return self.stream(Request::from_parts(head, requests.boxed())).await;
+        }
+        if self.lags.swap(false, Relaxed) || lags(first, *before.borrow()) {
             let catch_up = CatchUp::default();
             let request = Request::from_parts(head, catch_up.requests(requests.boxed()));
             let is_counted = waiting.upgrade();
@@ -181,11 +180,11 @@ impl Connection {
             return until(answered, given_up.boxed()).await;
         }
         // The client opens the stream again, which then lags from the start.
-        let (lags, (found, is_found)) = (self.lags.clone(), watch::channel(false));
+        let (is_noted, (found, is_found)) = (self.lags.clone(), watch::channel(false));
         let is_fresh = move |request: &Frame<_>| {
-            let is_fresh = !starts_before(request, *before.borrow());
+            let is_fresh = !lags(request, *before.borrow());
             if !is_fresh {
-                lags.store(true, Relaxed);
+                is_noted.store(true, Relaxed);
                 found.send_replace(true);
             }
             std::future::ready(is_fresh)
@@ -225,7 +224,7 @@ async fn until(
     Some(response.map(|frames| frames.take_until(end).boxed()))
 }
 
-/// etcd's client repeats a read or resumes a stream after this status, and gives up on a write.
+/// etcd's client repeats a read or resumes a stream after this status, unless it has half a message. It gives up on a write.
 fn unavailable_status() -> HeaderMap {
     let fields = [("grpc-status", UNAVAILABLE), ("grpc-message", "etcd-warden: the member has gone away")];
     fields
@@ -241,13 +240,13 @@ fn unavailable() -> Response<Body> {
     response
 }
 
-/// Until `end`, or until the member's connection breaks.
-fn pass_on(response: Response<Frames>, end: BoxFuture<'static, ()>) -> Response<Body> {
+/// One that breaks off ends with a status of ours.
+fn pass_on(response: Response<Frames>) -> Response<Body> {
     // An error alone has its status in the head, which must then end the stream.
     if response.headers().contains_key("grpc-status") {
         return response.map(|_| Empty::new().boxed_unsync());
     }
     // Nothing is sent after the first trailers.
     let last = futures::stream::iter([Frame::trailers(unavailable_status())]);
-    response.map(|frames| body(frames.take_until(end).chain(last).boxed()))
+    response.map(|frames| body(frames.chain(last).boxed()))
 }

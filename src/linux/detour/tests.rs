@@ -1,6 +1,7 @@
 //! The relay between a gRPC client and members that are played by the test.
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::{FutureExt, StreamExt};
@@ -75,16 +76,25 @@ struct Member {
 
 impl Member {
     async fn start(ends: Ends) -> Self {
+        Self::declining(ends, 0).await
+    }
+
+    /// It does not take its first few calls, and says so.
+    async fn declining(ends: Ends, count: usize) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let endpoint = Endpoint::new(false, "127.0.0.1", listener.local_addr().unwrap().port());
         let ((called, calls), (connected, connections)) = (unbounded(), unbounded());
         tokio::spawn(async move {
             loop {
                 let (stream, called) = (ends.accept(listener.accept().await.unwrap().0).await.unwrap(), called.clone());
+                let calls = AtomicUsize::new(0);
                 let service = service_fn(move |request: Request<Incoming>| {
+                    if calls.fetch_add(1, Relaxed) < count {
+                        return std::future::ready(Err(h2::Error::from(h2::Reason::REFUSED_STREAM)));
+                    }
                     let (says, body) = speech();
                     called.unbounded_send(Call { hears: heard(request.into_body()), says }).unwrap();
-                    std::future::ready(Ok::<_, Infallible>(Response::new(body)))
+                    std::future::ready(Ok(Response::new(body)))
                 });
                 let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
                 let served = tokio::spawn(server.serve_connection(TokioIo::new(stream), service).map(drop));
@@ -148,6 +158,11 @@ async fn a_write_waits_for_a_member_and_is_answered_before_the_client_is_sent_ba
     let (mut member, relay) = (Member::start(Ends::plain(1)).await, relay_to(&[], Ends::plain(1)));
     let mut client = Client::of(&relay).await;
     let (watch, write) = (client.open(WATCH), client.write(b"held"));
+    // The relay itself answers a stream that asks for no watch, so by then it has the calls before that.
+    relay.set_laggards(1, None);
+    let empty = client.open(WATCH);
+    empty.says.close_channel();
+    assert_eq!(empty.status().await, "14");
     relay.set_members(vec![member.endpoint.clone()]);
     watch.say(b"watch");
     let mut calls = [member.call().await, member.call().await];
@@ -174,6 +189,39 @@ async fn a_write_that_may_have_landed_is_not_sent_again() {
     assert_eq!(write.status().await, "14");
     let _next = client.write(b"second");
     assert_eq!(member.call().await.hear().await, b"second");
+}
+
+#[tokio::test]
+async fn a_write_that_the_member_has_declined_is_sent_again() {
+    let mut member = Member::declining(Ends::plain(1), 2).await;
+    let relay = relay_to(&[&member], Ends::plain(1));
+    let mut client = Client::of(&relay).await;
+    let write = client.write(b"once");
+    let mut taken = member.call().await;
+    assert_eq!(taken.hear().await, b"once");
+    taken.succeed();
+    assert_eq!(write.status().await, "0");
+    assert!(member.has_no_call());
+}
+
+#[tokio::test]
+async fn a_cache_never_waits_and_a_stream_whose_watches_are_gone_does_not_keep_the_relay() {
+    let (mut peer, mut own) = (Member::start(Ends::plain(1)).await, Member::start(Ends::plain(1)).await);
+    let relay = relay_to(&[&peer], Ends::plain(1));
+    relay.set_laggards(100, Some(own.endpoint.clone()));
+    let mut client = Client::of(&relay).await;
+    let (cache, mut compacted) = (client.open(WATCH), client.open(WATCH));
+    let (with_progress, cancelled) = ([0x0a, 4, 0x18, 1, 0x20, 1], [0x20, 1]);
+    cache.say(&with_progress);
+    assert_eq!(peer.call().await.hear().await, with_progress);
+
+    compacted.say(&create(1));
+    let at_own = own.call().await;
+    for response in [CREATED, &cancelled] {
+        at_own.say(response);
+        assert_eq!(compacted.hear().await, response);
+    }
+    assert_eq!(compacted.status().await, "14");
 }
 
 #[tokio::test]

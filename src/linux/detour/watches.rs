@@ -4,6 +4,7 @@
 //! takes no write meanwhile. So such a stream catches up on a member that no API server writes to, and is then told
 //! how far it has got, so that it can resume anywhere at no cost.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -32,6 +33,8 @@ struct Request {
 struct Create {
     #[prost(int64, tag = "3")]
     start_revision: i64,
+    #[prost(bool, tag = "4")]
+    progress_notify: bool,
 }
 
 #[derive(Message)]
@@ -48,13 +51,18 @@ fn decode<M: Message + Default>(frame: &Frame<Bytes>) -> Option<M> {
     M::decode(frame.data_ref()?.get(PREFIX..)?).ok()
 }
 
-fn start_of(request: &Frame<Bytes>) -> Option<i64> {
-    Some(decode::<Request>(request)?.create?.start_revision)
+fn create_in(request: &Frame<Bytes>) -> Option<Create> {
+    decode::<Request>(request)?.create
 }
 
-/// 0 asks for the present.
-pub fn starts_before(request: &Frame<Bytes>, revision: i64) -> bool {
-    start_of(request).is_some_and(|start| (1..revision).contains(&start))
+/// Only the API server's caches ask for progress. They must never wait, since it authorizes requests from them.
+pub fn is_for_a_cache(request: &Frame<Bytes>) -> bool {
+    create_in(request).is_some_and(|create| create.progress_notify)
+}
+
+/// A start of 0 asks for the present.
+pub fn lags(request: &Frame<Bytes>, before: i64) -> bool {
+    create_in(request).is_some_and(|create| !create.progress_notify && (1..before).contains(&create.start_revision))
 }
 
 /// One message in each frame.
@@ -90,7 +98,7 @@ impl CatchUp {
         let pass = move |request: Option<Frame<Bytes>>| {
             let [asked, answered] = &*counts;
             std::future::ready(match request {
-                Some(request) if start_of(&request).is_none() => Some(request),
+                Some(request) if create_in(&request).is_none() => Some(request),
                 Some(_) if is_asking => None,
                 Some(request) => {
                     asked.fetch_add(1, Relaxed);
@@ -108,15 +116,22 @@ impl CatchUp {
         until_the_last.filter_map(pass).boxed()
     }
 
-    /// They end with the answer on progress.
+    /// They end with the answer on progress, or once no watch is left to give one.
     pub fn responses(&self, responses: Frames) -> Frames {
-        let next = async |(mut responses, counts): (Option<Frames>, Arc<[AtomicUsize; 2]>)| {
-            let frame = responses.as_mut()?.next().await?;
+        let (counts, mut watches) = (self.counts.clone(), BTreeSet::new());
+        let marked = responses.map(move |frame| {
             let Response { watch_id, created, canceled } = decode(&frame).unwrap_or_default();
             counts[1].fetch_add(created.into(), Relaxed);
-            let is_last = watch_id == EVERY_WATCH && !created && !canceled;
-            Some((frame, (responses.filter(|_| !is_last), counts)))
-        };
-        stream::unfold((Some(responses), self.counts.clone()), next).boxed()
+            let is_last = match (created, canceled) {
+                (false, false) => watch_id == EVERY_WATCH,
+                (true, false) => {
+                    watches.insert(watch_id);
+                    false
+                }
+                (_, true) => watches.remove(&watch_id) && watches.is_empty(),
+            };
+            stream::iter([Some(frame)].into_iter().chain(is_last.then_some(None)))
+        });
+        marked.flatten().scan((), |(), frame| std::future::ready(frame)).boxed()
     }
 }
