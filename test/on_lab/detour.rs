@@ -126,3 +126,19 @@ fn only_a_members_keeper_gets_a_hold_and_it_ends_without_any_keeper() {
     assert!(testimony.nodes["cp1"].api_latencies.iter().any(was_sent_again));
     until("the hold's table is gone", || !lab.has_detour_rule("cp1"));
 }
+
+#[test]
+#[ignore = "slow: make soak"]
+fn two_members_restart_with_no_failed_write() {
+    if !is_hitless() {
+        return;
+    }
+    let lab = Lab::up(&["--nodes", "2"]);
+    lab.install();
+    let (restarts, witness) = (lab.control_plane_restarts(), Witness::of_members_and_api(&lab));
+    lab.apply(json!({"rollout": {"allowDowntime": true}}));
+    lab.rolls_out();
+    let testimony = witness.finish();
+    println!("the API was away for {:.1?}", testimony.api_stall());
+    assert_eq!((testimony.api_failures(), lab.control_plane_restarts()), (Vec::new(), restarts));
+}
