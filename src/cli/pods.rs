@@ -127,6 +127,7 @@ async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
     tokio::select! {
         result = work => result,
         _ = stop.recv() => Ok(()),
+        never = linux::footprint::keep_small() => match never {},
     }
 }
 

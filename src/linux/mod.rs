@@ -18,6 +18,7 @@ mod etcd_log;
 mod exits;
 mod facts;
 pub mod findings;
+pub mod footprint;
 pub mod growth;
 mod housekeeping;
 pub mod job_work;
@@ -74,10 +75,10 @@ use crate::api::report::{Database, Report};
 use crate::api::trust::FormerCa;
 use crate::etcd::connections::Connections;
 use crate::ids::{Millis, NodeName};
+use crate::keeper;
 use crate::keeper::host::{Effect, Etcd, Host};
 use crate::keeper::mail::Mail;
 use crate::keeper::port::Port;
-use crate::keeper::{self, PACE_CALM};
 use crate::node::{RELEASED_FILE, RUN_DIR, SOCKET, STATE_DIR, disk};
 use crate::render::own_pods::{KEEPER_FILE, TRIAL_FILE};
 use crate::step::Inbox;
@@ -122,7 +123,6 @@ struct Node {
     ending_streams: Chore,
     resetting_kubelet: Chore,
     failed_transfers: Vec<tokio::time::Instant>,
-    was_calm: bool,
 }
 
 /// On a clock that only runs forward.
@@ -185,7 +185,6 @@ pub async fn run_keeper(options: keeper::Options, manifest_dir: PathBuf, port: u
         ending_streams: Chore::default(),
         resetting_kubelet: Chore::default(),
         failed_transfers: Vec::new(),
-        was_calm: false,
     };
     LocalSet::new().run_until(keeper::run(&mut node, options)).await?;
     disk::remove(Path::new(SOCKET))
@@ -210,9 +209,6 @@ impl Host for Node {
     async fn pause(&mut self, time: Millis) {
         self.connections.close_unused();
         self.status_port.holder.clear_expired();
-        if !std::mem::replace(&mut self.was_calm, time == PACE_CALM) && self.was_calm {
-            return_free_memory();
-        }
         let watched = self.watched.take();
         tokio::select! {
             changed = tokio::time::timeout(Duration::from_millis(time), self.mail.changed()) => self.has_mail |= changed.is_ok(),
@@ -303,18 +299,6 @@ impl Host for Node {
 
     fn publish(&mut self, status: &Rc<KeeperStatus>) {
         self.status.send_replace(Some(KeeperStatus::clone(status)));
-    }
-}
-
-/// glibc would keep for good the megabytes that the relay needs for seconds.
-#[allow(unsafe_code)]
-fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    {
-        unsafe extern "C" {
-            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
-        }
-        malloc_trim(0);
     }
 }
 

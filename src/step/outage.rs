@@ -76,8 +76,10 @@ pub fn way_in_rebuild(journal: &Journal, seen: &Observation, action: &Action) ->
 
 #[derive(Clone, Debug, Default)]
 pub struct Resets {
-    /// The step, its direction and the stage of a rebuild, and when that first needed them.
-    began: Option<((u32, bool, Option<Stage>), Millis)>,
+    /// The step, its direction and the stage of a rebuild.
+    key: (u32, bool, Option<Stage>),
+    /// When that first needed them.
+    began: Option<Millis>,
     are_on: bool,
 }
 
@@ -94,8 +96,10 @@ impl Resets {
         let is_hung = journal.is_hitless() && awaits_kubelet && !seen.survey.answers().any(|answer| answer.serves);
         let stage = journal.rebuild().map(|rebuild| rebuild.stage.clone());
         let key = (journal.steps, journal.step().is_some_and(Step::is_undoing), stage);
-        self.began.take_if(|(earlier, _)| *earlier != key);
-        self.are_on = is_hung && seen.now - self.began.get_or_insert((key, seen.now)).1 < RESETS_LAST;
+        if self.key != key {
+            (self.key, self.began) = (key, None);
+        }
+        self.are_on = is_hung && seen.now - *self.began.get_or_insert(seen.now) < RESETS_LAST;
         self.are_on
     }
 }

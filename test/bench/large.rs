@@ -62,7 +62,9 @@ pub fn busy(lab: &Lab, targets: &mut Targets) {
     targets.check("runs in which the history was compacted", f64::from(!has_history), "none", |it| it == 0.0);
     targets.check("worst API stall in seconds", worst_stall(&runs), "at most 2", |it| it <= 2.0);
     check_harmless(&runs, targets);
-    targets.check("watches that broke or missed an event", watches.finish(lab) as f64, "none", |it| it == 0.0);
+    let heard = watches.finish();
+    targets.check("watches that broke or missed an event", heard.wrong as f64, "none", |it| it == 0.0);
+    println!("bookmarks that no client had asked for: {}\n", heard.bookmarks);
 }
 
 pub fn roll(lab: &Lab, targets: &mut Targets) {

@@ -1,7 +1,7 @@
 //! What etcd-warden costs while nothing happens, in a small cluster and in a large one.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -12,11 +12,13 @@ use crate::Targets;
 use crate::support::lab::Lab;
 use crate::support::witness::{api_client, inside};
 
+/// The programs give memory back twice a minute.
+const COMES_TO_REST: Duration = Duration::from_secs(30);
 /// Two full watch cycles.
 const WINDOW: Duration = Duration::from_secs(60);
 const PROGRAMS: [&str; 4] = ["operator", "agent", "keeper", "guard"];
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Cost {
     mebibytes: f64,
     percent_of_a_core: f64,
@@ -44,31 +46,37 @@ fn own_objects(lab: &Lab) -> String {
     lab.kubectl(&["-n", "etcd-warden", "get", "etcdclusters,etcdmembers,controllerrevisions,pdb", "-o", versions])
 }
 
-/// For each program, the memory of all its processes and the CPU of the worst.
+/// For each program, the peak memory of all its processes and the CPU of the worst.
 fn costs(lab: &Lab, targets: &mut Targets) -> BTreeMap<&'static str, Cost> {
     lab.settle();
     crate::support::until("preflight has left", || {
         lab.nodes().iter().all(|node| !lab.file(node, "etc/kubernetes/manifests/etcd-warden-tools.yaml").exists())
     });
+    std::thread::sleep(COMES_TO_REST);
     let (objects, before) = (own_objects(lab), PROGRAMS.map(|program| sample(lab, program)));
-    std::thread::sleep(WINDOW);
+    let total = |program: &str| sample(lab, program).iter().map(|(kibibytes, _)| kibibytes / 1024.0).sum();
+    let (began, mut peaks, mut peak) = (Instant::now(), [0.0_f64; PROGRAMS.len()], 0.0_f64);
+    while began.elapsed() < WINDOW {
+        peaks.iter_mut().zip(PROGRAMS).for_each(|(peak, program)| *peak = peak.max(total(program)));
+        // Whatever else of ours is running counts too.
+        peak = peak.max(total(""));
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    let window = began.elapsed();
     let mut costs = BTreeMap::new();
-    for (program, before) in PROGRAMS.into_iter().zip(before) {
+    for ((program, before), mebibytes) in PROGRAMS.into_iter().zip(before).zip(peaks) {
         let after = sample(lab, program);
         assert!(!after.is_empty() && after.len() == before.len());
-        let mut cost = Cost::default();
-        for ((kibibytes, nanoseconds), (_, earlier)) in after.into_iter().zip(before) {
-            cost.mebibytes += kibibytes / 1024.0;
+        let mut cost = Cost { mebibytes, percent_of_a_core: 0.0 };
+        for ((_, nanoseconds), (_, earlier)) in after.into_iter().zip(before) {
             cost.percent_of_a_core =
-                cost.percent_of_a_core.max((nanoseconds - earlier) / WINDOW.as_nanos() as f64 * 100.0);
+                cost.percent_of_a_core.max((nanoseconds - earlier) / window.as_nanos() as f64 * 100.0);
         }
-        println!("{:7}{program}, MiB of all its processes: {:.1}", "", cost.mebibytes);
+        println!("{:7}{program}, peak MiB of all its processes: {:.1}", "", cost.mebibytes);
         targets.check(&format!("{program}, % of a core"), cost.percent_of_a_core, "under 0.5", |it| it < 0.5);
         costs.insert(program, cost);
     }
-    // Whatever else of ours is running counts too.
-    let total = sample(lab, "").iter().map(|(kibibytes, _)| kibibytes / 1024.0).sum();
-    targets.check("MiB of all our processes", total, "at most 100", |it| it <= 100.0);
+    targets.check("peak MiB of all our processes", peak, "at most 100", |it| it <= 100.0);
     let after = own_objects(lab);
     let written = after.lines().filter(|line| !objects.lines().any(|before| before == *line)).count();
     targets.check("objects written besides the Leases", written as f64, "none", |it| it == 0.0);
