@@ -2217,7 +2217,7 @@ spec:
                     type: integer
                   hitless:
                     default: true
-                    description: "While a member restarts, send its node's API server to a healthy peer."
+                    description: "While a member restarts, send its node's API server to a healthy peer, or with none make its requests wait. Hold writes while the leadership moves."
                     type: boolean
                   minReadySeconds:
                     default: 2

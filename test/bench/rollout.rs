@@ -62,8 +62,12 @@ pub fn compare(lab: &Lab, kubeadm: &Run, targets: &mut Targets) {
     targets.check("worst API stall in seconds", worst_stall(&runs), "at most 1", |it| it <= 1.0);
     check_harmless(&runs, targets);
 
-    lab.patch(json!({"rollout": {"bakeSeconds": null}}));
-    roll_ours(lab, "default bake");
+    // Only settings that have never run are baked.
+    let (image, args) = (lab.other_image(), json!({"max-wals": 6}));
+    measure(lab, "default bake", || {
+        lab.patch(json!({"image": image, "args": args, "rollout": {"bakeSeconds": null}}));
+        lab.rolls_out();
+    });
     lab.patch(json!({"rollout": {"bakeSeconds": 0}}));
     println!();
 }
