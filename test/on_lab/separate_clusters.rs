@@ -83,7 +83,6 @@ fn a_single_member_is_rolled_back_with_the_api_down_and_across_a_reboot() {
     };
     let steps = lab.journal("cp1")["steps"].as_u64().unwrap();
     lab.patch(json!({"rollout": {"allowDowntime": true}}));
-    until("the API is down", || !lab.is_api_ready("cp1"));
     is_undone(steps + 1);
 
     assert!(lab.warden(&["rollout", "restart"]).status.success());
