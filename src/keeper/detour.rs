@@ -44,7 +44,7 @@ impl Detour {
         // A listener on loopback alone would lead back to the relay.
         let is_over = match way {
             Way::Direct => true,
-            Way::Own => self.state == State::Open && !live.is_some_and(is_probed_apart),
+            Way::Own => self.state == State::Open && !live.is_some_and(MemberConfig::is_probed_apart),
             Way::Peers(_) => to.is_empty(),
             Way::Held => false,
         };
@@ -62,7 +62,7 @@ impl Detour {
             (State::Unavailable(_), false) if host.now() - self.tried_at < RETRY_EVERY => return false,
             (State::Closed | State::Unavailable(_), false) => {
                 // It is vetted with the settings that are known to work, unless the new ones rule it out.
-                let config = live.filter(|live| !is_probed_apart(live)).unwrap_or(&member.good.config);
+                let config = live.filter(|live| !live.is_probed_apart()).unwrap_or(&member.good.config);
                 // A member that is being defragmented closes no connection, so the detour alone would move none.
                 let must_close = journal.step().is_some_and(|step| step.work == Work::Defragment);
                 let opened = host.perform(Effect::OpenDetour { to, config, must_close, lasts: LASTS }).await;
@@ -93,8 +93,4 @@ impl Detour {
             try_to(host, Effect::SetLaggards { before: laggards.before, own }).await;
         }
     }
-}
-
-fn is_probed_apart(config: &MemberConfig) -> bool {
-    config.probe_endpoint().is_some_and(|probe| probe.is_routable())
 }

@@ -141,6 +141,11 @@ impl MemberConfig {
         own.find(Endpoint::is_routable).or_else(|| listeners.first().cloned().map(Endpoint::dialable))
     }
 
+    /// Whether probes reach the member by a way that no detour takes.
+    pub fn is_probed_apart(&self) -> bool {
+        self.probe_endpoint().is_some_and(|probe| probe.is_routable())
+    }
+
     /// The listener that answers health checks without a certificate.
     pub fn health_endpoint(&self) -> Option<Endpoint> {
         self.endpoints("listen-metrics-urls").into_iter().find(|url| !url.tls).map(Endpoint::dialable)

@@ -9,7 +9,7 @@ use crate::wire::journal::{Phase, ProcessId, Work};
 
 /// All the history in a smaller database is read in a moment.
 pub const LARGE: u64 = 128 << 20;
-/// With kubeadm's settings, the watches of an API server's caches are up to 10 s behind.
+/// A peer reads this much history without keeping a write waiting for long.
 const FAR: Millis = 15_000;
 /// They must not go without events for as long as a member may stay away.
 const WAIT_LIMIT: Millis = 120_000;

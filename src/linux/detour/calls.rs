@@ -32,10 +32,12 @@ const STREAMS: [&str; 2] = [WATCH, "LeaseKeepAlive"];
 const WATCH: &str = "Watch";
 /// A member that has missed one of the keeper's questions may yet answer a write, within etcd's own time limit.
 const WRITE_ENDS_WITHIN: Duration = Duration::from_secs(8);
-/// Dialling a hundred connections keeps the API server busy. So those that had no write in `IDLE_AFTER` stay for
-/// `IDLE_GRACE`, until the busy ones have gone.
+/// Dialling all its connections at once keeps the API server too busy to write. So those that had no write in
+/// `IDLE_AFTER` leave one by one, after the others.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
-const IDLE_GRACE: Duration = Duration::from_millis(40);
+const ONE_LEAVES_EVERY: Duration = Duration::from_millis(8);
+/// Hundreds of custom resources have a connection each.
+const ALL_LEAVE_WITHIN: Duration = Duration::from_secs(2);
 /// A member that is stopping declines calls until its connection has closed.
 const SEND_AGAIN_AFTER: Duration = Duration::from_millis(10);
 const UNAVAILABLE: &str = "14";
@@ -48,6 +50,8 @@ pub struct Calls {
     short: Upstream,
     /// The newest for streams, and how many connections use it.
     long: RefCell<(Rc<Upstream>, usize)>,
+    /// How many idle connections have been given their turn to leave.
+    turns: Cell<u32>,
 }
 
 /// One of the API server's.
@@ -62,7 +66,7 @@ struct Connection {
 
 impl Calls {
     pub fn new(ends: Ends, routes: Routes, laggards: Laggards) -> Self {
-        Self { ends, routes, laggards, short: Upstream::default(), long: RefCell::default() }
+        Self { ends, routes, laggards, short: Upstream::default(), long: RefCell::default(), turns: Cell::new(0) }
     }
 
     fn share_upstream(&self) -> Rc<Upstream> {
@@ -105,7 +109,8 @@ impl Connection {
     async fn await_turn_to_leave(&self) {
         self.calls.routes.drains().await;
         if self.last_write.get().is_none_or(|at| at.elapsed() >= IDLE_AFTER) {
-            sleep(IDLE_GRACE).await;
+            self.calls.turns.update(|turns| turns + 1);
+            sleep(ALL_LEAVE_WITHIN.min(ONE_LEAVES_EVERY * self.calls.turns.get())).await;
         }
     }
 
@@ -198,7 +203,7 @@ impl Connection {
     }
 }
 
-fn frames(body: Incoming) -> Frames {
+pub fn frames(body: Incoming) -> Frames {
     BodyStream::new(body).scan((), |(), frame| std::future::ready(frame.ok())).boxed()
 }
 

@@ -18,7 +18,9 @@ use super::sockets::TcpSocket;
 
 /// TCP sends again after 0.2 s, 0.6 s and 1.4 s. So with this limit no request is late by more than 0.6 s.
 pub const LASTS: Duration = Duration::from_millis(560);
-pub const TABLE: &str = "etcd-warden-hold";
+/// Each kind has its own, since a peer may ask for a hold while this keeper has one in place.
+pub const OUT_TABLE: &str = "etcd-warden-hold";
+pub const IN_TABLE: &str = "etcd-warden-hold-in";
 const CHAIN: &str = "hold";
 
 // The crate has no names for these.
@@ -36,22 +38,28 @@ impl Hold {
         servers.sort_unstable();
         servers.dedup();
         let matches = servers.into_iter().map(|port| [to_port(port), armed(Port::Source)].concat());
-        Self::new(InetHookNumber::LocalOut, matches, &sockets.iter().map(TcpSocket::local_port).collect::<Vec<_>>())
+        let ports: Vec<_> = sockets.iter().map(TcpSocket::local_port).collect();
+        Self::new(OUT_TABLE, InetHookNumber::LocalOut, matches, &ports)
     }
 
     /// Of what comes to a port of this node.
     pub fn sent_to(port: u16) -> io::Result<Self> {
-        Self::new(InetHookNumber::LocalIn, [armed(Port::Destination)].into_iter(), &[port])
+        Self::new(IN_TABLE, InetHookNumber::LocalIn, [armed(Port::Destination)].into_iter(), &[port])
     }
 
-    fn new(hook: InetHookNumber, matches: impl Iterator<Item = Vec<Expressions>>, ports: &[u16]) -> io::Result<Self> {
+    fn new(
+        table: &'static str,
+        hook: InetHookNumber,
+        matches: impl Iterator<Item = Vec<Expressions>>,
+        ports: &[u16],
+    ) -> io::Result<Self> {
         let verdict = DataAttribute::Verdict(vec![VerdictAttribute::Code(Verdict::Other(DROP))]);
         let drop =
             Expressions::Immediate(vec![Immediate::DestinationRegister(Register::Verdict), Immediate::Data(verdict)]);
         let rules =
-            matches.map(|matched| rule(TABLE, CHAIN, [tcp(), matched, with_flags(PUSH, PUSH), vec![drop.clone()]]));
-        let chain = chain(TABLE, CHAIN, "filter", hook);
-        let table = Definition { family: Family::Inet, table: TABLE, chain, rules: rules.collect() }.install()?;
+            matches.map(|matched| rule(table, CHAIN, [tcp(), matched, with_flags(PUSH, PUSH), vec![drop.clone()]]));
+        let chain = chain(table, CHAIN, "filter", hook);
+        let table = Definition { family: Family::Inet, table, chain, rules: rules.collect() }.install()?;
         table.arm(ports, LASTS)?;
         Ok(Self(table))
     }

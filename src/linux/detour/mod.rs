@@ -84,7 +84,8 @@ pub fn check_closing() -> Result<(), String> {
 
 /// Removes what a killed keeper left on a kernel without owned tables. It has expired, and only takes up a name.
 pub fn remove_leftovers() {
-    for (family, name) in [(Family::IPv4, rule::TABLE), (Family::IPv6, rule::TABLE), (Family::Inet, hold::TABLE)] {
+    let holds = [hold::OUT_TABLE, hold::IN_TABLE].map(|name| (Family::Inet, name));
+    for (family, name) in [(Family::IPv4, rule::TABLE), (Family::IPv6, rule::TABLE)].into_iter().chain(holds) {
         Table::remove(family, name);
     }
 }
@@ -117,8 +118,7 @@ impl Detour {
         let servers = ApiServer::find().context("no API server runs on this node")?.etcd_servers();
         let dialed = servers.into_iter().find(Endpoint::is_loopback);
         let dialed = dialed.context("the API server does not reach etcd over loopback")?;
-        let is_probed_apart = config.probe_endpoint().is_some_and(|probe| probe.is_routable());
-        ensure!(is_probed_apart, "etcd listens on loopback only, so the relay would take its probes");
+        ensure!(config.is_probed_apart(), "etcd listens on loopback only, so the relay would take its probes");
         if must_close {
             check_closing().map_err(anyhow::Error::msg)?;
         }

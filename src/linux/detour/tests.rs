@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::{FutureExt, StreamExt};
 use http::{Request, Response};
-use http_body_util::{BodyExt, BodyStream, StreamBody};
+use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Bytes, Frame, Incoming};
 use hyper::client::conn::http2::SendRequest;
 use hyper::service::service_fn;
@@ -14,6 +14,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
+use super::calls::frames;
 use super::ends::{Ends, Stream};
 use super::relay::{KnownClient, Relay};
 use super::upstream::Body;
@@ -60,7 +61,7 @@ impl Call {
 }
 
 fn heard(body: Incoming) -> Frames {
-    messages(BodyStream::new(body).scan((), |(), frame| std::future::ready(frame.ok())).boxed())
+    messages(frames(body))
 }
 
 fn speech() -> (UnboundedSender<Frame<Bytes>>, Body) {
