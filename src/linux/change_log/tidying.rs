@@ -40,29 +40,49 @@ pub fn tidy(writer: &Writer) -> Result<()> {
     let mut rounds = Rounds::default();
     loop {
         std::thread::sleep(TURN_EVERY);
-        if writer.state().stored.is_none() {
-            continue;
-        }
-        // The small files hold the same, so a failure costs nothing but their number.
-        let is_due = |it: &Batch| it.size >= BATCH_BYTES || (now() - it.whole.from).abs() >= JOIN_AFTER_MILLIS;
-        for batch in writer.sent.batches()?.iter().filter(|batch| is_due(batch)) {
-            if batch.parts.len() > 1 {
-                let _ = writer.sent.read(batch).and_then(|bytes| shipper::store(writer, &batch.whole, bytes));
-            }
-            let _ = writer.sent.remove(batch);
-        }
-        if let Some(outcome) = rounds.make(writer).transpose() {
-            rounds.failure = outcome.err().map(|error| format!("old files of the change log stay: {error:#}"));
-            rounds.judge_base(writer);
-        }
-        let cut = rounds.cut_short.filter(|at| at.elapsed() < TELL_OF_CUT_FOR).map(|_| {
-            "the oldest part of the change log was removed to leave room for backups; make room in their folder, or lower spec.backup.keep".into()
-        });
-        writer.state().tidying_fault = rounds.failure.clone().or(cut);
+        rounds.turn(writer)?;
     }
 }
 
+/// The small files hold the same, so a failure costs nothing but their number.
+fn join_small_files(writer: &Writer) -> Result<()> {
+    let is_due = |it: &Batch| it.size >= BATCH_BYTES || (now() - it.whole.from).abs() >= JOIN_AFTER_MILLIS;
+    for batch in writer.sent.batches()?.iter().filter(|batch| is_due(batch)) {
+        if batch.parts.len() > 1 {
+            let _ = writer.sent.read(batch).and_then(|bytes| shipper::store(writer, &batch.whole, bytes));
+        }
+        let _ = writer.sent.remove(batch);
+    }
+    Ok(())
+}
+
+fn describe(error: anyhow::Error) -> String {
+    format!("old files of the change log stay: {error:#}")
+}
+
 impl Rounds {
+    fn turn(&mut self, writer: &Writer) -> Result<()> {
+        let (has_stored, is_refused) = {
+            let state = writer.state();
+            (state.stored.is_some(), state.shipper_fault.is_some())
+        };
+        if has_stored {
+            join_small_files(writer)?;
+            if let Some(outcome) = self.make(writer).transpose() {
+                self.failure = outcome.err().map(describe);
+                self.judge_base(writer);
+            }
+        } else if is_refused {
+            // On a full disk, a writer that has just started stores nothing until there is room.
+            self.failure = self.make_room(writer).err().map(describe);
+        }
+        let cut = self.cut_short.filter(|at| at.elapsed() < TELL_OF_CUT_FOR).map(|_| {
+            "the oldest part of the change log was removed to leave room for backups; make room in their folder, or lower spec.backup.keep".into()
+        });
+        writer.state().tidying_fault = self.failure.clone().or(cut);
+        Ok(())
+    }
+
     fn judge_base(&mut self, writer: &Writer) {
         let mut state = writer.state();
         let is_without = !state.has_base() && state.shipper_fault.is_none();
@@ -119,5 +139,45 @@ impl Rounds {
         let (catalog, log) = (shipper::list(writer)?, Log::beside(&writer.store));
         log.remove_drafts(now() - PRUNE_EVERY.as_millis() as i64)?;
         catalog.surplus(floor.as_ref(), now()).iter().try_for_each(|it| log.0.remove_file(&it.to_string())).map(Some)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::path::Path;
+
+    use super::*;
+    use crate::api::change_log::LogOrder;
+    use crate::backup::change_log::catalog::Timeline;
+    use crate::linux::change_log::writer::Assignment;
+
+    #[test]
+    fn a_writer_that_starts_on_a_full_disk_makes_room() {
+        let (root, config) = crate::pki::tests::node_at(now() / 1000);
+        let folder = root.path().join("backups");
+        let order = LogOrder { directory: folder.to_str().unwrap().into(), ..LogOrder::default() };
+        // Both files are holes. The next backup would need more room than there is, and the old file holds it.
+        let free = disk::free_bytes(root.path()).unwrap();
+        let hole = |path: &Path, size| {
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            File::create(path).unwrap().set_len(size).unwrap();
+        };
+        hole(&Path::new(&config.host_path_of("data-dir").unwrap()).join("member/snap/db"), free);
+        let (node, cluster) = ("cp1".into(), "c1".into());
+        let assignment = Assignment { node, order, keys: Default::default(), cluster, config, members: Vec::new() };
+        let writer = Writer::open(assignment, &root.path().join("spool"), Default::default()).unwrap();
+        let cluster = writer.assignment.cluster.clone();
+        let timeline = Timeline { owner: writer.owners(&cluster).remove(0), cluster, generation: 0 };
+        let BackupStore::Folder(log) = Log::beside(&writer.store).0 else { unreachable!() };
+        let old = log.join(Segment { timeline, first: 1, last: 9, from: 1, to: 2, writer: "w".into() }.to_string());
+        hole(&old, 4 << 40);
+
+        let mut rounds = Rounds::default();
+        rounds.turn(&writer).unwrap();
+        assert!(old.exists(), "the storage has not refused anything yet");
+        writer.state().shipper_fault = Some("no room".into());
+        rounds.turn(&writer).unwrap();
+        assert!(!old.exists() && writer.state().tidying_fault.as_ref().unwrap().contains("oldest part"));
     }
 }

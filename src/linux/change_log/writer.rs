@@ -103,6 +103,15 @@ impl State {
 }
 
 impl Writer {
+    pub fn open(assignment: Assignment, spool: &Path, kubelet: KubeletConfig) -> Result<Self> {
+        let store = match &assignment.order.s3 {
+            Some(s3) => BackupStore::bucket(s3, &assignment.keys)?,
+            None => BackupStore::Folder(assignment.order.directory.clone().into()),
+        };
+        let (unsent, sent) = (Tray::open(spool, "unsent")?, Tray::open(spool, "sent")?);
+        Ok(Self { assignment, store, unsent, sent, kubelet, state: Mutex::default() })
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -168,13 +177,7 @@ pub async fn work() -> Result<()> {
 }
 
 async fn write(assignment: Assignment) -> Result<()> {
-    let store = match &assignment.order.s3 {
-        Some(s3) => BackupStore::bucket(s3, &assignment.keys)?,
-        None => BackupStore::Folder(assignment.order.directory.clone().into()),
-    };
-    let (unsent, sent) = (Tray::open(spool::ROOT.as_ref(), "unsent")?, Tray::open(spool::ROOT.as_ref(), "sent")?);
-    let (kubelet, state) = (KubeletConfig::read(), Mutex::default());
-    let writer = Arc::new(Writer { assignment, store, unsent, sent, kubelet, state });
+    let writer = Arc::new(Writer::open(assignment, spool::ROOT.as_ref(), KubeletConfig::read())?);
     let ((wake, woken), shipping, tidier) = (mpsc::sync_channel(1), writer.clone(), writer.clone());
     tokio::try_join!(
         writer.record(wake),
