@@ -14,7 +14,8 @@ CARGO = PROTOC=$$(scripts/tool protoc) cargo
 LAB_TESTS = PROTOC=$$(scripts/tool protoc) test/with-lab cargo test --locked --test lab -- --test-threads 1 --nocapture
 SCRIPTS = $(shell git grep -lE '^(\#!/bin/(ba)?sh|\# shellcheck shell=)' -- .ci scripts test)
 
-.PHONY: help build image dist demo test lint test-offline test-lab generate bench soak soak-seeds soak-crashes power-cuts
+.PHONY: help build image dist demo test lint test-offline test-lab generate bench power-cuts
+.PHONY: soak soak-dist soak-mutants soak-lab soak-plain soak-crashes soak-seeds
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -54,19 +55,27 @@ power-cuts: build ## Cut a virtual machine's power in each phase of a step and a
 	test/lab/lab tools
 	test/power-cuts $(BINARY) $(ONLY)
 
-soak: dist power-cuts ## What is too slow for `test`: the power cuts, every lab test, the faults on the plain path, 30 minutes of chaos, more seeds, planted bugs
+soak: ## What is too slow for `test`: each soak-* target, and the power cuts
+	$(MAKE) --keep-going soak-dist power-cuts soak-mutants soak-lab soak-plain soak-crashes soak-seeds
+
+soak-dist: dist ## What a release ships, outside the checkout
 	PROTOC=$$(scripts/tool protoc) test/dist dist
+
+soak-mutants: ## The simulator's checker against planted bugs
 	PROTOC=$$(scripts/tool protoc) test/mutants
-	ROUNDS=20 $(LAB_TESTS) --include-ignored
+
+soak-lab: ## The slow lab tests, with 30 minutes of chaos; ONLY=name picks some
+	ROUNDS=20 $(LAB_TESTS) --ignored $(ONLY)
+
+soak-plain: ## The lab's faults without the detour
 	HITLESS=false $(LAB_TESTS) --include-ignored bad_revisions:: faults:: on_a_node::
-	$(MAKE) soak-crashes soak-seeds
 
 soak-crashes: ## A simulated crash and a reboot after every write of a downgrade, a change of CA and a move
 	EVERY_WRITE=1 $(CARGO) test --locked --lib a_crash_at_any_write_of_a -- --nocapture
 
-soak-seeds: build ## 200,000 random simulations from a new start; START=number repeats a run
+soak-seeds: build ## 200,000 random simulations from a new start; START=number repeats a run, and SEEDS=number shortens it
 	start=$(or $(START),$$((SRANDOM * 200000))); echo "seeds from $$start"; \
-	$(BINARY) simulate test/scenarios/random.yaml --seed $$start --seeds 200000
+	$(BINARY) simulate test/scenarios/random.yaml --seed $$start --seeds $(or $(SEEDS),200000)
 
 bench: ## kubeadm and etcd-warden on one lab; ONLY=rollout, upkeep, log, busy, usage, backup, drill, large, revive, single or rest picks a part
 	PROTOC=$$(scripts/tool protoc) test/with-lab cargo bench --locked --bench rollout -- $(ONLY)

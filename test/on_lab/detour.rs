@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use crate::faults::await_phase;
 use crate::support::lab::{Lab, is_hitless};
 use crate::support::witness::{Witness, inside};
-use crate::support::{assert_says, until};
+use crate::support::{assert_says, poll, until};
 
 #[test]
 #[ignore = "slow: make soak"]
@@ -39,10 +39,17 @@ fn the_rule_expires_when_the_keeper_hangs_and_a_failing_peer_leaves_none() {
     });
     assert!(lab.signal(&order[0], "-CONT", "keeper"));
 
-    // The relay takes its peers in the order of their addresses.
+    // Until the new etcd runs, a failing peer calls the step off.
     await_phase(&lab, &order[1], "retiring");
+    let signal_etcd = |signal: &str| {
+        lab.attempt(&["on", &order[1], "pkill", signal, "-f", &format!("^etcd .*{flag}")]).status.success()
+    };
+    poll("the new etcd is frozen", Duration::from_millis(1), || signal_etcd("-STOP").then_some(()));
+    until("its API server is sent to a peer", || lab.has_detour_rule(&order[1]));
+    // The relay takes its peers in the order of their addresses.
     let peer = lab.nodes().into_iter().find(|node| *node != order[1]).unwrap();
     lab.run(&["partition", &peer]);
+    assert!(signal_etcd("-CONT"));
     until("the member passes its gate without that peer", || lab.journal(&order[1])["step"].is_null());
     assert!(lab.etcd_command(&order[1]).contains(&flag) && !lab.has_detour_rule(&order[1]));
     lab.run(&["heal", &peer]);
