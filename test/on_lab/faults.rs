@@ -123,8 +123,19 @@ fn a_partitioned_or_dead_follower_halts_the_rollout_until_it_is_back() {
 #[ignore = "slow: make soak"]
 fn a_real_410_after_compaction_is_survived() {
     let lab = Lab::adopted();
+    // A write or a sweep may make a program list again before its watch is refused. A new standby has neither to do.
+    let no_probe = json!([{"op": "remove", "path": "/spec/template/spec/containers/0/livenessProbe"}]).to_string();
+    lab.kubectl(&["-n", "etcd-warden", "patch", "deployment/operator", "--type=json", "-p", &no_probe]);
+    lab.await_pods();
+    let standby = poll("a new operator holds the Lease", Duration::from_millis(200), || {
+        let selector = format!("--field-selector=metadata.name!={}", lab.lease_holder());
+        let operators = ["-n", "etcd-warden", "get", "pods", "-l", "app.kubernetes.io/component=operator", &selector];
+        let nodes = lab.kubectl(&[&operators[..], &["-o", "jsonpath={.items[*].spec.nodeName}"]].concat());
+        Some(nodes).filter(|nodes| !nodes.contains(' '))
+    });
+    lab.settle();
     let node = lab.rollout_order().remove(0);
-    assert!(lab.signal(&node, "-STOP", "agent"));
+    assert!(lab.signal(&node, "-STOP", "agent") && lab.signal(&standby, "-STOP", "operator"));
     let began = Timestamp::now();
     // The restarts can outlast the agent's Lease, and the status then says only that it is silent.
     lab.patch(json!({"nodes": [{"name": node, "args": {"max-wals": 6}}]}));
@@ -143,10 +154,12 @@ fn a_real_410_after_compaction_is_survived() {
         serde_json::from_str(&lab.run(&["etcdctl", "put", "/compact", "x", "-w", "json"])).unwrap();
     lab.run(&["etcdctl", "compact", &put["header"]["revision"].to_string()]);
     lab.patch(json!({"nodes": [{"name": node, "args": {"max-wals": 7}}]}));
-    assert!(lab.signal(&node, "-CONT", "agent"));
+    assert!(lab.signal(&node, "-CONT", "agent") && lab.signal(&standby, "-CONT", "operator"));
     lab.rolls_out();
-    assert_says(&lab.log_since(&node, "agent", began).join("\n"), &["410 Gone"]);
     assert_says(&lab.etcd_command(&node), &["--max-wals=7"]);
+    until("a watch is refused", || lab.log_since(&standby, "operator", began).join("\n").contains("410 Gone"));
+    lab.kubectl(&["-n", "etcd-warden", "rollout", "undo", "deployment/operator"]);
+    lab.await_pods();
 }
 
 #[test]
