@@ -1,6 +1,6 @@
 //! One member goes to another address that its node already has, and keeps its id and its data.
 
-use super::course::Course;
+use super::course::{Course, unrest};
 use super::{Context, Phase, Work};
 use crate::api::member::Verb;
 use crate::api::procedure::{DutyWork, Goal, Procedure};
@@ -86,7 +86,8 @@ fn review(context: &Context<'_>, _: &mut Goal) -> Option<String> {
     // The node's own answer says more than a peer's, so that is waited for.
     voters.sort_by_key(|state| !is_moving(context, state));
     let Some(own) = voters.first().filter(|state| is_moving(context, state)) else {
-        let is_known = !voters.is_empty() && context.situation.cluster.unreported().is_none();
+        // At rest, that ends the move at once. A node that was only being replaced would be sent to its old address.
+        let is_known = !voters.is_empty() && unrest(context.situation, context.ledger).is_none();
         return is_known.then(|| "the node is no longer a member".into());
     };
     context.outcome(own, check(context, own)).filter(|_| !context.is(|it| it.checked))?;
