@@ -56,7 +56,7 @@ power-cuts: build ## Cut a virtual machine's power in each phase of a step and a
 	test/power-cuts $(BINARY) $(ONLY)
 
 soak: ## What is too slow for `test`: each soak-* target, and the power cuts
-	$(MAKE) --keep-going soak-dist power-cuts soak-mutants soak-lab soak-plain soak-crashes soak-seeds
+	$(MAKE) -j1 --keep-going soak-dist power-cuts soak-mutants soak-lab soak-plain soak-crashes soak-seeds
 
 soak-dist: dist ## What a release ships, outside the checkout
 	PROTOC=$$(scripts/tool protoc) test/dist dist

@@ -122,7 +122,8 @@ fn a_partitioned_or_dead_follower_halts_the_rollout_until_it_is_back() {
 #[test]
 #[ignore = "slow: make soak"]
 fn a_real_410_after_compaction_is_survived() {
-    let lab = Lab::adopted();
+    // On a shared lab, the API servers' back-offs could outlast the time until a sweep.
+    let lab = Lab::up(&[]).adopt();
     // A write or a sweep may make a program list again before its watch is refused. A new standby has neither to do.
     let no_probe = json!([{"op": "remove", "path": "/spec/template/spec/containers/0/livenessProbe"}]).to_string();
     lab.kubectl(&["-n", "etcd-warden", "patch", "deployment/operator", "--type=json", "-p", &no_probe]);
@@ -158,8 +159,6 @@ fn a_real_410_after_compaction_is_survived() {
     lab.rolls_out();
     assert_says(&lab.etcd_command(&node), &["--max-wals=7"]);
     until("a watch is refused", || lab.log_since(&standby, "operator", began).join("\n").contains("410 Gone"));
-    lab.kubectl(&["-n", "etcd-warden", "rollout", "undo", "deployment/operator"]);
-    lab.await_pods();
 }
 
 #[test]

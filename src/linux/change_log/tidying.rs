@@ -64,7 +64,7 @@ impl Rounds {
     fn turn(&mut self, writer: &Writer) -> Result<()> {
         let (has_stored, is_refused) = {
             let state = writer.state();
-            (state.stored.is_some(), state.shipper_fault.is_some())
+            (state.stored.is_some(), state.recorder_fault.is_some() || state.shipper_fault.is_some())
         };
         if has_stored {
             join_small_files(writer)?;
@@ -175,8 +175,9 @@ mod tests {
 
         let mut rounds = Rounds::default();
         rounds.turn(&writer).unwrap();
-        assert!(old.exists(), "the storage has not refused anything yet");
-        writer.state().shipper_fault = Some("no room".into());
+        assert!(old.exists(), "nothing has been refused yet");
+        // The spool is on the same disk, and refuses first.
+        writer.state().recorder_fault = Some("no room".into());
         rounds.turn(&writer).unwrap();
         assert!(!old.exists() && writer.state().tidying_fault.as_ref().unwrap().contains("oldest part"));
     }

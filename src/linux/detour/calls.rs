@@ -36,8 +36,8 @@ const WRITE_ENDS_WITHIN: Duration = Duration::from_secs(8);
 /// `IDLE_AFTER` leave one by one, after the others.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 const ONE_LEAVES_EVERY: Duration = Duration::from_millis(8);
-/// Hundreds of custom resources have a connection each.
-const ALL_LEAVE_WITHIN: Duration = Duration::from_secs(2);
+/// Each kind of custom resource has a connection. Beyond this many, they share the turns.
+const TURNS: u32 = 250;
 /// A member that is stopping declines calls until its connection has closed.
 const SEND_AGAIN_AFTER: Duration = Duration::from_millis(10);
 const UNAVAILABLE: &str = "14";
@@ -50,8 +50,8 @@ pub struct Calls {
     short: Upstream,
     /// The newest for streams, and how many connections use it.
     long: RefCell<(Rc<Upstream>, usize)>,
-    /// How many idle connections have been given their turn to leave.
-    turns: Cell<u32>,
+    /// The last one that an idle connection has drawn.
+    turn: Cell<u32>,
 }
 
 /// One of the API server's.
@@ -66,7 +66,7 @@ struct Connection {
 
 impl Calls {
     pub fn new(ends: Ends, routes: Routes, laggards: Laggards) -> Self {
-        Self { ends, routes, laggards, short: Upstream::default(), long: RefCell::default(), turns: Cell::new(0) }
+        Self { ends, routes, laggards, short: Upstream::default(), long: RefCell::default(), turn: Cell::new(0) }
     }
 
     fn share_upstream(&self) -> Rc<Upstream> {
@@ -109,8 +109,8 @@ impl Connection {
     async fn await_turn_to_leave(&self) {
         self.calls.routes.drains().await;
         if self.last_write.get().is_none_or(|at| at.elapsed() >= IDLE_AFTER) {
-            self.calls.turns.update(|turns| turns + 1);
-            sleep(ALL_LEAVE_WITHIN.min(ONE_LEAVES_EVERY * self.calls.turns.get())).await;
+            self.calls.turn.update(|last| last % TURNS + 1);
+            sleep(ONE_LEAVES_EVERY * self.calls.turn.get()).await;
         }
     }
 

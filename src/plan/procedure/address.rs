@@ -83,13 +83,18 @@ fn search(context: &Context<'_>, state: &NodeState<'_>) -> Option<DutyWork> {
 
 fn review(context: &Context<'_>, _: &mut Goal) -> Option<String> {
     let mut voters: Vec<_> = context.situation.cluster.voters().collect();
+    // A member that is only being replaced would otherwise be sent to its old address, where it may no longer listen.
+    let is_at_rest = unrest(context.situation, context.ledger).is_none();
     // The node's own answer says more than a peer's, so that is waited for.
     voters.sort_by_key(|state| !is_moving(context, state));
     let Some(own) = voters.first().filter(|state| is_moving(context, state)) else {
-        // At rest, that ends the move at once. A node that was only being replaced would be sent to its old address.
-        let is_known = !voters.is_empty() && unrest(context.situation, context.ledger).is_none();
-        return is_known.then(|| "the node is no longer a member".into());
+        return (is_at_rest && !voters.is_empty()).then(|| "the node is no longer a member".into());
     };
+    let Goal::MoveMember { from, to, .. } = *context.goal()? else { return None };
+    let address = own.report.base.as_ref().and_then(|base| relocation::address_of(base).ok());
+    if let Some(third) = address.filter(|address| is_at_rest && ![from, to].contains(address)) {
+        return Some(format!("the member is at {third} now"));
+    }
     context.outcome(own, check(context, own)).filter(|_| !context.is(|it| it.checked))?;
     voters.iter().find_map(|state| {
         let obstacle = context.result(state, check(context, state)).filter(|obstacle| !obstacle.is_empty())?;
