@@ -100,4 +100,6 @@ pub fn restore(lab: &Lab) {
     lab.await_status(&["Restored"]);
     lab.ask(&["rollout", "resume"]);
     lab.settle();
+    // The backup's own task came back unfinished, and so has failed.
+    lab.kubectl(&["delete", "etcdtasks", "--all"]);
 }
