@@ -127,7 +127,7 @@ pub struct Memory {
     /// Since when this step has tried for a detour in vain. It outlasts a claim.
     no_detour_since: Option<Millis>,
     resets: outage::Resets,
-    warming: outage::Warming,
+    answering_peers: usize,
     laggards: laggards::Memory,
     mended_at: authority::Signalled,
     phase: PhaseMemory,
@@ -184,7 +184,7 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     memory.laggards.note(seen);
     let (action, way, laggards) = choose(journal, inbox, seen, memory);
     let resets_kubelet_calls = memory.resets.decide(journal, seen, &action);
-    let warms_database = memory.warming.decide(journal, seen);
+    let warms_database = outage::warms_database(journal, seen, &mut memory.answering_peers);
     Decision { action, way, laggards, resets_kubelet_calls, warms_database }
 }
 

@@ -4,7 +4,6 @@ use super::laggards::LARGE;
 use super::observation::{Background, Observation};
 use super::reason::Reason;
 use super::{Action, Turn, gate};
-use crate::api::report::Verdict;
 use crate::ids::{MemberId, Millis};
 use crate::safety::can_spare_one;
 use crate::wire::journal::{Journal, Member, Phase, Step, Work};
@@ -105,23 +104,12 @@ impl Resets {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Warming {
-    answering_peers: usize,
-    is_in_preflight: bool,
-}
-
-impl Warming {
-    /// Whether to read the database into memory. A peer that starts has every member hash its whole database, which
-    /// takes no write meanwhile and reads what is not in memory one page at a time. A preflight gives early notice of
-    /// such a start, and a peer that has gone the last.
-    pub fn decide(&mut self, journal: &Journal, seen: &Observation) -> bool {
-        let is_in_preflight = seen.preflight.as_ref().is_some_and(|preflight| preflight.verdict == Verdict::Running);
-        let last = std::mem::replace(self, Self { answering_peers: seen.survey.peers.len(), is_in_preflight });
-        let has_notice = self.answering_peers < last.answering_peers || is_in_preflight && !last.is_in_preflight;
-        let checks_at_start = |member: &Member| {
-            member.good.config.has_flags(&[("initial-corrupt-check".to_owned(), "true".to_owned())].into())
-        };
-        has_notice && seen.db_size >= LARGE && journal.is_idle() && journal.member.as_ref().is_some_and(checks_at_start)
-    }
+/// Whether to read the database into memory, now that a peer has gone. As that starts again, it has every member hash
+/// its whole database, which takes no write meanwhile and reads what is not in memory one page at a time.
+pub fn warms_database(journal: &Journal, seen: &Observation, answering: &mut usize) -> bool {
+    let has_gone = std::mem::replace(answering, seen.survey.peers.len()) > seen.survey.peers.len();
+    let checks_at_start = |member: &Member| {
+        member.good.config.has_flags(&[("initial-corrupt-check".to_owned(), "true".to_owned())].into())
+    };
+    has_gone && seen.db_size >= LARGE && journal.is_idle() && journal.member.as_ref().is_some_and(checks_at_start)
 }

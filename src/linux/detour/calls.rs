@@ -32,12 +32,10 @@ const STREAMS: [&str; 2] = [WATCH, "LeaseKeepAlive"];
 const WATCH: &str = "Watch";
 /// A member that has missed one of the keeper's questions may yet answer a write, within etcd's own time limit.
 const WRITE_ENDS_WITHIN: Duration = Duration::from_secs(8);
-/// Dialling all its connections at once keeps the API server too busy to write. So those that had no write in
-/// `IDLE_AFTER` leave one by one, after the others.
+/// Dialling a hundred connections keeps the API server busy. So those that had no write in `IDLE_AFTER` stay for
+/// `IDLE_GRACE`, until the busy ones have gone.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
-const ONE_LEAVES_EVERY: Duration = Duration::from_millis(8);
-/// Each kind of custom resource has a connection. Beyond this many, they share the turns.
-const TURNS: u32 = 250;
+const IDLE_GRACE: Duration = Duration::from_millis(40);
 /// A member that is stopping declines calls until its connection has closed.
 const SEND_AGAIN_AFTER: Duration = Duration::from_millis(10);
 const UNAVAILABLE: &str = "14";
@@ -50,8 +48,6 @@ pub struct Calls {
     short: Upstream,
     /// The newest for streams, and how many connections use it.
     long: RefCell<(Rc<Upstream>, usize)>,
-    /// The last one that an idle connection has drawn.
-    turn: Cell<u32>,
 }
 
 /// One of the API server's.
@@ -66,7 +62,7 @@ struct Connection {
 
 impl Calls {
     pub fn new(ends: Ends, routes: Routes, laggards: Laggards) -> Self {
-        Self { ends, routes, laggards, short: Upstream::default(), long: RefCell::default(), turn: Cell::new(0) }
+        Self { ends, routes, laggards, short: Upstream::default(), long: RefCell::default() }
     }
 
     fn share_upstream(&self) -> Rc<Upstream> {
@@ -109,8 +105,7 @@ impl Connection {
     async fn await_turn_to_leave(&self) {
         self.calls.routes.drains().await;
         if self.last_write.get().is_none_or(|at| at.elapsed() >= IDLE_AFTER) {
-            self.calls.turn.update(|last| last % TURNS + 1);
-            sleep(ONE_LEAVES_EVERY * self.calls.turn.get()).await;
+            sleep(IDLE_GRACE).await;
         }
     }
 

@@ -1,5 +1,4 @@
 use super::*;
-use crate::api::report::{Preflight, Verdict};
 use crate::step::laggards::Laggards;
 use crate::step::observation::{Detour, Process};
 use crate::step::outage::Way;
@@ -86,16 +85,4 @@ fn a_large_database_is_read_once_when_a_peer_goes_that_will_ask_for_its_hash() {
     assert_eq!(warmings("initial-corrupt-check: true", 1 << 30), [false, true, false, false]);
     assert_eq!(warmings("initial-corrupt-check: true", 1 << 20), [false; 4]);
     assert_eq!(warmings("initial-corrupt-check: false", 1 << 30), [false; 4]);
-}
-
-#[test]
-fn a_large_database_is_read_once_as_a_preflight_begins() {
-    let ((mut journal, mut seen), mut memory) = (node(), Memory::default());
-    journal.member.as_mut().unwrap().good.config = config("3.6.5", "initial-corrupt-check: true");
-    seen.db_size = 1 << 30;
-    let warmings = [None, Some(Verdict::Running), Some(Verdict::Running), Some(Verdict::Passed)].map(|verdict| {
-        seen.preflight = verdict.map(|verdict| Preflight { stamp: "next".into(), verdict, message: String::new() });
-        decide(&journal, &Inbox::default(), &seen, &mut memory).warms_database
-    });
-    assert_eq!(warmings, [false, true, false, false]);
 }
