@@ -94,7 +94,17 @@ impl Archive {
                 return Ok(route);
             }
         }
-        Err(self.out_of_reach(target, &end))
+        self.start_of_span(target).ok_or_else(|| self.out_of_reach(target, &end))
+    }
+
+    /// A span is shown from the second in which its backup was taken, and that second may begin before the backup.
+    fn start_of_span(&self, target: Target) -> Option<(&Description, Route)> {
+        let is_meant = |base: &&Description| matches!(target, Target::Time(time) if time % 1_000 == 0 && time_of(time) == base.taken_at);
+        self.catalog
+            .chains
+            .iter()
+            .rev()
+            .find_map(|chain| self.route_to(chain, Moment::of(self.bases(chain).find(is_meant)?)))
     }
 
     /// The last revision that was seen by that time. All before it were written by then too.
