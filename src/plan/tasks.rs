@@ -11,6 +11,7 @@ use crate::api::cluster::Ledger;
 use crate::api::member::Verb;
 use crate::api::report::{Health, MemberView};
 use crate::api::task::{Job, Origin, Outcome, Phase, TaskStatus};
+use crate::ids::MemberId;
 use crate::safety::quorum;
 
 /// Finished tasks are kept for people to read.
@@ -46,7 +47,11 @@ impl<'a> Tasks<'a, '_> {
             for task in
                 self.open().into_iter().filter(|task| may_go && task.spec.action == job && !self.awaits_window(task))
             {
-                let is_due = |state: &&NodeState<'_>| !self.has_unrecorded_outcome(state) && !is_needless(task, state);
+                let is_ordered = self.ledger.open.values().any(|open| open.task.as_ref() == Some(&task.uid));
+                let is_ready = is_ordered || self.replaced_member(task) == task.status.member;
+                let is_due = |state: &&NodeState<'_>| {
+                    is_ready && !self.has_unrecorded_outcome(state) && !is_needless(task, state)
+                };
                 for state in self.remaining(task).into_iter().filter(is_due) {
                     if needs.iter().all(|need| need.state.node != state.node) {
                         needs.push(Need { state, verb, stamp: None, task: Some(task.uid.clone()) });
@@ -166,10 +171,14 @@ impl<'a> Tasks<'a, '_> {
         };
         let message = advice::after(&message, self.view.age(&task.created)).to_owned();
         let phase = if ordered.is_some() { Phase::Running } else { task.status.phase };
-        let replaced = ordered.filter(|(_, open)| open.verb == Verb::Replace);
-        let member = || self.cluster.state(&replaced?.0.0)?.report.member_id.clone();
-        let (node, member) = (ordered.map(|(node, _)| node.clone()), task.status.member.clone().or_else(member));
+        let (node, member) = (ordered.map(|(node, _)| node.clone()), self.replaced_member(task));
         TaskStatus { phase, message, node, member, ..task.status.clone() }
+    }
+
+    /// The task notes this before its order goes out, since a replacement may be over before the next write.
+    fn replaced_member(&self, task: &TaskView) -> Option<MemberId> {
+        let target = task.spec.target.as_deref().filter(|_| task.spec.action == Job::ReplaceMember);
+        task.status.member.clone().or_else(|| self.cluster.state(target?)?.report.member_id.clone())
     }
 
     /// The newest scheduled task stays, since it is what says that its backup is no longer due.

@@ -25,6 +25,7 @@ impl World {
             || self.tidy_api()
             || self.name_the_newer_minor()
             || self.fix_members()
+            || self.adopt_moved_members()
             || self.allow_downtime()
             || self.name_the_idle()
     }
@@ -137,6 +138,15 @@ impl World {
             wish.generation += 1;
         });
         true
+    }
+
+    fn adopt_moved_members(&mut self) -> bool {
+        let is_told = |node: &usize| {
+            let status = self.keepers[*node].process.as_ref().and_then(|process| process.status.as_ref());
+            status.and_then(|it| it.report.problem.as_ref()).is_some_and(|it| it.message.contains("repair --adopt"))
+        };
+        let told = self.site.remaining().find(is_told);
+        told.inspect(|node| self.type_command(*node, Command::Adopt)).is_some()
     }
 
     fn name_the_idle(&mut self) -> bool {

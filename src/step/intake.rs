@@ -59,7 +59,10 @@ pub fn take(journal: &Journal, inbox: &Inbox, seen: &Observation, unhealthy_for:
     if adopt::is_edit_pending(journal, seen) {
         return None;
     }
-    let may_replace = is_loose || is_stuck && order.verb == Verb::Apply && order.fix;
+    // A step that is going back may have put these very settings in place.
+    let is_under_way = |goal: &Manifest| goal.is(seen.manifest()) && order.config.as_deref() == Some(&goal.config);
+    let is_remedy = order.verb == Verb::Apply && order.fix && !step.and_then(Step::goal).is_some_and(is_under_way);
+    let may_replace = is_loose || is_stuck && is_remedy;
     (may_replace && (asked_by.is_none() || is_abandoned)).then(|| take_order(journal, member, order, seen))
 }
 

@@ -100,7 +100,7 @@ impl Memory {
 
 /// The journal with the news, if the member has just ended or another node says that the revision has failed.
 pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<Journal> {
-    let member = journal.member.as_ref().filter(|_| !journal.is_disturbed())?;
+    let member = journal.member.as_ref()?;
     let probation = member.on_probation(seen.date)?;
     let with = |probation: Probation| Journal {
         member: Some(Member { probation: Some(Box::new(probation)), ..member.clone() }),
@@ -108,13 +108,19 @@ pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<J
     };
     let is_own = member.good.is(seen.manifest());
     let Some(exit) = seen.exit.as_ref().filter(|exit| is_own && Some(&exit.id) != probation.judged.as_ref()) else {
-        let has_heard = !probation.has_failed && seen.survey.witness_against(probation.rollout).is_some();
+        let has_heard = !probation.has_failed
+            && !journal.is_disturbed()
+            && seen.survey.witness_against(probation.rollout).is_some();
         return has_heard.then(|| with(Probation { has_failed: true, ..probation.clone() }));
     };
     let judged = Probation { judged: Some(exit.id.clone()), ..probation.clone() };
     // No manifest would have run.
     let is_unfit = seen.disk_fault.is_some() || seen.gone_address.is_some();
     if clearance::node_problem(member, seen).is_some() || is_unfit || says_removed(seen) {
+        return Some(with(judged));
+    }
+    // A step has its own gate. Left for later, the exit would be judged when its cause may be gone.
+    if journal.is_disturbed() {
         return Some(with(judged));
     }
     let cause = exit.cause(memory.has_failed_liveness);

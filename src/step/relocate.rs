@@ -129,7 +129,11 @@ pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
         return None;
     }
     let Some(roster) = &turn.seen.survey.roster else {
-        return turn.unhealthy_for.is_none().then_some(Action::Wait(Reason::Joining));
+        // The member list may still have the old address, so the member leaves that only if it is of no use.
+        let can_stay = turn.seen.place.as_ref().is_some_and(|place| place.has_old_address)
+            && peers.is_empty()
+            && !turn.step.is_disturbed();
+        return (can_stay || turn.unhealthy_for.is_none()).then_some(Action::Wait(Reason::Joining));
     };
     // Before 3.5.31 and 3.6.12, an update promotes a learner.
     let updates = roster.iter().filter(|peer| !peer.learner).filter_map(|peer| {
