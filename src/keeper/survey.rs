@@ -8,6 +8,8 @@ use super::host::{At, Etcd, Knock};
 use crate::ids::{MemberId, Millis};
 use crate::safety::quorum;
 use crate::settings::config::MemberConfig;
+use crate::settings::relocation::addresses_in;
+use crate::settings::urls::Endpoint;
 use crate::step::observation::{NOBODY, Stranger, Survey};
 use crate::wire::journal::{Journal, Member, Peer};
 
@@ -47,7 +49,9 @@ impl Surveyor {
         let is_lost = member.roster.is_empty() && member.identity.is_some() && questions.own && !self.had_quorum;
         let unconfirmed = if is_lost { etcd.roster(At::Own(config)).await } else { None };
         let former = unconfirmed.as_deref().unwrap_or(former);
-        let known = member.roster.iter().chain(former.iter().filter(|_| !self.had_quorum).filter(is_absent));
+        let unmoved: Vec<_> = member.roster.iter().filter_map(before_its_move).collect();
+        let elsewhere = former.iter().chain(&unmoved).filter(|_| !self.had_quorum).filter(is_absent);
+        let known = member.roster.iter().chain(elsewhere);
         let peers = known.filter(|peer| Some(&peer.id) != member.id()).map(|peer| At::Peer(peer, &member.good.config));
         let asked = join_all(questions.own.then_some(At::Own(config)).into_iter().chain(peers).map(async |at| {
             let mut answer = etcd.ask_within(at, questions.read_within).await?;
@@ -69,6 +73,9 @@ impl Surveyor {
                     record,
                     roster,
                 });
+            } else if expected.is_some_and(|peer| unmoved.contains(peer)) {
+                // Only a restore is looked for there. Otherwise a member on two networks would count twice.
+                continue;
             } else if answer.serves {
                 serving.push((answer.id.clone(), answer.revision, at));
             }
@@ -110,6 +117,12 @@ impl Surveyor {
             self.hashes.iter().filter(|one| alike(one) < quorum(count)).map(|one| one.0.clone()).collect();
         survey.own.iter_mut().chain(survey.peers.values_mut()).for_each(|answer| answer.corrupt.extend(odd.clone()));
     }
+}
+
+/// A member in mid-move advertises its new address, but a restore there takes it back to the one of its peer URL.
+fn before_its_move(peer: &Peer) -> Option<Peer> {
+    let url = Endpoint { host: addresses_in(&peer.peer_urls).next()?.to_string(), ..peer.endpoint()? };
+    Some(Peer { client_urls: vec![url.to_string()], ..peer.clone() }).filter(|it| it.endpoint() != peer.endpoint())
 }
 
 /// The other voters at whose address a machine answers, and no etcd. Silence proves nothing.

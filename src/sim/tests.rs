@@ -48,6 +48,7 @@ fn the_seeds_that_once_broke_a_promise_break_none() {
         279,
         519,
         651,
+        1323,
         2284,
         3058,
         3825,
