@@ -123,10 +123,12 @@ impl<'a> Finder<'a> {
             let keys = self.keys.clone();
             blocking(move || archive.route(target, &keys).map(|(base, route)| (base.name.clone(), route))).await
         };
-        let (name, route) = match route(shelf.archive.clone()).await {
-            Err(_) if self.add_other_nodes(&mut shelf).await => route(shelf.archive.clone()).await?,
-            found => found?,
+        let found = match route(shelf.archive.clone()).await {
+            Err(_) if self.add_other_nodes(&mut shelf).await => route(shelf.archive.clone()).await,
+            found => found,
         };
+        let start = || shelf.archive.start_of_span(target).map(|(base, route)| (base.name.clone(), route));
+        let (name, route) = found.or_else(|error| start().ok_or(error))?;
         let age = now() / 1_000 - crate::api::seconds(&route.moment.time).unwrap_or(0);
         if target == Target::Latest && age * 1_000 > BEHIND_MILLIS {
             let age = HumanDuration(Duration::from_secs(age.unsigned_abs()));

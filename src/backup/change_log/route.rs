@@ -94,17 +94,17 @@ impl Archive {
                 return Ok(route);
             }
         }
-        self.start_of_span(target).ok_or_else(|| self.out_of_reach(target, &end))
+        Err(self.out_of_reach(target, &end))
     }
 
     /// A span is shown from the second in which its backup was taken, and that second may begin before the backup.
-    fn start_of_span(&self, target: Target) -> Option<(&Description, Route)> {
-        let is_meant = |base: &&Description| matches!(target, Target::Time(time) if time % 1_000 == 0 && time_of(time) == base.taken_at);
-        self.catalog
-            .chains
-            .iter()
-            .rev()
-            .find_map(|chain| self.route_to(chain, Moment::of(self.bases(chain).find(is_meant)?)))
+    /// This is for when no `route` leads there.
+    pub fn start_of_span(&self, target: Target) -> Option<(&Description, Route)> {
+        self.catalog.chains.iter().rev().find_map(|chain| {
+            let first = self.bases(chain).min_by_key(|base| base.revision)?;
+            let is_meant = matches!(target, Target::Time(time) if time % 1_000 == 0 && time_of(time) == first.taken_at);
+            self.route_to(chain, Moment::of(first)).filter(|_| is_meant)
+        })
     }
 
     /// The last revision that was seen by that time. All before it were written by then too.

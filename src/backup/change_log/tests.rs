@@ -191,7 +191,8 @@ fn a_moment_is_reached_from_the_newest_backup_before_it_and_never_across_a_gap()
     let reached =
         [Target::Revision(4), Target::Revision(9), Target::Time(12_999), Target::Time(24_000), Target::Latest];
     assert_eq!(reached.map(|target| way(&archive, target).unwrap()), [(4, 4), (4, 9), (10, 12), (10, 20), (45, 60)]);
-    assert_eq!(way(&archive, Target::Time(4_000)), Ok((4, 4)), "the time from which the span is shown");
+    let start = |time| archive.start_of_span(Target::Time(time)).map(|(_, route)| route.moment.revision);
+    assert_eq!([2_000, 4_000, 4_500, 10_000, 45_000].map(start), [None, Some(4), None, None, Some(45)]);
     for target in [3, 21, 44].map(Target::Revision).into_iter().chain([2_000, 3_999, 30_000, 70_000].map(Target::Time))
     {
         assert!(way(&archive, target).unwrap_err().contains("(revision 4) to 1970-01-01T00:00:20Z (revision 20)"));
