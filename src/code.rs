@@ -37,8 +37,8 @@ codes! {
     OpeningDetour, Stopping, Starting, NeverStarted, Loading, Joining, PeerAtFault, NewAlarm, CatchingUp,
     ClosingDetour, ApiNotReady, TryingClients, Unreached, UnreachedBy, LargeWrite, Settling, Defragmenting,
     ToolsStarting, Building, Crashed, NoQuorum, OnlyMember, MissedUpgrade, OtherCorrupt, OtherLearner, JoinBlocked,
-    Refused, CertificateRefused, EtcdRefused, KeeperDoesNotStart, KeeperNotInstalled, NoRestoreTools, V2Data, AddressLost, RestartingApiServer,
-    DataNotTried, ChangeLogBehind, ChangeLogRetention,
+    Refused, CertificateRefused, EtcdRefused, KeeperDoesNotStart, KeeperNotInstalled, NoRestoreTools, V2Data,
+    AddressLost, AddressKept, RestartingApiServer, DataNotTried, ChangeLogBehind, ChangeLogRetention,
     // In the cluster.
     Complete, LegacyRestored, Released, Paused, CanaryReached, Restored, Drifted, InvalidSpec, NewerImageHeld,
     KubeadmHalfway, PreflightFailed, RevisionFailed, NodeBlocked, HandoffRefused, ForeignCluster, WriteRefused,

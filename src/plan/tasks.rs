@@ -167,6 +167,7 @@ impl<'a> Tasks<'a, '_> {
             (Some((node, step)), _) if self.view.is_ready(node) => format!("{node}: {}", step.message),
             _ if self.awaits_window(task) => "waiting for spec.window to open".into(),
             (_, Some(wait)) => wait.to_string(),
+            _ if self.replaced_member(task) != task.status.member => "starting".into(),
             (_, None) => "waiting until no member is joining or being rolled".into(),
         };
         let message = advice::after(&message, self.view.age(&task.created)).to_owned();

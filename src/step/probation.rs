@@ -119,14 +119,15 @@ pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<J
     if clearance::node_problem(member, seen).is_some() || is_unfit || says_removed(seen) {
         return Some(with(judged));
     }
-    // A step has its own gate. Left for later, the exit would be judged when its cause may be gone.
-    if journal.is_disturbed() {
-        return Some(with(judged));
-    }
     let cause = exit.cause(memory.has_failed_liveness);
-    let mut message = exit.describe(cause, &member.good.config, seen);
     // After a reboot the node's address or a mount may come later than etcd.
-    if cause == Cause::Outside || cause == Cause::Itself && !memory.has_served {
+    let is_early = cause == Cause::Itself && !memory.has_served;
+    // An exit is blamed only once the step has ended, but by then nothing shows that it was early.
+    if journal.is_disturbed() && !(is_early && probation.excused_in.as_ref() != Some(&seen.boot)) {
+        return None;
+    }
+    let mut message = exit.describe(cause, &member.good.config, seen);
+    if cause == Cause::Outside || is_early {
         if probation.excused_in.as_ref() != Some(&seen.boot) {
             return Some(with(Probation { excused_in: Some(seen.boot.clone()), ..judged }));
         }

@@ -122,6 +122,10 @@ crate::code::reasons!(
         VoteNeeded,
         #[error("the member is not serving; waiting to see whether it recovers")]
         NotServing,
+        #[error(
+            "no member serves, so this one keeps its old address; if that lasts, run `etcd-warden doctor` on each node. If the others have moved too, run `etcd-warden member move --local` here with --peer"
+        )]
+        AddressKept,
         #[error("opening the detour for the API server")]
         OpeningDetour,
 

@@ -133,7 +133,10 @@ pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
         let can_stay = turn.seen.place.as_ref().is_some_and(|place| place.has_old_address)
             && peers.is_empty()
             && !turn.step.is_disturbed();
-        return (can_stay || turn.unhealthy_for.is_none()).then_some(Action::Wait(Reason::Joining));
+        return match turn.unhealthy_for {
+            None => Some(Action::Wait(Reason::Joining)),
+            Some(_) => can_stay.then_some(Action::Wait(Reason::AddressKept)),
+        };
     };
     // Before 3.5.31 and 3.6.12, an update promotes a learner.
     let updates = roster.iter().filter(|peer| !peer.learner).filter_map(|peer| {
