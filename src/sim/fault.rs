@@ -72,6 +72,8 @@ impl World {
             Fault::RemoveManifest => {
                 if let Some(pod) = self.site.machines[node].manifest.clone() {
                     self.site.remove_file(node, &pod.file, &mut self.clock);
+                    let machine = &mut self.site.machines[node];
+                    machine.kubelet.has_heard_of_removal = machine.process.is_some() && !machine.kubelet.is_stopped;
                 }
             }
             Fault::Drain => self.start_drain(node, length),

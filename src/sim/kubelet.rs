@@ -44,6 +44,8 @@ pub struct Kubelet {
     pub exit: Option<Exit>,
     /// The pod was admitted while it stood beside another, so only its container is left to start.
     pub has_sandbox: bool,
+    /// It has heard that the file of the running etcd is gone, and will stop that even if the file is back by then.
+    pub has_heard_of_removal: bool,
     lingers_until: Option<Millis>,
     pod: Option<Rc<Pod>>,
     looks_at: Option<Millis>,
@@ -104,7 +106,7 @@ impl Site {
         if let Some(process) = machine.process.as_ref().filter(|it| Some(&it.pod) == machine.manifest.as_ref()) {
             kubelet.exit = Some(Exit { id: process.started.to_string(), code: Some(code), is_out_of_memory });
         }
-        machine.defragments_until = None;
+        (machine.defragments_until, kubelet.has_heard_of_removal) = (None, false);
         if machine.process.take().is_some() && kubelet.pod.is_some() {
             kubelet.starts_at = Some(clock.after(STARTS_A_POD) + kubelet.back_off);
             let is_service = kubelet.pod.as_ref().is_some_and(|pod| pod.is_service());
@@ -121,7 +123,7 @@ impl Site {
     /// The new kubelet has no back-offs, and no API server to hang on.
     pub fn restart_kubelet(&mut self, node: usize, clock: &mut Clock) {
         let kubelet = &mut self.machines[node].kubelet;
-        (kubelet.is_stuck, kubelet.hangs_for) = (false, 0);
+        (kubelet.is_stuck, kubelet.has_heard_of_removal, kubelet.hangs_for) = (false, false, 0);
         (kubelet.starts_at, kubelet.back_off) = (kubelet.starts_at.map(|_| clock.after(KUBELET_RESTARTS)), 0);
         clock.wake_at(Actor::Kubelet(node), clock.now);
     }
@@ -193,6 +195,11 @@ impl Site {
                 }
             }
             (State::Stopping { until }, _) if until <= clock.now => {
+                // The file is back, and nothing tells this container from one that it started.
+                if process.pod.stamp.is_some() && Some(&process.pod) == machine.manifest.as_ref() {
+                    machine.kubelet.exit =
+                        Some(Exit { id: process.started.to_string(), code: Some(0), is_out_of_memory: false });
+                }
                 (machine.process, self.has_changed) = (None, true);
                 machine.kubelet.lingers_until = Some(clock.after(CLEANS_UP));
             }
@@ -203,7 +210,8 @@ impl Site {
     fn stop_stale_pod(&mut self, node: usize, clock: &mut Clock) {
         let machine = &mut self.machines[node];
         let kubelet = &mut machine.kubelet;
-        if kubelet.pod.is_none() || kubelet.pod == machine.manifest {
+        let was_removed = std::mem::take(&mut kubelet.has_heard_of_removal);
+        if kubelet.pod.is_none() || kubelet.pod == machine.manifest && !was_removed {
             return;
         }
         (kubelet.pod, kubelet.starts_at, kubelet.back_off, self.has_changed) = (None, None, 0, true);

@@ -1,6 +1,6 @@
 //! The gate that a restarted member must pass, and what follows when it does not.
 
-use super::exit::with_log;
+use super::exit::{Cause, with_log};
 use super::observation::{Answer, Asked, Detour, Observation};
 use super::probation::{self};
 use super::reason::Reason;
@@ -107,7 +107,8 @@ pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Acti
     if step.rolls_back && !step.is_undoing() && !seen.has_data && turn.unhealthy_for.is_some() {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
-    if !step.is_undoing() && !replaces_its_double(turn, goal) && has_crashed(turn, goal, memory) {
+    let is_old_pods_exit = replaces_its_double(turn, goal) || follows_its_removal(turn, goal);
+    if !step.is_undoing() && !is_old_pods_exit && has_crashed(turn, goal, memory) {
         let exit = seen.exit.clone().unwrap_or_default();
         return fail(turn, exit.describe(exit.cause(false), &goal.config, seen), true);
     }
@@ -173,6 +174,12 @@ pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Acti
 fn replaces_its_double(turn: &Turn<'_>, goal: &Manifest) -> bool {
     let edit = turn.step.claim.manifest.as_ref().filter(|found| *goal == turn.member.good && found.text != goal.text);
     edit.is_some_and(|edit| adopt::as_found(turn.member, edit).stamp == goal.stamp)
+}
+
+/// The kubelet may stop the pod of a removed manifest only when that is back. So a signal is no crash there.
+fn follows_its_removal(turn: &Turn<'_>, goal: &Manifest) -> bool {
+    let is_put_back = turn.step.claim.manifest.is_none() && *goal == turn.member.good;
+    is_put_back && turn.seen.exit.as_ref().is_none_or(|exit| exit.cause(false) == Cause::Outside)
 }
 
 /// The process that was seen is gone, or the kubelet had to start a second: a quick crash falls between two looks.

@@ -122,6 +122,10 @@ pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<J
     let cause = exit.cause(memory.has_failed_liveness);
     // After a reboot the node's address or a mount may come later than etcd.
     let is_early = cause == Cause::Itself && !memory.has_served;
+    // The step may have caused the signal.
+    if journal.is_disturbed() && cause == Cause::Outside {
+        return Some(with(judged));
+    }
     // An exit is blamed only once the step has ended, but by then nothing shows that it was early.
     if journal.is_disturbed() && !(is_early && probation.excused_in.as_ref() != Some(&seen.boot)) {
         return None;
