@@ -157,7 +157,10 @@ impl Looker {
     async fn ask_around(&mut self, host: &mut impl Host, at: Occasion<'_>, seen: &mut Observation) {
         let Occasion { journal, member, phase, .. } = at;
         // An edit may have moved the member's address or its certificates.
-        let moved = seen.edit.iter().filter(|_| moved::change(member, seen).is_some());
+        let moved = seen
+            .edit
+            .iter()
+            .filter(|edit| moved::change(member, seen).is_some() || moved::has_other_client_url(member, &edit.config));
         let edit = seen.reading.iter().flatten().chain(moved).find(|it| it.runs).map(|it| it.config.clone());
         let config = edit.as_ref().or(journal.live_config(seen.manifest())).unwrap_or(&member.good.config);
         let before = host.process(config).map(|process| process.id);

@@ -25,6 +25,7 @@ impl World {
             || self.tidy_api()
             || self.name_the_newer_minor()
             || self.fix_members()
+            || self.name_the_image_that_stopped_a_move()
             || self.adopt_moved_members()
             || self.allow_downtime()
             || self.name_the_idle()
@@ -115,7 +116,11 @@ impl World {
 
     fn tidy_api(&mut self) -> bool {
         let gone = || self.site.nodes().filter(|node| self.site.machines[*node].is_gone);
-        let resume = self.api.status.ledger.restored.then_some((Change::Resume, 0));
+        let is_awaited =
+            self.api.tasks.values().any(|task| {
+                !task.status.phase.is_final() && task.status.message.contains("etcd-warden rollout resume")
+            });
+        let resume = (self.api.status.ledger.restored || is_awaited).then_some((Change::Resume, 0));
         let remove =
             gone().find(|node| self.site.raft.listing(*node).is_some()).map(|node| (Change::MemberRemove, node));
         let delete = gone().find(|node| !self.api.deleted_nodes.contains(node)).map(|node| (Change::DeleteNode, node));
@@ -137,6 +142,15 @@ impl World {
             wish.spec.iter_mut().for_each(|spec| spec.rollout.allow_downtime = true);
             wish.generation += 1;
         });
+        true
+    }
+
+    fn name_the_image_that_stopped_a_move(&mut self) -> bool {
+        let held = self.api.status.condition("Progressing").filter(|it| it.reason == Code::NewerImageHeld);
+        let image = held.and_then(|it| Some(it.message.split_once("set spec.image to ")?.1.to_owned()));
+        let is_due = self.site.has_moves && self.site.takes_writes();
+        let (Some(image), Ok(spec)) = (image.filter(|_| is_due), &self.api.wish.spec) else { return false };
+        self.apply(Spec { image: Some(image), ..spec.clone() });
         true
     }
 

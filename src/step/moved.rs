@@ -5,7 +5,7 @@ use super::adopt::{self, EDIT_RUNS_WITHIN};
 use super::observation::Observation;
 use super::reason::Reason;
 use crate::ids::digest;
-use crate::settings::config::is_unit;
+use crate::settings::config::{MemberConfig, is_unit};
 use crate::wire::journal::{Journal, Member, Moved, Phase, Step};
 
 /// Whether the manifest is someone else's doing, so that it must be read.
@@ -31,6 +31,12 @@ pub fn change(member: &Member, seen: &Observation) -> Option<String> {
         ("data directory", (old.data_dir, old.wal_dir) != (new.data_dir, new.wal_dir)),
     ];
     parts.into_iter().find(|(_, differs)| *differs).map(|(part, _)| format!("it changes the member's {part}"))
+}
+
+/// Whether the other members now reach it elsewhere, as when kubeadm writes its manifest in the middle of a move.
+pub fn has_other_client_url(member: &Member, edit: &MemberConfig) -> bool {
+    let (good, flag) = (&member.good.config, "advertise-client-urls");
+    edit.is_probed_apart() && edit.flag(flag) != good.flag(flag) && edit.probe_endpoint() != good.probe_endpoint()
 }
 
 fn answers(member: &Member, seen: &Observation) -> bool {

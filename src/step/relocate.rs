@@ -4,13 +4,15 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
+use super::observation::Asked;
 use super::reason::Reason;
 use super::rollback_target::{Why, rollback_target};
-use super::{Action, Observation, Turn};
+use super::{Action, Observation, Turn, clearance};
 use crate::ids::digest;
 use crate::settings::config::is_unit;
 use crate::settings::relocation::{Relocation, addresses_in, in_text};
 use crate::settings::urls::Endpoint;
+use crate::settings::version::Version;
 use crate::wire::journal::{Journal, Manifest, Member, Peer, Phase, Probation, Purpose, Step, Work};
 
 /// How the node stands for a move.
@@ -125,7 +127,7 @@ pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
             None => {}
         }
     }
-    if relocation.keeps_old {
+    if relocation.keeps_old || is_kubeadms_turn(turn) {
         return None;
     }
     let Some(roster) = &turn.seen.survey.roster else {
@@ -160,6 +162,13 @@ pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
         })?
     });
     updates.min_by_key(|action| matches!(action, Action::Wait(_)))
+}
+
+/// kubeadm's manifest has only the old address, and the step is not cleared to replace it. So the member list must stay.
+fn is_kubeadms_turn(turn: &Turn<'_>) -> bool {
+    let found = clearance::newer_image(turn.member, turn.seen).and_then(|image| Version::in_tag(image));
+    let is_newer = found > turn.step.goal().and_then(|goal| goal.config.version());
+    !turn.step.is_disturbed() && (is_newer || turn.seen.kubeadm_running == Asked::Yes(true))
 }
 
 /// Where the member list has other members, and where they are now. With most of them moved there is no quorum to
