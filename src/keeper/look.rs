@@ -108,7 +108,7 @@ impl Looker {
                 self.try_as_client(host, at, &mut seen).await;
                 self.follow_legacy(host, at, &mut seen).await;
                 look_at_trust(host, at, &mut seen).await;
-                if seen.survey.own.is_none() && !journal.is_disturbed() {
+                if seen.survey.own.is_none() && (!journal.is_disturbed() || seen.exit.is_some()) {
                     let own = address_of(&member.base).ok().map(|address| address.to_string());
                     seen.gone_address = host.lost_address(&member.good.config).filter(|lost| {
                         Some(lost) == own.as_ref()

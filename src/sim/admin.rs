@@ -25,7 +25,6 @@ impl World {
             || self.tidy_api()
             || self.name_the_newer_minor()
             || self.fix_members()
-            || self.name_the_image_that_stopped_a_move()
             || self.adopt_moved_members()
             || self.allow_downtime()
             || self.name_the_idle()
@@ -142,15 +141,6 @@ impl World {
             wish.spec.iter_mut().for_each(|spec| spec.rollout.allow_downtime = true);
             wish.generation += 1;
         });
-        true
-    }
-
-    fn name_the_image_that_stopped_a_move(&mut self) -> bool {
-        let held = self.api.status.condition("Progressing").filter(|it| it.reason == Code::NewerImageHeld);
-        let image = held.and_then(|it| Some(it.message.split_once("set spec.image to ")?.1.to_owned()));
-        let is_due = self.site.has_moves && self.site.takes_writes();
-        let (Some(image), Ok(spec)) = (image.filter(|_| is_due), &self.api.wish.spec) else { return false };
-        self.apply(Spec { image: Some(image), ..spec.clone() });
         true
     }
 

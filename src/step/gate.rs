@@ -107,7 +107,7 @@ pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Acti
     if step.rolls_back && !step.is_undoing() && !seen.has_data && turn.unhealthy_for.is_some() {
         return turn.update(|next| next.phase = Phase::Waiting);
     }
-    let is_old_pods_exit = replaces_its_double(turn, goal) || follows_its_removal(turn, goal);
+    let is_old_pods_exit = replaces_its_double(turn.member, step) || follows_its_removal(turn, goal);
     if !step.is_undoing() && !is_old_pods_exit && has_crashed(turn, goal, memory) {
         let exit = seen.exit.clone().unwrap_or_default();
         return fail(turn, exit.describe(exit.cause(false), &goal.config, seen), true);
@@ -171,9 +171,10 @@ pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Acti
 
 /// An edit keeps the stamp, so a last start of its pod passes for a crash of the good manifest. Only the deadline judges
 /// such a step.
-fn replaces_its_double(turn: &Turn<'_>, goal: &Manifest) -> bool {
-    let edit = turn.step.claim.manifest.as_ref().filter(|found| *goal == turn.member.good && found.text != goal.text);
-    edit.is_some_and(|edit| adopt::as_found(turn.member, edit).stamp == goal.stamp)
+pub fn replaces_its_double(member: &Member, step: &Step) -> bool {
+    let good = &member.good;
+    let edit = step.claim.manifest.as_ref().filter(|found| step.goal() == Some(good) && found.text != good.text);
+    edit.is_some_and(|edit| adopt::as_found(member, edit).stamp == good.stamp)
 }
 
 /// The kubelet may stop the pod of a removed manifest only when that is back. So a signal is no crash there.

@@ -6,6 +6,7 @@ use super::observation::Observation;
 use super::reason::Reason;
 use crate::ids::digest;
 use crate::settings::config::{MemberConfig, is_unit};
+use crate::settings::urls::Endpoint;
 use crate::wire::journal::{Journal, Member, Moved, Phase, Step};
 
 /// Whether the manifest is someone else's doing, so that it must be read.
@@ -36,7 +37,10 @@ pub fn change(member: &Member, seen: &Observation) -> Option<String> {
 /// Whether the other members now reach it elsewhere, as when kubeadm writes its manifest in the middle of a move.
 pub fn has_other_client_url(member: &Member, edit: &MemberConfig) -> bool {
     let (good, flag) = (&member.good.config, "advertise-client-urls");
-    edit.is_probed_apart() && edit.flag(flag) != good.flag(flag) && edit.probe_endpoint() != good.probe_endpoint()
+    // Behind a wildcard or a name, the URL may be another member's.
+    let is_own = |url: &Endpoint| url.is_routable() && edit.endpoints("listen-client-urls").contains(url);
+    let url = edit.probe_endpoint().filter(is_own);
+    url.is_some() && url != good.probe_endpoint() && edit.flag(flag) != good.flag(flag)
 }
 
 fn answers(member: &Member, seen: &Observation) -> bool {

@@ -1,8 +1,8 @@
 //! Watches a member for some time after its gate, and finds its revision failed if it fails by itself.
 
-use super::clearance;
 use super::exit::{Cause, says_removed};
 use super::observation::Observation;
+use super::{clearance, gate};
 use crate::api::member::Terms;
 use crate::api::report::Failure;
 use crate::ids::Millis;
@@ -122,8 +122,9 @@ pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<J
     let cause = exit.cause(memory.has_failed_liveness);
     // After a reboot the node's address or a mount may come later than etcd.
     let is_early = cause == Cause::Itself && !memory.has_served;
-    // The step may have caused the signal.
-    if journal.is_disturbed() && cause == Cause::Outside {
+    // The step may have caused the signal, and the exit may be that of the edit which it replaces.
+    let is_of_edit = journal.step().is_some_and(|step| gate::replaces_its_double(member, step));
+    if journal.is_disturbed() && (cause == Cause::Outside || is_of_edit) {
         return Some(with(judged));
     }
     // An exit is blamed only once the step has ended, but by then nothing shows that it was early.

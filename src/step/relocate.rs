@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
-use super::observation::Asked;
 use super::reason::Reason;
 use super::rollback_target::{Why, rollback_target};
 use super::{Action, Observation, Turn, clearance};
@@ -12,7 +11,6 @@ use crate::ids::digest;
 use crate::settings::config::is_unit;
 use crate::settings::relocation::{Relocation, addresses_in, in_text};
 use crate::settings::urls::Endpoint;
-use crate::settings::version::Version;
 use crate::wire::journal::{Journal, Manifest, Member, Peer, Phase, Probation, Purpose, Step, Work};
 
 /// How the node stands for a move.
@@ -127,19 +125,23 @@ pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
             None => {}
         }
     }
-    if relocation.keeps_old || is_kubeadms_turn(turn) {
+    if relocation.keeps_old {
         return None;
     }
+    // A member that still works at its old address leaves that only together with the member list.
+    let can_stay = turn.seen.place.as_ref().is_some_and(|place| place.has_old_address)
+        && peers.is_empty()
+        && !turn.step.is_disturbed();
     let Some(roster) = &turn.seen.survey.roster else {
-        // The member list may still have the old address, so the member leaves that only if it is of no use.
-        let can_stay = turn.seen.place.as_ref().is_some_and(|place| place.has_old_address)
-            && peers.is_empty()
-            && !turn.step.is_disturbed();
         return match turn.unhealthy_for {
             None => Some(Action::Wait(Reason::Joining)),
             Some(_) => can_stay.then_some(Action::Wait(Reason::AddressKept)),
         };
     };
+    // While the step waits, kubeadm may write a manifest that has only the old address.
+    if can_stay && clearance::check(turn).is_err() {
+        return None;
+    }
     // Before 3.5.31 and 3.6.12, an update promotes a learner.
     let updates = roster.iter().filter(|peer| !peer.learner).filter_map(|peer| {
         let (to, urls) = match Some(&peer.id) == turn.member.id() {
@@ -162,13 +164,6 @@ pub(super) fn tend(turn: &Turn<'_>) -> Option<Action> {
         })?
     });
     updates.min_by_key(|action| matches!(action, Action::Wait(_)))
-}
-
-/// kubeadm's manifest has only the old address, and the step is not cleared to replace it. So the member list must stay.
-fn is_kubeadms_turn(turn: &Turn<'_>) -> bool {
-    let found = clearance::newer_image(turn.member, turn.seen).and_then(|image| Version::in_tag(image));
-    let is_newer = found > turn.step.goal().and_then(|goal| goal.config.version());
-    !turn.step.is_disturbed() && (is_newer || turn.seen.kubeadm_running == Asked::Yes(true))
 }
 
 /// Where the member list has other members, and where they are now. With most of them moved there is no quorum to

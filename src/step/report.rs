@@ -119,7 +119,7 @@ fn problem(journal: &Journal, seen: &Observation) -> Option<Reason> {
     (moved::obstacle(member, seen, false).filter(|_| !is_followed))
         .or_else(|| clearance::node_problem(member, seen))
         .or_else(|| adopt::is_edit_pending(journal, seen).then_some(Reason::EditUnproven))
-        .or_else(|| seen.gone_address.clone().map(Reason::AddressLost))
+        .or_else(|| seen.gone_address.clone().filter(|_| !journal.is_disturbed()).map(Reason::AddressLost))
         .or_else(unidentified)
         .or_else(missing_file)
         .or_else(|| seen.second_cluster.clone().map(Reason::SecondCluster))

@@ -90,6 +90,30 @@ fn an_exit_counts_against_the_revision_by_its_cause_and_only_in_probation() {
 }
 
 #[test]
+fn an_exit_in_mid_step_counts_afterwards_unless_it_had_another_cause() {
+    for (code, edit, gone_address, is_blamed) in
+        [(2, "", None, true), (0, "", None, false), (1, "# An edit.\n", None, false), (1, "", Some("10.0.0.1"), false)]
+    {
+        let ((mut journal, mut seen), mut memory) = (on_probation(), probation::Memory::default());
+        memory.note(true, &seen);
+        let (member, source) = (journal.member.clone().unwrap(), Source::Probation);
+        let work = Work::Install(Box::new(member.good.clone()));
+        intake::begin(&mut journal, &member, source, work, Terms::default(), false);
+        let step = journal.activity.step_mut().unwrap();
+        (step.phase, step.progress) = (Phase::Gating, Progress::Changed { took_over: None });
+        step.claim.manifest = Some(ManifestFile { text: member.good.text + edit, ..seen.manifests[0].clone() });
+        seen.exit = Some(Exit { id: "1".into(), code: Some(code), is_out_of_memory: false });
+        seen.gone_address = gone_address.map(String::from);
+        let mut journal = probation::judge(&journal, &seen, &memory).unwrap_or(journal);
+        assert_eq!(journal.relapse, None);
+
+        (journal.activity, seen.gone_address) = (Activity::Idle, None);
+        let verdict = probation::judge(&journal, &seen, &memory);
+        assert_eq!(verdict.map(|it| it.relapse.is_some()), is_blamed.then_some(true), "{code} {edit} {gone_address:?}");
+    }
+}
+
+#[test]
 fn a_liveness_probe_that_recovers_is_not_held_against_a_later_kill() {
     let ((mut journal, mut seen), mut memory, inbox) = (on_probation(), Memory::default(), Inbox::default());
     for (is_live, seconds) in [(true, 1), (false, 65), (true, 5)] {

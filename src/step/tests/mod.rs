@@ -177,6 +177,17 @@ fn a_last_start_of_an_edited_pod_does_not_fail_the_repair() {
 }
 
 #[test]
+fn an_edit_is_not_asked_at_a_url_that_may_be_another_members() {
+    let member = node().0.member.unwrap();
+    for (listens, is_followed) in [("https://10.9.9.9:2379", true), ("https://0.0.0.0:2379", false)] {
+        let mut edit = member.good.config.clone();
+        edit.flags.insert("advertise-client-urls".into(), "https://10.9.9.9:2379".into());
+        edit.flags.insert("listen-client-urls".into(), listens.into());
+        assert_eq!(moved::has_other_client_url(&member, &edit), is_followed, "{listens}");
+    }
+}
+
+#[test]
 fn a_member_that_has_started_since_a_repair_claimed_it_is_left_running() {
     let (mut journal, mut seen) = node();
     let request =
