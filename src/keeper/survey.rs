@@ -49,8 +49,8 @@ impl Surveyor {
         let is_lost = member.roster.is_empty() && member.identity.is_some() && questions.own && !self.had_quorum;
         let unconfirmed = if is_lost { etcd.roster(At::Own(config)).await } else { None };
         let former = unconfirmed.as_deref().unwrap_or(former);
-        let unmoved: Vec<_> = member.roster.iter().filter_map(before_its_move).collect();
-        let elsewhere = former.iter().chain(&unmoved).filter(|_| !self.had_quorum).filter(is_absent);
+        let unmoved: Vec<_> = member.roster.iter().filter(|_| !self.had_quorum).filter_map(before_its_move).collect();
+        let elsewhere = former.iter().filter(|_| !self.had_quorum).chain(&unmoved).filter(is_absent);
         let known = member.roster.iter().chain(elsewhere);
         let peers = known.filter(|peer| Some(&peer.id) != member.id()).map(|peer| At::Peer(peer, &member.good.config));
         let asked = join_all(questions.own.then_some(At::Own(config)).into_iter().chain(peers).map(async |at| {

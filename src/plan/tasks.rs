@@ -48,7 +48,7 @@ impl<'a> Tasks<'a, '_> {
                 self.open().into_iter().filter(|task| may_go && task.spec.action == job && !self.awaits_window(task))
             {
                 let is_ordered = self.ledger.open.values().any(|open| open.task.as_ref() == Some(&task.uid));
-                let is_ready = is_ordered || self.replaced_member(task) == task.status.member;
+                let is_ready = is_ordered || !self.has_member_to_note(task);
                 let is_due = |state: &&NodeState<'_>| {
                     is_ready && !self.has_unrecorded_outcome(state) && !is_needless(task, state)
                 };
@@ -167,7 +167,7 @@ impl<'a> Tasks<'a, '_> {
             (Some((node, step)), _) if self.view.is_ready(node) => format!("{node}: {}", step.message),
             _ if self.awaits_window(task) => "waiting for spec.window to open".into(),
             (_, Some(wait)) => wait.to_string(),
-            _ if self.replaced_member(task) != task.status.member => "starting".into(),
+            _ if self.has_member_to_note(task) => "starting".into(),
             (_, None) => "waiting until no member is joining or being rolled".into(),
         };
         let message = advice::after(&message, self.view.age(&task.created)).to_owned();
@@ -180,6 +180,10 @@ impl<'a> Tasks<'a, '_> {
     fn replaced_member(&self, task: &TaskView) -> Option<MemberId> {
         let target = task.spec.target.as_deref().filter(|_| task.spec.action == Job::ReplaceMember);
         task.status.member.clone().or_else(|| self.cluster.state(target?)?.report.member_id.clone())
+    }
+
+    fn has_member_to_note(&self, task: &TaskView) -> bool {
+        self.replaced_member(task) != task.status.member
     }
 
     /// The newest scheduled task stays, since it is what says that its backup is no longer due.

@@ -122,18 +122,20 @@ pub fn judge(journal: &Journal, seen: &Observation, memory: &Memory) -> Option<J
     let cause = exit.cause(memory.has_failed_liveness);
     // After a reboot the node's address or a mount may come later than etcd.
     let is_early = cause == Cause::Itself && !memory.has_served;
-    // The step may have caused the signal, and the exit may be that of the edit which it replaces.
-    let is_of_edit = journal.step().is_some_and(|step| gate::replaces_its_double(member, step));
-    if journal.is_disturbed() && (cause == Cause::Outside || is_of_edit) {
-        return Some(with(judged));
-    }
-    // An exit is blamed only once the step has ended, but by then nothing shows that it was early.
-    if journal.is_disturbed() && !(is_early && probation.excused_in.as_ref() != Some(&seen.boot)) {
-        return None;
+    let has_excuse_left = probation.excused_in.as_ref() != Some(&seen.boot);
+    if journal.is_disturbed() {
+        // The step may have caused the signal, and the exit may be that of the edit which it replaces.
+        if cause == Cause::Outside || journal.step().is_some_and(|step| gate::replaces_its_double(member, step)) {
+            return Some(with(judged));
+        }
+        // An exit is blamed only once the step has ended, but by then nothing shows that it was early.
+        if !(is_early && has_excuse_left) {
+            return None;
+        }
     }
     let mut message = exit.describe(cause, &member.good.config, seen);
     if cause == Cause::Outside || is_early {
-        if probation.excused_in.as_ref() != Some(&seen.boot) {
+        if has_excuse_left {
             return Some(with(Probation { excused_in: Some(seen.boot.clone()), ..judged }));
         }
         // A node that is shutting down starts no other.
