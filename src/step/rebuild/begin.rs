@@ -130,7 +130,9 @@ fn take_order(journal: &Journal, member: &Member, order: &Order, seen: &Observat
         return None;
     }
     let taken = Journal { taken: order.id, terms: order.terms, ..journal.clone() };
-    let Some(asker) = order.task.clone().map(Asker::Task) else { return Some(taken) };
+    // A procedure has one task for all its orders, so an answer would end the later ones too.
+    let task = order.task.clone().filter(|_| !order.verb.is_of_procedure());
+    let Some(asker) = task.map(Asker::Task) else { return Some(taken) };
     let is_repeated = journal.rebuild().is_some_and(|rebuild| rebuild.asker == asker)
         || journal.outcome.as_ref().is_some_and(|outcome| Some(&outcome.task) == order.task.as_ref());
     let is_outdated = order.adoption.as_ref() != Some(&member.adoption) || order.fix && member.serves(seen);
