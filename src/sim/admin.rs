@@ -24,8 +24,8 @@ impl World {
             || self.remove_without_api()
             || self.tidy_api()
             || self.name_the_newer_minor()
-            || self.fix_members()
             || self.adopt_moved_members()
+            || self.fix_members()
             || self.allow_downtime()
             || self.name_the_idle()
     }

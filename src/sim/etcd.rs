@@ -1,7 +1,7 @@
 //! etcd as a cluster: quorum, leadership, the cluster's version, the alarm, and a client that keeps writing.
 
 use super::clock::{Actor, Clock};
-use super::membership::{Listing, Role};
+use super::membership::{LOG_LOST, Listing, Role};
 use super::pod::{Flaw, Pod};
 use super::site::Site;
 use crate::ids::{ClusterId, Millis};
@@ -126,6 +126,8 @@ impl Site {
             Some("the cluster's version is too low")
         } else if machine.is_empty {
             self.refusal_to_seed(node, pod)
+        } else if machine.has_blank_log {
+            Some(LOG_LOST)
         } else {
             (machine.role == Role::Removed && self.is_connected(node))
                 .then_some("the member has been permanently removed")

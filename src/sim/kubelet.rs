@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::authority::ApiServer;
 use super::clock::{Actor, Clock, SECOND};
+use super::membership::LOG_LOST;
 use super::pod::{Flaw, Pod};
 use super::site::{Process, Rule, Site, State};
 use crate::ids::Millis;
@@ -178,6 +179,9 @@ impl Site {
             (State::Loading { until }, Some(error)) if until <= clock.now => {
                 clock.log(&machine.name, format_args!("etcd exits: {error}"));
                 machine.last_error = Some(error);
+                if error == LOG_LOST {
+                    (machine.is_empty, machine.has_blank_log) = (false, true);
+                }
                 self.end_etcd(node, (1, false), clock);
             }
             (State::Up, _) if process.fails_at.is_some_and(|time| time <= clock.now) => {

@@ -14,6 +14,8 @@ use crate::wire::journal::Peer;
 /// For how long every voter must have been connected before a member can be added.
 const HEALTH_INTERVAL: Millis = 5 * SECOND;
 
+pub const LOG_LOST: &str = "panic: tocommit is out of range. Was the raft log corrupted, truncated, or lost?";
+
 /// What a node's data makes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
@@ -74,8 +76,10 @@ impl Site {
         let listed = pod.config.flag("initial-cluster").map_or(0, |list| list.split(',').count());
         match raft.listing(node) {
             _ if listed == 1 || !raft.voters().any(is_source) => Some("cannot fetch cluster info from peer urls"),
-            Some(listing) if !listing.peer.name.is_empty() => Some("member has already been bootstrapped"),
-            Some(_) if listed == raft.listings.len() => None,
+            Some(listing) if !listing.peer.name.is_empty() && !listing.peer.learner => {
+                Some("member has already been bootstrapped")
+            }
+            Some(listing) if listed == raft.listings.len() => (!listing.peer.name.is_empty()).then_some(LOG_LOST),
             Some(_) | None => Some("member count is unequal"),
         }
     }

@@ -126,7 +126,7 @@ impl World {
             self.clock.log(&machine.name, "the keeper sets the data aside");
         }
         (machine.is_empty, machine.is_data_lost, machine.role, machine.log) = (true, false, Role::Removed, 0);
-        self.site.has_changed = true;
+        (machine.has_blank_log, self.site.has_changed) = (false, true);
         if let Some(dump) = dump {
             self.create_cluster(node, address, &dump);
         }

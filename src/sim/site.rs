@@ -53,6 +53,8 @@ pub struct Machine {
     pub is_data_lost: bool,
     /// The data was wiped or set aside.
     pub is_empty: bool,
+    /// A learner has started again after it was wiped.
+    pub has_blank_log: bool,
     pub lacks_nftables: bool,
 
     pub is_kubeadm_running: bool,

@@ -57,3 +57,8 @@ pub fn with_log(text: &str, seen: &Observation) -> String {
 pub fn says_removed(seen: &Observation) -> bool {
     seen.last_error.as_ref().is_some_and(|line| line.contains("has been permanently removed"))
 }
+
+/// An etcd that may join writes a blank log in place of a lost one, and panics on the leader's first heartbeat.
+pub fn says_log_lost(seen: &Observation) -> bool {
+    seen.last_error.as_ref().is_some_and(|line| line.contains("raft log corrupted, truncated, or lost"))
+}

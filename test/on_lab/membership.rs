@@ -83,6 +83,34 @@ fn a_wiped_member_creates_no_cluster_and_is_replaced_across_a_kill() {
 
 #[test]
 #[ignore = "slow: make soak"]
+fn a_new_member_that_is_wiped_before_it_votes_is_added_afresh() {
+    let mut lab = Lab::adopted();
+    let order = lab.rollout_order();
+    let node = &order[0];
+    lab.use_api_of(&order[2]);
+    let mut replacing = lab.command(&["inside", WARDEN, "member", "replace", node]).spawn().unwrap();
+    await_stage_of(&mut replacing, &lab, node, &["seeding"]);
+    poll("the manifest is in place", LOOK_EVERY, || (!lab.manifest(node).is_empty()).then_some(()));
+    // The stage would be over in a second.
+    assert!(lab.signal(node, "-STOP", "keeper"));
+    until("the learner has started", || {
+        let members = printed(&lab.attempt(&["etcdctl", "--command-timeout=2s", "member", "list"]));
+        members.lines().any(|line| line.contains(&format!(", started, {node},")) && line.ends_with("true"))
+    });
+    assert!(is_at(&lab, node, &["seeding"]));
+    lab.wipe(node);
+    until("etcd panics", || lab.log(node, "etcd").iter().any(|line| line.starts_with("panic: tocommit")));
+    assert!(lab.signal(node, "-CONT", "keeper"));
+
+    until("the node votes", || lab.journal(node)["rebuild"].is_null());
+    assert_says(&printed(&replacing.wait_with_output().unwrap()), &["is a new member, and votes"]);
+    lab.await_voters();
+    lab.settle();
+    assert_is_steady(&lab, node);
+}
+
+#[test]
+#[ignore = "slow: make soak"]
 fn corrupt_stops_all_work_names_the_member_and_is_fixed_on_its_node() {
     let lab = Lab::adopted();
     lab.patch(json!({"args": {"initial-corrupt-check": false}}));

@@ -6,7 +6,7 @@ use crate::safety::{Doing, Stop};
 use crate::settings::config::MemberConfig;
 use crate::step::Action;
 use crate::step::clearance::Stopping;
-use crate::step::exit::says_removed;
+use crate::step::exit::{says_log_lost, says_removed};
 use crate::step::gate::is_caught_up;
 use crate::step::observation::{Detour, NOBODY, Observation};
 use crate::step::reason::Reason;
@@ -26,7 +26,8 @@ pub fn advance(turn: &Turn<'_>, memory: &mut Memory) -> Action {
         return turn.enter(stage.clone(), |member| member.roster = roster.clone());
     }
     let is_enrolled = matches!(stage, Stage::Seeding | Stage::Restarting | Stage::Starting);
-    if is_enrolled && (member.listing().is_none() || !seen.has_data && *stage != Stage::Seeding) {
+    let has_lost_data = !seen.has_data && *stage != Stage::Seeding || seen.process.is_none() && says_log_lost(seen);
+    if is_enrolled && (member.listing().is_none() || has_lost_data) {
         return turn.enter(Stage::Stopping, |_| {});
     }
     let next = |stage: Stage| turn.enter(stage, |_| {});
