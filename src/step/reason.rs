@@ -176,8 +176,8 @@ crate::code::reasons!(
         ToolsStarting(String),
         #[error("making the new data")]
         Building,
-        #[error("etcd has exited ({0}); the kubelet starts it again, and `etcd-warden repair --set` can change a flag")]
-        Crashed(String),
+        #[error("etcd has exited ({0}), and the kubelet starts it again; {1}")]
+        Crashed(String, &'static str),
         #[error(
             "no member serves; start the other machines, check the network, and follow `etcd-warden doctor` on each. Only if most members have lost their data for good, run `etcd-warden recover` on one that has not"
         )]

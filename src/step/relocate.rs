@@ -1,5 +1,5 @@
 //! A step that moves the member to another address. Its certificates get the name first, and the member list the new
-//! peer URL as soon as any member serves.
+//! peer URL once any member serves and, if the old address still works, the step is cleared.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};

@@ -1,7 +1,7 @@
 //! What may begin a rebuild: a command, an order to replace the member, or a peer's record of a restore.
 
 use super::create::enter_epoch;
-use super::join;
+use super::{join, pod};
 use crate::api::member::{Directions, Order, Verb};
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::flags::Flags;
@@ -115,6 +115,11 @@ fn take_request(
             replace(journal, member, seen, asker.clone(), join_image, None)
         }
         (Command::Replace, None) => replace(journal, member, seen, asker.clone(), join_image, None),
+        (Command::Replace, Some(Rebuild { plan: Plan::Join, stage: Stage::Seeding | Stage::Starting, .. }))
+            if pod::crash(seen).is_some() =>
+        {
+            replace(journal, member, seen, asker.clone(), join_image, None)
+        }
         (Command::Repair(flags), Some(rebuild)) if !flags.is_empty() => with_flags(journal, rebuild, flags)
             .map(|next| answered(next, &asker, Ok("the new member gets these flags".into()))),
         (Command::Disarm, Some(_)) => Ok(answer(Ok("the node goes on getting its new data".into()))),

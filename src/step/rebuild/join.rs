@@ -119,10 +119,12 @@ fn enrol(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     let is_over = |id: &MemberId| Some(id) == member.id() || id.0 == NOBODY && survey.hashes_agree;
     let lifted = survey.corrupt().into_iter().find(is_over);
     match own_entry(member, &turn.rebuild.goal.config) {
-        // It has never started, so it has promised nothing that this empty node could break.
-        Some(entry) if entry.learner && entry.name.is_empty() => turn.enter(Stage::Seeding, |member| {
-            member.identity.iter_mut().for_each(|identity| identity.member = entry.id.clone());
-        }),
+        // It has never started, so it has promised nothing that this empty node could break. Ours may have, unnamed.
+        Some(entry) if entry.learner && entry.name.is_empty() && Some(&entry.id) != member.id() => {
+            turn.enter(Stage::Seeding, |member| {
+                member.identity.iter_mut().for_each(|identity| identity.member = entry.id.clone());
+            })
+        }
         Some(entry) => match check_removal(turn, entry) {
             Ok(()) => Action::Rebuild(Move::RemoveMember(entry.id.clone())),
             Err(reason) => Action::Wait(reason),

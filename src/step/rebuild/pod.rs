@@ -7,6 +7,7 @@ use crate::step::changeover::KUBELET_ACTS_WITHIN;
 use crate::step::observation::{ApiServer, Asked, Observation};
 use crate::step::reason::Reason;
 use crate::wire::journal::Manifest;
+use crate::wire::rebuild::{Plan, Rebuild, Stage};
 
 /// A container that the kubelet was just starting shows as a process within this.
 const QUIET: Millis = 1_000;
@@ -53,9 +54,26 @@ pub fn start(turn: &Turn<'_>, manifest: &Manifest, memory: &mut Memory) -> Optio
     if seen.process.is_some() {
         return None;
     }
-    let crash = seen.last_error.clone().filter(|_| seen.starts.is(|starts| *starts > 0)).map(Reason::Crashed);
+    let crash = crash(seen).map(|line| Reason::Crashed(line.clone(), remedy(turn.rebuild, seen)));
     let is_overdue = memory.waited("a start", seen.now) >= KUBELET_ACTS_WITHIN && seen.starts == Asked::Yes(0);
     restart_kubelet(seen, is_overdue, memory).or(Some(Action::Wait(crash.unwrap_or(Reason::Starting))))
+}
+
+/// The last error of an etcd that the kubelet has started from this manifest, while none runs.
+pub fn crash(seen: &Observation) -> Option<&String> {
+    seen.last_error.as_ref().filter(|_| seen.process.is_none() && seen.starts.is(|starts| *starts > 0))
+}
+
+fn remedy(rebuild: &Rebuild, seen: &Observation) -> &'static str {
+    match (&rebuild.plan, &rebuild.stage) {
+        (Plan::Create(_), Stage::Starting) if !seen.has_data => {
+            "the new data is gone, so mount its disk, or else run `etcd-warden restore`"
+        }
+        (Plan::Join, Stage::Seeding | Stage::Starting) => {
+            "on the node, `etcd-warden repair --set` can change a flag, and `etcd-warden member replace --local` copies the data afresh"
+        }
+        _ => "`etcd-warden repair --set` can change a flag",
+    }
 }
 
 /// Once a stage, and never while the node has a working API server: then the kubelet is only slow.

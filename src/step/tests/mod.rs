@@ -4,6 +4,7 @@ mod beside_kubeadm;
 mod moved_by_hand;
 mod no_space;
 mod outage;
+mod rebuilding;
 
 use super::observation::{Answer, Asked};
 use super::preflight::{DataVerdict, Findings, judge};
