@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::lab::{self, Lab, ON_NODE, programs};
 use crate::support::spec::FATAL_LOG;
-use crate::support::{ROOT, STOCK_ETCD, WARDEN, assert_says, image, printed, until};
+use crate::support::{ROOT, STOCK_ETCD, WARDEN, assert_no_warning, assert_says, image, printed, until};
 
 fn configure_kubelet(lab: &Lab, node: &str, lines: &str) {
     let path = lab.file(node, "var/lib/kubelet/config.yaml");
@@ -108,7 +108,7 @@ fn a_crash_is_seen_under_another_log_folder_and_cgroup_root() {
     lab.settle();
     let findings = lab.do_on("cp1", &["doctor"]);
     assert_says(&findings, &["etcd's are in /var/log/elsewhere", "etcd's is found", "redirect and close"]);
-    assert!(!findings.contains("Warning"), "{findings}");
+    assert_no_warning(&findings);
     // etcd's own words are in its log alone.
     let said =
         printed(&lab.warden_on("cp1", &["repair", "--allow-downtime", "--set", &format!("log-outputs={FATAL_LOG}")]));

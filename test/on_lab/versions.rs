@@ -6,7 +6,7 @@ use crate::adoption::rolls_in_order;
 use crate::on_a_restore::{assert_is_restored, recover_on_cp1};
 use crate::support::lab::{self, Lab};
 use crate::support::witness::Witness;
-use crate::support::{NEXT_ETCD, STOCK_ETCD, assert_says, image, printed, until};
+use crate::support::{NEXT_ETCD, STOCK_ETCD, assert_no_warning, assert_says, image, printed, until};
 
 /// Defragmentation, replacement, recovery, backup and restore, each under load.
 fn day_two(lab: &Lab, version: &str) {
@@ -91,7 +91,15 @@ fn day_two_works_on_3_6_with_kubelets_that_restart_only_on_failure() {
     day_two(&lab, STOCK_ETCD);
 }
 
-/// A single node, since there the API server hangs for certain, and the keeper must restart the kubelet.
+/// After the fourth crash the kubelet waits 40 s, which only its restart cuts short.
+fn hold_api_server_back(lab: &Lab, node: &str) {
+    let signal = |name: &str| lab.attempt(&["on", node, "pkill", name, "-x", "kube-apiserver"]).status.success();
+    for _ in 0..4 {
+        until("an API server is killed", || signal("-KILL"));
+        until("it has ended", || !signal("-0"));
+    }
+}
+
 #[test]
 #[ignore = "slow: make soak"]
 fn a_restore_brings_the_kubelet_back_whatever_its_restart_policy() {
@@ -106,6 +114,7 @@ fn a_restore_brings_the_kubelet_back_whatever_its_restart_policy() {
         lab.run(&["etcdctl", "put", "/kept", policy]);
         let (name, before) = (lab.ask_json(&["backup", "save"])["name"].take(), kubelet());
         lab.wipe("cp1");
+        hold_api_server_back(&lab, "cp1");
         lab.do_on("cp1", &["restore", &format!("/var/lib/etcd-warden/backups/{}", name.as_str().unwrap()), "--yes"]);
         assert_eq!(lab.run(&["etcdctl", "get", "/kept", "--print-value-only"]), policy);
         assert!(![before, "0".into()].contains(&kubelet()), "the kubelet was not restarted, or stayed down");
@@ -124,8 +133,7 @@ fn adopts_upgrades_and_goes_back(options: &[&str], next: &str, node_says: &str) 
     rolls_in_order(&lab, || lab.patch(json!({"image": image(next), "args": {"max-wals": 4}})));
     lab.assert_all_on(next);
     assert_says(&lab.kubeadm_config().to_string(), &["max-wals"]);
-    let findings = lab.do_on("cp1", &["doctor"]);
-    assert!(!findings.contains("Warning"), "{findings}");
+    assert_no_warning(&lab.do_on("cp1", &["doctor"]));
     let witness = Witness::of_members(&lab);
     lab.patch(json!({"args": {"log-outputs": crate::support::spec::FATAL_LOG}}));
     assert_says(&lab.stops(), &["RevisionFailed", "back on its last good manifest"]);

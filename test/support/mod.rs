@@ -62,6 +62,13 @@ pub fn assert_says(text: &str, phrases: &[&str]) {
     }
 }
 
+/// Of what `doctor` prints. How fast the disk is depends on the machine, and on what else runs there.
+#[track_caller]
+pub fn assert_no_warning(findings: &str) {
+    let is_warning = |line: &str| line.contains("Warning") && !line.starts_with("disk speed");
+    assert!(!findings.lines().any(is_warning), "{findings}");
+}
+
 /// The path of a program that `scripts/tool` fetches.
 pub fn tool(name: &str) -> String {
     let output = Command::new(format!("{ROOT}/scripts/tool")).arg(name).output().unwrap();
