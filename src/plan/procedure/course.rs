@@ -279,7 +279,8 @@ pub fn advance<'a>(situation: &Situation<'a>, budget: &Budget<'_>, ledger: &mut 
     let may_go =
         halt(situation, ledger).is_none() && (is_going_back || index < course.reversible || procedure.committed);
     let agenda = match (phase.work, unrest) {
-        (Work::Restart, _) if may_go => Agenda { rolls: true, ..Agenda::default() },
+        // A keeper repeats no duty that it still has, and a member that goes back needs the earlier phase again.
+        (Work::Restart, _) if may_go => Agenda { rolls: true, duties: Some(BTreeMap::new()), ..Agenda::default() },
         (Work::Order(verb), wait) if may_go => {
             let keeps_edits = situation.spec.drift_policy == DriftPolicy::Report;
             let (edited, rest): (Vec<&&NodeState<'_>>, Vec<_>) = behind
