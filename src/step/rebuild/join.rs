@@ -70,11 +70,13 @@ fn remove(turn: &Turn<'_>, memory: &mut Memory) -> Action {
     if turn.rebuild.is_fix && entry.is_some() && turn.member.serves(turn.seen) {
         return turn.call_off(None);
     }
+    // Nobody would promote a learner whose join was given up.
+    let gives_up = waited >= REMOVAL_PATIENCE && !entry.is_some_and(|entry| entry.learner);
     match entry
         .map_or(Ok(()), |entry| check_removal(turn, entry))
         .and(turn.seen.survey.roster.as_ref().ok_or(Reason::NoQuorum))
     {
-        Err(reason) if waited >= REMOVAL_PATIENCE => turn.enter(Stage::Reverting(reason.to_string()), |_| {}),
+        Err(reason) if gives_up => turn.enter(Stage::Reverting(reason.to_string()), |_| {}),
         Err(reason) => Action::Wait(reason),
         Ok(_) => match (entry, turn.member.answer(turn.seen).filter(|own| own.serves)) {
             (None, _) => turn.enter(Stage::Stopping, |_| {}),

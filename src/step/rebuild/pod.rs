@@ -67,7 +67,7 @@ pub fn crash(seen: &Observation) -> Option<&String> {
 fn remedy(rebuild: &Rebuild, seen: &Observation) -> &'static str {
     match (&rebuild.plan, &rebuild.stage) {
         (Plan::Create(_), Stage::Starting) if !seen.has_data => {
-            "the new data is gone, so mount its disk, or else run `etcd-warden restore`"
+            "the new data is gone, so mount its disk, or else run `etcd-warden member stop --for-restore` here and then begin again"
         }
         (Plan::Join, Stage::Seeding | Stage::Starting) => {
             "on the node, `etcd-warden repair --set` can change a flag, and `etcd-warden member replace --local` copies the data afresh"

@@ -52,5 +52,8 @@ fn a_restore_whose_data_is_gone_says_so() {
     let (mut journal, mut seen) = crashed(Plan::Create(Box::default()), Stage::Starting, "cannot fetch cluster info");
     assert!(advice(&mut journal, &seen).contains("repair --set"));
     seen.has_data = false;
-    assert!(advice(&mut journal, &seen).contains("the new data is gone"));
+    assert!(
+        advice(&mut journal, &seen)
+            .contains("the new data is gone, so mount its disk, or else run `etcd-warden member stop --for-restore`")
+    );
 }
