@@ -82,11 +82,10 @@ boot() {
   keeper=$!
   record_process "$dir/unshare.pid" "$keeper"
   disown "$keeper"
-  # Until the shell has expanded the command above, it has other children.
-  await 30 "$node to start" pgrep -x -P "$keeper" 'node-init|systemd'
-  init=$(pgrep -x -P "$keeper" 'node-init|systemd')
+  # Process 1 changes its name with each exec, and keeps only the last. By then its mounts are made.
+  await 60 "$node to boot (see $dir/var/log/init.log)" pgrep -x -P "$keeper" systemd
+  init=$(pgrep -x -P "$keeper" systemd)
   record_process "$dir/init.pid" "$init"
-  await 60 "$node to boot (see $dir/var/log/init.log)" test -e "/proc/$init/root/run/lab/$node"
   await 60 "$node's containerd (see $dir/var/log)" on "$node" systemctl is-active containerd
 }
 
