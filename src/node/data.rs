@@ -11,6 +11,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::disk;
 use crate::settings::config::MemberConfig;
 use crate::step::preflight::V2Data;
+use crate::step::reason::NEW_DATA_GONE;
 
 /// etcd allocates a 64 MB log file as it starts, and would not come back without room for it.
 pub const ROOM_TO_START: u64 = 128 << 20;
@@ -120,7 +121,7 @@ impl Data {
 
     /// Sets the old data aside, and puts that of `token` in its place. After a crash it carries on.
     pub fn swap(&self, token: Option<&str>) -> Result<()> {
-        ensure!(token.is_none_or(|token| self.is_built(token)), "the new data has vanished; run the command again");
+        ensure!(token.is_none_or(|token| self.is_built(token)), NEW_DATA_GONE);
         let new = token.map(|token| self.work(token).join("member"));
         if new.as_ref().is_none_or(|new| new.exists()) {
             self.set_aside()?;
@@ -207,7 +208,8 @@ mod tests {
             let log = data.wal_dir.clone().unwrap_or(data.dir.join("member/wal")).join("0.wal");
             put(data.dir.join(DATABASE), "old");
             put(log.clone(), "old log");
-            assert!(data.swap(Some("t")).is_err() && data.has_log());
+            assert!(data.swap(Some("t")).unwrap_err().to_string().contains("member stop --for-restore"));
+            assert!(data.has_log());
 
             put(data.work("made").join(DATABASE), "new");
             put(data.work("made/member/wal/0.wal"), "new log");

@@ -1,5 +1,8 @@
 //! Why a node waits. Each sentence follows the node's name, and says what to do if anything is to be done.
 
+/// The same command would only carry on with the restore that is stuck.
+pub const NEW_DATA_GONE: &str = "the new data is gone, so mount its disk, or else run `etcd-warden member stop --for-restore` here and then begin again";
+
 crate::code::reasons!(
     #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
     pub enum Reason {

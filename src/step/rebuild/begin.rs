@@ -239,10 +239,14 @@ fn with_flags(journal: &Journal, rebuild: &Rebuild, flags: &Flags) -> Result<Jou
     let config = &rebuild.goal.config;
     let config = config.changed(&config.image, flags).and_then(|new| resolve::check_change(config, &new).map(|()| new));
     let goal = config.and_then(Manifest::of).map_err(|invalid| invalid.to_string())?;
-    if !matches!(rebuild.stage, Stage::Seeding | Stage::Starting) {
-        return Err(BUSY.into());
-    }
-    Ok(with_goal(journal, rebuild, goal, flags))
+    let is_learner = journal.member.as_ref().and_then(Member::listing).is_some_and(|own| own.learner);
+    let stage = match &rebuild.stage {
+        Stage::Seeding | Stage::Starting => rebuild.stage.clone(),
+        // It may have been promoted unseen, and then the quorum that its removal waits for needs it.
+        Stage::Removing if is_learner => Stage::Starting,
+        _ => return Err(BUSY.into()),
+    };
+    Ok(with_goal(journal, &Rebuild { stage, ..rebuild.clone() }, goal, flags))
 }
 
 /// The last good settings in a manifest of ours, which can never create a cluster on the empty directory.

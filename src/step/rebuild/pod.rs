@@ -5,7 +5,7 @@ use crate::ids::Millis;
 use crate::step::Action;
 use crate::step::changeover::KUBELET_ACTS_WITHIN;
 use crate::step::observation::{ApiServer, Asked, Observation};
-use crate::step::reason::Reason;
+use crate::step::reason::{NEW_DATA_GONE, Reason};
 use crate::wire::journal::Manifest;
 use crate::wire::rebuild::{Plan, Rebuild, Stage};
 
@@ -66,9 +66,7 @@ pub fn crash(seen: &Observation) -> Option<&String> {
 
 fn remedy(rebuild: &Rebuild, seen: &Observation) -> &'static str {
     match (&rebuild.plan, &rebuild.stage) {
-        (Plan::Create(_), Stage::Starting) if !seen.has_data => {
-            "the new data is gone, so mount its disk, or else run `etcd-warden member stop --for-restore` here and then begin again"
-        }
+        (Plan::Create(_), Stage::Starting) if !seen.has_data => NEW_DATA_GONE,
         (Plan::Join, Stage::Seeding | Stage::Starting) => {
             "on the node, `etcd-warden repair --set` can change a flag, and `etcd-warden member replace --local` copies the data afresh"
         }

@@ -39,6 +39,20 @@ fn a_learner_that_keeps_exiting_is_replaced_as_its_message_advises() {
 }
 
 #[test]
+fn a_learner_whose_removal_waits_for_a_quorum_takes_new_flags() {
+    let (mut journal, mut seen) = crashed(Plan::Join, Stage::Starting, "panic: failed to recover v3 backend");
+    seen.survey.roster = None;
+    settle(&mut journal, &replacing(), &seen);
+    assert_eq!(journal.rebuild().unwrap().stage, Stage::Removing);
+
+    let command = Command::Repair([("max-wals".into(), "9".into())].into());
+    let request = Request { id: "2".into(), command, allow_downtime: false, idle: Vec::new() };
+    let action = settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
+    let Action::Install(manifest) = action else { panic!("{action:?}") };
+    assert!(manifest.text.contains("--max-wals=9"));
+}
+
+#[test]
 fn a_learner_that_is_about_to_start_is_not_replaced_again() {
     let (mut journal, mut seen) = crashed(Plan::Join, Stage::Starting, "");
     (seen.starts, seen.last_error) = (Asked::Yes(0), None);
