@@ -1,6 +1,6 @@
 //! Chooses the next step: which node, with what order, or why none.
 
-use super::procedure::{self, Context, Work, rollout};
+use super::procedure::{self, Context, Work, handoff, rollout};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::budget::Budget;
@@ -44,7 +44,7 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
     ledger.failures.extend(failed_drains);
     let situation = view.spec.as_ref().map(|spec| Situation { view, cluster, spec });
     if let Ok(situation) = &situation {
-        ledger.may_go = procedure::handoff::permission(situation, ledger);
+        ledger.may_go = handoff::permission(situation, ledger);
     }
     let agenda = situation.as_ref().map(|it| course::advance(it, budget, ledger)).unwrap_or_default();
     let (mut needs, hold, preflight) = match &situation {
@@ -281,7 +281,7 @@ impl Situation<'_> {
         }
         let is_going_back = |state: &NodeState<'_>| going_back && state.node == who;
         let verdict = |state: &NodeState<'_>| match state.report.step {
-            _ if state.report.held => Some(false),
+            _ if state.report.held || state.node != who && handoff::is_being_taken_over(state) => Some(false),
             None if state.is_doubted && is_going_back(state) => Some(true),
             _ => state.awaits_edit().then_some(false),
         };
@@ -302,6 +302,9 @@ fn unfit(state: &NodeState<'_>) -> Reason {
         _ if state.report.held => wait("the member is stopped", "run `etcd-warden member start` there"),
         (None, _) if state.awaits_edit() => {
             Reason::Rolling(state.node.clone(), "waiting for etcd to serve on its edited manifest".into())
+        }
+        (None, _) if handoff::is_being_taken_over(state) => {
+            wait("our pod is taking over", "if that lasts, stop the legacy etcd there, or restart the kubelet")
         }
         (_, KnownHealth::Unknown(why)) if state.is_doubted && state.report.way_back.is_some() => {
             wait(why, "if that lasts, check the node. If its revision is the cause, run `etcd-warden rollout undo`")

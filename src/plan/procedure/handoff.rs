@@ -17,6 +17,11 @@ pub fn legacy<'a>(state: &NodeState<'a>) -> Option<&'a Original> {
     state.report.original.as_ref().filter(|original| original.in_use && state.report.stamp.is_none())
 }
 
+/// The legacy member may run on, but the kubelet can stop it at any moment.
+pub fn is_being_taken_over(state: &NodeState<'_>) -> bool {
+    legacy(state).is_some_and(|legacy| legacy.is_removed)
+}
+
 /// Whether the operator must keep its hands off this member's manifest.
 pub fn is_owned_elsewhere(spec: &Spec, state: &NodeState<'_>) -> bool {
     legacy(state).is_some_and(|legacy| spec.handoff.mode == HandoffMode::WaitForLegacy || is_unit(&legacy.path))
@@ -105,7 +110,7 @@ fn next_to_go<'a>(
     let next = behind.iter().copied().min_by_key(|state| rank(context, state)).unwrap_or(behind[0]);
     let may_go = |allows_downtime| cluster.may_restart(next.node, |_| None, allows_downtime);
     let cordoned = cluster.voters().find(|state| state.node != next.node && is_cordoned(context, state));
-    if let Some(state) = cluster.voters().find(|state| legacy(state).is_some_and(|legacy| legacy.is_removed)) {
+    if let Some(state) = cluster.voters().find(|state| is_being_taken_over(state)) {
         let why = "our pod is taking over; no node may go until it serves; if that lasts, stop the legacy etcd there, or restart the kubelet";
         return Err((state.node, why.into()));
     }

@@ -16,6 +16,7 @@ use crate::wire::messages::{Command, Request};
 use crate::wire::rebuild::{Asker, NewCluster, Plan, Rebuild, Record, Stage};
 
 const BUSY: &str = "the node is being given new data; wait for that to end";
+const NEEDED_FOR_QUORUM: &str = "one of two members cannot be removed while it is down, and this one is being restarted; wait for that to end. If it stays down, run `etcd-warden doctor`";
 
 pub fn take(journal: &Journal, member: &Member, inbox: &Inbox, seen: &Observation) -> Option<Journal> {
     if journal.step().is_some_and(|step| switch::has_unrecorded_change(step, seen)) {
@@ -176,6 +177,10 @@ fn replace(
     check_can_join(&goal, seen)?;
     if member.votes() && member.other_voters().next().is_none() {
         return Err(Reason::OnlyMember.to_string());
+    }
+    let is_restarting = journal.step().is_some_and(|step| step.is_disturbed()) && !member.serves(seen);
+    if is_restarting && member.votes() && member.other_voters().count() == 1 {
+        return Err(NEEDED_FOR_QUORUM.into());
     }
     let mut next = begin(journal, member, asker, Plan::Join, Stage::Removing, goal);
     let Some(member) = next.member.as_mut().filter(|member| member.identity.is_none() || member.roster.is_empty())
