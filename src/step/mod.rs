@@ -224,29 +224,30 @@ fn choose(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Mem
     if let Some(action) = authority::mend(journal, inbox, seen, unhealthy_for, &mut memory.mended_at) {
         return (action, Way::Direct, Laggards::default());
     }
-    if let Some(action) = rebuild::decide(journal, inbox, seen, &mut memory.rebuild) {
-        let way = outage::way_in_rebuild(journal, seen, &action);
-        return (action, way, Laggards::default());
-    }
     let turn = journal.member.as_ref().zip(journal.step());
     let turn = turn.map(|(member, step)| {
         let has_consent = clearance::has_consent(journal, step, inbox);
         Turn { journal, member, step, inbox, seen, unhealthy_for, elapsed, uncontested_for, no_detour_for, has_consent }
     });
-    let action = (adopt::update(journal, inbox, seen)
-        .or_else(|| follow::update(journal, seen))
-        .map(|next| record(journal, next)))
-    .or_else(|| handoff::tend(journal, inbox, seen))
-    .or_else(|| {
-        let next = probation::judge(journal, seen, &memory.probation)
-            .or_else(|| intake::take(journal, inbox, seen, unhealthy_for))
-            .or_else(|| rollback::tend(journal, inbox, seen, is_down, failed_for, whole_for));
-        next.map(|next| record(journal, next))
-    })
-    .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))
-    .unwrap_or_else(|| idle::between_steps(journal, inbox, seen));
-    let (way, laggards) =
-        turn.map(|it| (outage::way_in_step(&it, &action), memory.laggards.decide(&it))).unwrap_or_default();
+    let action = rebuild::decide(journal, inbox, seen, &mut memory.rebuild)
+        .or_else(|| {
+            adopt::update(journal, inbox, seen)
+                .or_else(|| follow::update(journal, seen))
+                .map(|next| record(journal, next))
+        })
+        .or_else(|| handoff::tend(journal, inbox, seen))
+        .or_else(|| {
+            let next = probation::judge(journal, seen, &memory.probation)
+                .or_else(|| intake::take(journal, inbox, seen, unhealthy_for))
+                .or_else(|| rollback::tend(journal, inbox, seen, is_down, failed_for, whole_for));
+            next.map(|next| record(journal, next))
+        })
+        .or_else(|| turn.as_ref().map(|turn| advance(turn, &mut memory.phase)))
+        .unwrap_or_else(|| idle::between_steps(journal, inbox, seen));
+    let (way, laggards) = match &turn {
+        Some(turn) => (outage::way_in_step(turn, &action), memory.laggards.decide(turn)),
+        None => (outage::way_in_rebuild(journal, seen, &action), Laggards::default()),
+    };
     (action, way, laggards)
 }
 
