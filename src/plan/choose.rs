@@ -281,7 +281,7 @@ impl Situation<'_> {
         }
         let is_going_back = |state: &NodeState<'_>| going_back && state.node == who;
         let verdict = |state: &NodeState<'_>| match state.report.step {
-            _ if state.report.held || state.node != who && handoff::is_being_taken_over(state) => Some(false),
+            _ if state.report.held => Some(false),
             None if state.is_doubted && is_going_back(state) => Some(true),
             _ => state.awaits_edit().then_some(false),
         };
@@ -289,6 +289,14 @@ impl Situation<'_> {
             Ok(()) => {}
             Err(Unsafe::Unhealthy(node)) => return Err(self.cluster.state(&node.0).map_or(Reason::Discovering, unfit)),
             Err(_) => return Err(Reason::DowntimeNotAllowed(self.cluster.roster.len())),
+        }
+        // After the check of health, since the remedy stops a member.
+        if let Some(state) = self.cluster.voters().find(|it| it.node != who && handoff::is_being_taken_over(it)) {
+            return Err(Reason::MemberUnhealthy(
+                state.node.clone(),
+                "our pod is taking over".into(),
+                handoff::HASTEN.into(),
+            ));
         }
         let mut others = self.cluster.voters().filter(|state| !(state.is_blind() && is_going_back(state)));
         others.find_map(blockage).map_or(Ok(()), Err)
@@ -302,9 +310,6 @@ fn unfit(state: &NodeState<'_>) -> Reason {
         _ if state.report.held => wait("the member is stopped", "run `etcd-warden member start` there"),
         (None, _) if state.awaits_edit() => {
             Reason::Rolling(state.node.clone(), "waiting for etcd to serve on its edited manifest".into())
-        }
-        (None, _) if handoff::is_being_taken_over(state) => {
-            wait("our pod is taking over", "if that lasts, stop the legacy etcd there, or restart the kubelet")
         }
         (_, KnownHealth::Unknown(why)) if state.is_doubted && state.report.way_back.is_some() => {
             wait(why, "if that lasts, check the node. If its revision is the cause, run `etcd-warden rollout undo`")

@@ -5,12 +5,15 @@ use crate::api::cluster::Ledger;
 use crate::api::cluster::Permission;
 use crate::api::report::Original;
 use crate::ids::NodeName;
-use crate::plan::cluster_state::NodeState;
+use crate::plan::cluster_state::{KnownHealth, NodeState};
 use crate::plan::needs::Situation;
 use crate::plan::reason::Reason;
 use crate::safety::Unsafe;
 use crate::settings::config::is_unit;
 use crate::settings::spec::{HandoffMode, Spec};
+
+pub const HASTEN: &str = "if that lasts, stop the legacy etcd there, or restart the kubelet";
+const NOT_HEALTHY: &str = "the member is not healthy; no node may go until it is";
 
 /// The layout that the member was found with, while it still runs from that and someone else wrote it.
 pub fn legacy<'a>(state: &NodeState<'a>) -> Option<&'a Original> {
@@ -111,11 +114,14 @@ fn next_to_go<'a>(
     let may_go = |allows_downtime| cluster.may_restart(next.node, |_| None, allows_downtime);
     let cordoned = cluster.voters().find(|state| state.node != next.node && is_cordoned(context, state));
     if let Some(state) = cluster.voters().find(|state| is_being_taken_over(state)) {
-        let why = "our pod is taking over; no node may go until it serves; if that lasts, stop the legacy etcd there, or restart the kubelet";
-        return Err((state.node, why.into()));
+        let is_ailing = |other: &&NodeState<'_>| other.node != state.node && other.health != KnownHealth::Healthy;
+        return Err(match cluster.voters().find(is_ailing) {
+            Some(other) => (other.node, NOT_HEALTHY.into()),
+            None => (state.node, format!("our pod is taking over; no node may go until it serves; {HASTEN}")),
+        });
     }
     let (node, why) = match (may_go(true), cordoned, legacy(next).filter(|_| cluster.unreported().is_none())) {
-        (Err(Unsafe::Unhealthy(node)), ..) => (node, "the member is not healthy; no node may go until it is"),
+        (Err(Unsafe::Unhealthy(node)), ..) => (node, NOT_HEALTHY),
         (_, Some(state), _) => (state.node, "the node is cordoned; no other may go until it is uncordoned"),
         (.., None) => (next.node, "some member has not reported; no node may go until all have"),
         (.., Some(legacy)) if may_go(spec.rollout.allow_downtime).is_ok() => return Ok((next.node, &legacy.path)),

@@ -251,7 +251,10 @@ fn with_flags(journal: &Journal, rebuild: &Rebuild, flags: &Flags) -> Result<Jou
         Stage::Removing if is_learner => Stage::Starting,
         _ => return Err(BUSY.into()),
     };
-    Ok(with_goal(journal, &Rebuild { stage, ..rebuild.clone() }, goal, flags))
+    let mut next = with_goal(journal, &Rebuild { stage, ..rebuild.clone() }, goal, flags);
+    // Before the swap, a hold may still be on it.
+    next.member.iter_mut().for_each(|member| member.run = Run::Running);
+    Ok(next)
 }
 
 /// The last good settings in a manifest of ours, which can never create a cluster on the empty directory.

@@ -44,12 +44,14 @@ fn a_learner_whose_removal_waits_for_a_quorum_takes_new_flags() {
     seen.survey.roster = None;
     settle(&mut journal, &replacing(), &seen);
     assert_eq!(journal.rebuild().unwrap().stage, Stage::Removing);
+    journal.member.as_mut().unwrap().run = crate::wire::journal::Run::StoppedForRestore;
 
     let command = Command::Repair([("max-wals".into(), "9".into())].into());
     let request = Request { id: "2".into(), command, allow_downtime: false, idle: Vec::new() };
     let action = settle(&mut journal, &Inbox { request: Some(request), ..Inbox::default() }, &seen);
     let Action::Install(manifest) = action else { panic!("{action:?}") };
     assert!(manifest.text.contains("--max-wals=9"));
+    assert!(!journal.member.unwrap().is_held());
 }
 
 #[test]
