@@ -270,6 +270,10 @@ impl Looker {
         let is_gating = at.phase == Some(Phase::Gating);
         if is_gating && seen.process.is_none() && seen.exit.is_none() {
             seen.pod_lingers = Asked::Yes(host.pod_lingers(false));
+            // An API server without etcd takes seconds to answer, which only the plain path has to spare.
+            if seen.detour != Detour::Open {
+                seen.api_server = host.api_server(true).await;
+            }
         }
         let is_news = seen.exit.as_ref().zip(probation).is_some_and(|(exit, it)| it.judged.as_ref() != Some(&exit.id));
         if is_news && !journal.is_disturbed() {

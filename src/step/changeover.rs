@@ -1,7 +1,7 @@
 //! From the change of the manifest until the new process runs. The kubelet may take any time over that, so the step
 //! is decided afresh at each turn, and a kubelet that does not act is helped.
 
-use super::observation::{Asked, Process};
+use super::observation::{ApiServer, Asked, Process};
 use super::reason::Reason;
 use super::{Action, PhaseMemory, Turn, adopt, gate};
 use crate::ids::Millis;
@@ -12,6 +12,9 @@ use crate::wire::journal::{Manifest, Peer, Phase, Step};
 pub const KUBELET_ACTS_WITHIN: Millis = 4_000;
 /// Any kubelet that has reached the API is done with a stopped pod well within this.
 const WEDGED_AFTER: Millis = 20_000;
+/// With no detour, the pod starts after one or two calls that each hang for 34 s. But the kubelet's main loop makes
+/// such a call for every static pod that has just been removed, again and again, and starts nothing meanwhile.
+const STARVED_AFTER: Millis = 90_000;
 /// Past its grace period and this, the old etcd is not being stopped at all.
 pub const STOP_MARGIN: Millis = 10_000;
 
@@ -147,10 +150,12 @@ fn start(turn: &Turn<'_>, syncing_for: Millis, memory: &mut PhaseMemory) -> Opti
     // With no quorum the node's API server hangs, and any kubelet with it.
     let is_hung = !seen.survey.answers().any(|answer| answer.serves);
     let is_stuck = is_hung && !is_agreed_downtime(turn, step) || memory.has_signalled_in == Some(step.number);
-    let is_due = is_stuck && waited(memory.unstarted_since) >= KUBELET_ACTS_WITHIN
+    let is_starved = seen.api_server == ApiServer::Unready && waited(memory.unstarted_since) >= STARVED_AFTER;
+    let is_due = is_starved
+        || is_stuck && waited(memory.unstarted_since) >= KUBELET_ACTS_WITHIN
         || waited(memory.lingering_since) >= WEDGED_AFTER;
     (is_due && !std::mem::replace(&mut memory.has_restarted_kubelet, true))
-        .then_some(Action::RestartKubelet { ends_api_server: is_hung })
+        .then_some(Action::RestartKubelet { ends_api_server: is_hung || is_starved })
 }
 
 /// With one or two members every restart stops the cluster, and the kubelet gets over that by itself.

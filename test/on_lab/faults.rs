@@ -97,6 +97,33 @@ fn a_reboot_in_each_phase_leaves_a_healthy_member_and_no_rule() {
 
 #[test]
 #[ignore = "slow: make soak"]
+fn a_kubelet_that_hangs_on_mirror_pods_does_not_fail_a_plain_step() {
+    let mut lab = Lab::adopted();
+    lab.keep_to_itself();
+    let order = lab.rollout_order();
+    let node = &order[0];
+    lab.use_api_of(&order[1]);
+    // Ten calls of 34 s outlast the step's deadline.
+    for number in 0..10 {
+        let pod = json!({"apiVersion": "v1", "kind": "Pod",
+            "metadata": {"name": format!("extra-{number}"), "namespace": "default"},
+            "spec": {"hostNetwork": true, "containers": [{"name": "app", "image": "registry.k8s.io/pause:3.10.1"}]},
+        });
+        lab.put(node, &format!("/etc/kubernetes/manifests/extra-{number}.yaml"), &pod.to_string());
+    }
+    until("they run", || lab.kubectl(&["get", "pods", "-n", "default"]).matches("Running").count() == 10);
+
+    let began = Timestamp::now();
+    lab.patch(json!({"rollout": {"hitless": false}, "nodes": [{"name": node, "args": {"max-wals": 17}}]}));
+    await_phase(&lab, node, "gating");
+    lab.shell(node, "rm /etc/kubernetes/manifests/extra-*.yaml");
+    lab.rolls_out();
+    assert_says(&lab.etcd_command(node), &["--max-wals=17"]);
+    assert_says(&lab.log_since(node, "keeper", began).join("\n"), &["restarting the kubelet"]);
+}
+
+#[test]
+#[ignore = "slow: make soak"]
 fn a_partitioned_or_dead_follower_halts_the_rollout_until_it_is_back() {
     let lab = Lab::adopted();
     let (order, etcds, witness) = (lab.rollout_order(), lab.etcds(), Witness::of_members(&lab));

@@ -254,6 +254,17 @@ fn a_kubelet_that_is_just_starting_the_pod_is_left_alone() {
 }
 
 #[test]
+fn a_kubelet_that_keeps_hanging_on_its_api_server_is_restarted() {
+    use crate::step::observation::ApiServer::{Ready, Unready};
+    for (api_server, expected) in [(Unready, Some(Action::RestartKubelet { ends_api_server: true })), (Ready, None)] {
+        let ((mut journal, mut seen, _), mut memory, inbox) = (in_mid_step(), Memory::default(), Inbox::default());
+        (seen.process, seen.survey.own, seen.api_server) = (None, None, api_server);
+        assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 85), None);
+        assert_eq!(play(&mut journal, &inbox, &mut seen, &mut memory, 10), expected);
+    }
+}
+
+#[test]
 fn a_last_start_of_the_failed_pod_does_not_hide_a_hung_kubelet() {
     let (mut journal, mut seen, _) = in_mid_step();
     journal.activity.step_mut().unwrap().progress =
