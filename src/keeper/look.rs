@@ -270,8 +270,8 @@ impl Looker {
         let is_gating = at.phase == Some(Phase::Gating);
         if is_gating && seen.process.is_none() && seen.exit.is_none() {
             seen.pod_lingers = Asked::Yes(host.pod_lingers(false));
-            // An API server without etcd takes seconds to answer, which only the plain path has to spare.
-            if seen.detour != Detour::Open {
+            // An API server without etcd takes seconds to answer, so it is asked only once the start is late.
+            if seen.detour != Detour::Open && journal.step().is_some_and(|step| step.spent > 0) {
                 seen.api_server = host.api_server(true).await;
             }
         }

@@ -119,7 +119,7 @@ fn a_kubelet_that_hangs_on_mirror_pods_does_not_fail_a_plain_step() {
     lab.shell(node, "rm /etc/kubernetes/manifests/extra-*.yaml");
     lab.rolls_out();
     assert_says(&lab.etcd_command(node), &["--max-wals=17"]);
-    assert_says(&lab.log_since(node, "keeper", began).join("\n"), &["restarting the kubelet"]);
+    assert_says(&lab.log_since(node, "keeper", began).join("\n"), &["restarting the kubelet", "ends_api_server=true"]);
 }
 
 #[test]

@@ -14,6 +14,7 @@ use crate::settings::spec::{HandoffMode, Spec};
 
 pub const HASTEN: &str = "if that lasts, stop the legacy etcd there, or restart the kubelet";
 const NOT_HEALTHY: &str = "the member is not healthy; no node may go until it is";
+const UNREPORTED: &str = "some member has not reported; no node may go until all have";
 
 /// The layout that the member was found with, while it still runs from that and someone else wrote it.
 pub fn legacy<'a>(state: &NodeState<'a>) -> Option<&'a Original> {
@@ -117,13 +118,14 @@ fn next_to_go<'a>(
         let is_ailing = |other: &&NodeState<'_>| other.node != state.node && other.health != KnownHealth::Healthy;
         return Err(match cluster.voters().find(is_ailing) {
             Some(other) => (other.node, NOT_HEALTHY.into()),
+            None if cluster.unreported().is_some() => (state.node, UNREPORTED.into()),
             None => (state.node, format!("our pod is taking over; no node may go until it serves; {HASTEN}")),
         });
     }
     let (node, why) = match (may_go(true), cordoned, legacy(next).filter(|_| cluster.unreported().is_none())) {
         (Err(Unsafe::Unhealthy(node)), ..) => (node, NOT_HEALTHY),
         (_, Some(state), _) => (state.node, "the node is cordoned; no other may go until it is uncordoned"),
-        (.., None) => (next.node, "some member has not reported; no node may go until all have"),
+        (.., None) => (next.node, UNREPORTED),
         (.., Some(legacy)) if may_go(spec.rollout.allow_downtime).is_ok() => return Ok((next.node, &legacy.path)),
         (.., Some(_)) => (next.node, "its switch would stop the cluster; set rollout.allowDowntime to accept that"),
     };
