@@ -19,7 +19,7 @@ use super::render::read_input;
 use crate::api::cluster::Document;
 use crate::api::failure::Failure;
 use crate::api::time_of;
-use crate::code::Notice;
+use crate::code::{Code, Notice};
 use crate::ids::NodeName;
 use crate::kube_api::operator;
 use crate::kube_api::{Connection, kubeadm};
@@ -63,16 +63,22 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
     let adopted = reports.iter().any(|(_, report)| report.base.is_some());
     let has_legacy = !adopted || reports.iter().any(|(_, report)| report.stamp.is_none());
     let pods = if has_legacy { mirror_pods::list(connection).await? } else { BTreeMap::new() };
-    let (mut view, revisions, silence) = if adopted {
+    let (mut view, revisions, doubt) = if adopted {
         let (view, silence) = as_the_operator_sees_it(connection, &args.node_selector).await?;
         (view, cluster::revisions(connection).await?, silence)
     } else {
-        let mut view = forecast::before_adoption(spec.clone(), mirror_pods::members(&pods)?);
+        let members = mirror_pods::members(&pods)?;
+        // The planner would take that member for broken, and look no further than its fix.
+        let unready = members.iter().find(|(.., is_ready)| !is_ready).map(|(node, ..)| {
+            let remedy = "plan again once it is. If that lasts, run `etcd-warden doctor` there";
+            Notice::new(Code::MemberUnhealthy, format!("{node}: its etcd pod is not Ready; {remedy}"))
+        });
+        let mut view = forecast::before_adoption(spec.clone(), members);
         let config = kubeadm::get(connection).await?.as_ref().and_then(kubeadm::config_in);
         if config.is_some() && !is_under_cluster_api(connection, &args.node_selector).await? {
             view.kubeadm = config;
         }
-        (view, Vec::new(), None)
+        (view, Vec::new(), unready)
     };
     let present = adopted.then(|| std::mem::replace(&mut view.spec, Ok(spec.clone())).unwrap_or_default());
     let present = present
@@ -88,7 +94,7 @@ pub async fn run(args: Args, access: &Access) -> Result<()> {
         Step::new(node, present.unwrap_or(Present::Unknown), &target)
     };
     let steps = forecast.steps.into_iter().map(step).collect::<Result<_>>()?;
-    let plan = Plan { adopted, steps, also, warnings: forecast.warnings, blocked: silence.or(forecast.blocked) };
+    let plan = Plan { adopted, steps, also, warnings: forecast.warnings, blocked: doubt.or(forecast.blocked) };
     args.output.print(&plan, describe)?;
     ensure!(plan.blocked.is_none(), "the rollout would not go through");
     Ok(())

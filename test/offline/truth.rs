@@ -64,13 +64,13 @@ fn bytes_that_only_match_their_hash_are_no_snapshot() {
     assert!(run.code == 1 && run.err.contains("holds no etcd database"), "{}{}", run.out, run.err);
 }
 
-/// `plan` with an empty spec, before adoption, from a server that is still starting.
-fn plan_of_adoption(mut refusals: u32, with_env: &'static [u32]) -> String {
+/// The kubeconfig of a cluster before adoption, whose server is still starting.
+fn unadopted(mut refusals: u32, with_env: &'static [u32], ready: &'static str) -> tempfile::NamedTempFile {
     let mirror_pod = move |node: u32| {
         let text = read("test/fixtures/legacy/kubeadm.yaml").replace("192.0.2.11", &format!("192.0.2.2{node}"));
         let mut pod: Value = serde_saphyr::from_str(&text.replace("cp1", &format!("node{node}"))).unwrap();
         (pod["spec"]["nodeName"], pod["spec"]["dnsPolicy"]) = (format!("node{node}").into(), "ClusterFirst".into());
-        pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        pod["status"] = json!({"conditions": [{"type": "Ready", "status": if node == 2 { ready } else { "True" }}]});
         for probe in ["livenessProbe", "readinessProbe", "startupProbe"] {
             pod["spec"]["containers"][0][probe]["httpGet"]["port"] = 2381.into();
         }
@@ -79,7 +79,7 @@ fn plan_of_adoption(mut refusals: u32, with_env: &'static [u32]) -> String {
         }
         pod
     };
-    let kubeconfig = fake_api::serve(move |path| match path {
+    fake_api::serve(move |path| match path {
         _ if refusals > 0 => {
             refusals -= 1;
             refusal(429, "storage is (re)initializing")
@@ -88,8 +88,19 @@ fn plan_of_adoption(mut refusals: u32, with_env: &'static [u32]) -> String {
         _ => {
             (404, json!({"kind": "Status", "status": "Failure", "code": 404, "reason": "NotFound", "message": "none"}))
         }
-    });
+    })
+}
+
+fn plan_of_adoption(refusals: u32, with_env: &'static [u32]) -> String {
+    let kubeconfig = unadopted(refusals, with_env, "True");
     works(&["plan", "-f", "examples/adopt.yaml", "--kubeconfig", kubeconfig.path().to_str().unwrap()], "")
+}
+
+#[test]
+fn a_pod_that_is_not_ready_blocks_the_plan_of_an_adoption() {
+    let kubeconfig = unadopted(0, &[], "False");
+    let run = warden(&["plan", "-f", "examples/adopt.yaml", "--kubeconfig", kubeconfig.path().to_str().unwrap()], "");
+    assert!(run.code == 1 && run.out.contains("node2: its etcd pod is not Ready"), "{}{}", run.out, run.err);
 }
 
 #[test]
