@@ -3,6 +3,7 @@
 use super::create::enter_epoch;
 use super::{join, pod};
 use crate::api::member::{Directions, Order, Verb};
+use crate::safety::can_spare_one;
 use crate::settings::config::{MemberConfig, is_unit};
 use crate::settings::flags::Flags;
 use crate::settings::resolve;
@@ -178,8 +179,8 @@ fn replace(
     if member.votes() && member.other_voters().next().is_none() {
         return Err(Reason::OnlyMember.to_string());
     }
-    let is_restarting = journal.step().is_some_and(|step| step.is_disturbed()) && !member.serves(seen);
-    if is_restarting && member.votes() && member.other_voters().count() == 1 {
+    let is_restarting = journal.is_disturbed() && !member.serves(seen);
+    if is_restarting && member.votes() && !can_spare_one(member.voters()) {
         return Err(NEEDED_FOR_QUORUM.into());
     }
     let mut next = begin(journal, member, asker, Plan::Join, Stage::Removing, goal);
