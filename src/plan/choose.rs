@@ -58,8 +58,9 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
         let mut waiting = needs.extract_if(.., |need| window::applies_to(view, ledger, need)).collect::<Vec<_>>();
         Some(Reason::OutsideWindow(waiting.drain(..).next()?.state.node.clone(), opens))
     });
-    // What stops only the revision is no news of a procedure.
-    let is_apart = ledger.procedure.is_some() && !agenda.rolls;
+    // What stops only the revision is no news of a procedure, unless that waits for a preflight which it stops too.
+    let is_unasked = matches!(&agenda.wait, Some(Reason::Preflight(node, _)) if !preflight.contains(node));
+    let is_apart = ledger.procedure.is_some() && !agenda.rolls && !(is_unasked && hold.is_some());
     let hold = if is_apart { closed.or(agenda.wait.clone()) } else { hold.or(closed) };
     let is_upgrade_near = agenda.wants_snapshot
         || situation
