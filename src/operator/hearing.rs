@@ -31,8 +31,8 @@ struct Renewal {
     given: i64,
     /// When it is taken to have happened.
     heard: i64,
-    /// When it arrived, unless it was there at first sight.
-    seen: Option<i64>,
+    /// When it was first seen.
+    seen: i64,
 }
 
 impl Hearing {
@@ -44,10 +44,10 @@ impl Hearing {
             Some(last) if given > last.given => {
                 // After a step of either clock only one renewal looks late, since the next keeps time with it.
                 let passed = given - last.given;
-                let is_late = last.seen.is_some_and(|seen| now - seen > passed + MOST_LOST);
-                (if is_late { last.heard + passed + MOST_LOST } else { now }, Some(now))
+                let is_late = now - last.seen > passed + MOST_LOST;
+                (if is_late { last.heard + passed + MOST_LOST } else { now }, now)
             }
-            Some(_) | None => (given, None),
+            Some(_) | None => (given, now),
         };
         self.0.insert(name.to_owned(), Renewal { given, heard: now.min(heard), seen });
         now.min(heard)
@@ -99,6 +99,9 @@ mod tests {
         let hearing = &mut Hearing::default();
         let heard = [(1_000, 1_000), (1_010, 1_010), (1_020, 1_080)].map(|(at, now)| silent_since(hearing, at, 7, now));
         assert_eq!(heard, [None, None, Some(1_030)]);
+        let just_started = &mut Hearing::default();
+        let heard = [(1_000, 1_002), (1_010, 1_150)].map(|(at, now)| silent_since(just_started, at, 7, now));
+        assert_eq!(heard, [None, Some(1_020)]);
     }
 
     #[test]
