@@ -100,10 +100,10 @@ fn resume(turn: &Turn<'_>, earlier: &Step) -> Action {
     record(turn.journal, next)
 }
 
-/// Whoever has laid a newer etcd over this step's manifest may have changed the data with it.
+/// Whoever has laid a newer etcd over this step's manifest, or in a stopped member's place, may have changed the data.
 fn upgraded_in_mid_step(turn: &Turn<'_>, goal: &Manifest) -> Option<String> {
-    let found =
-        turn.seen.manifest().filter(|found| turn.step.is_disturbed() && !turn.member.original.is(Some(found)))?;
+    let is_ours_to_start = turn.step.is_disturbed() || turn.member.is_held();
+    let found = turn.seen.manifest().filter(|found| is_ours_to_start && !turn.member.original.is(Some(found)))?;
     let is_newer = found.image.as_deref().and_then(Version::in_tag) > goal.config.version();
     found.image.clone().filter(|_| is_newer && adopt::as_found(turn.member, found).stamp.is_none())
 }
