@@ -43,8 +43,9 @@ impl Hearing {
             Some(last) if given == last.given => (last.heard, last.seen),
             Some(last) if given > last.given => {
                 // After a step of either clock only one renewal looks late, since the next keeps time with it.
-                let passed = given - last.given;
-                let is_late = now - last.seen > passed + MOST_LOST;
+                let (passed, waited) = (given - last.given, now - last.seen);
+                // A watch that catches up brings several at once.
+                let is_late = waited > passed + MOST_LOST || waited < passed / 2;
                 (if is_late { last.heard + passed + MOST_LOST } else { now }, now)
             }
             Some(_) | None => (given, now),
@@ -100,8 +101,9 @@ mod tests {
         let heard = [(1_000, 1_000), (1_010, 1_010), (1_020, 1_080)].map(|(at, now)| silent_since(hearing, at, 7, now));
         assert_eq!(heard, [None, None, Some(1_030)]);
         let just_started = &mut Hearing::default();
-        let heard = [(1_000, 1_002), (1_010, 1_150)].map(|(at, now)| silent_since(just_started, at, 7, now));
-        assert_eq!(heard, [None, Some(1_020)]);
+        let heard =
+            [(1_000, 1_002), (1_010, 1_150), (1_020, 1_151)].map(|(at, now)| silent_since(just_started, at, 7, now));
+        assert_eq!(heard, [None, Some(1_020), Some(1_040)]);
     }
 
     #[test]
