@@ -45,7 +45,7 @@ pub fn describe(journal: &Journal, seen: &Observation, waiting_for: Option<Notic
     let Some(member) = &journal.member else { return common };
     let own = member.answer(seen);
     let is_untouched = !journal.is_disturbed()
-        && !member.is_held()
+        && (!member.is_held() || clearance::newer_image(member, seen).is_some())
         && member.standby.is_none()
         && !adopt::is_edit_pending(journal, seen)
         && journal.rebuild().is_none();

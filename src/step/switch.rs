@@ -81,7 +81,8 @@ fn shortcut(turn: &Turn<'_>) -> Option<Action> {
         }));
     }
     if let Some(image) = upgraded_in_mid_step(turn, goal) {
-        return Some(turn.end(Err(Reason::NewerImage(image).to_string()), |journal| {
+        let resumed = if turn.member.is_held() { "the member is no longer stopped, but " } else { "" };
+        return Some(turn.end(Err(format!("{resumed}{}", Reason::NewerImage(image))), |journal| {
             journal.member.iter_mut().for_each(|it| it.run = Run::Running);
         }));
     }

@@ -83,6 +83,15 @@ fn anything_else_is_drift() {
 }
 
 #[test]
+fn a_newer_image_in_the_place_of_a_stopped_member_is_reported() {
+    for (version, is_drift) in [("3.5.16", false), ("3.5.17", true)] {
+        let (mut journal, seen) = rewritten(version);
+        journal.member.as_mut().unwrap().run = crate::wire::journal::Run::Stopped;
+        assert_eq!(outcome(&mut journal, &seen), (is_drift, false), "{version}");
+    }
+}
+
+#[test]
 fn v2_data_is_warned_of_while_kubeadm_may_bring_3_6() {
     let (mut journal, _) = rewritten("3.6.5");
     let config = follow::awaits_3_6(&journal).unwrap();
