@@ -44,9 +44,14 @@ impl Hearing {
             Some(last) if given > last.given => {
                 // After a step of either clock only one renewal looks late, since the next keeps time with it.
                 let (passed, waited) = (given - last.given, now - last.seen);
-                // A watch that catches up brings several at once.
-                let is_late = waited > passed + MOST_LOST || waited < passed / 2;
-                (if is_late { last.heard + passed + MOST_LOST } else { now }, now)
+                if waited > passed + MOST_LOST {
+                    (last.heard + passed + MOST_LOST, now)
+                } else if 2 * waited < passed {
+                    // A watch that catches up brings several at once.
+                    (last.heard + passed, now)
+                } else {
+                    (now, now)
+                }
             }
             Some(_) | None => (given, now),
         };
@@ -101,9 +106,9 @@ mod tests {
         let heard = [(1_000, 1_000), (1_010, 1_010), (1_020, 1_080)].map(|(at, now)| silent_since(hearing, at, 7, now));
         assert_eq!(heard, [None, None, Some(1_030)]);
         let just_started = &mut Hearing::default();
-        let heard =
-            [(1_000, 1_002), (1_010, 1_150), (1_020, 1_151)].map(|(at, now)| silent_since(just_started, at, 7, now));
-        assert_eq!(heard, [None, Some(1_020), Some(1_040)]);
+        let in_a_burst = [(1_000, 1_002), (1_010, 1_150), (1_020, 1_151), (1_021, 1_151)];
+        let heard = in_a_burst.map(|(at, now)| silent_since(just_started, at, 7, now));
+        assert_eq!(heard, [None, Some(1_020), Some(1_030), Some(1_031)]);
     }
 
     #[test]
