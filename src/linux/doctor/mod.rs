@@ -156,10 +156,10 @@ async fn ask_keeper(found: &mut Findings) -> Report {
             )
         }),
         report.held.then(|| "the member is stopped; run `etcd-warden member start`".into()),
-        report
-            .drift
-            .filter(|_| !has_problem)
-            .map(|_| "the manifest is not the last good one; `etcd-warden repair` puts that back".into()),
+        report.drift.filter(|_| !has_problem).map(|drift| match drift.newer_image {
+            Some(image) => Reason::NewerImage(image).to_string(),
+            None => "the manifest is not the last good one; `etcd-warden repair` puts that back".into(),
+        }),
     ];
     warnings
         .into_iter()

@@ -2,7 +2,7 @@
 
 use super::day_two::{cluster, report_of};
 use super::*;
-use crate::api::report::{Drift, Original, Preflight, Verdict};
+use crate::api::report::{Drift, Health, Original, Preflight, Verdict};
 use crate::api::time_of;
 use crate::code::Code;
 
@@ -25,6 +25,20 @@ fn progress(view: &mut View) -> String {
     converge(view);
     let condition = view.status.condition("Progressing").unwrap();
     format!("{}: {}", condition.reason, condition.message)
+}
+
+#[test]
+fn a_stopped_member_with_the_specs_image_in_its_place_is_told_to_start() {
+    let mut view = cluster("image: etcd:3.5.30");
+    for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
+        report.members.iter_mut().filter(|it| it.name == "cp2").for_each(|it| it.health = Health::Unreachable);
+    }
+    let stopped = report_of(&mut view, "cp2");
+    (stopped.held, stopped.health) = (true, Some(Health::Unreachable));
+    stopped.drift = Some(Drift { missing: false, newer_image: Some("etcd:3.5.30".into()) });
+    assert_eq!(progress(&mut view), "Complete: every member runs revision 1");
+    let advice = &view.status.condition("Ready").unwrap().message;
+    assert_eq!(advice, "cp2: the member is stopped; run `etcd-warden member start` there");
 }
 
 #[test]
