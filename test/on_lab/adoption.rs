@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::lab::{Lab, MANIFEST, is_hitless};
+use crate::support::lab::{Lab, MANIFEST, is_hitless, with_etcd};
 use crate::support::witness::Witness;
 use crate::support::{NEXT_ETCD, WARDEN, assert_says, image, printed, until};
 
@@ -70,7 +70,7 @@ fn an_empty_spec_adopts_and_then_an_image_and_a_flag_roll() {
     for (node, original) in lab.nodes().iter().zip(&originals) {
         assert_eq!(&fs::read_to_string(lab.file(node, "var/lib/etcd-warden/original/etcd.yaml")).unwrap(), original);
         assert_eq!(lab.etcd_command(node).contains("--max-txn-ops=256"), node == "cp2");
-        assert_eq!(lab.shell(node, "cat /proc/$(pgrep -x etcd)/environ").contains("GOGC=90"), node == "cp2");
+        assert_eq!(lab.shell(node, &with_etcd("cat /proc/$etcd/environ")).contains("GOGC=90"), node == "cp2");
     }
     rolls_in_order(&lab, || lab.patch(json!({"image": image(NEXT_ETCD)})));
     lab.assert_all_on(NEXT_ETCD);
@@ -128,7 +128,7 @@ fn canary_pause_pod_fields_and_a_change_in_mid_rollout_work() {
     }));
     assert_says(&lab.stops(), &["CanaryReached"]);
     assert_eq!(lab.nodes().into_iter().filter(|node| lab.etcd(node) != etcds[node]).collect::<Vec<_>>(), order[..1]);
-    let environment = lab.shell(&order[0], "cat /proc/$(pgrep -x etcd)/environ; ls /proc/$(pgrep -x etcd)/root/extra");
+    let environment = lab.shell(&order[0], &with_etcd("cat /proc/$etcd/environ; ls /proc/$etcd/root/extra"));
     assert_says(&environment, &[&format!("\0ODD={odd}\0"), "\0MODE=0755\0", "kubelet.log"]);
     let metrics = format!("--listen-metrics-urls=http://{}", lab.socket(&order[0], 2385));
     assert_says(&lab.etcd_command(&order[0]), &["--host-whitelist=$(PATH),{{x}},on", &metrics]);

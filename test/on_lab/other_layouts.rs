@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::faults::await_phase;
-use crate::support::lab::{self, Lab, MANIFEST, programs};
+use crate::support::lab::{self, Lab, MANIFEST, programs, with_etcd};
 use crate::support::spec::FATAL_LOG;
 use crate::support::witness::Witness;
 use crate::support::{ROOT, STOCK_ETCD, assert_says, image, printed, until};
@@ -126,7 +126,7 @@ fn an_openshift_shaped_cluster_is_taken_over_given_back_and_waited_for() {
     let runs_legacy = || {
         !lab.etcd(&first).is_empty()
             && lab
-                .attempt(&["on", &first, "sh", "-c", "grep -L WARDEN_STAMP /proc/$(pgrep -x etcd)/environ | grep ."])
+                .attempt(&["on", &first, "sh", "-c", &with_etcd("grep -L WARDEN_STAMP /proc/$etcd/environ | grep .")])
                 .status
                 .success()
     };
@@ -226,7 +226,7 @@ fn a_half_moved_cluster_with_host_services_is_handed_over() {
         });
         lab.shell(&node, "systemctl stop etcd");
         until("our pod runs", || lab.etcd_command(&node).contains("--election-timeout=1500"));
-        assert_eq!(lab.shell(&node, "stat -c %u /proc/$(pgrep -x etcd)"), "64000");
+        assert_eq!(lab.shell(&node, &with_etcd("stat -c %u /proc/$etcd")), "64000");
         gone.push(node);
     }
     lab.await_status(&["HandoffRefused: cp3", "cannot stand side by side", "Takeover"]);

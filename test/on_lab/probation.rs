@@ -7,7 +7,7 @@ use etcd_client::GetOptions;
 use futures::future::join_all;
 use serde_json::json;
 
-use crate::support::lab::Lab;
+use crate::support::lab::{Lab, with_etcd};
 use crate::support::witness::{Witness, etcd_client, inside};
 use crate::support::{assert_says, printed, until};
 
@@ -28,7 +28,8 @@ fn fill(lab: &Lab) -> u64 {
         }
     });
     work.join().unwrap();
-    let peak = |node: &String| lab.shell(node, "awk '/VmHWM/ {print $2}' /proc/$(pgrep -x etcd)/status").parse::<u64>();
+    let peak =
+        |node: &String| lab.shell(node, &with_etcd("awk '/VmHWM/ {print $2}' /proc/$etcd/status")).parse::<u64>();
     (lab.nodes().iter().map(|node| peak(node).unwrap() >> 10).max().unwrap() + 40).max(200)
 }
 

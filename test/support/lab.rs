@@ -19,6 +19,11 @@ static IS_REUSABLE: AtomicBool = AtomicBool::new(false);
 pub const MANIFEST: &str = "etc/kubernetes/manifests/etcd.yaml";
 pub const ON_NODE: &str = "/var/lib/etcd-warden/bin/etcd-warden";
 
+/// A script that sets `$etcd` to the process id of the node's member, and then runs `script`.
+pub fn with_etcd(script: &str) -> String {
+    format!("etcd=$({}); {script}", include_str!("../lab/member-pid.sh"))
+}
+
 pub struct Lab {
     is_shared: bool,
     /// The API server that `kubectl` asks, in place of the load balancer.
@@ -283,12 +288,12 @@ impl Lab {
     }
 
     pub fn etcd(&self, node: &str) -> String {
-        let script = "for pid in $(pgrep -x etcd); do cut -d' ' -f1,22 /proc/$pid/stat; done";
-        String::from_utf8_lossy(&self.attempt(&["on", node, "sh", "-c", script]).stdout).trim().to_owned()
+        let script = with_etcd("for pid in $etcd; do cut -d' ' -f1,22 /proc/$pid/stat; done");
+        String::from_utf8_lossy(&self.attempt(&["on", node, "sh", "-c", &script]).stdout).trim().to_owned()
     }
 
     pub fn etcd_command(&self, node: &str) -> String {
-        printed(&self.attempt(&["on", node, "sh", "-c", r"tr '\0' ' ' </proc/$(pgrep -x etcd)/cmdline"]))
+        printed(&self.attempt(&["on", node, "sh", "-c", &with_etcd(r"tr '\0' ' ' </proc/$etcd/cmdline")]))
     }
 
     /// Signals one of our programs on a node. The node's PID namespace holds only what the lab started.
