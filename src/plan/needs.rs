@@ -114,7 +114,7 @@ impl<'a> Situation<'a> {
         let obstacle = self.obstacle(&outdated);
         let hold = if awaits_legacy { obstacle.or(refusal) } else { refusal.or(obstacle) };
         let is_reverting = needs.iter().any(|need| need.verb == Verb::RevertToLastGood);
-        // Neither of that reason's remedies would start a stopped member.
+        // Neither remedy that `Drifted` names would start a stopped member.
         let has_drifted = |state: &&NodeState<'_>| state.report.drift.is_some() && !state.report.held;
         let drifted = || self.cluster.voters().find(has_drifted).filter(|_| !is_reverting && needs.is_empty());
         let hold = hold.or_else(|| drifted().map(|state| Reason::Drifted(state.node.clone())));

@@ -29,16 +29,19 @@ fn progress(view: &mut View) -> String {
 
 #[test]
 fn a_stopped_member_with_the_specs_image_in_its_place_is_told_to_start() {
-    let mut view = cluster("image: etcd:3.5.30");
+    let mut view = cluster("image: etcd:3.5.31");
     for report in view.members.values_mut().filter_map(|member| member.report.as_mut()) {
         report.members.iter_mut().filter(|it| it.name == "cp2").for_each(|it| it.health = Health::Unreachable);
     }
     let stopped = report_of(&mut view, "cp2");
     (stopped.held, stopped.health) = (true, Some(Health::Unreachable));
-    stopped.drift = Some(Drift { missing: false, newer_image: Some("etcd:3.5.30".into()) });
-    assert_eq!(progress(&mut view), "Complete: every member runs revision 1");
-    let advice = &view.status.condition("Ready").unwrap().message;
-    assert_eq!(advice, "cp2: the member is stopped; run `etcd-warden member start` there");
+    (stopped.stamp, stopped.version) = (Some("older".into()), None);
+    stopped.drift = Some(Drift { missing: false, newer_image: Some("etcd:3.5.31".into()) });
+    assert_eq!(
+        progress(&mut view),
+        "MemberUnhealthy: cp2: the member is stopped, so no other member is disturbed; run `etcd-warden member start` \
+         there"
+    );
 }
 
 #[test]
