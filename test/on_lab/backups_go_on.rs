@@ -47,6 +47,11 @@ fn a_backup_a_minute_keeps_coming_whatever_else_is_wrong() {
     let mut catcher = Server(lab.command(&["on", hung, "sh", "-c", catch]).spawn().unwrap());
     until("a job hangs", || catcher.0.try_wait().unwrap().is_some());
     assert_ne!(&next_backup(&lab, "with a job that hangs"), hung);
+    // Until that job has been done elsewhere, the next fault can leave only `hung` free, and a success clears its warning.
+    lab.await_status(&["got no further in 120 s"]);
+    assert_ne!(&next_backup(&lab, "with that job given up"), hung);
+    let has_ended = |task: &Value| matches!(task["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
+    until("no job is under way", || tasks(&lab).iter().all(has_ended));
 
     lab.shell(full, &format!("mount -t tmpfs -o size=1m tmpfs {FOLDER}"));
     assert_ne!(&next_backup(&lab, "with a follower that cannot store it"), full);
