@@ -210,7 +210,7 @@ fn printed_plan(lab: &Lab, spec: &Value) -> String {
 #[test]
 #[ignore = "slow: make soak"]
 fn beside_us_a_newer_image_than_the_specs_is_held_and_nodes_join_and_reset() {
-    let lab = Lab::up(&["--spare", "1"]);
+    let mut lab = Lab::up(&["--spare", "1"]);
     lab.install();
     rolls_in_order(&lab, || lab.apply(json!({"image": image(STOCK_ETCD), "args": {"max-wals": 4}})));
     let witness = Witness::of_members(&lab);
@@ -239,6 +239,7 @@ fn beside_us_a_newer_image_than_the_specs_is_held_and_nodes_join_and_reset() {
         &fs::read_to_string(lab.file("cp4", "var/lib/etcd-warden/original/etcd.yaml")).unwrap(),
         &[NEXT_ETCD, "--max-wals=4"],
     );
+    lab.use_api_of("cp1");
     lab.run(&["on", "cp4", "kubeadm", "reset", "phase", "remove-etcd-member"]);
     lab.run(&["on", "cp4", "kubeadm", "reset", "--force"]);
     lab.kubectl(&["delete", "node", "cp4", "--wait=false"]);
