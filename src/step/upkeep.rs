@@ -15,7 +15,13 @@ const DETOUR_WITHIN: Millis = 10_000;
 
 /// A defragmentation blocks the member's reads, so it is cleared like a restart.
 pub fn defragment(turn: &Turn<'_>) -> Action {
+    let has_exited = turn.seen.process.as_ref().map(|process| &process.id) != turn.step.claim.process.as_ref();
     match &turn.seen.defrag {
+        // The node may have its guard back, and the defragmentation may be what ended etcd.
+        Background::NotStarted if has_exited => {
+            let why = "etcd stopped before its defragmentation had ended; once the member is healthy, ask for it again";
+            turn.end(Err(why.into()), |_| {})
+        }
         Background::NotStarted => switch::make_way(turn).or_else(|| await_detour(turn)).unwrap_or(Action::Defragment),
         Background::Running => Action::Wait(Reason::Defragmenting),
         Background::Finished(_) if matches!(turn.seen.detour, Detour::Open | Detour::Draining) => {
