@@ -183,16 +183,7 @@ impl Situation<'_> {
             ledger::enter(ledger, need, true);
             return Ok(());
         }
-        if let Some(member) = self.cluster.unreported() {
-            let label = self.cluster.label(&member.id);
-            // An id alone says nothing of where to look.
-            let place = if label == member.id.0 {
-                "; `kubectl -n etcd-warden get pods` shows each node's agent and keeper"
-            } else {
-                ""
-            };
-            return Err(Reason::MemberWithoutNode(label, place));
-        }
+        self.member_without_node().map_or(Ok(()), Err)?;
         let next = needs.iter().min_by_key(|need| {
             let (is_sound, is_undrained, leads) = budget.rank(need.state);
             let is_suspect = need.state.is_doubted && need.is_way_back();
@@ -232,6 +223,15 @@ impl Situation<'_> {
             window::span(self.view).filter(|_| window::applies_to(self.view, ledger, next)).map(|it| it.closes_at);
         ledger.open.entry(next.state.node.clone()).and_modify(|open| open.until = until);
         Ok(())
+    }
+
+    pub(super) fn member_without_node(&self) -> Option<Reason> {
+        let member = self.cluster.unreported()?;
+        let label = self.cluster.label(&member.id);
+        // An id alone says nothing of where to look.
+        const PLACE: &str = "; `kubectl -n etcd-warden get pods` shows each node's agent and keeper";
+        let place = if label == member.id.0 { PLACE } else { "" };
+        Some(Reason::MemberWithoutNode(label, place))
     }
 
     /// A broken member needs no slot, but a revision that no member has proved goes to one at a time.

@@ -163,7 +163,7 @@ pub fn unrest(situation: &Situation<'_>, ledger: &Ledger) -> Option<Reason> {
     let rolling = |node: &NodeName, why: &str| Reason::Rolling(node.clone(), why.into());
     let has_learner = |state: &&NodeState<'_>| state.report.members.iter().any(|member| member.learner);
     halt(situation, ledger)
-        .or_else(|| cluster.unreported().map(|it| Reason::MemberWithoutNode(cluster.label(&it.id), "")))
+        .or_else(|| situation.member_without_node())
         .or_else(|| situation.check_cluster(cluster.voters().next()?.node, false, true).err())
         .or_else(|| ledger.open.keys().next().map(|node| rolling(node, "waiting for its step to end")))
         .or_else(|| {
