@@ -106,6 +106,7 @@ fn the_seeds_that_once_broke_a_promise_break_none() {
         426952538064384,
         426952538071517,
         644552317812429,
+        644552317844266,
         644552317895101,
     ] {
         assert_eq!(run(&random, seed).failure, None);
