@@ -76,11 +76,19 @@ impl Budget<'_> {
         Err(Reason::BudgetHeld(holder.node.clone(), why))
     }
 
+    pub fn is_delivered(&self, node: &NodeName, open: &OpenOrder) -> bool {
+        let order = self.view.members.get(node).and_then(|member| member.spec.order.as_ref());
+        order.is_some_and(|order| order.id >= open.id)
+    }
+
     /// What an order still needs before it may be handed to its node: permission first, files second.
     /// `Some(Ok)` is a write that brings that nearer, and `Some(Err)` a wait.
     pub fn prerequisite(&self, node: &NodeName, open: &OpenOrder) -> Option<Result<Action, Reason>> {
-        let is_delivered = self.view.members.get(node)?.spec.order.as_ref().is_some_and(|order| order.id >= open.id);
-        if open.fix || open.verb == Verb::Withdraw || is_delivered {
+        if open.fix
+            || open.verb == Verb::Withdraw
+            || !self.view.members.contains_key(node)
+            || self.is_delivered(node, open)
+        {
             return None;
         }
         if let Err(held) = self.check(node) {

@@ -159,8 +159,9 @@ fn withdraw(budget: &Budget<'_>, needs: &[Need<'_>], ledger: &mut Ledger) {
         if step.is_some_and(|step| step.disturbed) {
             continue;
         }
-        // A rollout is named after the last order before it. Were that order its first, the next might share its name.
-        let is_of_earlier_rollout = open.verb == Verb::Apply && open.id <= ledger.rollout;
+        // A rollout is named after the last order before it. If that order went out under this name, the next might share it.
+        let is_of_earlier_rollout =
+            open.verb == Verb::Apply && open.id <= ledger.rollout && !budget.is_delivered(&node, &open);
         let is_wanted =
             !is_of_earlier_rollout && needs.iter().any(|need| *need.state.node == node && need.is_covered_by(&open));
         // A broken member goes first, and its fix must not wait behind an order that waits for it. Nor may a
