@@ -41,7 +41,7 @@ pub fn settle(view: &View, targets: &Targets, target_revision: Option<i64>) -> L
     let is_new_goal = view.steering.restore_legacy != view.status.observed_annotations.restore_legacy;
     if is_new_goal || target_revision != view.status.target_revision {
         ledger.failures.clear();
-        (ledger.rollout, ledger.bake) = (ledger.last, None);
+        ledger.rollout = ledger.last;
         ledger.failed_revision.take_if(|failed| Some(*failed) == target_revision);
     }
 
