@@ -17,7 +17,7 @@ fn manifests(lab: &Lab) -> BTreeMap<String, String> {
     lab.nodes().into_iter().map(|node| (node.clone(), lab.manifest(&node))).collect()
 }
 
-/// Stores the data, and returns a limit in MiB that is above what any member has needed so far.
+/// Stores the data, and returns a limit in MiB that only load takes a member past.
 fn fill(lab: &Lab) -> u64 {
     let address = lab.socket("cp1", 2379);
     let work = inside(async move || {
@@ -30,7 +30,8 @@ fn fill(lab: &Lab) -> u64 {
     work.join().unwrap();
     let peak =
         |node: &String| lab.shell(node, &with_etcd("awk '/VmHWM/ {print $2}' /proc/$etcd/status")).parse::<u64>();
-    (lab.nodes().iter().map(|node| peak(node).unwrap() >> 10).max().unwrap() + 40).max(200)
+    // Go lets the heap grow to twice what is in use, so a member may pass its peak with no load.
+    2 * lab.nodes().iter().map(|node| peak(node).unwrap() >> 10).max().unwrap()
 }
 
 /// Lists the data on each of these members, by enough clients at once to need more than `limit`.
