@@ -10,10 +10,10 @@ use super::host::{Effect, Host};
 use crate::code::{Code, Notice};
 use crate::ids::MemberId;
 use crate::settings::config::MemberConfig;
-use crate::step::Action;
 use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
 use crate::step::rebuild::Move;
+use crate::step::{Action, outage};
 use crate::wire::journal::Member;
 use crate::wire::journal::{Journal, Phase};
 
@@ -25,6 +25,9 @@ impl Keeper {
             Action::Wait(_) | Action::Rest => Ok(()),
             Action::Record { journal, urgent } => self.record(host, journal.into(), urgent).await,
             Action::Retire(file) => {
+                if outage::moves_clients_first(journal, seen) {
+                    try_to(host, Effect::CloseLoopback(live()?)).await;
+                }
                 tracing::info!("retiring {file}");
                 // A step has made its copy beforehand, and a rebuild is not held up for one.
                 if let (Some(found), Some(member), Some(_)) = (seen.manifest(), &journal.member, journal.rebuild()) {

@@ -1,11 +1,12 @@
 //! What keeps API servers and the kubelet going while a member is away.
 
 use super::laggards::LARGE;
-use super::observation::{Background, Observation};
+use super::observation::{Background, Detour, Observation};
 use super::reason::Reason;
 use super::{Action, Turn, gate};
 use crate::ids::{MemberId, Millis};
 use crate::safety::can_spare_one;
+use crate::settings::version::Version;
 use crate::wire::journal::{Journal, Member, Phase, Step, Work};
 use crate::wire::rebuild::{Plan, Stage};
 
@@ -36,6 +37,16 @@ impl Way {
         let is_stopping = seen.manifest().is_none() || matches!(action, Action::Retire(_));
         if is_stopping { Self::Held } else { Self::Own }
     }
+}
+
+/// Later releases let open calls finish when they are told to stop.
+const STOPS_GENTLY_FROM: Version = Version::v3(5, 18);
+
+/// Whether the API server must take the detour before the manifest is retired, as etcd would cancel its open writes.
+pub fn moves_clients_first(journal: &Journal, seen: &Observation) -> bool {
+    let is_first_touch = journal.step().is_some_and(|step| step.phase == Phase::Claimed);
+    let cancels_calls = seen.survey.own.as_ref().is_some_and(|own| own.serves && own.version < STOPS_GENTLY_FROM);
+    is_first_touch && cancels_calls && seen.detour == Detour::Open
 }
 
 /// From the claim until the new member is ready to take the API server back.

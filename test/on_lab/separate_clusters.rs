@@ -56,10 +56,23 @@ fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
     rolls_in_order(&lab, || lab.patch(json!({"image": image("3.5.30")})));
     lab.assert_all_on("3.5.30");
     lab.assert_detours_since(began);
+    lab.assert_no_call_met_a_stopping_etcd();
     let etcds = lab.etcds();
     assert!(lab.warden(&["rollout", "undo"]).status.success());
     assert_says(&lab.stops(), &["VersionRefused", "etcd has no downgrade to 3.4"]);
     assert_eq!(lab.etcds(), etcds);
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn a_single_member_on_3_4_restarts_with_no_failed_write() {
+    let lab = Lab::up(&["--nodes", "1", "--etcd", "3.4.23"]);
+    lab.install();
+    let witness = Witness::of_members_and_api(&lab);
+    lab.apply(json!({"rollout": {"allowDowntime": true}}));
+    lab.rolls_out();
+    assert_eq!(witness.finish().api_failures(), []);
+    lab.assert_no_call_met_a_stopping_etcd();
 }
 
 #[test]

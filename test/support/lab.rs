@@ -275,6 +275,12 @@ impl Lab {
         lines
     }
 
+    /// A write is seldom open at that moment, but the API server's watches always are.
+    pub fn assert_no_call_met_a_stopping_etcd(&self) {
+        let mut lines = self.nodes().into_iter().flat_map(|node| self.log(&node, "kube-apiserver"));
+        assert_eq!(lines.find(|line| line.contains("missing HTTP content-type")), None);
+    }
+
     /// What one of our programs has logged since then. Counting lines would not do: the kubelet removes the logs of
     /// ended containers at a time of its own.
     pub fn log_since(&self, node: &str, container: &str, since: Timestamp) -> Vec<String> {

@@ -1,7 +1,7 @@
 use super::*;
 use crate::step::laggards::Laggards;
 use crate::step::observation::{Detour, Process};
-use crate::step::outage::Way;
+use crate::step::outage::{Way, moves_clients_first};
 
 /// The only member, with its step towards this version in this phase, and what is seen before the step.
 fn in_step(version: &str, phase: Phase) -> (Journal, Observation) {
@@ -35,6 +35,18 @@ fn requests_wait_for_the_only_member_and_the_kubelets_calls_fail_for_a_while() {
     seen.survey.own = None;
     let loading = decide(&journal, &Inbox::default(), &seen, &mut Memory::default());
     assert_eq!((loading.way, loading.resets_kubelet_calls, serving.way), (Way::Own, false, Way::Direct));
+}
+
+#[test]
+fn clients_are_moved_first_only_off_an_etcd_that_cancels_their_calls_and_onto_an_open_detour() {
+    let moves = |running: &str, phase, detour| {
+        let (journal, mut seen) = in_step("3.5.30", phase);
+        (seen.survey.own.as_mut().unwrap().version, seen.detour) = (running.parse().unwrap(), detour);
+        moves_clients_first(&journal, &seen)
+    };
+    let by_version = ["3.4.37", "3.5.17", "3.5.18", "3.6.0"].map(|it| moves(it, Phase::Claimed, Detour::Open));
+    assert_eq!(by_version, [true, true, false, false]);
+    assert!(!moves("3.5.17", Phase::Claimed, Detour::Closed) && !moves("3.5.17", Phase::Gating, Detour::Open));
 }
 
 #[test]
