@@ -21,11 +21,12 @@ impl Keeper {
     pub(super) async fn act(&mut self, host: &mut impl Host, action: Action, seen: &Observation) -> Result<(), Notice> {
         let journal = &self.journal.clone();
         let live = || journal.live_config(seen.manifest()).ok_or_else(|| Reason::NoManifest.notice());
+        self.has_moved_clients &= seen.detour == Detour::Open;
         let on_disk = match action {
             Action::Wait(_) | Action::Rest => Ok(()),
             Action::Record { journal, urgent } => self.record(host, journal.into(), urgent).await,
             Action::Retire(file) => {
-                if outage::moves_clients_first(journal, seen) {
+                if outage::moves_clients_first(journal, seen) && !std::mem::replace(&mut self.has_moved_clients, true) {
                     try_to(host, Effect::CloseLoopback(live()?)).await;
                 }
                 tracing::info!("retiring {file}");

@@ -65,6 +65,8 @@ struct Keeper {
     duties: duty::Duties,
     /// The step for which a defragmentation was started.
     defragmenting: Option<u32>,
+    /// The API server is on this detour, so a manifest that cannot be retired does not disturb it at every turn.
+    has_moved_clients: bool,
     port: Port,
     status: Option<Rc<KeeperStatus>>,
     last_news: Millis,

@@ -39,13 +39,15 @@ impl Way {
     }
 }
 
-/// Later releases let open calls finish when they are told to stop.
+/// From this release, a stopping etcd waits for its gRPC gateway, and only so lets open calls finish.
 const STOPS_GENTLY_FROM: Version = Version::v3(5, 18);
 
 /// Whether the API server must take the detour before the manifest is retired, as etcd would cancel its open writes.
 pub fn moves_clients_first(journal: &Journal, seen: &Observation) -> bool {
     let is_first_touch = journal.step().is_some_and(|step| step.phase == Phase::Claimed);
-    let cancels_calls = seen.survey.own.as_ref().is_some_and(|own| own.serves && own.version < STOPS_GENTLY_FROM);
+    let gateway = journal.live_config(seen.manifest()).and_then(|config| config.flag("enable-grpc-gateway"));
+    let is_gentle = |version| version >= STOPS_GENTLY_FROM && gateway.is_none_or(|is_on| is_on == "true");
+    let cancels_calls = seen.survey.own.as_ref().is_some_and(|own| own.serves && !is_gentle(own.version));
     is_first_touch && cancels_calls && seen.detour == Detour::Open
 }
 

@@ -9,7 +9,7 @@ use crate::faults::await_phase;
 use crate::support::lab::{self, Lab, MANIFEST};
 use crate::support::spec::FATAL_LOG;
 use crate::support::witness::Witness;
-use crate::support::{ROOT, WARDEN, assert_says, image, printed, tool, until};
+use crate::support::{ROOT, STOCK_ETCD, WARDEN, assert_says, image, printed, tool, until};
 
 #[test]
 fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
@@ -63,16 +63,30 @@ fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
     assert_eq!(lab.etcds(), etcds);
 }
 
-#[test]
-#[ignore = "slow: make soak"]
-fn a_single_member_on_3_4_restarts_with_no_failed_write() {
-    let lab = Lab::up(&["--nodes", "1", "--etcd", "3.4.23"]);
+fn a_single_member_restarts_with_no_failed_write(version: &str, args: serde_json::Value) {
+    let lab = Lab::up(&["--nodes", "1", "--etcd", version]);
     lab.install();
     let witness = Witness::of_members_and_api(&lab);
-    lab.apply(json!({"rollout": {"allowDowntime": true}}));
+    lab.apply(json!({"args": args, "rollout": {"allowDowntime": true}}));
     lab.rolls_out();
+    for _ in 0..3 {
+        lab.change();
+        lab.rolls_out();
+    }
     assert_eq!(witness.finish().api_failures(), []);
     lab.assert_no_call_met_a_stopping_etcd();
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn an_etcd_that_stops_abruptly_as_it_is_old_fails_no_write() {
+    a_single_member_restarts_with_no_failed_write("3.4.23", json!({}));
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn an_etcd_that_stops_abruptly_as_it_has_no_gateway_fails_no_write() {
+    a_single_member_restarts_with_no_failed_write(STOCK_ETCD, json!({"enable-grpc-gateway": false}));
 }
 
 #[test]

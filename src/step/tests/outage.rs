@@ -47,6 +47,13 @@ fn clients_are_moved_first_only_off_an_etcd_that_cancels_their_calls_and_onto_an
     let by_version = ["3.4.37", "3.5.17", "3.5.18", "3.6.0"].map(|it| moves(it, Phase::Claimed, Detour::Open));
     assert_eq!(by_version, [true, true, false, false]);
     assert!(!moves("3.5.17", Phase::Claimed, Detour::Closed) && !moves("3.5.17", Phase::Gating, Detour::Open));
+
+    let (mut journal, mut seen) = in_step("3.5.30", Phase::Claimed);
+    (seen.survey.own.as_mut().unwrap().version, seen.detour) = ("3.5.21".parse().unwrap(), Detour::Open);
+    for (gateway, is_moved) in [("true", false), ("false", true)] {
+        journal.member.as_mut().unwrap().good.config = config("3.5.21", &format!("enable-grpc-gateway: {gateway}"));
+        assert_eq!(moves_clients_first(&journal, &seen), is_moved);
+    }
 }
 
 #[test]
