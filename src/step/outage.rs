@@ -48,7 +48,9 @@ pub fn moves_clients_first(journal: &Journal, seen: &Observation) -> bool {
     let gateway = journal.live_config(seen.manifest()).and_then(|config| config.flag("enable-grpc-gateway"));
     let is_gentle = |version| version >= STOPS_GENTLY_FROM && gateway.is_none_or(|is_on| is_on == "true");
     let cancels_calls = seen.survey.own.as_ref().is_some_and(|own| own.serves && !is_gentle(own.version));
-    is_first_touch && cancels_calls && seen.detour == Detour::Open
+    // With no peer to serve, the relay would hold the kubelet's calls too, and so put off the stop.
+    let has_peers = journal.member.as_ref().is_some_and(|member| can_spare_one(member.voters()));
+    is_first_touch && cancels_calls && has_peers && seen.detour == Detour::Open
 }
 
 /// From the claim until the new member is ready to take the API server back.

@@ -9,7 +9,7 @@ use crate::faults::await_phase;
 use crate::support::lab::{self, Lab, MANIFEST};
 use crate::support::spec::FATAL_LOG;
 use crate::support::witness::Witness;
-use crate::support::{ROOT, STOCK_ETCD, WARDEN, assert_says, image, printed, tool, until};
+use crate::support::{ROOT, WARDEN, assert_says, image, printed, tool, until};
 
 #[test]
 fn bootstrap_manifests_found_a_cluster_and_a_steady_one_never_does() {
@@ -63,30 +63,17 @@ fn an_ipv6_cluster_goes_from_3_4_to_3_5_and_the_way_back_is_refused() {
     assert_eq!(lab.etcds(), etcds);
 }
 
-fn a_single_member_restarts_with_no_failed_write(version: &str, args: serde_json::Value) {
-    let lab = Lab::up(&["--nodes", "1", "--etcd", version]);
+#[test]
+#[ignore = "slow: make soak"]
+fn members_with_no_gateway_restart_with_no_failed_write() {
+    let lab = Lab::up(&[]);
     lab.install();
-    let witness = Witness::of_members_and_api(&lab);
-    lab.apply(json!({"args": args, "rollout": {"allowDowntime": true}}));
+    lab.apply(json!({"args": {"enable-grpc-gateway": false}}));
     lab.rolls_out();
-    for _ in 0..3 {
-        lab.change();
-        lab.rolls_out();
+    for _ in 0..2 {
+        rolls_in_order(&lab, || drop(lab.change()));
     }
-    assert_eq!(witness.finish().api_failures(), []);
     lab.assert_no_call_met_a_stopping_etcd();
-}
-
-#[test]
-#[ignore = "slow: make soak"]
-fn an_etcd_that_stops_abruptly_as_it_is_old_fails_no_write() {
-    a_single_member_restarts_with_no_failed_write("3.4.23", json!({}));
-}
-
-#[test]
-#[ignore = "slow: make soak"]
-fn an_etcd_that_stops_abruptly_as_it_has_no_gateway_fails_no_write() {
-    a_single_member_restarts_with_no_failed_write(STOCK_ETCD, json!({"enable-grpc-gateway": false}));
 }
 
 #[test]

@@ -38,22 +38,20 @@ fn requests_wait_for_the_only_member_and_the_kubelets_calls_fail_for_a_while() {
 }
 
 #[test]
-fn clients_are_moved_first_only_off_an_etcd_that_cancels_their_calls_and_onto_an_open_detour() {
-    let moves = |running: &str, phase, detour| {
-        let (journal, mut seen) = in_step("3.5.30", phase);
+fn clients_are_moved_first_only_off_an_etcd_that_cancels_their_calls_and_to_a_peer() {
+    let moves = |(mut journal, mut seen): (Journal, Observation), running: &str, args, detour| {
+        settle(&mut journal, &ordering(config("3.5.30", "max-wals: 6"), "first"), &seen);
+        journal.activity.step_mut().unwrap().phase = Phase::Claimed;
+        journal.member.as_mut().unwrap().good.config = config(running, args);
         (seen.survey.own.as_mut().unwrap().version, seen.detour) = (running.parse().unwrap(), detour);
         moves_clients_first(&journal, &seen)
     };
-    let by_version = ["3.4.37", "3.5.17", "3.5.18", "3.6.0"].map(|it| moves(it, Phase::Claimed, Detour::Open));
+    let by_version = ["3.4.37", "3.5.17", "3.5.18", "3.6.0"].map(|it| moves(node_of_three(0), it, "", Detour::Open));
     assert_eq!(by_version, [true, true, false, false]);
-    assert!(!moves("3.5.17", Phase::Claimed, Detour::Closed) && !moves("3.5.17", Phase::Gating, Detour::Open));
-
-    let (mut journal, mut seen) = in_step("3.5.30", Phase::Claimed);
-    (seen.survey.own.as_mut().unwrap().version, seen.detour) = ("3.5.21".parse().unwrap(), Detour::Open);
-    for (gateway, is_moved) in [("true", false), ("false", true)] {
-        journal.member.as_mut().unwrap().good.config = config("3.5.21", &format!("enable-grpc-gateway: {gateway}"));
-        assert_eq!(moves_clients_first(&journal, &seen), is_moved);
-    }
+    let gateways = ["enable-grpc-gateway: true", "enable-grpc-gateway: false"];
+    assert_eq!(gateways.map(|it| moves(node_of_three(0), "3.6.0", it, Detour::Open)), [false, true]);
+    assert!(!moves(node_of_three(0), "3.5.17", "", Detour::Closed));
+    assert!(!moves(node(), "3.5.17", "", Detour::Open));
 }
 
 #[test]
