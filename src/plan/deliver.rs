@@ -19,7 +19,7 @@ pub fn next(budget: &Budget<'_>, revision: Option<i64>, outlook: &Outlook) -> Op
     for state in &budget.cluster.nodes {
         let Some(current) = budget.view.members.get(state.node).map(|member| &member.spec) else { continue };
         let open = budget.view.status.ledger.open.get(state.node);
-        let open = open.filter(|open| current.order.as_ref().is_none_or(|order| order.id < open.id));
+        let open = open.filter(|open| !budget.is_delivered(state.node, open));
         let order = match open.map(|open| (open, budget.prerequisite(state.node, open))) {
             Some((_, Some(Ok(action)))) if budget.view.may(&action) => return Some(action),
             Some((open, None)) => Some(order(budget, state, open, revision)),
