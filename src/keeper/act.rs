@@ -10,10 +10,10 @@ use super::host::{Effect, Host};
 use crate::code::{Code, Notice};
 use crate::ids::MemberId;
 use crate::settings::config::MemberConfig;
+use crate::step::Action;
 use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
 use crate::step::rebuild::Move;
-use crate::step::{Action, outage};
 use crate::wire::journal::Member;
 use crate::wire::journal::{Journal, Phase};
 
@@ -21,14 +21,15 @@ impl Keeper {
     pub(super) async fn act(&mut self, host: &mut impl Host, action: Action, seen: &Observation) -> Result<(), Notice> {
         let journal = &self.journal.clone();
         let live = || journal.live_config(seen.manifest()).ok_or_else(|| Reason::NoManifest.notice());
-        self.has_moved_clients &= seen.detour == Detour::Open;
         let on_disk = match action {
             Action::Wait(_) | Action::Rest => Ok(()),
             Action::Record { journal, urgent } => self.record(host, journal.into(), urgent).await,
+            Action::MoveClients => {
+                tracing::info!("moving the API server to the detour");
+                try_to(host, Effect::CloseLoopback(live()?)).await;
+                Ok(())
+            }
             Action::Retire(file) => {
-                if outage::moves_clients_first(journal, seen) && !std::mem::replace(&mut self.has_moved_clients, true) {
-                    try_to(host, Effect::CloseLoopback(live()?)).await;
-                }
                 tracing::info!("retiring {file}");
                 // A step has made its copy beforehand, and a rebuild is not held up for one.
                 if let (Some(found), Some(member), Some(_)) = (seen.manifest(), &journal.member, journal.rebuild()) {

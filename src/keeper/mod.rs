@@ -24,6 +24,7 @@ use crate::api::report::{Health, Report, Verdict};
 use crate::code::{Code, Notice};
 use crate::ids::{Millis, NodeName};
 use crate::step::observation::Background;
+use crate::step::outage::Way;
 use crate::step::reason::Reason;
 use crate::step::{self, Inbox, Memory};
 use crate::wire::journal::Journal;
@@ -65,8 +66,6 @@ struct Keeper {
     duties: duty::Duties,
     /// The step for which a defragmentation was started.
     defragmenting: Option<u32>,
-    /// The API server is on this detour, so a manifest that cannot be retired does not disturb it at every turn.
-    has_moved_clients: bool,
     port: Port,
     status: Option<Rc<KeeperStatus>>,
     last_news: Millis,
@@ -144,8 +143,14 @@ impl Keeper {
         let decision = step::decide(journal, &self.inbox, &seen, &mut self.memory);
         let report = step::report::report(journal, &seen, &decision.action);
         let retires = matches!(decision.action, step::Action::Retire(_));
+        if decision.action == step::Action::MoveClients {
+            // A call that is to wait must not reach the member after its last write was seen to end.
+            self.detour.steer(host, journal, &decision.way, &seen).await;
+        }
         let outcome = self.act(host, decision.action, &seen).await;
-        let has_steered = self.detour.steer(host, &self.journal, &decision.way, &seen).await;
+        // A member whose manifest cannot be retired is not going to stop.
+        let way = if retires && outcome.is_err() && decision.way == Way::Held { Way::Own } else { decision.way };
+        let has_steered = self.detour.steer(host, &self.journal, &way, &seen).await;
         self.detour.tell_of_laggards(host, &self.journal, decision.laggards, &seen).await;
         act::try_to(host, Effect::ResetKubeletCalls(decision.resets_kubelet_calls)).await;
         if let Some(member) = journal.member.as_ref().filter(|_| decision.warms_database) {

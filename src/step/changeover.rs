@@ -3,7 +3,7 @@
 
 use super::observation::{ApiServer, Asked, Process};
 use super::reason::Reason;
-use super::{Action, PhaseMemory, Turn, adopt, gate};
+use super::{Action, PhaseMemory, Turn, adopt, gate, outage};
 use crate::ids::Millis;
 use crate::safety::can_spare_one;
 use crate::wire::journal::{Manifest, Peer, Phase, Step};
@@ -116,7 +116,10 @@ fn install(turn: &Turn<'_>, manifest: &Manifest) -> Action {
 fn stop(turn: &Turn<'_>, old: &Process, syncing_for: Millis, memory: &mut PhaseMemory) -> Option<Action> {
     let (seen, step) = (turn.seen, turn.step);
     let config = &step.fallback.config;
-    let is_left_running = syncing_for >= (config.listener_stop_seconds() + 3) * 1000 && seen.survey.own.is_some();
+    // An etcd for whose stop calls are held closes its listeners at once.
+    let falls_silent_within =
+        if outage::holds_for_stop(turn) { KUBELET_ACTS_WITHIN } else { (config.listener_stop_seconds() + 3) * 1000 };
+    let is_left_running = syncing_for >= falls_silent_within && seen.survey.own.is_some();
     let is_as_left = seen.manifest().is_none() || step.goal().is_some_and(|goal| goal.is(seen.manifest()));
     if is_left_running && is_unnoticed(turn, old) {
         return Some(turn.update(|next| next.claim.process = None));
@@ -137,7 +140,7 @@ fn is_unnoticed(turn: &Turn<'_>, old: &Process) -> bool {
     turn.step.claim.manifest.is_none() && turn.unhealthy_for.is_none() && turn.step.goal().is_some_and(is_same)
 }
 
-/// Once a phase, restarts a kubelet that is not going to start the pod.
+/// Restarts a kubelet that is not going to start the pod: once a phase, and again if it takes ending the API server.
 fn start(turn: &Turn<'_>, syncing_for: Millis, memory: &mut PhaseMemory) -> Option<Action> {
     let (seen, step) = (turn.seen, turn.step);
     // The count of starts may include a last one of the pod that is being replaced.
@@ -154,8 +157,9 @@ fn start(turn: &Turn<'_>, syncing_for: Millis, memory: &mut PhaseMemory) -> Opti
     let is_due = is_starved
         || is_stuck && waited(memory.unstarted_since) >= KUBELET_ACTS_WITHIN
         || waited(memory.lingering_since) >= WEDGED_AFTER;
-    (is_due && !std::mem::replace(&mut memory.has_restarted_kubelet, true))
-        .then_some(Action::RestartKubelet { ends_api_server: is_hung || is_starved })
+    let is_untried = memory.kubelet_restart.is_none_or(|has_ended_api_server| is_starved && !has_ended_api_server);
+    (is_due && is_untried)
+        .then(|| Action::RestartKubelet { ends_api_server: *memory.kubelet_restart.insert(is_hung || is_starved) })
 }
 
 /// With one or two members every restart stops the cluster, and the kubelet gets over that by itself.

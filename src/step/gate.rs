@@ -152,7 +152,7 @@ pub fn watch(turn: &Turn<'_>, goal: &Manifest, memory: &mut PhaseMemory) -> Acti
     }
     let is_unstarted = matches!(reason, Reason::Starting | Reason::Stopping) && seen.starts == Asked::Yes(0);
     let deadline = u64::from(step.terms.deadline_seconds) * 1000;
-    if !is_making_progress(turn, &reason, memory) || seen.now - memory.entered > deadline * PATIENCE {
+    if !is_making_progress(turn, &reason, memory) || turn.in_phase_for > deadline * PATIENCE {
         memory.spent += turn.elapsed;
     }
     let spent = step.spent + memory.spent;

@@ -78,6 +78,8 @@ pub enum Action {
         urgent: bool,
     },
     MoveLeader(MemberId),
+    /// Make the API server take the detour now, with the connections that it has open.
+    MoveClients,
     /// Take the manifest of this name out of the kubelet's folder.
     Retire(String),
     Install(Box<Manifest>),
@@ -127,6 +129,7 @@ pub struct Memory {
     /// Since when this step has tried for a detour in vain. It outlasts a claim.
     no_detour_since: Option<Millis>,
     resets: outage::Resets,
+    moved_off: outage::MovedOff,
     answering_peers: usize,
     laggards: laggards::Memory,
     mended_at: authority::Signalled,
@@ -149,7 +152,8 @@ struct PhaseMemory {
     signals: u8,
     /// The step in which the kubelet left the old process running. It outlasts the phase.
     has_signalled_in: Option<u32>,
-    has_restarted_kubelet: bool,
+    /// Whether the API server went with the kubelet, once that has been restarted.
+    kubelet_restart: Option<bool>,
     api_server_signalled: authority::Signalled,
     /// Since when the member has served, but not as its clients need.
     failing_clients_since: Option<Millis>,
@@ -172,18 +176,25 @@ struct Turn<'a> {
     unhealthy_for: Option<Millis>,
     /// The time since the last decision.
     elapsed: Millis,
+    /// The time since the step entered its phase.
+    in_phase_for: Millis,
     /// The time since `Memory::contested_at`.
     uncontested_for: Option<Millis>,
     /// The time since `Memory::no_detour_since`.
     no_detour_for: Option<Millis>,
     /// Whether a stop that costs the quorum is agreed to, now.
     has_consent: bool,
+    /// Whether the API server has been moved off the etcd that runs.
+    has_moved_clients: bool,
 }
 
 pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Memory) -> Decision {
     memory.laggards.note(seen);
     let (action, way, laggards) = choose(journal, inbox, seen, memory);
-    let resets_kubelet_calls = memory.resets.decide(journal, seen, &action);
+    memory.moved_off.note(seen, &action);
+    // A kubelet that hangs on a held call would not stop etcd.
+    let is_stop_held_up = way == Way::Held && seen.manifest().is_none() && memory.moved_off.is_running(seen);
+    let resets_kubelet_calls = memory.resets.decide(journal, seen, &action) || is_stop_held_up;
     let warms_database = outage::warms_database(journal, seen, &mut memory.answering_peers);
     Decision { action, way, laggards, resets_kubelet_calls, warms_database }
 }
@@ -211,6 +222,7 @@ fn choose(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Mem
         let has_signalled_in = memory.phase.has_signalled_in;
         memory.phase = PhaseMemory { key, entered: seen.now, has_signalled_in, ..PhaseMemory::default() };
     }
+    let in_phase_for = seen.now - memory.phase.entered;
     memory.probation.note(serves, seen);
     memory.failed_since = journal.is_on_failed_revision().then(|| memory.failed_since.unwrap_or(seen.now));
     let failed_for = memory.failed_since.map(|since| seen.now - since);
@@ -227,7 +239,20 @@ fn choose(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut Mem
     let turn = journal.member.as_ref().zip(journal.step());
     let turn = turn.map(|(member, step)| {
         let has_consent = clearance::has_consent(journal, step, inbox);
-        Turn { journal, member, step, inbox, seen, unhealthy_for, elapsed, uncontested_for, no_detour_for, has_consent }
+        Turn {
+            journal,
+            member,
+            step,
+            inbox,
+            seen,
+            unhealthy_for,
+            elapsed,
+            in_phase_for,
+            uncontested_for,
+            no_detour_for,
+            has_consent,
+            has_moved_clients: memory.moved_off.is_running(seen),
+        }
     });
     let action = rebuild::decide(journal, inbox, seen, &mut memory.rebuild)
         .or_else(|| {
@@ -258,7 +283,7 @@ fn advance(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
         return action;
     }
     match (&turn.step.work, turn.step.phase) {
-        (Work::Disarm, _) => upkeep::disarm(turn, turn.seen.now - memory.entered),
+        (Work::Disarm, _) => upkeep::disarm(turn),
         (Work::Install(_) | Work::Stop | Work::Defragment, Phase::Waiting) => switch::claim(turn),
         (Work::Defragment, Phase::Claimed | Phase::Retiring | Phase::Gating) => upkeep::defragment(turn),
         (Work::Install(_) | Work::Stop, Phase::Claimed) => switch::disturb(turn),

@@ -7,7 +7,7 @@ use super::{Action, Turn, gate};
 use crate::ids::{MemberId, Millis};
 use crate::safety::can_spare_one;
 use crate::settings::version::Version;
-use crate::wire::journal::{Journal, Member, Phase, Step, Work};
+use crate::wire::journal::{Journal, Member, Phase, ProcessId, Step, Work};
 use crate::wire::rebuild::{Plan, Stage};
 
 /// A kubelet that has not acted by then is held up by something else, and may have an API that we do not see.
@@ -34,7 +34,7 @@ impl Way {
     }
 
     fn to_own(seen: &Observation, action: &Action) -> Self {
-        let is_stopping = seen.manifest().is_none() || matches!(action, Action::Retire(_));
+        let is_stopping = seen.manifest().is_none() || matches!(action, Action::MoveClients | Action::Retire(_));
         if is_stopping { Self::Held } else { Self::Own }
     }
 }
@@ -42,15 +42,38 @@ impl Way {
 /// From this release, a stopping etcd waits for its gRPC gateway, and only so lets open calls finish.
 const STOPS_GENTLY_FROM: Version = Version::v3(5, 18);
 
-/// Whether the API server must take the detour before the manifest is retired, as etcd would cancel its open writes.
-pub fn moves_clients_first(journal: &Journal, seen: &Observation) -> bool {
-    let is_first_touch = journal.step().is_some_and(|step| step.phase == Phase::Claimed);
-    let gateway = journal.live_config(seen.manifest()).and_then(|config| config.flag("enable-grpc-gateway"));
-    let is_gentle = |version| version >= STOPS_GENTLY_FROM && gateway.is_none_or(|is_on| is_on == "true");
+/// Whether the API server has yet to take the detour, before the retirement makes etcd cancel its open writes.
+pub(super) fn must_move_clients(turn: &Turn<'_>) -> bool {
+    let (seen, good) = (turn.seen, &turn.member.good);
+    // The settings of any other manifest are not at hand.
+    let has_gateway = good.is(seen.manifest()) && good.config.flag("enable-grpc-gateway").is_none_or(|it| it == "true");
+    let is_gentle = |version| version >= STOPS_GENTLY_FROM && has_gateway;
     let cancels_calls = seen.survey.own.as_ref().is_some_and(|own| own.serves && !is_gentle(own.version));
-    // With no peer to serve, the relay would hold the kubelet's calls too, and so put off the stop.
-    let has_peers = journal.member.as_ref().is_some_and(|member| can_spare_one(member.voters()));
-    is_first_touch && cancels_calls && has_peers && seen.detour == Detour::Open
+    cancels_calls && seen.process.is_some() && seen.detour == Detour::Open && !turn.has_moved_clients
+}
+
+/// The etcd that the API server has been moved off, for as long as its stop is to follow.
+#[derive(Clone, Debug, Default)]
+pub struct MovedOff(Option<ProcessId>);
+
+impl MovedOff {
+    pub fn is_running(&self, seen: &Observation) -> bool {
+        seen.detour == Detour::Open && seen.process.as_ref().is_some_and(|it| Some(&it.id) == self.0.as_ref())
+    }
+
+    pub fn note(&mut self, seen: &Observation, action: &Action) {
+        let is_stopping = seen.manifest().is_none() || matches!(action, Action::Retire(_));
+        if *action == Action::MoveClients {
+            self.0 = seen.process.as_ref().map(|process| process.id.clone());
+        } else if !is_stopping || !self.is_running(seen) {
+            self.0 = None;
+        }
+    }
+}
+
+/// Whether calls wait for an etcd that still runs, since the kubelet may stop it at any moment and no peer can serve.
+pub(super) fn holds_for_stop(turn: &Turn<'_>) -> bool {
+    turn.has_moved_clients && turn.seen.manifest().is_none() && !can_spare_one(turn.member.voters())
 }
 
 /// From the claim until the new member is ready to take the API server back.
@@ -72,7 +95,7 @@ pub(super) fn way_in_step(turn: &Turn<'_>, action: &Action) -> Way {
         Way::Direct
     } else if step.phase == Phase::Retiring && turn.unhealthy_for.is_none() {
         // The kubelet has left it running.
-        Way::Own
+        if matches!(action, Action::Terminate(_)) && holds_for_stop(turn) { Way::Held } else { Way::Own }
     } else {
         // With two members the peer loses its quorum when this one stops.
         Way::to_own(seen, action)

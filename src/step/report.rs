@@ -14,6 +14,7 @@ pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<
         Action::Rest | Action::Leave => None,
         Action::Record { .. }
         | Action::MoveLeader(_)
+        | Action::MoveClients
         | Action::Retire(_)
         | Action::Install(_)
         | Action::Terminate(_)

@@ -211,6 +211,7 @@ pub fn disturb(turn: &Turn<'_>) -> Action {
     match (step.goal(), seen.manifest()) {
         (Some(goal), Some(found)) if !retires_first(turn, goal, &found.file) => Action::Install(Box::new(goal.clone())),
         (Some(goal), None) => Action::Install(Box::new(goal.clone())),
+        (Some(_) | None, Some(_)) if outage::must_move_clients(turn) => Action::MoveClients,
         (Some(_) | None, Some(found)) => Action::Retire(found.file.clone()),
         (None, None) => enter(turn, Phase::Retiring),
     }
@@ -283,7 +284,7 @@ pub fn await_retirement(turn: &Turn<'_>, memory: &mut PhaseMemory) -> Action {
         return enter(turn, Phase::Gating);
     }
     let is_done = if seen.process.is_some() {
-        seen.now - memory.entered >= turn.step.fallback.config.grace_seconds() * 1000 + 2 * STOP_MARGIN
+        turn.in_phase_for >= turn.step.fallback.config.grace_seconds() * 1000 + 2 * STOP_MARGIN
     } else {
         let gone_at = *memory.old_gone_at.get_or_insert(seen.now);
         seen.pod_lingers == Asked::Yes(false) || seen.now - gone_at >= LINGER_LIMIT

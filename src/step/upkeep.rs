@@ -48,7 +48,7 @@ fn await_detour(turn: &Turn<'_>) -> Option<Action> {
 }
 
 /// Lifts NOSPACE, but only once every member has room.
-pub fn disarm(turn: &Turn<'_>, waited: Millis) -> Action {
+pub fn disarm(turn: &Turn<'_>) -> Action {
     let survey = &turn.seen.survey;
     if survey.known_alarms().is_some_and(|alarms| !alarms.contains("NOSPACE")) {
         return turn.end(Ok("no NOSPACE alarm is raised".into()), |_| {});
@@ -65,7 +65,7 @@ pub fn disarm(turn: &Turn<'_>, waited: Millis) -> Action {
     }
     let message = match (&short[..], &silent[..], &unknown[..]) {
         ([], [], []) => return Action::Disarm,
-        ([], ..) if waited < ANSWERS_WITHIN => {
+        ([], ..) if turn.in_phase_for < ANSWERS_WITHIN => {
             return Action::Wait(Reason::AskingForRoom([silent, unknown].concat().join(", ")));
         }
         ([], [], _) => format!(

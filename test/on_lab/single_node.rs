@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::lab::{Lab, is_hitless};
 use crate::support::spec::FATAL_LOG;
 use crate::support::witness::Witness;
-use crate::support::{WARDEN, assert_says, printed, until};
+use crate::support::{STOCK_ETCD, WARDEN, assert_says, printed, until};
 
 const API_SERVER: &str = "etc/kubernetes/manifests/kube-apiserver.yaml";
 
@@ -89,4 +89,37 @@ fn an_api_server_that_refuses_strangers_is_not_taken_for_ready() {
     lab.shell("cp1", "pkill -STOP -x etcd");
     until("it is not", || !lab.is_api_ready("cp1"));
     assert_says(&doctor(), &["it is not ready"]);
+}
+
+fn restarts_with_no_failed_write(nodes: &str, version: &str, args: serde_json::Value) {
+    let lab = Lab::up(&["--nodes", nodes, "--etcd", version]);
+    lab.install();
+    let (restarts, witness) = (lab.control_plane_restarts(), Witness::of_members_and_api(&lab));
+    lab.apply(json!({"args": args, "rollout": {"allowDowntime": true}}));
+    lab.rolls_out();
+    for _ in 0..5 {
+        lab.change();
+        lab.rolls_out();
+    }
+    assert_eq!(witness.finish().api_failures(), []);
+    assert_eq!(lab.control_plane_restarts(), restarts);
+    lab.assert_no_call_met_a_stopping_etcd();
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn an_etcd_that_stops_abruptly_as_it_is_old_fails_no_write() {
+    restarts_with_no_failed_write("1", "3.4.23", json!({}));
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn an_etcd_that_stops_abruptly_as_it_has_no_gateway_fails_no_write() {
+    restarts_with_no_failed_write("1", STOCK_ETCD, json!({"enable-grpc-gateway": false}));
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn an_etcd_that_stops_abruptly_as_one_of_two_fails_no_write() {
+    restarts_with_no_failed_write("2", "3.5.16", json!({}));
 }

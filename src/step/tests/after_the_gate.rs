@@ -265,6 +265,16 @@ fn a_kubelet_that_keeps_hanging_on_its_api_server_is_restarted() {
 }
 
 #[test]
+fn a_restart_of_the_kubelet_alone_does_not_use_up_the_one_with_its_api_server() {
+    let ((mut journal, mut seen, _), mut memory, inbox) = (in_mid_step(), Memory::default(), Inbox::default());
+    (seen.process, seen.survey.own, seen.pod_lingers) = (None, None, Asked::Yes(true));
+    seen.api_server = crate::step::observation::ApiServer::Unready;
+    let actions = [25, 95, 95].map(|seconds| play(&mut journal, &inbox, &mut seen, &mut memory, seconds));
+    let restart = |ends_api_server| Some(Action::RestartKubelet { ends_api_server });
+    assert_eq!(actions, [restart(false), restart(true), None]);
+}
+
+#[test]
 fn a_last_start_of_the_failed_pod_does_not_hide_a_hung_kubelet() {
     let (mut journal, mut seen, _) = in_mid_step();
     journal.activity.step_mut().unwrap().progress =

@@ -1,7 +1,8 @@
 use super::*;
+use crate::api::report::Preflight;
 use crate::step::laggards::Laggards;
 use crate::step::observation::{Detour, Process};
-use crate::step::outage::{Way, moves_clients_first};
+use crate::step::outage::Way;
 
 /// The only member, with its step towards this version in this phase, and what is seen before the step.
 fn in_step(version: &str, phase: Phase) -> (Journal, Observation) {
@@ -37,21 +38,56 @@ fn requests_wait_for_the_only_member_and_the_kubelets_calls_fail_for_a_while() {
     assert_eq!((loading.way, loading.resets_kubelet_calls, serving.way), (Way::Own, false, Way::Direct));
 }
 
+/// The only member, on this release, with nothing more to wait for before it is stopped.
+fn about_to_retire(running: &str) -> (Journal, Observation, Inbox) {
+    let ((mut journal, mut seen), goal) = (node(), config("3.5.30", "max-wals: 6"));
+    seen.preflight = Some(Preflight { stamp: goal.stamp(), verdict: Verdict::Passed, message: String::new() });
+    seen.process = Some(Process { id: Default::default(), stamp: None, work: 0 });
+    (seen.survey.own.as_mut().unwrap().version, seen.old_image_held) = (running.parse().unwrap(), true);
+    let mut inbox = ordering(goal, "first");
+    inbox.orders.order.as_mut().unwrap().terms.allow_downtime = true;
+    assert!(settle(&mut journal, &inbox, &seen) == Action::Wait(Reason::OpeningDetour));
+    (journal, Observation { detour: Detour::Open, ..seen }, inbox)
+}
+
 #[test]
-fn clients_are_moved_first_only_off_an_etcd_that_cancels_their_calls_and_to_a_peer() {
-    let moves = |(mut journal, mut seen): (Journal, Observation), running: &str, args, detour| {
-        settle(&mut journal, &ordering(config("3.5.30", "max-wals: 6"), "first"), &seen);
-        journal.activity.step_mut().unwrap().phase = Phase::Claimed;
-        journal.member.as_mut().unwrap().good.config = config(running, args);
-        (seen.survey.own.as_mut().unwrap().version, seen.detour) = (running.parse().unwrap(), detour);
-        moves_clients_first(&journal, &seen)
+fn clients_are_moved_first_and_once_only_off_an_etcd_that_cancels_their_calls() {
+    let moves = |running: &str, change: fn(&mut Journal)| {
+        let ((mut journal, seen, inbox), mut memory) = (about_to_retire(running), Memory::default());
+        change(&mut journal);
+        let actions = [(); 3].map(|()| decide(&journal, &inbox, &seen, &mut memory).action);
+        assert!(matches!(actions, [Action::MoveClients | Action::Retire(_), Action::Retire(_), Action::Retire(_)]));
+        actions[0] == Action::MoveClients
     };
-    let by_version = ["3.4.37", "3.5.17", "3.5.18", "3.6.0"].map(|it| moves(node_of_three(0), it, "", Detour::Open));
-    assert_eq!(by_version, [true, true, false, false]);
-    let gateways = ["enable-grpc-gateway: true", "enable-grpc-gateway: false"];
-    assert_eq!(gateways.map(|it| moves(node_of_three(0), "3.6.0", it, Detour::Open)), [false, true]);
-    assert!(!moves(node_of_three(0), "3.5.17", "", Detour::Closed));
-    assert!(!moves(node(), "3.5.17", "", Detour::Open));
+    assert_eq!(["3.5.0", "3.5.17", "3.5.18", "3.5.30"].map(|it| moves(it, |_| {})), [true, true, false, false]);
+    assert!(
+        moves("3.5.21", |it| it.member.as_mut().unwrap().good.config = config("3.5.21", "enable-grpc-gateway: false"))
+    );
+    assert!(
+        !moves("3.5.21", |it| it.member.as_mut().unwrap().good.config = config("3.5.21", "enable-grpc-gateway: true"))
+    );
+}
+
+#[test]
+fn calls_wait_until_an_only_member_that_would_cancel_them_is_stopped_and_never_for_long() {
+    let turns = |running: &str, kubelet_syncing| {
+        let ((mut journal, mut seen, inbox), mut memory) = (about_to_retire(running), Memory::default());
+        assert_eq!(decide(&journal, &inbox, &seen, &mut memory).way, Way::Held);
+        let step = journal.activity.step_mut().unwrap();
+        (step.phase, step.progress) = (Phase::Retiring, Progress::Changed { took_over: None });
+        (seen.manifests, seen.kubelet_syncing) = (Vec::new(), kubelet_syncing);
+        [0, 4_900, 5_000, 5_100].map(|since| {
+            let mut seen = Observation { now: seen.now + since, ..seen.clone() };
+            // The keeper does not ask a member that may be stopping.
+            seen.survey.own.take_if(|_| since < 5_000);
+            let decision = decide(&journal, &inbox, &seen, &mut memory);
+            (decision.way, decision.resets_kubelet_calls, decision.action == Action::Terminate(false))
+        })
+    };
+    let (held, free) = (|resets, signals| (Way::Held, resets, signals), || (Way::Own, false, false));
+    assert_eq!(turns("3.5.17", true), [held(true, false), held(true, false), held(true, true), free()]);
+    assert_eq!(turns("3.5.17", false), [held(true, false), held(true, false), free(), free()]);
+    assert_eq!(turns("3.5.18", true), [held(false, false), held(false, false), free(), free()]);
 }
 
 #[test]
