@@ -18,6 +18,7 @@ const RETRY_EVERY: Millis = 2_000;
 pub struct Detour {
     state: State,
     tried_at: Millis,
+    is_holding: bool,
 }
 
 impl Detour {
@@ -29,9 +30,17 @@ impl Detour {
         self.state.clone()
     }
 
+    /// For a keeper that cannot see its node, and so cannot tell when a hold should end.
+    pub async fn stop_holding(&mut self, host: &mut impl Host, journal: &Journal) {
+        if self.is_holding && self.state == State::Open {
+            self.steer(host, journal, &Way::Own, &Observation::default()).await;
+        }
+    }
+
     /// Says whether its state has changed.
     pub async fn steer(&mut self, host: &mut impl Host, journal: &Journal, way: &Way, seen: &Observation) -> bool {
         let Some(member) = &journal.member else { return false };
+        self.is_holding = *way == Way::Held;
         let live = journal.rebuild().map(|rebuild| &rebuild.goal.config).or(journal.live_config(seen.manifest()));
         let to: &[_] = &match way {
             Way::Direct | Way::Held => Vec::new(),

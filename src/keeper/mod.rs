@@ -125,6 +125,8 @@ impl Keeper {
         let mut seen = match self.looker.look(host, journal, &self.inbox, detour).await {
             Ok(seen) => seen,
             Err(error) => {
+                self.detour.stop_holding(host, journal).await;
+                act::try_to(host, Effect::ResetKubeletCalls(false)).await;
                 let last = self.status.as_ref().map(|status| status.report.clone()).unwrap_or_default();
                 self.publish(host, Report { problem: Some(act::disk_fault(&error)), health: None, ..last });
                 return PACE_CALM;

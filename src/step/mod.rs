@@ -192,9 +192,9 @@ pub fn decide(journal: &Journal, inbox: &Inbox, seen: &Observation, memory: &mut
     memory.laggards.note(seen);
     let (action, way, laggards) = choose(journal, inbox, seen, memory);
     memory.moved_off.note(seen, &action);
-    // A kubelet that hangs on a held call would not stop etcd.
-    let is_stop_held_up = way == Way::Held && seen.manifest().is_none() && memory.moved_off.is_running(seen);
-    let resets_kubelet_calls = memory.resets.decide(journal, seen, &action) || is_stop_held_up;
+    let way = memory.moved_off.amend(way, seen);
+    let resets_kubelet_calls =
+        memory.resets.decide(journal, seen, &action) || memory.moved_off.holds_up_kubelet(&way, seen);
     let warms_database = outage::warms_database(journal, seen, &mut memory.answering_peers);
     Decision { action, way, laggards, resets_kubelet_calls, warms_database }
 }

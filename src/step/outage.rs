@@ -41,12 +41,16 @@ impl Way {
 
 /// From this release, a stopping etcd waits for its gRPC gateway, and only so lets open calls finish.
 const STOPS_GENTLY_FROM: Version = Version::v3(5, 18);
+const GATEWAY: &str = "enable-grpc-gateway";
+/// An etcd may answer once more after its signal.
+const HEEDS_SIGNAL_WITHIN: Millis = 1_000;
 
 /// Whether the API server has yet to take the detour, before the retirement makes etcd cancel its open writes.
 pub(super) fn must_move_clients(turn: &Turn<'_>) -> bool {
     let (seen, good) = (turn.seen, &turn.member.good);
-    // The settings of any other manifest are not at hand.
-    let has_gateway = good.is(seen.manifest()) && good.config.flag("enable-grpc-gateway").is_none_or(|it| it == "true");
+    // Of any other manifest only the text is at hand.
+    let may_differ = !good.is(seen.manifest()) && seen.manifest().is_some_and(|found| found.text.contains(GATEWAY));
+    let has_gateway = !may_differ && good.config.flag(GATEWAY).is_none_or(|is_on| is_on == "true");
     let is_gentle = |version| version >= STOPS_GENTLY_FROM && has_gateway;
     let cancels_calls = seen.survey.own.as_ref().is_some_and(|own| own.serves && !is_gentle(own.version));
     cancels_calls && seen.process.is_some() && seen.detour == Detour::Open && !turn.has_moved_clients
@@ -54,20 +58,37 @@ pub(super) fn must_move_clients(turn: &Turn<'_>) -> bool {
 
 /// The etcd that the API server has been moved off, for as long as its stop is to follow.
 #[derive(Clone, Debug, Default)]
-pub struct MovedOff(Option<ProcessId>);
+pub struct MovedOff {
+    process: Option<ProcessId>,
+    at: Millis,
+    signalled_at: Option<Millis>,
+}
 
 impl MovedOff {
     pub fn is_running(&self, seen: &Observation) -> bool {
-        seen.detour == Detour::Open && seen.process.as_ref().is_some_and(|it| Some(&it.id) == self.0.as_ref())
+        seen.detour == Detour::Open && seen.process.as_ref().is_some_and(|it| Some(&it.id) == self.process.as_ref())
     }
 
     pub fn note(&mut self, seen: &Observation, action: &Action) {
         let is_stopping = seen.manifest().is_none() || matches!(action, Action::Retire(_));
         if *action == Action::MoveClients {
-            self.0 = seen.process.as_ref().map(|process| process.id.clone());
+            *self = Self { process: seen.process.as_ref().map(|it| it.id.clone()), at: seen.now, signalled_at: None };
         } else if !is_stopping || !self.is_running(seen) {
-            self.0 = None;
+            *self = Self::default();
+        } else if matches!(action, Action::Terminate(_)) {
+            self.signalled_at = Some(seen.now);
         }
+    }
+
+    /// Calls are not let through to it just as it is signalled.
+    pub fn amend(&self, way: Way, seen: &Observation) -> Way {
+        let is_signalled = self.signalled_at.is_some_and(|at| seen.now - at < HEEDS_SIGNAL_WITHIN);
+        if is_signalled && way == Way::Own { Way::Held } else { way }
+    }
+
+    /// Whether the kubelet, which is to stop it, would hang on a held call.
+    pub fn holds_up_kubelet(&self, way: &Way, seen: &Observation) -> bool {
+        *way == Way::Held && seen.manifest().is_none() && self.is_running(seen) && seen.now - self.at < RESETS_LAST
     }
 }
 
@@ -95,7 +116,7 @@ pub(super) fn way_in_step(turn: &Turn<'_>, action: &Action) -> Way {
         Way::Direct
     } else if step.phase == Phase::Retiring && turn.unhealthy_for.is_none() {
         // The kubelet has left it running.
-        if matches!(action, Action::Terminate(_)) && holds_for_stop(turn) { Way::Held } else { Way::Own }
+        Way::Own
     } else {
         // With two members the peer loses its quorum when this one stops.
         Way::to_own(seen, action)

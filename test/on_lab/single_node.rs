@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use crate::support::lab::{Lab, is_hitless};
+use crate::support::lab::{Lab, MANIFEST, is_hitless};
 use crate::support::spec::FATAL_LOG;
 use crate::support::witness::Witness;
 use crate::support::{STOCK_ETCD, WARDEN, assert_says, printed, until};
@@ -122,4 +123,25 @@ fn an_etcd_that_stops_abruptly_as_it_has_no_gateway_fails_no_write() {
 #[ignore = "slow: make soak"]
 fn an_etcd_that_stops_abruptly_as_one_of_two_fails_no_write() {
     restarts_with_no_failed_write("2", "3.5.16", json!({}));
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn an_etcd_that_stops_abruptly_serves_on_while_its_manifest_cannot_be_removed() {
+    let lab = Lab::up(&["--nodes", "1", "--etcd", "3.5.16"]);
+    lab.install();
+    lab.apply(json!({"rollout": {"allowDowntime": true}}));
+    lab.rolls_out();
+    let in_keeper = r#"-N "$(pgrep -of '^/usr/local/bin/etcd-warden keeper')""#;
+    // A mount point cannot be removed.
+    lab.shell("cp1", &format!("mount {in_keeper} --bind /{MANIFEST} /{MANIFEST}"));
+    let (etcd, since, witness) = (lab.etcd("cp1"), Timestamp::now(), Witness::of_members_and_api(&lab));
+    let count = |part: &str| lab.log_since("cp1", "keeper", since).iter().filter(|line| line.contains(part)).count();
+    lab.change();
+    until("the keeper has tried five times", || count("retiring") >= 5);
+    lab.kubectl(&["create", "configmap", "meanwhile", "--request-timeout=5s"]);
+    assert_eq!((lab.etcd("cp1"), count("moving the API server")), (etcd, 1));
+    lab.shell("cp1", &format!("umount {in_keeper} /{MANIFEST}"));
+    lab.rolls_out();
+    assert_eq!(witness.finish().api_failures(), []);
 }

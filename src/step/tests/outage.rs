@@ -70,24 +70,37 @@ fn clients_are_moved_first_and_once_only_off_an_etcd_that_cancels_their_calls() 
 
 #[test]
 fn calls_wait_until_an_only_member_that_would_cancel_them_is_stopped_and_never_for_long() {
-    let turns = |running: &str, kubelet_syncing| {
+    let turns = |running: &str, kubelet_syncing, asked_from| {
         let ((mut journal, mut seen, inbox), mut memory) = (about_to_retire(running), Memory::default());
         assert_eq!(decide(&journal, &inbox, &seen, &mut memory).way, Way::Held);
         let step = journal.activity.step_mut().unwrap();
         (step.phase, step.progress) = (Phase::Retiring, Progress::Changed { took_over: None });
         (seen.manifests, seen.kubelet_syncing) = (Vec::new(), kubelet_syncing);
-        [0, 4_900, 5_000, 5_100].map(|since| {
+        [0, 5_000, 5_900, 20_000].map(|since| {
             let mut seen = Observation { now: seen.now + since, ..seen.clone() };
             // The keeper does not ask a member that may be stopping.
-            seen.survey.own.take_if(|_| since < 5_000);
+            seen.survey.own.take_if(|_| since < asked_from);
             let decision = decide(&journal, &inbox, &seen, &mut memory);
             (decision.way, decision.resets_kubelet_calls, decision.action == Action::Terminate(false))
         })
     };
     let (held, free) = (|resets, signals| (Way::Held, resets, signals), || (Way::Own, false, false));
-    assert_eq!(turns("3.5.17", true), [held(true, false), held(true, false), held(true, true), free()]);
-    assert_eq!(turns("3.5.17", false), [held(true, false), held(true, false), free(), free()]);
-    assert_eq!(turns("3.5.18", true), [held(false, false), held(false, false), free(), free()]);
+    assert_eq!(turns("3.5.17", true, 5_000), [held(true, false), held(true, true), held(true, false), free()]);
+    assert_eq!(turns("3.5.17", false, 5_000), [held(true, false), free(), free(), free()]);
+    assert_eq!(turns("3.5.18", true, 5_000)[..3], [held(false, false), free(), free()]);
+    let hung = turns("3.5.17", false, Millis::MAX);
+    assert_eq!(hung, [held(true, false), held(true, false), held(true, false), held(false, false)]);
+}
+
+#[test]
+fn a_manifest_that_is_not_the_good_one_has_the_gateway_unless_it_names_it() {
+    for (args, is_moved) in [("max-wals: 7", false), ("enable-grpc-gateway: false", true)] {
+        let (mut journal, mut seen, inbox) = about_to_retire("3.5.21");
+        seen.manifests[0].text = Manifest::of(config("3.5.21", args)).unwrap().text;
+        journal.activity.step_mut().unwrap().claim.manifest = seen.manifest().cloned();
+        let action = settle(&mut journal, &inbox, &seen);
+        assert!(if is_moved { action == Action::MoveClients } else { matches!(action, Action::Retire(_)) });
+    }
 }
 
 #[test]
