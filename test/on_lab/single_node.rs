@@ -132,16 +132,40 @@ fn an_etcd_that_stops_abruptly_serves_on_while_its_manifest_cannot_be_removed() 
     lab.install();
     lab.apply(json!({"rollout": {"allowDowntime": true}}));
     lab.rolls_out();
-    let in_keeper = r#"-N "$(pgrep -of '^/usr/local/bin/etcd-warden keeper')""#;
+    let in_keeper = r#"nsenter --mount --root -t "$(pgrep -of '^/usr/local/bin/etcd-warden keeper')""#;
     // A mount point cannot be removed.
-    lab.shell("cp1", &format!("mount {in_keeper} --bind /{MANIFEST} /{MANIFEST}"));
+    lab.shell("cp1", &format!("{in_keeper} mount --bind /{MANIFEST} /{MANIFEST}"));
     let (etcd, since, witness) = (lab.etcd("cp1"), Timestamp::now(), Witness::of_members_and_api(&lab));
     let count = |part: &str| lab.log_since("cp1", "keeper", since).iter().filter(|line| line.contains(part)).count();
     lab.change();
     until("the keeper has tried five times", || count("retiring") >= 5);
     lab.kubectl(&["create", "configmap", "meanwhile", "--request-timeout=5s"]);
     assert_eq!((lab.etcd("cp1"), count("moving the API server")), (etcd, 1));
-    lab.shell("cp1", &format!("umount {in_keeper} /{MANIFEST}"));
+    lab.shell("cp1", &format!("{in_keeper} umount /{MANIFEST}"));
     lab.rolls_out();
     assert_eq!(witness.finish().api_failures(), []);
+}
+
+/// Dials etcd from a fixed port. Once that connection is closed it dials again from the same, and says who has accepted.
+const DIALS_TWICE: &str = r#"
+import socket, subprocess
+dial = lambda: socket.create_connection(("127.0.0.1", 2379), source_address=("127.0.0.1", 23456))
+with dial() as first:
+    try: first.recv(1)
+    except OSError: pass
+with dial():
+    print(subprocess.check_output("ss -Htn state established dport = :23456", shell=True, text=True))
+"#;
+
+#[test]
+#[ignore = "slow: make soak"]
+fn a_client_that_dials_again_from_the_same_port_takes_the_detour() {
+    let lab = Lab::up(&["--nodes", "1", "--etcd", "3.5.16"]);
+    lab.install();
+    let client = lab.command(&["on", "cp1", "python3", "-c", DIALS_TWICE]).spawn().unwrap();
+    until("it has dialled", || lab.shell("cp1", "ss -Htn state established").contains(":23456"));
+    lab.apply(json!({"rollout": {"allowDowntime": true}}));
+    lab.rolls_out();
+    let accepted = printed(&client.wait_with_output().unwrap());
+    assert!(accepted.contains(":23456") && !accepted.contains(":2379"), "{accepted}");
 }

@@ -21,6 +21,8 @@ const WRITES_END_WITHIN: Duration = Duration::from_secs(2);
 const UNSEEN_WRITES_END_WITHIN: Duration = Duration::from_millis(250);
 /// A request that the API server has read is sent on to etcd within this, unless a webhook keeps it.
 const PASSES_THE_API_SERVER_WITHIN: Duration = Duration::from_millis(100);
+/// TCP has by then sent again what a hold has dropped.
+const SENT_AGAIN_WITHIN: Duration = Duration::from_secs(1);
 
 fn ports(config: &MemberConfig, flag: &str) -> Vec<u16> {
     config.endpoints(flag).iter().map(|url| url.port).collect()
@@ -34,6 +36,19 @@ async fn await_writes(config: &MemberConfig, is_stopping: bool) {
             None => return sleep(UNSEEN_WRITES_END_WITHIN).await,
         }
     }
+}
+
+/// The leadership may just have moved under a hold. A write that this dropped is still to come, and etcd cannot count it.
+async fn await_dropped_requests(api: &ApiServer) -> io::Result<()> {
+    let sending = || -> io::Result<BTreeSet<u64>> {
+        Ok(api.etcd_sockets()?.iter().filter(|it| it.is_sending()).map(TcpSocket::inode).collect())
+    };
+    let mut behind = sending()?;
+    while !behind.is_empty() {
+        sleep(LOOK_EVERY).await;
+        behind = &behind & &sending()?;
+    }
+    Ok(())
 }
 
 /// A stopping etcd closes its listeners one after another. It tells the clients of each to leave, which makes gRPC send
@@ -54,7 +69,7 @@ pub async fn end_streams(config: MemberConfig) -> io::Result<()> {
             let _ = timeout(WRITES_END_WITHIN, await_writes(&config, true)).await;
             sleep(MARGIN).await;
         }
-        sockets::close(left_over)?;
+        sockets::close_accepted(left_over, &sockets)?;
         sleep(LOOK_EVERY).await;
     }
 }
@@ -64,6 +79,7 @@ pub async fn end_streams(config: MemberConfig) -> io::Result<()> {
 pub async fn move_clients(config: &MemberConfig) -> io::Result<()> {
     let ports = ports(config, "listen-client-urls");
     let Some(api) = ApiServer::find() else { return sockets::close_loopback(&ports) };
+    timeout(SENT_AGAIN_WITHIN, await_dropped_requests(&api)).await.unwrap_or(Ok(()))?;
     let hold = Hold::sent_to(api.endpoint().port).inspect_err(|error| tracing::warn!("cannot hold requests: {error}"));
     let old: BTreeSet<_> = api.etcd_sockets()?.iter().map(TcpSocket::inode).collect();
     sleep(PASSES_THE_API_SERVER_WITHIN).await;

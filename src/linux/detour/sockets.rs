@@ -50,6 +50,16 @@ impl TcpSocket {
         self.0.inode.into()
     }
 
+    /// Whether it has sent something that the other end has yet to acknowledge.
+    pub fn is_sending(&self) -> bool {
+        self.0.send_queue > 0
+    }
+
+    fn is_other_end_of(&self, other: &Self) -> bool {
+        (self.local_ip(), self.local_port(), self.remote_ip(), self.remote_port())
+            == (other.remote_ip(), other.remote_port(), other.local_ip(), other.local_port())
+    }
+
     fn destroy(&self, netlink: &Socket) -> io::Result<()> {
         let request = SockDiagDestroy::new(request(self.0.family, self.0.socket_id.clone()));
         match netlink.exchange::<SockDiagMessage>(&encode(request, NLM_F_ACK), 1) {
@@ -92,11 +102,20 @@ pub fn close<'a>(sockets: impl IntoIterator<Item = &'a TcpSocket>) -> io::Result
     sockets.into_iter().map(|socket| socket.destroy(&netlink)).fold(Ok(()), Result::and)
 }
 
+/// Ends connections that a server has accepted, and one over loopback at the client's end, as found among `all`. The
+/// kernel tracks a connection for 10 s after its server's reset, and a new one from the same port would miss the detour.
+pub fn close_accepted<'a>(accepted: impl IntoIterator<Item = &'a TcpSocket>, all: &'a [TcpSocket]) -> io::Result<()> {
+    let client_of =
+        |server: &TcpSocket| all.iter().find(|it| it.local_ip().is_loopback() && it.is_other_end_of(server));
+    close(accepted.into_iter().map(|server| client_of(server).unwrap_or(server)))
+}
+
 /// Ends the connections that clients on this node have to `ports` over loopback, so that they dial again.
 pub fn close_loopback(ports: &[u16]) -> io::Result<()> {
-    let is_client =
+    let all = list()?;
+    let is_accepted =
         |it: &&TcpSocket| it.is_established() && it.local_ip().is_loopback() && ports.contains(&it.local_port());
-    close(list()?.iter().filter(is_client))
+    close_accepted(all.iter().filter(is_accepted), &all)
 }
 
 /// Closes a connection that was made for the purpose.
