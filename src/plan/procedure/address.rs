@@ -36,7 +36,7 @@ pub const COURSE: Course = Course {
     review,
     conclusion: |it| {
         let found = it.situation.cluster.voters().find_map(|state| it.result(state, search(it, state)));
-        format!("the member has moved. {}", found.cloned().unwrap_or_default())
+        format!("the member has moved. {}", found.cloned().unwrap_or_default()).trim_end().into()
     },
 };
 
