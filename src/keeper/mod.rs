@@ -27,7 +27,7 @@ use crate::step::observation::Background;
 use crate::step::outage::Way;
 use crate::step::reason::Reason;
 use crate::step::{self, Inbox, Memory};
-use crate::wire::journal::Journal;
+use crate::wire::journal::{Journal, Source};
 use crate::wire::messages::{KeeperStatus, REPEAT_EVERY};
 
 /// While the member is down, each look that comes late adds to its downtime.
@@ -145,6 +145,8 @@ impl Keeper {
         let decision = step::decide(journal, &self.inbox, &seen, &mut self.memory);
         let report = step::report::report(journal, &seen, &decision.action);
         let retires = matches!(decision.action, step::Action::Retire(_));
+        let is_first_touch = (retires || matches!(decision.action, step::Action::Install(_)))
+            && journal.step().is_some_and(|step| matches!(step.source, Source::Order { .. }) && !step.is_disturbed());
         if decision.action == step::Action::MoveClients {
             // A call that is to wait must not reach the member after its last write was seen to end.
             self.detour.steer(host, journal, &decision.way, &seen).await;
@@ -166,6 +168,10 @@ impl Keeper {
                 step::report::describe(&self.journal, &seen, Some(Reason::Refused(problem.message).notice())),
                 PACE_ALERT,
             ),
+            // As a problem of the node it would have the order withdrawn, which ends it, and the order would come again.
+            (Err(problem), _) if is_first_touch => {
+                (step::report::describe(&self.journal, &seen, Some(problem)), PACE_CALM)
+            }
             (Err(problem), _) => {
                 let report = step::report::describe(&self.journal, &seen, Some(problem.clone()));
                 (Report { problem: Some(problem), ..report }, PACE_CALM)

@@ -139,6 +139,7 @@ fn an_etcd_that_stops_abruptly_serves_on_while_its_manifest_cannot_be_removed() 
     let count = |part: &str| lab.log_since("cp1", "keeper", since).iter().filter(|line| line.contains(part)).count();
     lab.change();
     until("the keeper has tried five times", || count("retiring") >= 5);
+    lab.await_status(&["cannot remove", MANIFEST]);
     lab.kubectl(&["create", "configmap", "meanwhile", "--request-timeout=5s"]);
     assert_eq!((lab.etcd("cp1"), count("moving the API server")), (etcd, 1));
     lab.shell("cp1", &format!("{in_keeper} umount /{MANIFEST}"));
