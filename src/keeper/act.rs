@@ -15,12 +15,14 @@ use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
 use crate::step::rebuild::Move;
 use crate::wire::journal::Member;
-use crate::wire::journal::{Journal, Phase};
+use crate::wire::journal::{Journal, Phase, Source};
 
 impl Keeper {
     pub(super) async fn act(&mut self, host: &mut impl Host, action: Action, seen: &Observation) -> Result<(), Notice> {
         let journal = &self.journal.clone();
         let live = || journal.live_config(seen.manifest()).ok_or_else(|| Reason::NoManifest.notice());
+        let is_first_touch = matches!(action, Action::Retire(_) | Action::Install(_))
+            && journal.step().is_some_and(|step| matches!(step.source, Source::Order { .. }) && !step.is_disturbed());
         let on_disk = match action {
             Action::Wait(_) | Action::Rest => Ok(()),
             Action::Record { journal, urgent } => self.record(host, journal.into(), urgent).await,
@@ -92,6 +94,9 @@ impl Keeper {
                 Ok(())
             }
         };
+        if let (Err(error), true) = (&on_disk, is_first_touch) {
+            self.setback.note(journal.steps, format!("{error:#}"), host.now());
+        }
         on_disk.map_err(|error| disk_fault(&error))
     }
 

@@ -9,6 +9,7 @@ mod jobs;
 mod look;
 pub mod mail;
 pub mod port;
+mod setback;
 pub mod survey;
 
 use std::rc::Rc;
@@ -27,7 +28,7 @@ use crate::step::observation::Background;
 use crate::step::outage::Way;
 use crate::step::reason::Reason;
 use crate::step::{self, Inbox, Memory};
-use crate::wire::journal::{Journal, Source};
+use crate::wire::journal::Journal;
 use crate::wire::messages::{KeeperStatus, REPEAT_EVERY};
 
 /// While the member is down, each look that comes late adds to its downtime.
@@ -62,6 +63,7 @@ struct Keeper {
     memory: Memory,
     looker: Looker,
     detour: Detour,
+    setback: setback::Setback,
     jobs: Jobs,
     duties: duty::Duties,
     /// The step for which a defragmentation was started.
@@ -137,6 +139,7 @@ impl Keeper {
         }
         let is_defragmenting = self.defragmenting == Some(journal.steps);
         seen.defrag = if is_defragmenting { host.defragmentation() } else { Background::NotStarted };
+        seen.setback = self.setback.of(journal.steps, host.now());
         seen.has_laggards = host.has_laggards();
         let household = host.household(seen.process.as_ref());
         (seen.has_old_ca, seen.wrong_ca) = (household.old_ca.is_some(), household.wrong_ca);
@@ -145,8 +148,6 @@ impl Keeper {
         let decision = step::decide(journal, &self.inbox, &seen, &mut self.memory);
         let report = step::report::report(journal, &seen, &decision.action);
         let retires = matches!(decision.action, step::Action::Retire(_));
-        let is_first_touch = (retires || matches!(decision.action, step::Action::Install(_)))
-            && journal.step().is_some_and(|step| matches!(step.source, Source::Order { .. }) && !step.is_disturbed());
         if decision.action == step::Action::MoveClients {
             // A call that is to wait must not reach the member after its last write was seen to end.
             self.detour.steer(host, journal, &decision.way, &seen).await;
@@ -160,7 +161,7 @@ impl Keeper {
         if let Some(member) = journal.member.as_ref().filter(|_| decision.warms_database) {
             act::try_to(host, Effect::WarmDatabase(&member.good.config)).await;
         }
-        self.close_streams(host, &seen, retires).await;
+        self.close_streams(host, &seen, retires && outcome.is_ok()).await;
 
         let (report, pause) = match (outcome, report) {
             // etcd refuses a change of membership for a few seconds after the one before.
@@ -169,7 +170,7 @@ impl Keeper {
                 PACE_ALERT,
             ),
             // As a problem of the node it would have the order withdrawn, which ends it, and the order would come again.
-            (Err(problem), _) if is_first_touch => {
+            (Err(problem), _) if self.setback.of(journal.steps, host.now()).is_some() => {
                 (step::report::describe(&self.journal, &seen, Some(problem)), PACE_CALM)
             }
             (Err(problem), _) => {

@@ -219,7 +219,7 @@ fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
             return Ok(());
         }
     }
-    if let Some(fault) = seen.disk_fault.as_ref().filter(|_| serves) {
+    if let Some(fault) = seen.disk_fault.as_ref().or(seen.setback.as_ref()).filter(|_| serves) {
         return Err(Reason::DiskFault(fault.clone()));
     }
     // A missing manifest that is put back as it was needs no preflight, and its member should not wait for one.

@@ -77,6 +77,8 @@ pub struct Observation {
     pub has_data: bool,
     /// Why a step could not write what it may have to write.
     pub disk_fault: Option<String>,
+    /// Why this step's last try to change the manifest failed, until the next is due.
+    pub setback: Option<String>,
     /// How many bytes may be written beside the data, if that is known.
     pub room: Option<u64>,
     /// The size of the database's file.

@@ -49,7 +49,9 @@ const HEEDS_SIGNAL_WITHIN: Millis = 1_000;
 pub(super) fn must_move_clients(turn: &Turn<'_>) -> bool {
     let (seen, good) = (turn.seen, &turn.member.good);
     // Of any other manifest only the text is at hand.
-    let may_differ = !good.is(seen.manifest()) && seen.manifest().is_some_and(|found| found.text.contains(GATEWAY));
+    let may_set_it =
+        |text: &str| [GATEWAY, "ETCD_ENABLE_GRPC_GATEWAY", "config-file"].iter().any(|it| text.contains(it));
+    let may_differ = !good.is(seen.manifest()) && seen.manifest().is_some_and(|found| may_set_it(&found.text));
     let has_gateway = !may_differ && good.config.flag(GATEWAY).is_none_or(|is_on| is_on == "true");
     let is_gentle = |version| version >= STOPS_GENTLY_FROM && has_gateway;
     let cancels_calls = seen.survey.own.as_ref().is_some_and(|own| own.serves && !is_gentle(own.version));
@@ -60,7 +62,7 @@ pub(super) fn must_move_clients(turn: &Turn<'_>) -> bool {
 #[derive(Clone, Debug, Default)]
 pub struct MovedOff {
     process: Option<ProcessId>,
-    at: Millis,
+    retired_at: Millis,
     signalled_at: Option<Millis>,
 }
 
@@ -72,9 +74,15 @@ impl MovedOff {
     pub fn note(&mut self, seen: &Observation, action: &Action) {
         let is_stopping = seen.manifest().is_none() || matches!(action, Action::Retire(_));
         if *action == Action::MoveClients {
-            *self = Self { process: seen.process.as_ref().map(|it| it.id.clone()), at: seen.now, signalled_at: None };
+            *self = Self {
+                process: seen.process.as_ref().map(|it| it.id.clone()),
+                retired_at: seen.now,
+                signalled_at: None,
+            };
         } else if !is_stopping || !self.is_running(seen) {
             *self = Self::default();
+        } else if matches!(action, Action::Retire(_)) {
+            self.retired_at = seen.now;
         } else if matches!(action, Action::Terminate(_)) {
             self.signalled_at = Some(seen.now);
         }
@@ -88,7 +96,10 @@ impl MovedOff {
 
     /// Whether the kubelet, which is to stop it, would hang on a held call.
     pub fn holds_up_kubelet(&self, way: &Way, seen: &Observation) -> bool {
-        *way == Way::Held && seen.manifest().is_none() && self.is_running(seen) && seen.now - self.at < RESETS_LAST
+        *way == Way::Held
+            && seen.manifest().is_none()
+            && self.is_running(seen)
+            && seen.now - self.retired_at < RESETS_LAST
     }
 }
 
