@@ -14,15 +14,16 @@ use crate::step::Action;
 use crate::step::observation::{Detour, Observation};
 use crate::step::reason::Reason;
 use crate::step::rebuild::Move;
-use crate::wire::journal::Member;
-use crate::wire::journal::{Journal, Phase, Source};
+use crate::wire::journal::{Journal, Member, Phase, Source, Step};
 
 impl Keeper {
     pub(super) async fn act(&mut self, host: &mut impl Host, action: Action, seen: &Observation) -> Result<(), Notice> {
         let journal = &self.journal.clone();
         let live = || journal.live_config(seen.manifest()).ok_or_else(|| Reason::NoManifest.notice());
-        let is_first_touch = matches!(action, Action::Retire(_) | Action::Install(_))
-            && journal.step().is_some_and(|step| matches!(step.source, Source::Order { .. }) && !step.is_disturbed());
+        // A command's step ends with the command, and any other may last for good.
+        let may_wait = |step: &Step| !matches!(step.source, Source::Request { .. }) && !step.is_disturbed();
+        let is_first_touch =
+            matches!(action, Action::Retire(_) | Action::Install(_)) && journal.step().is_some_and(may_wait);
         let on_disk = match action {
             Action::Wait(_) | Action::Rest => Ok(()),
             Action::Record { journal, urgent } => self.record(host, journal.into(), urgent).await,

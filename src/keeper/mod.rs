@@ -63,7 +63,7 @@ struct Keeper {
     memory: Memory,
     looker: Looker,
     detour: Detour,
-    setback: setback::Setback,
+    setback: setback::Backoff,
     jobs: Jobs,
     duties: duty::Duties,
     /// The step for which a defragmentation was started.
@@ -148,6 +148,7 @@ impl Keeper {
         let decision = step::decide(journal, &self.inbox, &seen, &mut self.memory);
         let report = step::report::report(journal, &seen, &decision.action);
         let retires = matches!(decision.action, step::Action::Retire(_));
+        let moves_leader = matches!(decision.action, step::Action::MoveLeader(_)) && journal.step().is_some();
         if decision.action == step::Action::MoveClients {
             // A call that is to wait must not reach the member after its last write was seen to end.
             self.detour.steer(host, journal, &decision.way, &seen).await;
@@ -163,6 +164,7 @@ impl Keeper {
         }
         self.close_streams(host, &seen, retires && outcome.is_ok()).await;
 
+        let is_set_back = self.setback.of(journal.steps, host.now()).is_some_and(|setback| !setback.is_over);
         let (report, pause) = match (outcome, report) {
             // etcd refuses a change of membership for a few seconds after the one before.
             (Err(problem), _) if self.journal.rebuild().is_some() => (
@@ -170,7 +172,7 @@ impl Keeper {
                 PACE_ALERT,
             ),
             // As a problem of the node it would have the order withdrawn, which ends it, and the order would come again.
-            (Err(problem), _) if self.setback.of(journal.steps, host.now()).is_some() => {
+            (Err(problem), _) if moves_leader || is_set_back => {
                 (step::report::describe(&self.journal, &seen, Some(problem)), PACE_CALM)
             }
             (Err(problem), _) => {

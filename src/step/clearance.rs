@@ -219,7 +219,8 @@ fn check_forward(turn: &Turn<'_>) -> Result<(), Reason> {
             return Ok(());
         }
     }
-    if let Some(fault) = seen.disk_fault.as_ref().or(seen.setback.as_ref()).filter(|_| serves) {
+    let setback = seen.setback.as_ref().filter(|setback| !setback.is_over).map(|setback| &setback.error);
+    if let Some(fault) = seen.disk_fault.as_ref().or(setback).filter(|_| serves) {
         return Err(Reason::DiskFault(fault.clone()));
     }
     // A missing manifest that is put back as it was needs no preflight, and its member should not wait for one.

@@ -30,6 +30,14 @@ impl<T> Asked<T> {
     }
 }
 
+/// A step's last try to change the manifest, which has failed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setback {
+    pub error: String,
+    /// The next try is due.
+    pub is_over: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub now: Millis,
@@ -77,8 +85,7 @@ pub struct Observation {
     pub has_data: bool,
     /// Why a step could not write what it may have to write.
     pub disk_fault: Option<String>,
-    /// Why this step's last try to change the manifest failed, until the next is due.
-    pub setback: Option<String>,
+    pub setback: Option<Setback>,
     /// How many bytes may be written beside the data, if that is known.
     pub room: Option<u64>,
     /// The size of the database's file.

@@ -10,6 +10,12 @@ use crate::wire::journal::{Journal, Member, Peer, Phase, Work};
 /// The report to send along with `action`. Only a turn that waits or rests has one: the others are about to change it.
 pub fn report(journal: &Journal, seen: &Observation, action: &Action) -> Option<Report> {
     let waiting_for = match action {
+        // Another try is no progress until it has worked.
+        Action::Wait(Reason::OpeningDetour | Reason::WatchingPeers)
+            if let Some(setback) = seen.setback.as_ref().filter(|_| !journal.is_disturbed()) =>
+        {
+            Some(Reason::DiskFault(setback.error.clone()).notice())
+        }
         Action::Wait(reason) => Some(reason.notice()),
         Action::Rest | Action::Leave => None,
         Action::Record { .. }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use etcd_client::GetOptions;
 use futures::future::join_all;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::support::lab::{Lab, with_etcd};
@@ -67,6 +68,20 @@ fn all_go_back(lab: &Lab, (spec, before): (&str, &BTreeMap<String, String>), phr
     lab.replace_spec(spec);
     lab.settle();
     assert_eq!((lab.etcds(), &manifests(lab)), (etcds, before));
+}
+
+fn stop_api_servers(lab: &Lab) {
+    const STOP: &str =
+        "mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes; pkill -KILL -x kube-apiserver";
+    for node in lab.nodes() {
+        lab.shell(&node, STOP);
+    }
+}
+
+fn start_api_servers(lab: &Lab) {
+    for node in lab.nodes() {
+        lab.shell(&node, "mv /etc/kubernetes/kube-apiserver.yaml /etc/kubernetes/manifests");
+    }
 }
 
 fn killed(node: &String) -> String {
@@ -144,18 +159,34 @@ fn repair_undo_on_one_node_takes_every_member_back_with_no_api() {
     let (spec, before, witness) = (lab.spec(), manifests(&lab), Witness::of_members(&lab));
     lab.change();
     lab.rolls_out();
-    for node in before.keys() {
-        lab.shell(
-            node,
-            "mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes; pkill -KILL -x kube-apiserver",
-        );
-    }
+    stop_api_servers(&lab);
     assert_says(&printed(&lab.warden(&["rollout", "undo"])), &["etcd-warden repair --undo"]);
     assert_says(&lab.do_on("cp1", &["repair", "--undo"]), &["the member is back from revision"]);
     until("the others follow", || manifests(&lab) == before);
-    for node in before.keys() {
-        lab.shell(node, "mv /etc/kubernetes/kube-apiserver.yaml /etc/kubernetes/manifests");
-    }
+    start_api_servers(&lab);
     all_go_back(&lab, (&spec, &before), &["cp1: someone ran `etcd-warden repair --undo`"]);
+    witness.finish().assert_never_two_down();
+}
+
+#[test]
+#[ignore = "slow: make soak"]
+fn a_locked_manifest_keeps_no_other_member_from_going_back() {
+    let lab = Lab::adopted();
+    let (spec, before, witness) = (lab.spec(), manifests(&lab), Witness::of_members(&lab));
+    lab.change();
+    lab.rolls_out();
+    stop_api_servers(&lab);
+    // With both locked, it does not matter which claims first.
+    let (locked, since) = (["cp2", "cp3"], Timestamp::now());
+    locked.iter().for_each(|node| lab.lock_manifest(node));
+    lab.do_on("cp1", &["repair", "--undo"]);
+    let has_tried = |node: &&str| lab.log_since(node, "keeper", since).iter().any(|line| line.contains("retiring"));
+    until("both have tried", || locked.iter().all(has_tried));
+    for node in locked {
+        lab.unlock_manifest(node);
+        until("it is back", || lab.manifest(node) == before[node] && lab.journal(node)["step"].is_null());
+    }
+    start_api_servers(&lab);
+    all_go_back(&lab, (&spec, &before), &[]);
     witness.finish().assert_never_two_down();
 }

@@ -132,19 +132,17 @@ fn an_etcd_that_stops_abruptly_serves_on_while_its_manifest_cannot_be_removed() 
     lab.install();
     lab.apply(json!({"rollout": {"allowDowntime": true}}));
     lab.rolls_out();
-    let in_keeper = r#"nsenter --mount --root -t "$(pgrep -of '^/usr/local/bin/etcd-warden keeper')""#;
-    // A mount point cannot be removed.
-    lab.shell("cp1", &format!("{in_keeper} mount --bind /{MANIFEST} /{MANIFEST}"));
+    lab.lock_manifest("cp1");
     let (etcd, since, witness) = (lab.etcd("cp1"), Timestamp::now(), Witness::of_members_and_api(&lab));
     let count = |part: &str| lab.log_since("cp1", "keeper", since).iter().filter(|line| line.contains(part)).count();
     lab.change();
     until("the keeper has tried three times", || count("retiring") >= 3);
     until("it has given up its claim", || lab.journal("cp1").to_string().contains(r#""phase":"waiting""#));
-    lab.await_status(&["cannot remove", MANIFEST]);
+    assert_says(&lab.stops(), &["NodeBlocked", "cannot remove", MANIFEST]);
     lab.kubectl(&["create", "configmap", "meanwhile", "--request-timeout=5s"]);
     assert_eq!((lab.etcd("cp1"), count(": ended")), (etcd, 0));
-    lab.shell("cp1", &format!("{in_keeper} umount /{MANIFEST}"));
-    lab.rolls_out();
+    lab.unlock_manifest("cp1");
+    lab.settle();
     assert_eq!(witness.finish().api_failures(), []);
 }
 

@@ -17,6 +17,7 @@ use super::{PATIENCE, ROOT, Server, WARDEN, printed, tool};
 static IS_REUSABLE: AtomicBool = AtomicBool::new(false);
 
 pub const MANIFEST: &str = "etc/kubernetes/manifests/etcd.yaml";
+const IN_KEEPER: &str = r#"nsenter --mount --root -t "$(pgrep -of '^/usr/local/bin/etcd-warden keeper')""#;
 pub const ON_NODE: &str = "/var/lib/etcd-warden/bin/etcd-warden";
 
 /// A script that sets `$etcd` to the process id of the node's member, and then runs `script`.
@@ -258,6 +259,15 @@ impl Lab {
 
     pub fn manifest(&self, node: &str) -> String {
         fs::read_to_string(self.file(node, MANIFEST)).unwrap_or_default()
+    }
+
+    /// Makes the manifest a mount point for the keeper, which can then neither remove nor replace it.
+    pub fn lock_manifest(&self, node: &str) {
+        self.shell(node, &format!("{IN_KEEPER} mount --bind /{MANIFEST} /{MANIFEST}"));
+    }
+
+    pub fn unlock_manifest(&self, node: &str) {
+        self.shell(node, &format!("{IN_KEEPER} umount /{MANIFEST}"));
     }
 
     pub fn journal(&self, node: &str) -> Value {
