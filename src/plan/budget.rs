@@ -16,6 +16,10 @@ pub struct Budget<'a> {
     pub cluster: &'a ClusterState<'a>,
 }
 
+fn health_seen(by: &NodeState<'_>, of: &NodeState<'_>) -> Option<Health> {
+    Some(by.report.view_of(of.report.member_id.as_ref()?)?.health)
+}
+
 impl Budget<'_> {
     /// While the spec cannot be read, or the cluster's size is not known, what is in force stays in force.
     fn is_on(&self) -> bool {
@@ -137,10 +141,7 @@ impl Budget<'_> {
     /// The node says that all is well and a peer agrees, so whoever doubts it is behind the times.
     fn is_borne_out(&self, state: &NodeState<'_>) -> bool {
         let mut peers = self.cluster.voters().filter(|peer| peer.node != state.node && peer.silent.is_none());
-        let sees_it_serve = |peer: &NodeState<'_>| {
-            let seen = state.report.member_id.as_ref().and_then(|id| peer.report.view_of(id));
-            seen.is_some_and(|seen| seen.health == Health::Healthy)
-        };
+        let sees_it_serve = |peer: &NodeState<'_>| health_seen(peer, state) == Some(Health::Healthy);
         state.is_ready && sees_it_serve(state) && peers.any(sees_it_serve)
     }
 
@@ -149,11 +150,16 @@ impl Budget<'_> {
         let accuses = |peer: &NodeState<'_>| {
             let is_credible =
                 peer.node != state.node && peer.silent.is_none() && self.node(peer.node).is_some_and(|node| node.ready);
-            let seen = state.report.member_id.as_ref().and_then(|id| peer.report.view_of(id));
-            is_credible && seen.is_some_and(|seen| seen.health == Health::Unreachable)
+            is_credible && health_seen(peer, state) == Some(Health::Unreachable)
         };
         // A restored API holds the guards as they were, and their kubelets may be cut off.
         self.guard(state.node) == Guard::Ready && (state.is_returning || self.cluster.voters().any(accuses))
+    }
+
+    /// The guard is Ready, but nobody who is heard sees the member serve.
+    fn is_ready_unseen(&self, state: &NodeState<'_>) -> bool {
+        let mut heard = self.cluster.voters().filter(|peer| peer.silent.is_none());
+        self.guard(state.node) == Guard::Ready && !heard.any(|peer| health_seen(peer, state) == Some(Health::Healthy))
     }
 
     /// A change to the budget's spec refuses evictions at once, even while the controller manager is down.
@@ -167,7 +173,12 @@ impl Budget<'_> {
             !self.has_guard(state.node)
                 || state.silent.is_none() && state.report.step.as_ref().is_some_and(|step| step.disturbed)
         };
-        let is_closed = self.cluster.guarded().any(|state| has_spent(state) || self.is_falsely_ready(state));
+        // After an outage of the API every agent is silent, and a dead node's guard is still Ready.
+        let was_closed = self.view.budget.is_some_and(|budget| budget.min_available as usize >= guarded);
+        let is_closed = self
+            .cluster
+            .guarded()
+            .any(|state| has_spent(state) || self.is_falsely_ready(state) || was_closed && self.is_ready_unseen(state));
         self.is_on().then(|| (guarded + usize::from(is_closed)).saturating_sub(1) as u32)
     }
 

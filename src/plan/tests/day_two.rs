@@ -48,6 +48,24 @@ fn wipe(view: &mut View, node: &str) {
         (Some(Health::Unreachable), Some(Notice { reason: Code::NoData, message: "empty".into() }));
 }
 
+#[test]
+fn a_budget_closed_for_a_dead_node_opens_on_evidence_and_not_on_silence() {
+    let mut view = cluster("{}");
+    view.spec.as_mut().unwrap().guard.enabled = true;
+    let mut needed = |health, is_silent: bool| {
+        for member in view.members.values_mut() {
+            member.silent_since = is_silent.then(|| time_of(NOW));
+            let seen = member.report.iter_mut().flat_map(|report| &mut report.members);
+            seen.filter(|it| it.name == "cp1").for_each(|it| it.health = health);
+        }
+        converge(&mut view);
+        view.budget.unwrap().min_available
+    };
+    assert_eq!([needed(Health::Healthy, false), needed(Health::Healthy, true)], [2, 2]);
+    assert_eq!([needed(Health::Unreachable, false), needed(Health::Unreachable, true)], [3, 3]);
+    assert_eq!(needed(Health::Healthy, false), 2);
+}
+
 pub fn add_task(view: &mut View, name: &str, spec: EtcdTaskSpec) {
     let task = TaskView { uid: name.into(), created: view.now.clone(), spec, status: TaskStatus::default() };
     view.tasks.insert(name.into(), task);
