@@ -100,9 +100,6 @@ pub fn choose(budget: &Budget<'_>, ledger: &mut Ledger, revision: Option<i64>) -
                 format!("{SILENT}, and last said: {}; if that lasts, {remedy}", advice::after(&step.message, 0))
             }
             None if is_silent => format!("{SILENT}; if that lasts, {remedy}"),
-            Some(step) if step.reason == Code::DiskFault && !step.disturbed => {
-                return Reason::NodeBlocked(node.clone(), step.message.clone());
-            }
             Some(step) => step.message.clone(),
             None => "handing the order to the keeper; if that lasts, check the node's agent".into(),
         };

@@ -138,11 +138,11 @@ fn an_etcd_that_stops_abruptly_serves_on_while_its_manifest_cannot_be_removed() 
     lab.change();
     until("the keeper has tried three times", || count("retiring") >= 3);
     until("it has given up its claim", || lab.journal("cp1").to_string().contains(r#""phase":"waiting""#));
-    assert_says(&lab.stops(), &["NodeBlocked", "cannot remove", MANIFEST]);
+    lab.await_status(&["cannot remove", MANIFEST]);
     lab.kubectl(&["create", "configmap", "meanwhile", "--request-timeout=5s"]);
     assert_eq!((lab.etcd("cp1"), count(": ended")), (etcd, 0));
     lab.unlock_manifest("cp1");
-    lab.settle();
+    lab.rolls_out();
     assert_eq!(witness.finish().api_failures(), []);
 }
 
