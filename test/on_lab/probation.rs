@@ -8,7 +8,7 @@ use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use crate::support::lab::{Lab, with_etcd};
+use crate::support::lab::{Lab, MANIFEST, with_etcd};
 use crate::support::witness::{Witness, etcd_client, inside};
 use crate::support::{assert_says, printed, until};
 
@@ -180,7 +180,8 @@ fn a_locked_manifest_keeps_no_other_member_from_going_back() {
     let (locked, since) = (["cp2", "cp3"], Timestamp::now());
     locked.iter().for_each(|node| lab.lock_manifest(node));
     lab.do_on("cp1", &["repair", "--undo"]);
-    let has_tried = |node: &&str| lab.log_since(node, "keeper", since).iter().any(|line| line.contains("retiring"));
+    let refusal = format!("cannot write /{MANIFEST}");
+    let has_tried = |node: &&str| lab.log_since(node, "keeper", since).iter().any(|line| line.contains(&refusal));
     until("both have tried", || locked.iter().all(has_tried));
     for node in locked {
         lab.unlock_manifest(node);
