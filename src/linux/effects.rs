@@ -31,7 +31,10 @@ impl Node {
             Effect::ClearStaged => self.manifests.clear_staged(),
             Effect::Preserve(member, found) => self.manifests.preserve(member, found)?,
             Effect::Install(manifest) => self.manifests.install(manifest)?,
-            Effect::Retire(file) => self.manifests.retire(file)?,
+            Effect::Retire(file) => {
+                self.manifests.retire(file)?;
+                self.departure.note_retirement();
+            }
             Effect::Preflight { config, journal, images, may_write } => match config.zip(journal.member.as_ref()) {
                 Some((config, member)) => self.preflight_pod.start(config, (journal, member), images, may_write)?,
                 None => self.preflight_pod.only_hold(images, may_write)?,

@@ -138,15 +138,30 @@ pub struct Departure {
     /// The pods that last had a cgroup, and when.
     last_seen: Option<(Vec<String>, Instant)>,
     /// When etcd was last seen to run.
-    pub last_ran: Option<Instant>,
+    last_ran: Option<Instant>,
+    runs: bool,
     traces: Option<Traces>,
 }
 
 impl Departure {
+    pub fn follow(&mut self, runs: bool, now: Instant) {
+        (self.runs, self.last_ran) = (runs, runs.then_some(now).or(self.last_ran));
+    }
+
+    /// An exit before the retirement says nothing of when the kubelet takes the volumes away.
+    pub fn note_retirement(&mut self) {
+        self.last_ran = self.last_ran.filter(|_| self.runs);
+    }
+
+    fn were_volumes_gone(&self, at: Instant) -> bool {
+        self.last_ran.is_some_and(|ran| at.duration_since(ran) >= VOLUMES_GO_WITHIN)
+    }
+
     /// The pod's worker removes its cgroup last of all. But housekeeping may get there first, while the worker still
     /// waits for the next listing of containers, which shows when the container's log is removed. It has not been
     /// there while the pod still has its folder.
     pub fn lingers(&mut self, node: &NodeName, last_uid: Option<&str>) -> bool {
+        let is_late = self.last_seen.as_ref().is_some_and(|(_, at)| self.were_volumes_gone(*at));
         let traces = Traces::recent(&mut self.traces);
         let uids = traces.pods(node).map(|(uid, _)| uid).chain(last_uid.map(str::to_owned));
         let present: Vec<_> = uids.filter(|uid| traces.has_cgroup(uid)).collect();
@@ -154,10 +169,9 @@ impl Departure {
             self.last_seen = Some((present, Instant::now()));
             return true;
         }
-        let Some((uids, at)) = self.last_seen.as_ref().filter(|(_, at)| at.elapsed() < RELIST_WITHIN) else {
+        let Some((uids, _)) = self.last_seen.as_ref().filter(|(_, at)| at.elapsed() < RELIST_WITHIN) else {
             return false;
         };
-        let is_late = self.last_ran.is_some_and(|ran| at.duration_since(ran) >= VOLUMES_GO_WITHIN);
         if is_late && uids.iter().all(|uid| traces.pod_folders.join(uid).exists()) {
             self.last_seen = None;
             return false;
@@ -208,6 +222,19 @@ mod tests {
         assert_eq!(starts.last_words().await.unwrap(), "early: x");
         let late = async { fs::write(&file, log(&[warning, "panic: no"])).unwrap() };
         assert_eq!(futures::join!(starts.last_words(), late).0.unwrap(), "panic: no");
+    }
+
+    #[test]
+    fn only_an_exit_after_the_retirement_dates_the_volumes() {
+        for runs_at_retirement in [true, false] {
+            let (mut departure, ran) = (Departure::default(), Instant::now());
+            departure.follow(true, ran);
+            departure.follow(runs_at_retirement, ran);
+            departure.note_retirement();
+            departure.follow(false, ran + VOLUMES_GO_WITHIN / 2);
+            let were_gone = [ran, ran + VOLUMES_GO_WITHIN].map(|at| departure.were_volumes_gone(at));
+            assert_eq!(were_gone, [false, runs_at_retirement]);
+        }
     }
 
     #[test]

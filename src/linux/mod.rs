@@ -220,7 +220,7 @@ impl Host for Node {
         let pid = process.map(|process| Pid(process.id.pid));
         self.exits.follow(process, self.booted_at);
         self.preflight_pod.inspector.follow_memory(process);
-        self.departure.last_ran = process.map(|_| Instant::now()).or(self.departure.last_ran);
+        self.departure.follow(process.is_some(), Instant::now());
         self.watched = pid.filter(|_| is_watched);
         self.last_pod_uid = pid.filter(|_| is_in_step).and_then(Pid::pod_uid).or(self.last_pod_uid.take());
     }
